@@ -1,0 +1,33 @@
+"""The array type, and the few array helpers that every layer shares."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def slices(length: int, step: int) -> Iterator[slice]:
+    """Cut range(length) into near-equal pieces of at most `step`."""
+    pieces = -(-length // max(step, 1))
+    for piece in range(pieces):
+        yield slice(piece * length // pieces, (piece + 1) * length // pieces)
+
+
+def cross_codes(codes: list[Array], rows: int) -> tuple[Array, Array]:
+    """Number the combinations of several codes that occur, in sorted order.
+
+    Returns each row's combination, and one row that has each combination.
+    """
+    combined = np.zeros(rows, np.intp)
+    for code in codes:
+        combined = combined * (int(code.max()) + 1) + code
+        if combined.max() < 4 * rows:  # counting is quicker than sorting
+            combined = (np.cumsum(np.bincount(combined) > 0) - 1)[combined]
+        else:
+            combined = np.unique(combined, return_inverse=True)[1]
+    example = np.empty(combined.max() + 1, np.intp)
+    example[combined] = np.arange(rows)
+    return combined, example

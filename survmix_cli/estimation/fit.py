@@ -1,0 +1,102 @@
+"""`estimate`, and the Fit that every analysis works from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.likelihood import Posterior
+from survmix_cli.estimation.methods import Maximum, Method, find_maximum, fixed_effects_maximum
+from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.prepared import Prepared
+from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project, with_effects
+from survmix_cli.estimation.verdict import Summit
+
+UNSTABLE = 0.02  # the finest affordable rule still moved the log-likelihood this much
+
+
+class NoMaximum(Exception):
+    """The search found no estimate. `summit` is where it stopped, for the explanation."""
+
+    def __init__(self, summit: Summit, unstable_quadrature: bool = False) -> None:
+        self.summit, self.unstable_quadrature = summit, unstable_quadrature
+
+
+@dataclass(frozen=True)
+class Fit:
+    prepared: Prepared
+    method: Method
+    maximum: Maximum
+    without_effects: Summit | None  # the search that started this one, if there was one
+
+    @property
+    def model(self) -> Model:
+        return self.prepared.model
+
+    @property
+    def theta(self) -> Array:
+        return self.maximum.summit.theta
+
+    @property
+    def loglik(self) -> float:
+        return self.maximum.summit.loglik
+
+    @property
+    def parameters(self) -> int:
+        """Infinite estimates and variances at zero count; aliased columns do not."""
+        return self.prepared.whole.size
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of θ: the inverse observed information, with what is on the boundary held there."""
+        return self.maximum.summit.covariance
+
+    def linear(self, predictor: int, contrasts: Array) -> tuple[Array, Array]:
+        """Estimates and covariance of combinations of one predictor's own coefficients.
+
+        An aliased coefficient counts as zero. A combination that is infinite is NaN.
+        """
+        basis, span = self.prepared.bases[predictor], self.model.spans[predictor]
+        rows = contrasts @ basis.to_natural
+        if self.prepared.separation is not None:
+            rows[~basis.estimable(contrasts)] = np.nan
+        return rows @ self.theta[span], rows @ self.covariance[span, span] @ rows.T
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """Group effects, in the prepared model's units."""
+        found = self.maximum.likelihood.posterior(self.theta[None], np.zeros(1, int))
+        return Posterior(*([part[0] for part in parts] for parts in found))
+
+
+def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit:
+    """Fit the model, starting from a fit of a similar one to the same rows if there is one."""
+    model = prepared.model
+    if near is not None and near.model.rows == model.rows:
+        coefficients = project(model, near.model.fixed_part(near.theta))
+        start = off_the_boundary(model, np.r_[coefficients, near.theta[near.model.coefficients :]])
+        maximum = find_maximum(model, method, start)
+        if maximum.summit.converged and maximum.quadrature_error < UNSTABLE:
+            return Fit(prepared, method, maximum, None)
+    maximum, coefficients = fixed_effects_maximum(model.without(range(len(model.effects))))
+    fixed = maximum.summit
+    if model.effects:
+        maximum = mixed_maximum(model, method, coefficients, fixed)
+    if not maximum.summit.converged:
+        raise NoMaximum(maximum.summit)
+    if method.points is None and maximum.quadrature_error > UNSTABLE:
+        raise NoMaximum(maximum.summit, unstable_quadrature=True)
+    return Fit(prepared, method, maximum, fixed)
+
+
+def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
+    sizes = effect_sizes(model)
+    maximum = find_maximum(model, method, with_effects(model, coefficients, sizes))
+    if maximum.summit.converged and maximum.summit.loglik > fixed.loglik - 1e-4:
+        return maximum
+    # The model contains the one without effects, so it cannot do worse: look near that one.
+    again = find_maximum(model, method, with_effects(model, fixed.theta, sizes / 30))
+    return max(maximum, again, key=lambda m: m.summit.loglik + 1e-4 * m.summit.converged)

@@ -1,0 +1,110 @@
+"""What every likelihood offers, and the one for a model without random effects."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from survmix_cli.arrays import Array, slices
+from survmix_cli.estimation.model import Model, flat_response, of_members
+from survmix_cli.estimation.newton import Evaluation
+from survmix_cli.estimation.pooling import pooled
+from survmix_cli.families.jet import Jet
+
+TILE = 12_000  # values evaluated at once, so that a family's temporaries stay in cache
+
+
+class Posterior(NamedTuple):
+    """For each random effect, its predicted value and SD in every group: (batch, levels)."""
+
+    means: list[Array]
+    deviations: list[Array]
+
+
+class Likelihood(ABC):
+    """The marginal log-likelihood of a model, for a batch of members."""
+
+    model: Model
+    noise = 1e-6
+    tolerance = 1e-10
+    approximate_hessian = False
+
+    @abstractmethod
+    def __call__(self, theta: Array, members: Array) -> Evaluation: ...
+
+    def exactly(self, theta: Array, members: Array) -> Evaluation:
+        """An evaluation whose Hessian is good enough for standard errors."""
+        return self(theta, members)
+
+    @abstractmethod
+    def branch(self, members: int, model: Model | None = None) -> Likelihood:
+        """A new batch that starts from all that this one's first member has learnt."""
+
+    @abstractmethod
+    def posterior(self, theta: Array, members: Array) -> Posterior: ...
+
+
+@dataclass
+class ModeMemory:
+    """Each member's last good modes of u: the next search for them starts there."""
+
+    modes: Array
+    value: Array
+
+    @staticmethod
+    def blank(members: int, *shape: int) -> ModeMemory:
+        return ModeMemory(np.zeros((members, *shape)), np.full(members, -np.inf))
+
+    def admits(self, members: Array, value: Array) -> Array:
+        """Record the values, and say which are worth remembering: a wild trial step is not."""
+        good = np.isfinite(value) & (value > self.value[members] - 20)
+        self.value[members[good]] = value[good]
+        return good
+
+
+class FixedLikelihood(Likelihood):
+    def __init__(self, model: Model) -> None:
+        self.model = pooled(model)
+        self.weighted = bool((self.model.weights != 1).any())
+
+    def branch(self, members: int, model: Model | None = None) -> Likelihood:
+        return self if model is None else FixedLikelihood(model)
+
+    def posterior(self, theta: Array, members: Array) -> Posterior:
+        return Posterior([], [])
+
+    def __call__(self, theta: Array, members: Array) -> Evaluation:
+        batch, size = theta.shape
+        total = Evaluation(np.zeros(batch), np.zeros((batch, size)), np.zeros((batch, size, size)))
+        for some in slices(batch, TILE // self.model.rows):
+            for rows in slices(self.model.rows, TILE):
+                self._add(Evaluation(*(a[some] for a in total)), theta[some], members[some], rows)
+        return total
+
+    def _add(self, total: Evaluation, theta: Array, members: Array, rows: slice) -> None:
+        model, batch = self.model, len(members)
+        eta = [Jet.variable(e.ravel(), k) for k, e in enumerate(model.fixed_part(theta, rows))]
+        terms = model.family.log_likelihood(flat_response(model.response[..., rows], members), eta)
+        terms = terms.map(lambda part: part.reshape(batch, -1))
+        if self.weighted:
+            terms = terms * of_members(model.weights[:, rows], members)
+        designs, spans = [design[:, rows] for design in model.designs], model.spans
+        total.value[:] += terms.value.sum(axis=1)
+        for k, slope in terms.first.items():
+            total.gradient[:, spans[k]] += slope @ designs[k].T
+        for (k, j), curvature in terms.second.items():
+            block = weighted_products(designs[k], curvature, designs[j])
+            total.hessian[:, spans[k], spans[j]] += block
+            if k != j:
+                total.hessian[:, spans[j], spans[k]] += block.mT
+
+
+def weighted_products(left: Array, weights: Array, right: Array) -> Array:
+    """left · diag(w) · right′ for each row w of `weights`."""
+    if len(left) > len(right):  # weight the narrower one
+        return weighted_products(right, weights, left).mT
+    weighted = (weights[:, None, :] * left).reshape(-1, left.shape[1])
+    return (weighted @ right.T).reshape(len(weights), len(left), len(right))

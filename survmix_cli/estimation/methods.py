@@ -1,0 +1,124 @@
+"""How each method reaches its maximum."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.differences import OwnGradient
+from survmix_cli.estimation.laplace import Laplace
+from survmix_cli.estimation.likelihood import FixedLikelihood, Likelihood
+from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.quadrature import Quadrature
+from survmix_cli.estimation.start import least_squares_starts
+from survmix_cli.estimation.verdict import Summit, climb, judge
+
+LADDER = (5, 9, 15, 23, 35, 55, 85, 135, 201)
+MOST_NODES = 20_000  # for each group
+MOST_ROW_NODES = 20_000_000  # for the largest group
+STABLE = 1e-3  # a change in log-likelihood from one rule to the next
+PILOT_ROWS = 10_000
+CHEAP_ROW_NODES = 30_000
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str  # ml, quadrature or laplace
+    points: int | None = None
+    adaptive: bool = True
+
+
+class Maximum(NamedTuple):
+    summit: Summit
+    likelihood: Likelihood
+    working: Likelihood  # as cheap as profiles and refits allow
+    working_peak: float
+    points: int | None = None
+    quadrature_error: float = 0.0  # how far a finer rule moved the log-likelihood
+
+
+def find_maximum(model: Model, method: Method, start: Array) -> Maximum:
+    if not model.effects:
+        return _plain(FixedLikelihood(model), start)
+    if method.name == "laplace" or (method.points == 1 and method.adaptive):
+        return _plain(Laplace(model), start)
+    if method.points is None:
+        return _raise_points_until_stable(model, method.adaptive, start)
+    return _fixed_points(model, method.points, method.adaptive, start)
+
+
+def _plain(likelihood: Likelihood, start: Array) -> Maximum:
+    summit = judge(likelihood, climb(likelihood, start))
+    return Maximum(summit, likelihood, likelihood, summit.loglik)
+
+
+def fixed_effects_maximum(model: Model) -> tuple[Maximum, Array]:
+    """The best of the family's starts, and sound coefficients even if that one ran away."""
+    likelihood, starts = FixedLikelihood(model), least_squares_starts(model)
+    fallback = starts[0]
+    if likelihood.model.rows > 4 * PILOT_ROWS:
+        starts = _pilot(likelihood.model, starts)
+    ascent = climb(likelihood, starts)
+    summits = [judge(likelihood, ascent, member) for member in range(len(starts))]
+    best = max(summits, key=lambda summit: summit.loglik + 1e-4 * summit.converged)
+    sound = [summit for summit in summits if summit.converged]
+    coefficients = max(sound, key=lambda summit: summit.loglik).theta if sound else fallback
+    return Maximum(best, likelihood, likelihood, best.loglik), coefficients
+
+
+def _pilot(model: Model, starts: Array) -> Array:
+    """Take the early steps on a sample of the rows."""
+    rows = np.random.default_rng(0).choice(model.rows, PILOT_ROWS, replace=False)
+    likelihood = FixedLikelihood(model.take(np.sort(rows)))
+    ascent = climb(likelihood, starts)
+    summit = judge(likelihood, ascent, int(np.argmax(ascent.value)))
+    return summit.theta[None] if summit.converged else starts
+
+
+def ladder(model: Model) -> list[int]:
+    largest, q = np.bincount(model.groupings[0].codes).max(), len(model.effects)
+    affordable = min(MOST_NODES, MOST_ROW_NODES / largest)
+    return [points for rung, points in enumerate(LADDER) if rung < 2 or points**q <= affordable]
+
+
+def _raise_points_until_stable(model: Model, adaptive: bool, start: Array) -> Maximum:
+    likelihood = Quadrature(model, LADDER[0], adaptive)
+    peaks: dict[int, float] = {}
+    change, rungs = np.inf, ladder(likelihood.model)
+    for points in rungs:
+        likelihood = likelihood.with_points(points)
+        ascent = climb(likelihood, start, STABLE / 10 if peaks else STABLE)
+        peak = float(ascent.value[0] + ascent.gain[0] * ascent.settled[0])
+        change = abs(peak - list(peaks.values())[-1]) if peaks else np.inf
+        peaks[points], start = peak, ascent.point + ascent.step * ascent.settled[:, None]
+        if change < STABLE or not np.isfinite(peak) or (not ascent.settled[0] and len(peaks) > 2):
+            break
+    if ascent.gain[0] < likelihood.tolerance or not ascent.settled[0]:
+        summit = judge(likelihood, ascent)
+    else:
+        summit = judge(likelihood, climb(likelihood, start))
+    # Differences of log-likelihoods need less than the value does, but take more where it is cheap.
+    enough = min((n for n, p in peaks.items() if abs(p - summit.loglik) < 0.03), default=points)
+    cheap = CHEAP_ROW_NODES / likelihood.model.rows
+    spare = [n for n in rungs if n ** len(model.effects) <= cheap and n <= max(points, 15)]
+    working = max([enough, *spare])
+    working_peak = peaks.get(working, summit.loglik)
+    return Maximum(
+        summit, likelihood, likelihood.with_points(working), working_peak, points, change
+    )
+
+
+def _fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> Maximum:
+    """The maximum of the rule that was asked for, with its distance from the stable answer."""
+    stable = _raise_points_until_stable(model, True, start)
+    if stable.summit.converged:
+        start = stable.summit.theta
+    likelihood: Likelihood = Quadrature(model, points, adaptive)
+    if adaptive:
+        coarse = Quadrature(model, points)
+        coarse.mode_tolerance = 1e-12
+        likelihood = OwnGradient(coarse, stable.working.branch(1))
+    found = _plain(likelihood, start)
+    error = abs(found.summit.loglik - stable.summit.loglik)
+    return found._replace(points=points, quadrature_error=error)

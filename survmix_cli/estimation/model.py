@@ -1,0 +1,125 @@
+"""A model as arrays, and the layout of its parameters.
+
+θ holds each predictor's coefficients in turn, then the free entries of L, where a group's effects
+are b = Lu and u is standard normal. A variance of zero is then an ordinary point of the space.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.family import Family
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One random coefficient. Effects with the same `block` are correlated."""
+
+    predictor: int
+    covariate: Array
+    grouping: int
+    block: int
+
+
+@dataclass(frozen=True)
+class Grouping:
+    codes: Array
+    levels: int
+
+
+@dataclass(frozen=True)
+class Model:
+    family: Family
+    designs: tuple[Array, ...]  # (columns, rows) for each predictor
+    offsets: tuple[Array | None, ...]
+    response: Array  # (fields, replicates, rows)
+    weights: Array  # (replicates, rows); one replicate, here or above, serves them all
+    groupings: tuple[Grouping, ...] = ()
+    effects: tuple[Effect, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return self.weights.shape[1]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each predictor's coefficients sit in θ."""
+        edges = np.cumsum([0, *(len(design) for design in self.designs)]).tolist()
+        return [slice(*pair) for pair in pairwise(edges)]
+
+    @property
+    def coefficients(self) -> int:
+        return self.spans[-1].stop
+
+    @cached_property
+    def entries(self) -> tuple[Array, Array]:
+        """The row and column in L of each parameter after the coefficients."""
+        blocks = np.array([effect.block for effect in self.effects], int)
+        rows, columns = np.nonzero(np.tril(blocks[:, None] == blocks))
+        return rows, columns
+
+    @property
+    def size(self) -> int:
+        return self.coefficients + len(self.entries[0])
+
+    def factor(self, theta: Array) -> Array:
+        """L, for one θ or a batch."""
+        factor = np.zeros((*theta.shape[:-1], len(self.effects), len(self.effects)))
+        factor[..., *self.entries] = theta[..., self.coefficients :]
+        return factor
+
+    def fixed_part(self, theta: Array, rows: slice | Array = slice(None)) -> list[Array]:
+        """Each linear predictor without random effects, for one θ or a batch."""
+        eta = []
+        for span, design, offset in zip(self.spans, self.designs, self.offsets, strict=True):
+            part = np.dot(theta[..., span], design[:, rows])
+            eta.append(part if offset is None else part + offset[rows])
+        return eta
+
+    def linear_predictors(self, theta: Array, group_effects: list[Array]) -> list[Array]:
+        """Each linear predictor, given every effect's value in each of its groups."""
+        eta = self.fixed_part(theta)
+        for effect, values in zip(self.effects, group_effects, strict=True):
+            codes = self.groupings[effect.grouping].codes
+            eta[effect.predictor] = eta[effect.predictor] + values[..., codes] * effect.covariate
+        return eta
+
+    def take(self, rows: Array | slice) -> Model:
+        return replace(
+            self,
+            designs=tuple(design[:, rows] for design in self.designs),
+            offsets=tuple(None if offset is None else offset[rows] for offset in self.offsets),
+            response=self.response[..., rows],
+            weights=self.weights[:, rows],
+            groupings=tuple(replace(g, codes=g.codes[rows]) for g in self.groupings),
+            effects=tuple(replace(e, covariate=e.covariate[rows]) for e in self.effects),
+        )
+
+    def without(self, dropped: Collection[int]) -> Model:
+        """The same model with these random effects removed."""
+        kept = [effect for index, effect in enumerate(self.effects) if index not in dropped]
+        used = sorted({effect.grouping for effect in kept})
+        return replace(
+            self,
+            groupings=tuple(self.groupings[index] for index in used),
+            effects=tuple(replace(e, grouping=used.index(e.grouping)) for e in kept),
+        )
+
+
+def of_members(values: Array, members: Array, axis: int = 0) -> Array:
+    """The replicates that these members of a batch are fitted to."""
+    return values if values.shape[axis] == 1 else values.take(members, axis)
+
+
+def flat_response(response: Array, members: Array) -> Array:
+    """A response as (fields, members × rows), which is how a family reads a batch."""
+    chosen = of_members(response, members, axis=1)
+    if chosen.shape[1] != len(members):
+        chosen = np.repeat(chosen, len(members), axis=1)
+    return chosen.reshape(len(response), -1)

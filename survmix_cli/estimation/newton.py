@@ -1,0 +1,105 @@
+"""The one solver: safeguarded Newton ascent on a batch of independent problems."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+
+
+class Evaluation(NamedTuple):
+    value: Array  # (batch,)
+    gradient: Array  # (batch, parameters)
+    hessian: Array  # (batch, parameters, parameters), or whatever `direction` reads
+
+
+class Ascent(NamedTuple):
+    """Where each problem stopped. `step` is the Newton step left, and `gain` what it would add."""
+
+    point: Array
+    value: Array
+    gradient: Array
+    hessian: Array
+    step: Array
+    gain: Array
+    settled: Array
+
+
+Objective = Callable[[Array, Array], Evaluation]
+"""Evaluates points, one for each listed member of the batch."""
+
+Direction = Callable[[Array, Array], tuple[Array, Array]]
+
+
+def positive_inverse(matrices: Array) -> tuple[Array, Array, Array]:
+    """Inverses and log-determinants of symmetric matrices, and whether each is semi-definite.
+
+    A negative eigenvalue counts by its size, so a step built on the inverse still climbs.
+    """
+    size = matrices.shape[-1]
+    finite = np.isfinite(matrices).all(axis=(-2, -1))
+    if not finite.all():
+        matrices = np.where(finite[..., None, None], matrices, np.eye(size))
+    if size == 1:
+        magnitude = np.maximum(np.abs(matrices), 1e-14)
+        return 1 / magnitude, np.log(magnitude[..., 0, 0]), finite & (matrices[..., 0, 0] > -1e-7)
+    try:
+        pivots = np.diagonal(np.linalg.cholesky(matrices), axis1=-2, axis2=-1)
+        return np.linalg.inv(matrices), 2 * np.log(pivots).sum(-1), finite
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(matrices)
+    magnitude = np.maximum(np.abs(values), 1e-14 * (1 + np.abs(values).max(-1, keepdims=True)))
+    inverse = (vectors / magnitude[..., None, :]) @ vectors.mT
+    return inverse, np.log(magnitude).sum(-1), finite & (values[..., 0] > -1e-7)
+
+
+def newton_direction(gradient: Array, hessian: Array) -> tuple[Array, Array]:
+    inverse, _, concave = positive_inverse(-hessian)
+    return np.einsum("bij,bj->bi", inverse, gradient), concave
+
+
+def maximise(
+    objective: Objective,
+    start: Array,
+    tolerance: float,
+    iterations: int = 200,
+    noise: float = 1e-6,
+    direction: Direction = newton_direction,
+) -> Ascent:
+    """Climb until a Newton step would add less than `tolerance`.
+
+    Steps are cut to a radius that grows with success. `noise` is how far the value may disagree
+    with its derivatives: a step that loses less than that is kept if it nears a stationary point.
+    """
+
+    def survey(points: Array, members: Array) -> Ascent:
+        value, gradient, hessian = objective(points, members)
+        step, concave = direction(gradient, hessian)
+        gain = np.einsum("bi,bi->b", gradient, step) / 2
+        value = np.where(np.isfinite(value + gain), value, -np.inf)
+        settled = concave & (gain < tolerance) & (value > -np.inf)
+        return Ascent(points, value, gradient, hessian, step, gain, settled)
+
+    here = survey(start.astype(float), np.arange(len(start)))
+    radius, stretch = np.full(len(start), 2.0), np.ones(len(start))
+    active = np.flatnonzero(~here.settled & (here.value > -np.inf))
+    for _ in range(iterations):
+        if not len(active):
+            break
+        step, gain = here.step[active], here.gain[active]
+        length = np.abs(step).max(axis=1)
+        fraction = np.minimum(stretch[active], radius[active] / np.maximum(length, 1e-300))
+        trial = survey(here.point[active] + fraction[:, None] * step, active)
+        rise = trial.value - here.value[active]
+        accepted = (rise > 0) | ((rise > -noise) & (trial.gain < gain / 2))
+        moved = fraction * length
+        radius[active] = np.where(accepted, np.maximum(radius[active], 2 * moved), moved / 3)
+        # On an exponential wall Newton repeats the same short step: lengthen it.
+        repeats = accepted & (np.abs(trial.step - step).max(axis=1) < 0.2 * length)
+        stretch[active] = np.where(repeats & (fraction >= 1), 2 * fraction, 1.0)
+        for known, new in zip(here, trial, strict=True):
+            known[active[accepted]] = new[accepted]
+        stalled = ~accepted & ((fraction * gain < tolerance / 10) | (moved < 1e-12))
+        active = active[~here.settled[active] & ~stalled]
+    return here

@@ -1,0 +1,128 @@
+"""Ends of profile-likelihood intervals, for any smooth function ψ of the parameters.
+
+Maximising ℓ(θ) − κ(ψ(θ) − ψ₀)²/2 lands exactly on the profile of ψ, a little short of ψ₀, and the
+shortfall gives the profile's slope. Newton's method on the signed root of the deviance, which is
+nearly straight, then moves ψ₀. All the ends of a fit are searched as one batch.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.likelihood import Likelihood
+from survmix_cli.estimation.newton import Evaluation, maximise, positive_inverse
+
+Z_95 = 1.959963984540054
+NEAR_ENOUGH = 0.02  # in the signed root; the Newton step from there errs by about its square
+
+Quantity = Callable[[Array], tuple[float, Array, Array]]
+"""ψ at θ, with its gradient and Hessian."""
+
+
+@dataclass
+class End:
+    """The search for one end of an interval, which lies on the `side` of the estimate."""
+
+    quantity: Quantity
+    side: int
+    theta: Array
+    covariance: Array
+    guess: float
+    scale: float  # roughly the standard error of ψ
+    inside: float  # the furthest ψ known to be in the interval
+    limit: float  # reaching this, the interval is open
+    outside: float = np.nan
+    slope: float = 0.0
+    found: float | None = None  # NaN if the search failed, ±inf if the interval is open
+    stride: float = 1.5
+
+    @property
+    def stiffness(self) -> float:
+        return 100 / self.scale**2
+
+    @property
+    def anchor(self) -> float:
+        """ψ₀, set beyond the guess by the expected shortfall."""
+        return self.guess - self.slope / self.stiffness
+
+    def start(self) -> Array:
+        """Carry θ to the guess along the line of least resistance."""
+        theta = self.theta
+        for _ in range(20):
+            value, gradient, _ = self.quantity(theta)
+            if abs(self.guess - value) < 0.01 * self.scale:
+                break
+            path = self.covariance @ gradient
+            reach = max(0.5, self.scale)
+            theta = theta + path * np.clip(self.guess - value, -reach, reach) / (gradient @ path)
+        return theta
+
+    def advance(self, theta: Array, hessian: Array, penalised: float, peak: float) -> None:
+        psi = self.quantity(theta)[0]
+        self.slope = self.stiffness * (psi - self.anchor)
+        root = np.sqrt(2 * max(peak - penalised - self.slope**2 / (2 * self.stiffness), 1e-12))
+        self.theta, self.covariance = theta, positive_inverse(-hessian)[0]
+        falling = self.slope * self.side < 0
+        outward = self.side * np.sign(Z_95 - root)
+        move = (root - Z_95) * root / self.slope if falling and root > 0.05 else outward * np.inf
+        if abs(root - Z_95) < NEAR_ENOUGH and abs(move) < 0.1 * self.scale:
+            self.found = psi + move
+            return
+        if root > Z_95:
+            self.outside = psi
+        elif (psi - self.limit) * self.side > -0.1 * self.scale:
+            self.found = self.side * np.inf
+        else:
+            self.inside = psi
+        self.guess = psi + np.clip(move, -self.stride * self.scale, self.stride * self.scale)
+        self.stride *= 1.5
+        if (self.guess - self.inside) * (self.guess - self.outside) >= 0:
+            self.guess = (self.inside + self.outside) / 2
+        self.guess = self.side * min(self.side * self.guess, self.side * self.limit)
+
+    def retreat(self) -> None:
+        """The guess was too far to evaluate."""
+        last = self.quantity(self.theta)[0]
+        self.guess = (self.guess + last) / 2
+
+
+def find_ends(likelihood: Likelihood, peak: float, ends: list[End]) -> list[float]:
+    batch = likelihood.branch(len(ends))
+    tolerance = 1e-5 if batch.approximate_hessian else 2e-3
+    for _ in range(30):
+        searching = np.flatnonzero([end.found is None for end in ends])
+        if not len(searching):
+            break
+        starts = np.array([ends[member].start() for member in searching])
+        penalised = _Penalised(batch, ends, searching)
+        ascent = maximise(penalised, starts, tolerance, 40, batch.noise)
+        for place, member in enumerate(searching):
+            point, value, _, hessian, step, gain, _ = (part[place] for part in ascent)
+            if gain < 0.02 and np.isfinite(value):
+                # A long last step is a drift along a flat direction, where it cannot be trusted.
+                point = point + step * (np.abs(step).max() < 0.3)
+                ends[member].advance(point, hessian, value + gain, peak)
+            else:
+                ends[member].retreat()
+    return [np.nan if end.found is None else end.found for end in ends]
+
+
+@dataclass
+class _Penalised:
+    likelihood: Likelihood
+    ends: list[End]
+    searching: Array
+
+    def __call__(self, theta: Array, places: Array) -> Evaluation:
+        members = self.searching[places]
+        value, gradient, hessian = (part.copy() for part in self.likelihood(theta, members))
+        for place, member in enumerate(members):
+            end = self.ends[member]
+            psi, slope, curvature = end.quantity(theta[place])
+            pull = end.stiffness * (psi - end.anchor)
+            value[place] -= pull * (psi - end.anchor) / 2
+            gradient[place] -= pull * slope
+            hessian[place] -= end.stiffness * np.outer(slope, slope) + pull * curvature
+        return Evaluation(value, gradient, hessian)

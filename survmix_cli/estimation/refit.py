@@ -1,0 +1,39 @@
+"""The fitted model, refitted to a batch of new responses."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.likelihood import Likelihood
+from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.newton import maximise
+
+ITERATIONS = 60
+TOLERANCE = 1e-5  # the last step is taken too, so residuals are good to about five digits
+
+
+def draw_effects(model: Model, theta: Array, count: int, rng: np.random.Generator) -> list[Array]:
+    """New values of every random effect: (count, levels) each."""
+    u = [rng.standard_normal((count, model.groupings[e.grouping].levels)) for e in model.effects]
+    factor = model.factor(theta)
+    return [
+        sum(row[e] * u[e] for e in np.flatnonzero(row)) + 0 * u[d] for d, row in enumerate(factor)
+    ]
+
+
+def refit(
+    like: Likelihood, model: Model, start: Array, responses: Array
+) -> tuple[list[Array], Array]:
+    """Each refit's linear predictors, predicted group effects included, and whether it succeeded.
+
+    A refit succeeds if its likelihood stops rising. An estimate may be infinite then, as for a
+    simulated control without deaths, but the residuals have reached their limits.
+    """
+    count = responses.shape[1]
+    likelihood = like.branch(count, replace(model, response=responses))
+    ascent = maximise(likelihood, np.tile(start, (count, 1)), TOLERANCE, ITERATIONS, like.noise)
+    short = ascent.settled & (np.abs(ascent.step).max(axis=1, initial=0) < 0.1)
+    theta = np.where(ascent.settled[:, None], ascent.point + ascent.step * short[:, None], start)
+    effects = likelihood.posterior(theta, np.arange(count)).means
+    return model.linear_predictors(theta, effects), ascent.settled

@@ -1,0 +1,61 @@
+"""Simulate a study from its fit, refit it, and return the residuals."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.follow_up import FollowUp
+from survmix_cli.estimation.likelihood import Likelihood
+from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.refit import draw_effects, refit
+from survmix_cli.estimation.residuals import residuals
+from survmix_cli.families.lifetime import Lifetime
+
+MOST_FAILURES = 3  # for each simulation wanted
+
+
+class Simulated(NamedTuple):
+    residuals: Array  # (simulations, rows), each sorted
+    failed: int
+    gave_up: bool
+
+
+@dataclass(frozen=True)
+class Simulator:
+    model: Model  # one row for each individual
+    theta: Array
+    start: Array
+    like: Likelihood
+    follow_up: FollowUp
+    residual: str
+
+    @property
+    def family(self) -> Lifetime:
+        assert isinstance(self.model.family, Lifetime)
+        return self.model.family
+
+    def responses(self, count: int, rng: np.random.Generator) -> Array:
+        model, family = self.model, self.family
+        eta = model.linear_predictors(self.theta, draw_effects(model, self.theta, count, rng))
+        entry = model.response[2:, 0]
+        log_survival = -rng.standard_exponential((count, model.rows))
+        if len(entry):
+            log_survival += family.log_survival(entry[0], eta)
+        times = np.clip(np.exp(family.log_time(log_survival, eta)), 1e-300, 1e300)
+        bounds = np.log(self.follow_up.observe(times, rng))
+        return np.concatenate([bounds, np.broadcast_to(entry[:, None], (len(entry), *times.shape))])
+
+    def __call__(self, count: int, rng: np.random.Generator) -> Simulated:
+        """A failed refit is counted, and replaced by a new simulation."""
+        curves, failed = np.empty((0, self.model.rows)), 0
+        while (wanted := count - len(curves)) and failed <= MOST_FAILURES * count + 20:
+            responses = self.responses(wanted, rng)
+            eta, succeeded = refit(self.like, self.model, self.start, responses)
+            flat = responses.reshape(len(responses), -1), [part.ravel() for part in eta]
+            new = residuals(self.residual, self.family, *flat, rng).reshape(wanted, -1)
+            succeeded &= np.isfinite(new).all(axis=1) & (responses[1] < np.inf).any(axis=1)
+            curves = np.concatenate([curves, np.sort(new[succeeded])])
+            failed += int(np.count_nonzero(~succeeded))
+        return Simulated(curves, failed, gave_up=len(curves) < count)

@@ -1,0 +1,171 @@
+"""Variances and correlations of random effects: estimates, profile intervals and boundary tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.fit import Fit, mixed_maximum
+from survmix_cli.estimation.methods import fixed_effects_maximum
+from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.newton import positive_inverse
+from survmix_cli.estimation.profile import Z_95, End, Quantity, find_ends
+from survmix_cli.estimation.start import effect_sizes
+from survmix_cli.families.jet import Jet, exp, log
+
+FISHER_LIMIT = 3.8  # a correlation of 0.999
+
+
+class BoundaryTest(NamedTuple):
+    statistic: float
+    df: int
+    p_value: float
+
+
+@dataclass
+class Component:
+    """A variance (one effect) or a correlation (two). What does not exist is NaN."""
+
+    effects: tuple[int, ...]
+    estimate: float
+    std_error: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    on_boundary: bool = False
+
+
+class Variances:
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.model = fit, fit.model
+        self._tests: dict[tuple[int, ...], BoundaryTest] = {}
+        everything = range(len(self.model.effects))
+        self._fixed = (
+            fit.without_effects or fixed_effects_maximum(self.model.without(everything))[0].summit
+        )
+
+    def test(self, dropped: tuple[int, ...]) -> BoundaryTest:
+        """The likelihood ratio against the model without these effects."""
+        if dropped not in self._tests:
+            self._tests[dropped] = self._test(dropped)
+        return self._tests[dropped]
+
+    def _test(self, dropped: tuple[int, ...]) -> BoundaryTest:
+        fit, reduced, summit = self.fit, self.model.without(dropped), self._fixed
+        df = self.model.size - reduced.size
+        if not self.model.factor(fit.theta)[list(dropped)].any():
+            return BoundaryTest(0.0, df, _mixture_tail(0.0, df, len(dropped)))
+        if reduced.effects:
+            start = summit.theta if summit.converged else fit.theta[: reduced.coefficients]
+            summit = mixed_maximum(reduced, fit.method, start, summit).summit
+        statistic = max(2 * (fit.loglik - summit.loglik), 0.0) if summit.levelled else np.nan
+        return BoundaryTest(statistic, df, _mixture_tail(statistic, df, len(dropped)))
+
+    def components(self) -> list[Component]:
+        blocks = [effect.block for effect in self.model.effects]
+        pairs = [p for p in combinations(range(len(blocks)), 2) if blocks[p[0]] == blocks[p[1]]]
+        components = [self._point(effects) for effects in [*zip(range(len(blocks))), *pairs]]
+        zero_inside = [self.test((d,)).statistic < Z_95**2 for d in range(len(blocks))]
+        searches = []
+        for component in components:
+            doubtful = any(zero_inside[d] for d in component.effects)
+            is_variance = len(component.effects) == 1
+            if doubtful:  # at a variance of zero every correlation fits equally well
+                component.low, component.high = (0.0, np.nan) if is_variance else (-1.0, 1.0)
+            sides = ([1] if is_variance else []) if doubtful else [-1, 1]
+            searches += [(component, self._end(component, side)) for side in sides]
+        maximum = self.fit.maximum
+        found = find_ends(maximum.working, maximum.working_peak, [end for _, end in searches])
+        for (component, end), psi in zip(searches, found, strict=True):
+            setattr(component, "low" if end.side < 0 else "high", self._natural(component, psi))
+        return components
+
+    def _natural(self, component: Component, psi: float) -> float:
+        if len(component.effects) == 2:
+            return np.tanh(psi)
+        return np.exp(2 * psi) / self.fit.prepared.effect_units[component.effects[0]] ** 2
+
+    def _quantity(self, effects: Sequence[int]) -> Quantity:
+        return partial(_log_sd if len(effects) == 1 else _fisher_z, self.model, *effects)
+
+    def _point(self, effects: tuple[int, ...]) -> Component:
+        rows = self.model.factor(self.fit.theta)[list(effects)]
+        lengths = np.linalg.norm(rows, axis=1)
+        if not lengths.all():
+            return Component(effects, 0.0 if len(effects) == 1 else np.nan, on_boundary=True)
+        if len(effects) == 2 and abs(cosine := rows[0] @ rows[1] / lengths.prod()) > 1 - 1e-10:
+            return Component(effects, np.sign(cosine), on_boundary=True)
+        psi, gradient, _ = self._quantity(effects)(self.fit.theta)
+        component = Component(effects, np.nan)
+        component.estimate = value = self._natural(component, psi)
+        slope = 2 * value if len(effects) == 1 else 1 - value**2
+        component.std_error = slope * np.sqrt(gradient @ self.fit.covariance @ gradient)
+        return component
+
+    def _end(self, component: Component, side: int) -> End:
+        model, summit, quantity = (
+            self.model,
+            self.fit.maximum.summit,
+            self._quantity(component.effects),
+        )
+        covariance = positive_inverse(-summit.hessian)[0]
+        # ψ is infinite on the boundary, so begin a standard error or so inside it.
+        rows, columns = model.entries
+        diagonal = model.coefficients + np.flatnonzero(rows == columns)
+        nudge = np.minimum(np.sqrt(np.diag(covariance)[diagonal]), 2 * effect_sizes(model))
+        own = np.isin(np.arange(len(diagonal)), component.effects)
+        theta = summit.theta.copy()
+        theta[diagonal] += np.where(theta[diagonal] == 0, nudge * np.where(own, 0.5, 0.1), 0)
+        psi, gradient, _ = quantity(theta)
+        scale = min(np.sqrt(gradient @ covariance @ gradient), 0.6)
+        inside = -side * np.inf if component.on_boundary else psi
+        limit = side * FISHER_LIMIT if len(component.effects) == 2 else psi + side * 10
+        end = End(
+            quantity, side, theta, covariance, psi + side * Z_95 * scale, scale, inside, limit
+        )
+        end.slope = -side * Z_95 / scale
+        if len(component.effects) == 2 and side * component.estimate > np.tanh(FISHER_LIMIT):
+            end.found = side * np.inf
+        return end
+
+
+def _mixture_tail(statistic: float, df: int, variances: int) -> float:
+    """P(LR ≥ statistic) when the null hypothesis lies on the boundary.
+
+    Independent variances mix χ² laws binomially. With covariances, an equal mixture of the two
+    highest is exact for one effect (Stram and Lee 1994) and an upper bound for more.
+    """
+    if df == variances:
+        return sum(comb(df, k) / 2**df * special.chdtrc(k, statistic) for k in range(1, df + 1))
+    return (special.chdtrc(df - 1, statistic) + special.chdtrc(df, statistic)) / 2
+
+
+def _covariance(model: Model, d: int, e: int, theta: Array) -> Jet:
+    """Entry (d, e) of LL′."""
+    places = model.factor(np.arange(model.size) + 1.0).astype(int) - 1
+    shared = [(int(i), int(j)) for i, j in zip(places[d], places[e], strict=True) if min(i, j) >= 0]
+    return sum((Jet.variable(theta[i], i) * Jet.variable(theta[j], j) for i, j in shared), Jet(0.0))
+
+
+def _dense(jet: Jet, size: int) -> tuple[float, Array, Array]:
+    gradient, hessian = np.zeros(size), np.zeros((size, size))
+    for i, part in jet.first.items():
+        gradient[i] = part
+    for (i, j), part in jet.second.items():
+        hessian[i, j] = hessian[j, i] = part
+    return jet.value, gradient, hessian
+
+
+def _log_sd(model: Model, d: int, theta: Array) -> tuple[float, Array, Array]:
+    return _dense(0.5 * log(_covariance(model, d, d, theta)), len(theta))
+
+
+def _fisher_z(model: Model, d: int, e: int, theta: Array) -> tuple[float, Array, Array]:
+    variances = _covariance(model, d, d, theta) * _covariance(model, e, e, theta)
+    correlation = _covariance(model, d, e, theta) * exp(-0.5 * log(variances))
+    return _dense(0.5 * (log(1 + correlation) - log(1 - correlation)), len(theta))

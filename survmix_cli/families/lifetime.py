@@ -1,0 +1,123 @@
+"""Location-scale lifetimes, log T = μ + σZ, under every kind of censoring.
+
+A response has the fields log lower, log upper and, with delayed entry, log entry. Equal bounds
+are an exact time; an infinite bound is censoring on that side.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.family import Family
+from survmix_cli.families.jet import Jet, by_rows, exp, log1mexp, where
+
+NORMAL_QUARTILE_RANGE = 1.349
+
+
+class Lifetime(Family):
+    """A distribution states the law of Z in three methods; everything else follows here."""
+
+    start_shapes: tuple[float, ...] = (0.0,)
+    location_is = "exp(location)"
+    """What a time ratio compares when the scale or shape differs too."""
+
+    @abstractmethod
+    def log_density_or_survival(self, z: Jet, shape: Jet, exact: Array) -> Jet:
+        """log f(z) on exact rows and log P(Z > z) on the rest: δ log h + log S."""
+
+    @abstractmethod
+    def log_cdf(self, z: Jet, shape: Jet) -> Jet:
+        """log P(Z ≤ z)."""
+
+    @abstractmethod
+    def inverse_survival(self, log_survival: Array, shape: Array) -> Array:
+        """The z at which log P(Z > z) takes this value."""
+
+    def parameters(self, eta: Sequence[Jet]) -> tuple[Jet, Jet, Jet]:
+        """μ, log σ and the shape. One that has no predictor is zero."""
+        named, zero = dict(zip(self.predictors, eta, strict=True)), Jet(0.0)
+        return named["location"], named.get("scale", zero), named.get("shape", zero)
+
+    def predictor_values(self, mu: float, log_sigma: float, shape: float) -> list[float]:
+        """The inverse of `parameters`, near enough for a start."""
+        named = {"location": mu, "scale": log_sigma, "shape": shape}
+        return [named[name] for name in self.predictors]
+
+    def log_likelihood(self, response: Array, eta: Sequence[Jet]) -> Jet:
+        lower, upper = response[0], response[1]
+        parameters = self.parameters(eta)
+        timed = (lower == upper) | (upper == np.inf)
+        total = by_rows(timed, self._exact_or_right, self._bracketed, lower, upper, *parameters)
+        if len(response) == 2:
+            return total
+        entry = response[2]
+        return total - by_rows(entry > -np.inf, self._survival, _certain, entry, *parameters)
+
+    def _exact_or_right(
+        self, time: Array, upper: Array, mu: Jet, log_sigma: Jet, shape: Jet
+    ) -> Jet:
+        exact = time == upper
+        standard = self.log_density_or_survival(_standardise(time, mu, log_sigma), shape, exact)
+        return standard + (log_sigma + time) * -exact.astype(float)  # dz/dt = 1/(σt)
+
+    def _bracketed(self, lower: Array, upper: Array, *parameters: Jet) -> Jet:
+        return by_rows(lower == -np.inf, self._left, self._interval, lower, upper, *parameters)
+
+    def _left(self, _: Array, upper: Array, mu: Jet, log_sigma: Jet, shape: Jet) -> Jet:
+        return self.log_cdf(_standardise(upper, mu, log_sigma), shape)
+
+    def _interval(self, lower: Array, upper: Array, *parameters: Jet) -> Jet:
+        before, after = self._survival(lower, *parameters), self._survival(upper, *parameters)
+        inside = before + log1mexp(after - before)
+        # Far in a tail the difference overflows or vanishes, and the nearer bound is all of it.
+        if (late := after.value < before.value - 600).any():
+            inside = where(late, before, inside)
+        if (early := after.value > -1e-100).any():
+            by_upper = self._left(lower, upper, *parameters)
+            by_lower = self._left(lower, lower, *parameters)
+            inside = where(early, by_upper + log1mexp(by_lower - by_upper), inside)
+        return inside
+
+    def _survival(self, time: Array, mu: Jet, log_sigma: Jet, shape: Jet) -> Jet:
+        z = _standardise(time, mu, log_sigma)
+        return self.log_density_or_survival(z, shape, np.asarray(False))
+
+    def log_survival(self, log_time: Array, eta: Sequence[Array]) -> Array:
+        """log S(t), for any t from 0 to ∞."""
+        finite = np.isfinite(log_time)
+        parameters = self.parameters([Jet(values) for values in eta])
+        inside = self._survival(np.where(finite, log_time, 0.0), *parameters).value
+        return np.where(finite, inside, np.where(log_time > 0, -np.inf, 0.0))
+
+    def log_time(self, log_survival: Array, eta: Sequence[Array]) -> Array:
+        """The inverse of `log_survival`."""
+        mu, log_sigma, shape = (p.value for p in self.parameters([Jet(values) for values in eta]))
+        return mu + np.exp(log_sigma) * self.inverse_survival(log_survival, shape)
+
+    def rough_location(self, response: Array) -> Array:
+        lower, upper = response[0], response[1]
+        # A censored time lies somewhat beyond its bound.
+        low = np.where(lower == -np.inf, upper - 1, lower)
+        return (low + np.where(upper == np.inf, lower + 1, upper)) / 2
+
+    def starts(self, spread: float) -> Array:
+        """For each start shape, match the median and quartiles of the residuals."""
+        rows = []
+        for shape in self.start_shapes:
+            early, median, late = self.inverse_survival(np.log([0.75, 0.5, 0.25]), np.array(shape))
+            sigma = spread * NORMAL_QUARTILE_RANGE / (late - early)
+            rows.append(self.predictor_values(-sigma * median, np.log(sigma), shape))
+        return np.array(rows)
+
+    def open_side(self, response: Array) -> Array:
+        return (response[1] == np.inf).astype(np.int8) - (response[0] == -np.inf)
+
+
+def _standardise(log_time: Array, mu: Jet, log_sigma: Jet) -> Jet:
+    return (log_time - mu) * exp(-log_sigma)
+
+
+def _certain(*_: object) -> Jet:
+    return Jet(0.0)
