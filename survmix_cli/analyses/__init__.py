@@ -1,0 +1,1 @@
+"""One module for each command. Each takes a Job and returns named tables and figures."""

@@ -1,0 +1,172 @@
+"""From a spec's names to estimation's arrays, keeping the names for the way back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from survmix_cli.analyses.job import Job
+from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.data.columns import Factor
+from survmix_cli.data.dataset import Dataset
+from survmix_cli.data.design import Design
+from survmix_cli.data.numbers import show
+from survmix_cli.data.terms import INTERCEPT, Term, Terms, expand, term_label
+from survmix_cli.errors import quoted
+from survmix_cli.estimation.model import Effect, Grouping, Model
+from survmix_cli.families.family import load_family
+from survmix_cli.spec.source import Keys
+
+MOST_EFFECTS = 12
+
+Formulas = dict[str, Terms]
+
+
+@dataclass(frozen=True)
+class Group:
+    term: Term
+    levels: list[str]
+    keys: Keys
+
+    @property
+    def name(self) -> str:
+        return term_label(self.term)
+
+
+@dataclass(frozen=True)
+class RandomPart:
+    groups: list[Group]
+    groupings: tuple[Grouping, ...]
+    effects: tuple[Effect, ...]
+    names: list[str]  # of the effects, such as location:Intercept
+
+    def group_of(self, effect: int) -> Group:
+        return self.groups[self.effects[effect].grouping]
+
+    @property
+    def reading_order(self) -> list[int]:
+        effects = self.effects
+        return sorted(
+            range(len(effects)), key=lambda d: (effects[d].grouping, effects[d].predictor)
+        )
+
+
+@contextmanager
+def blaming(job: Job, *keys: str | int) -> Iterator[None]:
+    """Report a formula's fault at its line in the spec."""
+    try:
+        yield
+    except ValueError as error:
+        place = ".".join(key for key in keys if isinstance(key, str) and key != "any")
+        raise job.loaded.source.error(keys, f"in `{place}`, {error}") from None
+
+
+def spec_formulas(job: Job) -> Formulas:
+    formulas = {}
+    for name in job.spec.predictors:
+        with blaming(job, name):
+            formulas[name] = expand(getattr(job.spec, name))
+    return formulas
+
+
+def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
+    designs = {}
+    for name, terms in formulas.items():
+        with blaming(job, name):
+            designs[name] = Design.of(terms, job.dataset)
+    return designs
+
+
+def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Model:
+    return Model(
+        family=load_family(job.spec.distribution),
+        designs=tuple(design.matrix() for design in designs.values()),
+        offsets=tuple(design.offset() for design in designs.values()),
+        response=np.log(job.dataset.lifetimes.fields())[:, None],
+        weights=job.dataset.weights[None],
+        groupings=random.groupings,
+        effects=random.effects,
+    )
+
+
+def make_random_part(job: Job) -> RandomPart:
+    groups: list[Group] = []
+    groupings: list[Grouping] = []
+    found: dict[tuple[int, str], Effect] = {}
+    for i, entry in enumerate(job.spec.random):
+        with blaming(job, "random", i):
+            varying = {
+                name: Design.of(expand(f), job.dataset) for name, f in entry.varying().items()
+            }
+            for term in expand(entry.group).without(INTERCEPT).terms:
+                if set(term) not in (known := [set(group.term) for group in groups]):
+                    codes, levels = cross(job.dataset, [variable.label for variable in term])
+                    groups.append(Group(term, [":".join(level) for level in levels], ("random", i)))
+                    groupings.append(Grouping(codes, len(levels)))
+                grouping = [*known, set(term)].index(set(term))
+                _add_effects(job, found, varying, grouping, entry.correlated)
+    # With the location's effects last, a scale or shape varies along fewer axes of the node grid.
+    order = sorted(found, key=lambda key: (key[0], -found[key].predictor))
+    effects = tuple(found[key] for key in order)
+    return RandomPart(groups, tuple(groupings), effects, [name for _, name in order])
+
+
+def _add_effects(
+    job: Job,
+    found: dict[tuple[int, str], Effect],
+    varying: dict[str, Design],
+    grouping: int,
+    correlated: bool,
+) -> None:
+    count, block = sum(len(design.columns) for design in varying.values()), len(found)
+    if not count:
+        raise ValueError("nothing varies by this group. Write `location: 1` for an intercept.")
+    if len(found) + count > MOST_EFFECTS:
+        raise ValueError(
+            f"there are over {MOST_EFFECTS} random effects. For a factor that varies by group, "
+            f"nest it: `block/treatment`."
+        )
+    for predictor, design in varying.items():
+        for column, covariate in zip(design.columns, design.matrix(), strict=True):
+            key = grouping, f"{predictor}:{column.name}"
+            if key in found and count > 1:
+                raise ValueError(
+                    f"{key[1]} is given twice for one group. Write `0 +` in the second."
+                )
+            if not covariate.any():
+                raise ValueError(f"{quoted(column.name)} is 0 in every row. Remove it.")
+            index = job.spec.predictors.index(predictor)
+            found.setdefault(
+                key, Effect(index, covariate, grouping, block if correlated else len(found))
+            )
+
+
+def as_factor(column: Array | Factor) -> Factor:
+    if isinstance(column, Factor):
+        return column
+    values, codes = np.unique(column, return_inverse=True)
+    return Factor(codes, tuple(map(show, values)))
+
+
+def cross(dataset: Dataset, names: list[str]) -> tuple[Array, list[tuple[str, ...]]]:
+    """Each row's combination of these columns' levels, and the combinations that occur."""
+    factors = [as_factor(dataset.columns[name]) for name in names]
+    codes, examples = cross_codes([factor.codes for factor in factors], len(dataset.rows))
+    labels = [
+        [factor.levels[code] for code in factor.codes[examples].tolist()] for factor in factors
+    ]
+    return codes, list(zip(*labels, strict=True)) or [()]
+
+
+def is_categorical(column: Array | Factor) -> bool:
+    """A factor, or numbers with just two values."""
+    if isinstance(column, Factor):
+        return True
+    return len(np.unique(column[:100])) < 3 and len(np.unique(column)) == 2
+
+
+def treatments(dataset: Dataset, formulas: Formulas) -> list[str]:
+    """The columns that split the rows into the model's cells."""
+    used = (c for terms in formulas.values() for v in terms.variables for c in v.columns)
+    return [name for name in dict.fromkeys(used) if is_categorical(dataset.columns[name])]

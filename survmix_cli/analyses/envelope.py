@@ -1,0 +1,174 @@
+"""`survmix envelope`: residuals against those of simulations from the fit, each one refitted."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from survmix_cli.analyses.assembly import as_factor, treatments
+from survmix_cli.analyses.fitted import Fitted, fit_spec
+from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.tables import TEST_COLUMNS, describe_fit, table
+from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.errors import EstimationError
+from survmix_cli.estimation.follow_up import FollowUp
+from survmix_cli.estimation.rank_envelope import global_envelope
+from survmix_cli.estimation.replicates import replicate
+from survmix_cli.estimation.residuals import residuals
+from survmix_cli.estimation.simulation import Simulator
+from survmix_cli.estimation.start import off_the_boundary
+from survmix_cli.figures.envelope import draw_global_envelope, draw_half_normal
+from survmix_cli.results import Results
+
+MOST_RESIDUALS = 100_000_000  # individuals × simulations
+BATCH_ROWS = 33_000
+
+
+def run(job: Job) -> Results:
+    settings = job.spec.envelope
+    _check_size(job)
+    job.progress("Fitting", 0, None)
+    fitted = fit_spec(job)
+    results = describe_fit(fitted)
+    simulator, rows = make_simulator(fitted)
+    own_seed, simulation_seed = np.random.SeedSequence(job.spec.seed).spawn(2)
+    eta = simulator.model.linear_predictors(simulator.theta, fitted.fit.posterior.means)
+    rng, response = np.random.default_rng(own_seed), simulator.model.response[:, 0]
+    observed = residuals(settings.residual, simulator.family, response, eta, rng)
+    simulated, failed = _simulate(job, simulator, simulation_seed)
+    rows = job.dataset.rows[rows] + 1
+    test = global_envelope(np.sort(observed), simulated, settings.level)
+    signed = _signed_table(observed, rows, simulated, test.lower, test.upper)
+    half_normal = _half_normal_table(observed, rows, simulated, settings.level)
+    results.gate_failed = test.p_value <= 1 - settings.level + 1e-12
+    verdict = "misfit" if results.gate_failed else "no misfit found"
+    results.tables |= {
+        "envelope": half_normal,
+        "global_envelope": signed,
+        "simulations": table(
+            [(settings.residual, settings.simulations, failed, job.spec.seed, verdict)],
+            ("residual", "simulations", "failed", "seed", "verdict"),
+        ),
+        "tests": table(
+            [("global-envelope", settings.residual, test.extreme_rank, None, test.p_value)],
+            TEST_COLUMNS,
+        ),
+    }
+    results.figures = {
+        "envelope": lambda figure: draw_half_normal(
+            figure, half_normal, settings.residual, settings.level
+        ),
+        "global_envelope": lambda figure: draw_global_envelope(
+            figure, signed, settings.residual, settings.level, test.p_value
+        ),
+    }
+    _explain(fitted, results, test.p_value, failed)
+    return results
+
+
+def _check_size(job: Job) -> None:
+    individuals, simulations = int(job.dataset.weights.sum()), job.spec.envelope.simulations
+    if individuals * simulations > MOST_RESIDUALS:
+        message = (
+            f"{simulations:,} simulations of {individuals:,} individuals is over the limit of "
+            f"{MOST_RESIDUALS:,} residuals. Use fewer `simulations`, or a `subset` of the data."
+        )
+        raise job.loaded.source.error(("envelope", "simulations"), message)
+
+
+def make_simulator(fitted: Fitted) -> tuple[Simulator, Array]:
+    """A simulator of every individual that the fit rests on, and each one's row in the data set."""
+    fit, dataset, spec = fitted.fit, fitted.job.dataset, fitted.job.spec
+    places = np.repeat(np.arange(fit.model.rows), fit.model.weights[0].astype(int))
+    model, rows = (
+        replace(fit.model.take(places), weights=np.ones((1, len(places)))),
+        fit.prepared.rows[places],
+    )
+    codes = [
+        as_factor(dataset.columns[name]).codes[rows]
+        for name in treatments(dataset, fitted.formulas)
+    ]
+    strata = cross_codes([*codes, *(grouping.codes for grouping in model.groupings)], len(rows))[0]
+    times = dataset.lifetimes[rows]
+    entry = np.zeros(len(rows)) if times.entry is None else times.entry
+    follow_up = FollowUp(
+        times.lower,
+        times.upper,
+        entry,
+        strata,
+        spec.response.checked_every,
+        spec.response.censor_at,
+    )
+    start, like = off_the_boundary(fit.model, fit.theta), fit.maximum.working
+    return Simulator(model, fit.theta, start, like, follow_up, spec.envelope.residual), rows
+
+
+def _simulate(job: Job, simulator: Simulator, seed: np.random.SeedSequence) -> tuple[Array, int]:
+    total, model = job.spec.envelope.simulations, simulator.model
+    batch = min(BATCH_ROWS // model.rows, 25 if model.effects else 250)
+    curves, done, failed = np.empty((total, model.rows)), 0, 0
+    job.progress("Simulating and refitting", 0, total)
+    for part in replicate(simulator, total, batch, seed, job.jobs):
+        curves[done : done + len(part.residuals)] = part.residuals
+        done, failed = done + len(part.residuals), failed + part.failed
+        if part.gave_up:
+            raise EstimationError(
+                f"{failed} of {failed + done} simulated data sets could not be refitted, so there is "
+                f"no envelope to trust. The model asks more than data of this size can tell: use "
+                f"fewer terms or a simpler distribution."
+            )
+        job.progress("Simulating and refitting", done, total)
+    return curves, failed
+
+
+def _band(rows: Array, quantile: Array, residual: Array, band: list[Array]) -> pd.DataFrame:
+    lower, median, upper = band
+    columns = {"rank": np.arange(1, len(rows) + 1), "row": rows, "quantile": quantile}
+    columns |= {"residual": residual, "lower": lower, "median": median, "upper": upper}
+    return pd.DataFrame(columns | {"outside": (residual < lower) | (residual > upper)})
+
+
+def _half_normal_table(
+    observed: Array, rows: Array, simulated: Array, level: float
+) -> pd.DataFrame:
+    n, order = len(observed), np.argsort(np.abs(observed), kind="stable")
+    quantile = special.ndtri((np.arange(1, n + 1) + n - 1 / 8) / (2 * n + 1 / 2))
+    sizes = np.abs(simulated)
+    sizes.sort(axis=1)
+    band = np.quantile(sizes, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0, overwrite_input=True)
+    return _band(rows[order], quantile, np.abs(observed)[order], list(band))
+
+
+def _signed_table(
+    observed: Array, rows: Array, simulated: Array, lower: Array, upper: Array
+) -> pd.DataFrame:
+    n, order = len(observed), np.argsort(observed, kind="stable")
+    quantile = special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4))
+    return _band(
+        rows[order], quantile, observed[order], [lower, np.median(simulated, axis=0), upper]
+    )
+
+
+def _explain(fitted: Fitted, results: Results, p_value: float, failed: int) -> None:
+    outside, simulations = results.tables["envelope"].outside, fitted.job.spec.envelope.simulations
+    results.notes.append(
+        f"{outside.sum()} of {len(outside)} residuals lie outside the half-normal band. A true model "
+        f"usually has some outside, so take the verdict from the global test: p = {p_value:.3g}."
+    )
+    if fitted.fit.prepared.separation is not None:
+        results.notes.append(
+            "Rows with an infinite location are fitted perfectly, and left out here."
+        )
+    if results.gate_failed:
+        results.warn(
+            "misfit",
+            f"The residuals are unlike those of data from this model (global test, p = {p_value:.3g}). "
+            f"Try another distribution, or more terms in its predictors.",
+        )
+    if failed:
+        results.warn(
+            "failed-refits",
+            f"{failed} of {failed + simulations} refits found no maximum, and were replaced by new "
+            f"simulations.",
+        )

@@ -1,0 +1,137 @@
+"""Why a model has no estimate, in plain words."""
+
+import numpy as np
+
+from survmix_cli.analyses.assembly import cross, is_categorical
+from survmix_cli.analyses.job import Job
+from survmix_cli.arrays import Array
+from survmix_cli.data.design import Design
+from survmix_cli.errors import EstimationError, listing
+from survmix_cli.estimation.fit import NoMaximum
+from survmix_cli.estimation.prepared import Prepared
+from survmix_cli.estimation.separation import fits_exactly
+from survmix_cli.families.jet import Jet
+from survmix_cli.families.lifetime import Lifetime
+
+SIMPLER = "weibull, lognormal or loglogistic"
+
+
+def describe_rows(job: Job, designs: list[Design], chosen: Array) -> str:
+    """The marked rows, by the simplest treatments that make them up exactly, or else by line."""
+    if chosen.all():
+        return "all rows"
+    dataset = job.dataset
+    options = [names for design in designs for names in _cell_columns(job, design)]
+    for names in [*options, list(dict.fromkeys(name for names in options for name in names))]:
+        codes, cells = cross(dataset, names)
+        touched = np.unique(codes[chosen])
+        if np.count_nonzero(np.isin(codes, touched)) == np.count_nonzero(chosen):
+            pairs = (zip(names, cells[cell], strict=True) for cell in touched)
+            return listing((" with ".join(f"{n} = {v}" for n, v in pair) for pair in pairs), 6)
+    rows = dataset.rows[chosen]
+    return f"{len(rows)} rows (the first is on line {dataset.sheet.line(rows[0])})"
+
+
+def _cell_columns(job: Job, design: Design) -> list[list[str]]:
+    """The columns of each term that is made of treatments alone."""
+    columns = [[name for v in term for name in v.columns] for term in design.terms.terms]
+    return [n for n in columns if all(is_categorical(job.dataset.columns[name]) for name in n)]
+
+
+def _spread_predictor(designs: dict[str, Design]) -> str:
+    return "scale" if "scale" in designs else "shape"
+
+
+def refuse_unbounded(job: Job, designs: dict[str, Design], prepared: Prepared) -> None:
+    """A search may settle on a lesser peak of an unbounded likelihood, so look at the design."""
+    model, name = prepared.model, _spread_predictor(designs)
+    if name not in designs:
+        return
+    lower, upper = model.response[:2, 0] - (0 if model.offsets[0] is None else model.offsets[0])
+    exact = np.flatnonzero(lower == upper)
+    for names in _cell_columns(job, designs[name]):
+        codes = cross(job.dataset, names)[0][prepared.rows] if names else np.zeros(model.rows, int)
+        for cell in np.flatnonzero(np.bincount(codes[exact])):
+            some = exact[codes[exact] == cell][:5000]
+            if len(np.unique(lower[some])) > len(model.designs[0]):
+                continue  # more distinct times than the location has coefficients
+            rows = codes == cell
+            if fits_exactly(model.designs[0][:, rows], lower[rows], upper[rows]):
+                raise EstimationError(_unbounded(job, designs, prepared, rows))
+
+
+def _in_dataset(job: Job, prepared: Prepared, rows: Array) -> Array:
+    chosen = np.zeros(len(job.dataset.rows), bool)
+    chosen[prepared.rows] = rows
+    return chosen
+
+
+def _unbounded(job: Job, designs: dict[str, Design], prepared: Prepared, rows: Array) -> str:
+    name = _spread_predictor(designs)
+    which = describe_rows(job, [designs[name]], _in_dataset(job, prepared, rows))
+    return (
+        f"the likelihood is unbounded, so it has no maximum. The model can fit the times of {which} "
+        f"exactly, and then their spread shrinks to zero. Use fewer terms in `location` or "
+        f"`{name}`; if the times are rounded to inspections, say so with `checked_every`."
+    )
+
+
+def explain_failure(
+    job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
+) -> str:
+    model, summit = prepared.model, failure.summit
+    if failure.unstable_quadrature:
+        return (
+            "the integral over the random effects was still changing at the most quadrature points "
+            "allowed. Use fewer random effects, or `method: laplace` for a rougher answer."
+        )
+    assert isinstance(model.family, Lifetime)
+    parameters = model.family.parameters([Jet(eta) for eta in model.fixed_part(summit.theta)])
+    log_sigma, shape = (np.broadcast_to(part.value, model.rows) for part in parameters[1:])
+    lower, upper = model.response[:2, 0]
+    usual = np.log(max(model.family.rough_location(model.response[:, 0]).std(), 1e-3))
+    collapsed = log_sigma < usual - 7
+    if np.abs(shape).max() > 3.5 and not (collapsed & (np.abs(shape) < 3.5)).any():
+        way = "up" if shape[np.argmax(np.abs(shape))] > 0 else "down"
+        fewer = ", or fewer terms in `shape`" if len(designs["shape"].columns) > 1 else ""
+        return (
+            f"the shape runs away. The likelihood keeps rising as `shape` goes {way} without limit, "
+            f"so these data do not determine it. Use a distribution without it ({SIMPLER}){fewer}."
+        )
+    if (collapsed & (lower == upper)).any():
+        return _unbounded(job, designs, prepared, collapsed)
+    if np.abs(summit.theta[model.coefficients :]).max(initial=0) > 15:
+        return (
+            "a variance grows without limit, as it does when every group has either all its events "
+            "or none. Remove that random effect, or use it as a fixed term."
+        )
+    return _undetermined(job, designs, prepared, failure)
+
+
+def _undetermined(
+    job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
+) -> str:
+    """Name what moves along the flattest direction."""
+    model, summit = prepared.model, failure.summit
+    if not summit.levelled or not np.isfinite(summit.hessian).all():
+        return (
+            "the search for the maximum did not converge. The model may ask more than the data can "
+            f"tell: use fewer terms or random effects, or a simpler distribution ({SIMPLER})."
+        )
+    values, vectors = np.linalg.eigh(-summit.hessian + np.diag(summit.held * 1.0))
+    flat = vectors[:, values <= max(values[0], 1e-5)]
+    moves = [
+        np.abs(flat[s].T @ x).max(axis=0) for s, x in zip(model.spans, model.designs, strict=True)
+    ]
+    largest = max(move.max() for move in moves)
+    names = [name for name, move in zip(designs, moves, strict=True) if move.max() > largest / 50]
+    rows = np.max(moves, axis=0) > largest / 50
+    which = describe_rows(job, [designs[name] for name in names], _in_dataset(job, prepared, rows))
+    parts = [f"`{name}`" for name in names]
+    if np.abs(flat[model.coefficients :]).max(initial=0) > 0.02:
+        parts.append("the random effects")
+    return (
+        f"the data do not determine {' and '.join(parts)} for {which}: the likelihood is flat, or "
+        f"best at infinity. That happens when the events fall within one or two inspections, or when "
+        f"groups have one row each. Use fewer terms there, or a distribution with fewer parameters."
+    )

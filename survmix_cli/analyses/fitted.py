@@ -1,0 +1,163 @@
+"""Fit a spec's model, by the method that suits it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.analyses.assembly import (
+    Formulas,
+    RandomPart,
+    make_designs,
+    make_model,
+    make_random_part,
+    spec_formulas,
+)
+from survmix_cli.analyses.failures import explain_failure, refuse_unbounded
+from survmix_cli.analyses.job import Job
+from survmix_cli.data.design import Design
+from survmix_cli.data.terms import Term, contains
+from survmix_cli.errors import EstimationError, quoted
+from survmix_cli.estimation.arrowhead import TooManyCrossedGroups
+from survmix_cli.estimation.design_df import Strata
+from survmix_cli.estimation.fit import Fit, NoMaximum, estimate
+from survmix_cli.estimation.methods import MOST_NODES, Method
+from survmix_cli.estimation.prepared import Prepared, prepare
+
+MOST_QUADRATURE_EFFECTS = 4
+
+
+@dataclass(frozen=True)
+class Fitted:
+    job: Job
+    designs: dict[str, Design]
+    random: RandomPart
+    fit: Fit
+    why: str  # the method was chosen
+    whole_strata: Strata | None = None  # of every row, if they were worked out on the way
+
+    @property
+    def formulas(self) -> Formulas:
+        return {name: design.terms for name, design in self.designs.items()}
+
+    @cached_property
+    def strata(self) -> Strata | None:
+        method = self.job.spec.method
+        if not self.random.effects or (method and method.df == "asymptotic"):
+            return None
+        known = self.whole_strata if self.fit.prepared.separation is None else None
+        return known or Strata(self.fit.model)
+
+    def term_df(self, predictor: str, term: Term) -> float:
+        """Denominator degrees of freedom; infinite where tests are asymptotic."""
+        if self.strata is None:
+            return np.inf
+        design, k = self.designs[predictor], list(self.designs).index(predictor)
+        own, columns = design.of_term(term), self.fit.prepared.bases[k].coordinates
+        above = np.array([contains(column.term, term) for column in design.columns], bool)
+        return self.strata.term_df(k, columns[:, own], columns[:, ~own & ~above])
+
+
+def fit_spec(job: Job, formulas: Formulas | None = None) -> Fitted:
+    """The spec's model, or the spec with these formulas."""
+    designs, random = make_designs(job, formulas or spec_formulas(job)), make_random_part(job)
+    method, why = choose_method(job, random)
+    prepared = _prepare(job, designs, random)
+    strata = Strata(prepared.whole) if random.effects else None
+    if strata:
+        _check_groups(job, random, strata)
+    return Fitted(job, designs, random, _estimate(job, designs, prepared, method), why, strata)
+
+
+def refit_formulas(near: Fitted, formulas: Formulas, job: Job | None = None) -> Fitted:
+    """A neighbouring model: the same rows, random effects and method."""
+    job = job or near.job
+    designs = make_designs(job, formulas)
+    fit = _estimate(job, designs, _prepare(job, designs, near.random), near.fit.method, near.fit)
+    return Fitted(job, designs, near.random, fit, near.why)
+
+
+def _prepare(job: Job, designs: dict[str, Design], random: RandomPart) -> Prepared:
+    model = make_model(job, designs, random)
+    if not job.dataset.lifetimes.event.any():
+        raise EstimationError(
+            "there is no event in the data: every row is censored, so nothing shows when events "
+            "happen. Check that `response` marks the events, and not the survivors."
+        )
+    prepared = prepare(model)
+    if not prepared.model.size:
+        raise job.loaded.source.error(
+            ("location",), "the model has nothing to estimate. Add a term."
+        )
+    if prepared.separation is not None and prepared.separation.rows.all():
+        raise EstimationError(
+            "the terms in `location` tell exactly which rows had had their event, so every estimate "
+            "is infinite. The data need a treatment in which some had it and some had not."
+        )
+    refuse_unbounded(job, designs, prepared)
+    return prepared
+
+
+def _estimate(
+    job: Job,
+    designs: dict[str, Design],
+    prepared: Prepared,
+    method: Method,
+    near: Fit | None = None,
+) -> Fit:
+    try:
+        return estimate(prepared, method, near)
+    except NoMaximum as failure:
+        raise EstimationError(explain_failure(job, designs, prepared, failure)) from None
+    except TooManyCrossedGroups:
+        message = (
+            "too many groups are crossed: the limit is about 60 million pairs. If one is nested in "
+            "another, write `outer/inner`; otherwise drop one."
+        )
+        raise job.loaded.source.error(("random",), message) from None
+
+
+def choose_method(job: Job, random: RandomPart) -> tuple[Method, str]:
+    asked, effects = job.spec.method, len(random.effects)
+    if not effects:
+        return Method("ml"), "there are no random effects"
+    obstacle = None
+    if len(random.groups) > 1:
+        obstacle = "the groups are nested or crossed"
+    elif effects > MOST_QUADRATURE_EFFECTS:
+        obstacle = f"each group has more than {MOST_QUADRATURE_EFFECTS} effects"
+    if asked is None:
+        if obstacle:
+            return Method("laplace"), obstacle
+        return Method("quadrature"), "the random effects share one grouping"
+    if asked.name == "quadrature" and asked.points != 1:
+        if obstacle:
+            message = f"{obstacle}, so the integral has too many dimensions for quadrature."
+            raise job.loaded.source.error(("method",), f"{message} Use `method: laplace`.")
+        if (asked.points or 0) ** effects > MOST_NODES:
+            most = int(MOST_NODES ** (1 / effects))
+            message = (
+                f"that is over {MOST_NODES:,} nodes for each group. Use at most {most} points."
+            )
+            raise job.loaded.source.error(("method", "points"), message)
+    return Method(asked.name, asked.points, asked.adaptive), "the spec asks for it"
+
+
+def _check_groups(job: Job, random: RandomPart, strata: Strata) -> None:
+    for d, df in enumerate(strata.df):
+        group = random.group_of(d)
+        if len(group.levels) < 2:
+            reason = "there is only one, and a variance needs several. Remove it from `random`."
+        elif df < 1:
+            reason = (
+                f"the fixed terms or another group already tell all {len(group.levels)} of them "
+                f"apart. If it is also a fixed term, keep it in one place. If each treatment has "
+                f"just one, the treatments are not replicated and cannot be told from chance "
+                f"differences between groups."
+            )
+        else:
+            continue
+        message = f"the variance of {random.names[d]} by {quoted(group.name)} cannot be estimated:"
+        raise job.loaded.source.error(group.keys, f"{message} {reason}")

@@ -1,0 +1,20 @@
+"""What a command is given."""
+
+from dataclasses import dataclass
+
+from survmix_cli.data.dataset import Dataset
+from survmix_cli.results import Progress, no_progress
+from survmix_cli.spec.load import Loaded
+from survmix_cli.spec.schema import Spec
+
+
+@dataclass(frozen=True)
+class Job:
+    loaded: Loaded
+    dataset: Dataset
+    jobs: int | None = None
+    progress: Progress = no_progress
+
+    @property
+    def spec(self) -> Spec:
+        return self.loaded.spec

@@ -1,0 +1,96 @@
+"""The tables of a fit's random part."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.analyses.assembly import as_factor, treatments
+from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.tables import table
+from survmix_cli.arrays import cross_codes
+from survmix_cli.errors import quoted
+from survmix_cli.estimation.variances import Component, Variances
+from survmix_cli.results import Results
+
+COLUMNS = ("group", "effect", "parameter", "estimate", "std_error", "conf_low", "conf_high")
+
+
+def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd.DataFrame:
+    random, rows = fitted.random, []
+    place = random.reading_order.index
+
+    def order(component: Component) -> tuple[int, ...]:
+        grouping = random.effects[component.effects[0]].grouping
+        return grouping, len(component.effects), *sorted(map(place, component.effects))
+
+    for part in sorted(variances.components(), key=order):
+        group = random.group_of(part.effects[0]).name
+        effect = ", ".join(random.names[d] for d in sorted(part.effects, key=place))
+        parameter = "variance" if len(part.effects) == 1 else "correlation"
+        rows.append((group, effect, parameter, part.estimate, part.std_error, part.low, part.high))
+        subject = f"{parameter} of {effect} by {quoted(group)}"
+        if part.on_boundary and not np.isnan(part.estimate):
+            meaning = (
+                "the groups differ no more than chance would make them. Keep the effect if the "
+                "design has it; tests still count the groups"
+                if parameter == "variance"
+                else "the data cannot tell the two effects apart. Try `correlated: false`"
+            )
+            results.warn(
+                "boundary", f"The {subject} is {part.estimate:g}, on the boundary: {meaning}."
+            )
+        if not np.isfinite([part.low, part.high]).all():
+            results.warn(
+                "profile",
+                f"An end of the interval for the {subject} is left empty: the profile likelihood "
+                f"could not be followed until it fell far enough.",
+            )
+    return table(rows, COLUMNS)
+
+
+def variance_tests(fitted: Fitted, variances: Variances, results: Results) -> list[tuple[Any, ...]]:
+    random, rows = fitted.random, []
+    for g, group in enumerate(random.groups):
+        own = tuple(d for d in random.reading_order if random.effects[d].grouping == g)
+        rows.append(("random-effect", group.name, *variances.test(own)))
+        for d in own if len(own) > 1 else ():
+            rows.append(
+                ("random-variance", f"{group.name}, {random.names[d]}", *variances.test((d,)))
+            )
+    for _, subject, statistic, *_ in rows:
+        if np.isnan(statistic):
+            message = f"The model without {quoted(subject)} has no maximum, so its test is empty."
+            results.warn("no-test", message)
+    return rows
+
+
+def group_effects(fitted: Fitted) -> pd.DataFrame:
+    random, fit, parts = fitted.random, fitted.fit, []
+    for d in random.reading_order:
+        group, unit = random.group_of(d), fit.prepared.effect_units[d]
+        columns = {"group": group.name, "level": group.levels, "effect": random.names[d]}
+        estimate, error = fit.posterior.means[d] / unit + 0.0, fit.posterior.deviations[d] / unit
+        parts.append(pd.DataFrame(columns | {"estimate": estimate, "std_error": error}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def note_reused_labels(fitted: Fitted, results: Results) -> None:
+    """Cages numbered from 1 in every treatment look exactly like blocks. Only the user knows."""
+    dataset, random = fitted.job.dataset, fitted.random
+    factors = {
+        name: as_factor(dataset.columns[name]) for name in treatments(dataset, fitted.formulas)
+    }
+    for group, grouping in zip(random.groups, random.groupings, strict=True):
+        cells = {
+            name: len(cross_codes([grouping.codes, factor.codes], len(dataset.rows))[1])
+            for name, factor in factors.items()
+        }
+        shared = [n for n, f in factors.items() if cells[n] == grouping.levels * len(f.levels)]
+        finest = grouping.levels == max(other.levels for other in random.groupings)
+        if finest and shared and len(shared) == len(factors) and grouping.levels <= 12:
+            results.notes.append(
+                f"Every {quoted(group.name)} holds every {quoted(shared[0])}, so it is fitted as a "
+                f"block. If its labels start again in each treatment, write "
+                f"`random: [{':'.join(shared)}:{group.name}]`."
+            )

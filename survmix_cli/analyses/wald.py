@@ -1,0 +1,109 @@
+"""Coefficients, time ratios and type III tests."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.tables import table
+from survmix_cli.arrays import Array
+from survmix_cli.data.design import Design
+from survmix_cli.data.terms import INTERCEPT, Term, contains, term_label
+from survmix_cli.estimation.basis import null_space
+from survmix_cli.estimation.infinite import one_sided_intervals
+from survmix_cli.families.lifetime import Lifetime
+
+LARGE_DF = 1e9  # SciPy's t takes no infinity
+
+
+def coefficients(fitted: Fitted) -> pd.DataFrame:
+    parts = [_coefficients(fitted, k, name) for k, name in enumerate(fitted.designs)]
+    return pd.DataFrame({key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
+
+
+def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
+    design, fit = fitted.designs[predictor], fitted.fit
+    each, present = np.eye(len(design.columns)), fit.prepared.whole_bases[k].independent
+    estimate, covariance = fit.linear(k, each)
+    infinite = present & np.isnan(estimate)
+    estimate, error = (np.where(present, x, np.nan) for x in (estimate, np.diag(covariance) ** 0.5))
+    by_term = {term: fitted.term_df(predictor, term) for term in design.terms.terms}
+    df = np.array([by_term[column.term] for column in design.columns])
+    df[np.isnan(estimate) | (df < 1)] = np.nan
+    margin = special.stdtrit(np.minimum(df, LARGE_DF), 0.975) * error
+    low, high = estimate - margin, estimate + margin
+    if k == 0 and infinite.any():
+        low[infinite], high[infinite] = one_sided_intervals(fit, each[infinite]).T
+    return {
+        "predictor": np.full(len(each), predictor, object),
+        "term": np.array([column.name for column in design.columns], object),
+        "estimate": estimate,
+        "std_error": error,
+        "statistic": estimate / error,
+        "df": np.where(np.isinf(df), np.nan, df),
+        "p_value": 2 * special.stdtr(np.minimum(df, LARGE_DF), -np.abs(estimate / error)),
+        "conf_low": low,
+        "conf_high": high,
+    }
+
+
+def time_ratios(fitted: Fitted, estimates: pd.DataFrame) -> pd.DataFrame:
+    """exp(coefficient) in the location. It stretches every quantile only if the spread stays put."""
+    family, (location, *others) = fitted.fit.model.family, fitted.designs.values()
+    assert isinstance(family, Lifetime)
+    reshaping = {c for design in others for v in design.terms.variables for c in v.columns}
+    ratios = np.exp(estimates[["estimate", "conf_low", "conf_high"]].to_numpy())
+    rows = []
+    for column, ratio in zip(location.columns, ratios, strict=False):
+        differences = sum(level is None or reduced for _, level, reduced in column.parts)
+        if differences and not np.isnan(ratio).all():
+            reshapes = any(c in reshaping for variable in column.term for c in variable.columns)
+            compares = family.location_is if reshapes else "every quantile"
+            if any(contains(term, column.term) for term in location.terms.terms):
+                compares += ", where what it interacts with is at its reference"
+            elif differences > 1:
+                compares += ", as a ratio of ratios"
+            rows.append((column.name, *ratio, compares))
+    return table(rows, ("term", "estimate", "conf_low", "conf_high", "compares"))
+
+
+def anova(fitted: Fitted) -> pd.DataFrame:
+    rows = []
+    for k, (predictor, design) in enumerate(fitted.designs.items()):
+        columns = _sum_coded(fitted, k, design)
+        for term in design.terms.without(INTERCEPT).terms:
+            statistic, df = _wald(fitted, k, design, term, columns)
+            below = fitted.term_df(predictor, term) if df else np.inf
+            if np.isinf(below):
+                test = statistic, df, np.nan, special.chdtrc(df, statistic)
+            else:
+                test = statistic / df, df, below, special.fdtrc(df, below, statistic / df)
+            rows.append((predictor, term_label(term), *test))
+    return table(rows, ("predictor", "term", "statistic", "df", "df_den", "p_value"))
+
+
+def _sum_coded(fitted: Fitted, k: int, design: Design) -> Array:
+    """The design under sum-to-zero coding, as unit columns in the fit's coordinates."""
+    prepared, model = fitted.fit.prepared, fitted.fit.model
+    columns = prepared.bases[k].coordinates
+    if any(len(term) > 1 for term in design.terms.terms) or INTERCEPT not in design.terms.terms:
+        weighted = model.designs[k] * (model.weights[0] / model.weights.sum())
+        columns = weighted @ design.matrix(sum_coding=True)[:, prepared.rows].T
+    lengths = np.linalg.norm(columns, axis=0)
+    return columns / np.where(lengths > 0, lengths, 1)
+
+
+def _wald(fitted: Fitted, k: int, design: Design, term: Term, columns: Array) -> tuple[float, int]:
+    """χ² for the hypothesis that the model without the term's columns would do."""
+    fit, own = fitted.fit, design.of_term(term)
+    present = fit.prepared.whole_bases[k].independent
+    df = int(np.count_nonzero(own & present))
+    live = np.array([(design.of_term(column.term) & present).any() for column in design.columns])
+    hypothesis = null_space(columns[:, live & ~own].T).T
+    # With an empty cell or an infinite estimate, part of the hypothesis cannot be tested.
+    if not df or len(hypothesis) != df:
+        return np.nan, df
+    span = fit.model.spans[k]
+    estimate = hypothesis @ fit.theta[span]
+    covariance = hypothesis @ fit.covariance[span, span] @ hypothesis.T
+    return float(estimate @ np.linalg.solve(covariance, estimate)), df

@@ -1,0 +1,1 @@
+"""Flags in, one analysis run, its results handed to output."""

@@ -1,0 +1,229 @@
+"""A column of cells, read as numbers, as a factor or as a yes-or-no flag."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.data.numbers import TWO_WAYS, decimal_mark, show, to_number
+from survmix_cli.data.sheet import Cells, Sheet, fold, tidy
+from survmix_cli.errors import quoted, suggestion
+
+MISSING = {
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "N.A.",
+    "n.a.",
+    "NaN",
+    "nan",
+    "#N/A",
+    "NULL",
+    "null",
+    "<NA>",
+    ".",
+}
+MISSING |= {"\\N", "?", "missing", "\x1a"}
+DASHES = {"-", "--", "–", "—"}
+MISSING_NUMBER = {text.casefold() for text in MISSING} | DASHES
+YES, NO = ("1", "true", "yes", "y", "t"), ("0", "false", "no", "n", "f")
+PADDED = re.compile(r"0\d+")
+
+
+@dataclass(frozen=True)
+class Factor:
+    codes: Array
+    levels: tuple[str, ...]
+
+    def __getitem__(self, rows: Array | slice) -> "Factor":
+        return Factor(self.codes[rows], self.levels)
+
+    def pooled(self, levels: Sequence[str]) -> "Factor":
+        """With these levels as one, named `a+b`, in the place of the first."""
+        joined = "+".join(level for level in self.levels if level in levels)
+        renamed = [joined if level in levels else level for level in self.levels]
+        kept = list(dict.fromkeys(renamed))
+        return Factor(np.array([kept.index(name) for name in renamed])[self.codes], tuple(kept))
+
+
+class Column:
+    """`used` always marks the rows that are analysed: only those can be at fault."""
+
+    def __init__(self, sheet: Sheet, name: str, listed: Sequence[str], decimal: str | None) -> None:
+        self.sheet, self.name, self.listed = sheet, name, [tidy(level) for level in listed]
+        self.content, self.stated_decimal = sheet.columns[name], decimal
+
+    @property
+    def cells(self) -> Cells:
+        assert isinstance(self.content, Cells)
+        return self.content
+
+    def text(self, row: int) -> str:
+        if isinstance(self.content, Cells):
+            return self.content.texts[self.content.codes[row]]
+        return show(self.content[row])
+
+    def _where(self, flags: Sequence[bool]) -> Array:
+        return np.array(flags, bool)[self.cells.codes]
+
+    @cached_property
+    def _decimal(self) -> str | None:
+        if self.stated_decimal:
+            return self.stated_decimal
+        doubtful = {text[-4] for text in self.cells.texts if TWO_WAYS.fullmatch(text)}
+        # A mark that is not the file's own may be a thousands mark or a slip: do not guess.
+        own = decimal_mark(self.cells.texts) if doubtful else None
+        return own or (self.sheet.decimal if doubtful <= {self.sheet.decimal} else None)
+
+    @cached_property
+    def _values(self) -> list[float | None]:
+        return [to_number(text, self._decimal) for text in self.cells.texts]
+
+    @cached_property
+    def _numeric(self) -> list[bool]:
+        pairs = zip(self._values, self.cells.texts, strict=True)
+        return [value is not None or bool(TWO_WAYS.fullmatch(text)) for value, text in pairs]
+
+    @cached_property
+    def _absent(self) -> list[bool]:
+        texts = self.cells.texts
+        if self.listed:
+            return [text in MISSING | DASHES and text not in self.listed for text in texts]
+        if all(
+            n or t.casefold() in MISSING_NUMBER for n, t in zip(self._numeric, texts, strict=True)
+        ):
+            return [not number for number in self._numeric]
+        return [text in MISSING or (text in DASHES and "+" not in texts) for text in texts]
+
+    @cached_property
+    def missing(self) -> Array:
+        return (
+            self._where(self._absent) if isinstance(self.content, Cells) else np.isnan(self.content)
+        )
+
+    def is_text(self, used: Array) -> bool:
+        """Whether it is a factor without being told: mostly words, or codes such as 007."""
+        if not isinstance(self.content, Cells):
+            return False
+        counts = np.bincount(self.cells.codes[used], minlength=len(self.cells.texts))
+        padded = any(PADDED.fullmatch(self.cells.texts[i]) for i in np.flatnonzero(counts))
+        return padded or bool(counts[self._numeric].sum() < counts.sum() / 2)
+
+    def numbers(self, used: Array, mend: str = "", infinite: bool = False) -> Array:
+        """Missing cells are NaN."""
+        values = self.content
+        if isinstance(values, Cells):
+            values = np.array(self._values, float)[values.codes]
+            self.sheet.refuse(
+                used & np.isnan(values) & ~self.missing, lambda r: self._stray(r, mend)
+            )
+        if not infinite:
+            self.sheet.refuse(used & np.isinf(values), lambda row: self._stray(row, mend))
+        return values
+
+    def _stray(self, row: int, mend: str) -> str:
+        text = self.text(row)
+        if TWO_WAYS.fullmatch(text):
+            return (
+                f"{quoted(text)} in column {quoted(self.name)} could be {to_number(text, text[-4])} "
+                f"or {re.sub('[.,]', '', text)}. Say which mark is the decimal one under `data`: "
+                f'`decimal: ","` or `decimal: "."`.'
+            )
+        return (
+            f"column {quoted(self.name)} holds numbers, but this cell is {quoted(text)}. "
+            f"Correct it, or empty it if the value is missing.{mend}"
+        )
+
+    def _key(self, text: str, value: float | None) -> str:
+        """A label, with a number such as 1.0 or 1,5 spelt one way; 007 and long codes stay."""
+        spelt = value is not None and len(text) < 16 and re.search("[.,]", text)
+        return show(value) if spelt and value is not None else text
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [self._key(*pair) for pair in zip(self.cells.texts, self._values, strict=True)]
+
+    def spelling(self, wanted: str) -> list[bool]:
+        """Which distinct texts a value typed in the spec stands for."""
+        wanted = tidy(wanted)
+        key = self._key(wanted, to_number(wanted, "."))
+        return [
+            text == wanted or (text not in self.listed and fold(own) == fold(key))
+            for text, own in zip(self.cells.texts, self._keys, strict=True)
+        ]
+
+    def among(self, values: Sequence[str]) -> Array:
+        return self._where(np.any([self.spelling(value) for value in values], axis=0))
+
+    def never(self, value: str) -> str:
+        mend = suggestion(value, sorted(set(self._keys) - {""}), "values")
+        return f"{quoted(value)} never occurs in column {quoted(self.name)}. {mend}"
+
+    def flag(self, used: Array, key: str) -> Array:
+        words = [fold(text) for text in self._keys]
+        self.sheet.refuse(
+            used & self._where([word not in YES + NO for word in words]),
+            lambda row: (
+                f"column {quoted(self.name)} must hold 1/0, true/false or yes/no, but this cell is "
+                f"{quoted(self.text(row))}. Correct it, or list the values that count in the "
+                f"spec: `{key}: {{{self.name}: [{self.text(row)[:30]}]}}`."
+            ),
+        )
+        return self._where([word in YES for word in words])
+
+    def factor(self, used: Array) -> Factor:
+        """Of the used rows only, with the levels that they have."""
+        present = np.flatnonzero(np.bincount(self.cells.codes[used])).tolist()
+        names = self._listed_names(present, used) if self.listed else self._own_names(present, used)
+        distinct = set(names.values())
+        levels = [name for name in self.listed if name in distinct] or _sorted(distinct)
+        place = {name: code for code, name in enumerate(levels)}
+        recode = np.zeros(len(self.cells.texts), np.intp)
+        recode[present] = [place[names[i]] for i in present]
+        return Factor(recode[self.cells.codes[used]], tuple(levels))
+
+    def _listed_names(self, present: list[int], used: Array) -> dict[int, str]:
+        names = {i: level for level in self.listed for i in np.flatnonzero(self.spelling(level))}
+        self.sheet.refuse(
+            used & self._where([i not in names for i in range(len(self.cells.texts))]),
+            lambda row: (
+                f"{quoted(self.text(row))} is not among the levels of {quoted(self.name)} under "
+                f"`factors`. {suggestion(self.text(row), self.listed, 'levels')} Correct the cell, "
+                f"add the level, or leave its rows out with `subset`."
+            ),
+        )
+        return {i: names[i] for i in present}
+
+    def _own_names(self, present: list[int], used: Array) -> dict[int, str]:
+        texts, seen = self.cells.texts, dict[str, str]()
+        for i in present:
+            other = seen.setdefault(fold(self._keys[i]), texts[i])
+            whole = re.fullmatch(r"-?\d+", self._keys[i])  # 1 and 1.0 agree; 1.1 and 1.10 may not
+            if (
+                other != texts[i]
+                and not whole
+                and other.replace(",", ".") != texts[i].replace(",", ".")
+            ):
+                message = (
+                    f"column {quoted(self.name)} has both {quoted(other)} and {quoted(texts[i])}. "
+                    f"If they mean the same, spell them alike. If not, list both among its levels: "
+                    f"`factors: {{{self.name}: […]}}`."
+                )
+                self.sheet.refuse(used & (self.cells.codes == i), lambda _: message)  # noqa: B023
+        return {i: self._keys[i] for i in present}
+
+
+def _sorted(levels: set[str]) -> list[str]:
+    values = {level: to_number(level, ".") for level in levels}
+    if None not in values.values():
+        return sorted(levels, key=lambda level: (values[level], level))
+    return sorted(levels, key=lambda level: (_unaccented(level.casefold()), level))
+
+
+def _unaccented(text: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))

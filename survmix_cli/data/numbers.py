@@ -1,0 +1,49 @@
+"""Numbers as people write them."""
+
+import re
+from collections.abc import Iterable
+
+# A thousands mark looks like a decimal one before exactly three digits: 1.250 and 1,250.
+TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+WHOLE = re.compile(r"[-+]?\d+(?:[eE][-+]?\d+)?", re.ASCII)
+FRACTION = re.compile(r"[-+]?(?:\d+([.,])\d*|([.,])\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([ '’.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?", re.ASCII)
+INFINITE = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
+
+
+def _mark(text: str) -> str | None:
+    """The decimal mark that this text shows beyond doubt."""
+    found = FRACTION.fullmatch(text)
+    return found[1] or found[2] if found and not TWO_WAYS.fullmatch(text) else None
+
+
+def decimal_mark(cells: Iterable[str], separator: str = "") -> str | None:
+    """The decimal mark of a column or a file, if its cells agree on one."""
+    marks = {_mark(cell.strip()) for cell in cells} - {None}
+    if len(marks) == 1:
+        return marks.pop()
+    return "." if not marks and separator == "," else None
+
+
+def has_fraction(cells: Iterable[str], mark: str) -> bool:
+    return any(_mark(cell) == mark for cell in cells)
+
+
+def to_number(text: str, decimal: str | None) -> float | None:
+    """None if the text is not a number, or could be two and `decimal` does not settle it."""
+    text = text.replace("−", "-")
+    if WHOLE.fullmatch(text):
+        return float(text)
+    if TWO_WAYS.fullmatch(text):
+        if decimal is None:
+            return None
+        return float(text.replace(",", ".") if decimal in text else re.sub("[.,]", "", text))
+    if FRACTION.fullmatch(text):
+        return float(text.replace(",", "."))
+    if found := GROUPED.fullmatch(text):
+        return float(text.replace(found[1], "").replace(",", "."))
+    return float(text.replace("∞", "inf")) if INFINITE.fullmatch(text) else None
+
+
+def show(value: float) -> str:
+    return f"{value:.15g}"

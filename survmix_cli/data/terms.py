@@ -1,0 +1,112 @@
+"""A formula's terms and their coding, as the formulaic library works them out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+from math import comb
+from typing import Any
+
+import formulaic
+import pandas as pd
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+
+from survmix_cli.spec.formula import Formula, Variable
+
+MOST_TERMS = 300
+MOST_ORDER = 6
+
+Term = tuple[Variable, ...]
+INTERCEPT: Term = ()
+Block = tuple[tuple[Variable, bool], ...]
+"""Columns that are products of these variables, each with whether its first level is left out."""
+
+
+def term_label(term: Term) -> str:
+    return ":".join(variable.label for variable in term) or "Intercept"
+
+
+def contains(outer: Term, inner: Term) -> bool:
+    """Whether `inner` is a margin of `outer`. A power of x contains x, and every lower power."""
+    return set(inner) != set(outer) and all(
+        any(v == w or (v.base == w.base and v.power < w.power) for w in outer) for v in inner
+    )
+
+
+@dataclass(frozen=True)
+class Terms:
+    terms: tuple[Term, ...] = (INTERCEPT,)
+    offsets: tuple[Variable, ...] = ()
+
+    def find(self, term: Term) -> Term | None:
+        return next((own for own in self.terms if set(own) == set(term)), None)
+
+    def without(self, term: Term) -> Terms:
+        return replace(self, terms=tuple(own for own in self.terms if set(own) != set(term)))
+
+    def plus(self, term: Term) -> Terms:
+        return replace(self, terms=tuple(sorted((*self.without(term).terms, term), key=len)))
+
+    @property
+    def variables(self) -> list[Variable]:
+        return list(dict.fromkeys(variable for term in self.terms for variable in term))
+
+    @property
+    def text(self) -> str:
+        parts = [":".join(variable.text for variable in term) for term in self.terms if term]
+        parts += [offset.text for offset in self.offsets]
+        return " + ".join(parts if INTERCEPT in self.terms else ["0", *parts]) or "1"
+
+
+def expand(formula: Formula | None) -> Terms:
+    """Raises ValueError with the mend."""
+    if formula is None:
+        return Terms()
+    try:
+        if _most_terms(DefaultFormulaParser().get_ast(formula.skeleton)) > MOST_TERMS:
+            raise ValueError(f"the formula expands to over {MOST_TERMS} terms. Use fewer `*`.")
+        parsed = [[f.expr for f in term.factors] for term in formulaic.Formula(formula.skeleton)]
+    except FormulaicError:
+        raise ValueError("this is not a valid formula. Write it like `a * b + log(x)`.") from None
+    if any(len(names) > MOST_ORDER for names in parsed):
+        raise ValueError(f"an interaction has over {MOST_ORDER} variables. Use a lower order.")
+    terms = (tuple(formula.variables[int(n[1:])] for n in names if n[0] == "v") for names in parsed)
+    return Terms(tuple(dict.fromkeys(terms)), formula.offsets)
+
+
+def _most_terms(node: Any) -> int:
+    """A bound on the expansion, found without expanding."""
+    if not hasattr(node, "operator"):
+        return 1
+    sizes, symbol = [0], node.operator.symbol
+    while symbol in "+-" and len(node.args) == 2:  # a long sum is a deep tree: walk, not recurse
+        sizes.append(_most_terms(node.args[1]))
+        node = node.args[0]
+        symbol = node.operator.symbol if hasattr(node, "operator") else "leaf"
+    if len(sizes) > 1:
+        return sum(sizes) + _most_terms(node)
+    left, right = _most_terms(node.args[0]), _most_terms(node.args[-1])
+    if symbol == "^":
+        return sum(comb(left, k + 1) for k in range(int(str(node.args[1]))))
+    return left * right + (left + right if symbol in ("*", "/") else 0)
+
+
+@cache
+def coding(terms: tuple[Term, ...], factors: frozenset[Variable]) -> list[tuple[Term, Block]]:
+    """The blocks of columns that span each term without repeating what earlier terms span."""
+    variables = Terms(terms).variables
+    if not factors or all(len(term) < 2 for term in terms) and INTERCEPT in terms:
+        return [(term, tuple((v, v in factors) for v in term)) for term in terms]
+    names = {variable: f"v{i}" for i, variable in enumerate(variables)}
+    stand_in = {n: pd.Categorical([0, 1]) if v in factors else [1.0, 2.0] for v, n in names.items()}
+    skeleton = [":".join(names[variable] for variable in term) or "1" for term in terms]
+    matrix = formulaic.Formula(skeleton).get_model_matrix(pd.DataFrame(stand_in), output="numpy")
+    blocks = []
+    for term, structure in zip(terms, matrix.model_spec.structure, strict=True):
+        for scoped in structure.scoped_terms:
+            reduced = {part.factor.expr: part.reduced for part in scoped.factors}
+            blocks.append(
+                (term, tuple((v, reduced[names[v]]) for v in term if names[v] in reduced))
+            )
+    return blocks

@@ -1,0 +1,51 @@
+"""The two ways in which a run ends without results."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    file: str
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}, line {self.line}"
+        return f"{place}: {self.message}"
+
+
+class InputError(Exception):
+    """The spec, the data or the command line is wrong."""
+
+    exit_code = 2
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems
+
+
+class EstimationError(Exception):
+    """The model could not be estimated from these data."""
+
+    exit_code = 3
+
+
+def quoted(text: object, most: int = 60) -> str:
+    text = str(text)
+    return f"'{text if len(text) <= most else text[: most - 1] + '…'}'"
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    items = list(items)
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
+def suggestion(word: str, known: Iterable[str], kind: str) -> str:
+    """The mend for a name that is not known: the nearest one, or else the choices."""
+    known = list(known)
+    folded = {name.casefold(): name for name in known}
+    if close := get_close_matches(word.casefold()[:100], list(folded)[:5000], n=1):
+        return f"Did you mean {quoted(folded[close[0]])}?"
+    return f"The {kind} are: {listing((name[:40] for name in known), 20)}."

@@ -1,0 +1,1 @@
+"""Results, to the terminal, to JSON and to a folder."""

@@ -1,0 +1,184 @@
+"""A spec file and the command line's overrides, to a checked Spec."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from survmix_cli.errors import InputError, Problem, quoted, suggestion
+from survmix_cli.families import CATALOGUE
+from survmix_cli.spec.schema import Spec
+from survmix_cli.spec.source import MOST_BYTES, Keys, Source, parse
+from survmix_cli.spec.text import decode, read_bytes
+
+EXAMPLES = {
+    "data": "data: assay.csv",
+    "response": "response: {time: day, event: dead}",
+    "distribution": "distribution: weibull",
+    "path": "path: assay.csv",
+    "group": "group: cage",
+    "name": "name: quadrature",
+}
+MAIN_KEY = {"data": "path", "response": "time", "method": "name"}
+EXPECTED = {
+    "string_type": "a single name or value",
+    "tuple_type": "a list, such as [a, b]",
+    "dict_type": "a mapping, such as {key: value}",
+    "model_type": "a mapping, such as {key: value}",
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number, with a point for decimals",
+}
+
+
+@dataclass(frozen=True)
+class Loaded:
+    spec: Spec
+    source: Source
+    written: dict[str, Any]  # the spec as plain values, overrides included
+    data_path: Path | None  # None is standard input
+
+
+def load_spec(
+    path: Path, settings: Sequence[str] = (), data: str | None = None, seed: int | None = None
+) -> Loaded:
+    source = Source(str(path))
+    raw = read_bytes(
+        path, MOST_BYTES, lambda message: InputError(Problem(str(path), None, message))
+    )
+    written = parse(decode(raw), source)
+    if not isinstance(written, dict):
+        keys = "`, `".join(EXAMPLES[key] for key in ("data", "response", "distribution"))
+        raise source.error(
+            (), f"this is not a spec. A spec is a YAML file with lines like `{keys}`."
+        )
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        place = f"--set {setting}"
+        if not equals or not key:
+            raise InputError(
+                Problem(place, None, "write KEY=VALUE, as in envelope.simulations=999.")
+            )
+        _override(written, source, key.strip(), parse(value, Source(place)), place)
+    if data is not None:
+        _override(written, source, "data.path", data, "--data")
+    if seed is not None:
+        _override(written, source, "seed", str(seed), "--seed")
+    spec = _validate(written, source)
+    folder = Path() if data is not None else path.parent
+    return Loaded(spec, source, written, _data_path(spec.data.path, folder))
+
+
+def _data_path(name: str, folder: Path) -> Path | None:
+    # Backslashes are read as slashes, so that a spec written on Windows runs anywhere.
+    return None if name == "-" else folder / Path(name.replace("\\", "/")).expanduser()
+
+
+def _override(written: dict[str, Any], source: Source, dotted: str, value: Any, place: str) -> None:
+    *sections, last = keys = _split(dotted)
+    for depth, key in enumerate(sections):
+        inner = written.get(key) or {}
+        if isinstance(inner, str) and key in MAIN_KEY:
+            inner = {MAIN_KEY[key]: inner}
+        if not isinstance(inner, dict):
+            message = f"{quoted(key)} has no keys inside it. Set it whole: --set '{key}=…'."
+            raise InputError(Problem(place, None, message))
+        if key not in written:
+            source.overrides[tuple(keys[: depth + 1])] = place
+        written[key] = inner
+        written = inner
+    written[last] = value
+    source.lines = {at: line for at, line in source.lines.items() if at[: len(keys)] != tuple(keys)}
+    source.overrides[tuple(keys)] = place
+
+
+def _split(dotted: str) -> list[str]:
+    """The third key, if any, is a column's name and may have dots of its own."""
+    return dotted.split(".", 2)
+
+
+def _validate(written: dict[str, Any], source: Source) -> Spec:
+    # An empty known key, as when its value is commented out, takes its default.
+    given = {k: v for k, v in written.items() if v is not None or k not in Spec.model_fields}
+    try:
+        spec = Spec.model_validate(given)
+    except ValidationError as error:
+        problems = [
+            source.problem(tuple(found["loc"]), _explain(found)) for found in error.errors()
+        ]
+    else:
+        problems = [source.problem(*fault) for fault in _contradictions(spec)]
+    if problems:
+        raise InputError(*sorted(problems, key=lambda problem: problem.line or MOST_BYTES))
+    return spec
+
+
+def _explain(error: ErrorDetails) -> str:
+    names = [key for key in error["loc"] if isinstance(key, str) and key != "[key]"]
+    kind, key, context = error["type"], names[-1] if names else "", error.get("ctx", {})
+    if kind == "extra_forbidden":
+        glued = "Put a space after the colon." if ":" in key else ""
+        mend = glued or suggestion(key, _section(names[:-1]).model_fields, "keys here")
+        return f"{quoted(key)} is not a key{f' of `{names[-2]}`' if names[1:] else ''}. {mend}"
+    if kind == "missing":
+        return f"`{key}` is missing. Add it, as in `{EXAMPLES[key]}`."
+    where = f"in `{'.'.join(names)}`,"
+    if kind == "value_error":
+        return f"{where} {context['error']}"
+    got = "nothing" if error["input"] is None else quoted(error["input"])
+    if kind == "literal_error":
+        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return (
+            f"{where} {got} is not a choice. {suggestion(str(error['input']), choices, 'choices')}"
+        )
+    wanted = EXPECTED.get(kind) or EXPECTED.get(kind.split("_")[0])
+    mend = f"Write {wanted}" if wanted else error["msg"].replace("Input", "It")
+    return f"{where} {got} will not do. {mend}."
+
+
+def _section(names: list[str]) -> type[BaseModel]:
+    def models(annotation: Any) -> Iterator[type[BaseModel]]:
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            yield annotation
+        for inner in get_args(annotation):
+            yield from models(inner)
+
+    section: type[BaseModel] = Spec
+    for name in names:
+        section = next(models(section.model_fields[name].annotation))
+    return section
+
+
+def _contradictions(spec: Spec) -> Iterator[tuple[Keys, str]]:
+    named: list[Keys] = [(name,) for name in spec.formulas()]
+    named += [
+        ("random", i, name) for i, entry in enumerate(spec.random) for name in entry.formulas()
+    ]
+    for key, terms in (("keep", spec.select.keep), ("add", spec.select.add)):
+        named += [("select", key, name) for name in terms if name != "any"]
+    for keys in named:
+        if keys[-1] not in spec.predictors:
+            others = [name for name, entry in CATALOGUE.items() if keys[-1] in entry.predictors]
+            yield (
+                keys,
+                (
+                    f"{spec.distribution} has no `{keys[-1]}`, only {' and '.join(spec.predictors)}. "
+                    f"Remove it, or use one of: {', '.join(others)}."
+                ),
+            )
+    for i, entry in enumerate(spec.random):
+        for name in (name for name, formula in entry.formulas().items() if formula.offsets):
+            yield ("random", i, name), f"an offset cannot vary by group. Move it to `{name}`."
+    if spec.method and spec.method.name == "ml" and spec.random:
+        yield (
+            ("method",),
+            (
+                "with random effects this likelihood has no closed form, so `ml` does not apply. "
+                "Use `quadrature` or `laplace`, or remove `method`."
+            ),
+        )
