@@ -47,14 +47,17 @@ def refuse_unbounded(job: Job, designs: dict[str, Design], prepared: Prepared) -
     model, name = prepared.model, _spread_predictor(designs)
     if name not in designs:
         return
-    lower, upper = model.response[:2, 0] - (0 if model.offsets[0] is None else model.offsets[0])
+    bounds = model.response[:2, 0]
+    lower, upper = bounds if model.offsets[0] is None else bounds - model.offsets[0]
     exact = np.flatnonzero(lower == upper)
     for names in _cell_columns(job, designs[name]):
         codes = cross(job.dataset, names)[0][prepared.rows] if names else np.zeros(model.rows, int)
-        for cell in np.flatnonzero(np.bincount(codes[exact])):
-            some = exact[codes[exact] == cell][:5000]
-            if len(np.unique(lower[some])) > len(model.designs[0]):
-                continue  # more distinct times than the location has coefficients
+        by_cell = exact[np.argsort(codes[exact], kind="stable")] if names else exact
+        ends = np.cumsum(np.bincount(codes[exact])) if names else [len(exact)]
+        for cell, timed in enumerate(np.split(by_cell, ends)):
+            some = timed[:5000]
+            if not 0 < len(np.unique(lower[some])) <= len(model.designs[0]):
+                continue  # no exact times, or more of them than the location has coefficients
             rows = codes == cell
             if fits_exactly(model.designs[0][:, rows], lower[rows], upper[rows]):
                 raise EstimationError(_unbounded(job, designs, prepared, rows))

@@ -16,6 +16,9 @@ def analyse(
     command: str, loaded: Loaded, jobs: int | None = None, progress: Progress = no_progress
 ) -> Results:
     module = import_module(f"survmix_cli.analyses.{command}")
+    # Freeing one large block teaches glibc to keep freed memory, rather than hand every
+    # temporary array back to the system and fault it in again.
+    np.empty(30 << 20, np.uint8)
     # Trial steps overflow as a matter of course; the solver and the verdict check for it.
     # The matrices are small, so BLAS threads would only wait on each other.
     with np.errstate(all="ignore"), threadpool_limits(1, "blas"):

@@ -68,6 +68,7 @@ class ModeMemory:
 class FixedLikelihood(Likelihood):
     def __init__(self, model: Model) -> None:
         self.model = pooled(model)
+        self.tolerance = min(1e-11 * max(model.rows, 10), 1e-5)  # the last step is taken too
         self.weighted = bool((self.model.weights != 1).any())
 
     def branch(self, members: int, model: Model | None = None) -> Likelihood:

@@ -55,25 +55,22 @@ def _plain(likelihood: Likelihood, start: Array) -> Maximum:
 
 def fixed_effects_maximum(model: Model) -> tuple[Maximum, Array]:
     """The best of the family's starts, and sound coefficients even if that one ran away."""
-    likelihood, starts = FixedLikelihood(model), least_squares_starts(model)
-    fallback = starts[0]
-    if likelihood.model.rows > 4 * PILOT_ROWS:
-        starts = _pilot(likelihood.model, starts)
+    likelihood = FixedLikelihood(model)
+    starts = _pilot(likelihood.model) if likelihood.model.rows > 4 * PILOT_ROWS else None
+    starts = least_squares_starts(model) if starts is None else starts
     ascent = climb(likelihood, starts)
     summits = [judge(likelihood, ascent, member) for member in range(len(starts))]
     best = max(summits, key=lambda summit: summit.loglik + 1e-4 * summit.converged)
     sound = [summit for summit in summits if summit.converged]
-    coefficients = max(sound, key=lambda summit: summit.loglik).theta if sound else fallback
+    coefficients = max(sound, key=lambda summit: summit.loglik).theta if sound else starts[0]
     return Maximum(best, likelihood, likelihood, best.loglik), coefficients
 
 
-def _pilot(model: Model, starts: Array) -> Array:
+def _pilot(model: Model) -> Array | None:
     """Take the early steps on a sample of the rows."""
     rows = np.random.default_rng(0).choice(model.rows, PILOT_ROWS, replace=False)
-    likelihood = FixedLikelihood(model.take(np.sort(rows)))
-    ascent = climb(likelihood, starts)
-    summit = judge(likelihood, ascent, int(np.argmax(ascent.value)))
-    return summit.theta[None] if summit.converged else starts
+    summit = fixed_effects_maximum(model.take(np.sort(rows)))[0].summit
+    return summit.theta[None] if summit.converged else None
 
 
 def ladder(model: Model) -> list[int]:

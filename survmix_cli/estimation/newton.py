@@ -82,7 +82,7 @@ def maximise(
         return Ascent(points, value, gradient, hessian, step, gain, settled)
 
     here = survey(start.astype(float), np.arange(len(start)))
-    radius, stretch = np.full(len(start), 2.0), np.ones(len(start))
+    radius, stretch = np.ones(len(start)), np.ones(len(start))
     active = np.flatnonzero(~here.settled & (here.value > -np.inf))
     for _ in range(iterations):
         if not len(active):

@@ -1,6 +1,7 @@
 """A model made ready to fit: orthonormal designs, and rows that would be fitted perfectly set aside."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Prepared:
     separation: Separation | None
     effect_units: Array  # each random effect's covariate was divided by this
 
-    @property
+    @cached_property
     def rows(self) -> Array:
         """The rows of `whole` that `model` has."""
         if self.separation is None:

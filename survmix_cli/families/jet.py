@@ -70,20 +70,20 @@ class Jet:
                 _add_to(first, i, _times(part, two.value))
             for key, part in one.second.items():
                 _add_to(second, key, _times(part, two.value))
-        for i, left in self.first.items():
-            for j, right in other.first.items():
-                cross = _times(left, right)
-                _add_to(second, (min(i, j), max(i, j)), 2 * cross if i == j else cross)
+        _add_cross_terms(second, self.first, other.first)
         return Jet(_times(self.value, other.value), first, second)
 
     def __neg__(self) -> Jet:
         return self.map(lambda part: -part)
 
     def __sub__(self, other: Jet | Part) -> Jet:
-        return self + -other
+        if isinstance(other, Jet):
+            return self + -other
+        return Jet(self.value - other, self.first, self.second)
 
     def __rsub__(self, other: Part) -> Jet:
-        return -self + other
+        slopes = -Jet(0.0, self.first, self.second)
+        return Jet(other - self.value, slopes.first, slopes.second)
 
     def __radd__(self, other: Part) -> Jet:
         return self + other
@@ -107,6 +107,29 @@ def _sum(left: dict[Key, Part], right: dict[Key, Part]) -> dict[Key, Part]:
     for key, part in right.items():
         _add_to(total, key, part)
     return total
+
+
+def through(function: Callable[..., Jet], *inputs: Jet) -> Jet:
+    """function(*inputs), worked out in the inputs' own terms and then chained to theirs once."""
+    outer = function(*(Jet.variable(x.value, a) if x.first else x for a, x in enumerate(inputs)))
+    total = Jet(outer.value)
+    for a, slope in outer.first.items():
+        own = inputs[a].chain(0.0, slope, outer.second.get((a, a), 0.0))
+        total.first, total.second = _sum(total.first, own.first), _sum(total.second, own.second)
+    for (a, b), curvature in outer.second.items():
+        if a != b:
+            bent = {i: _times(curvature, part) for i, part in inputs[b].first.items()}
+            _add_cross_terms(total.second, inputs[a].first, bent)
+    return total
+
+
+def _add_cross_terms(
+    second: dict[tuple[int, int], Part], one: dict[int, Part], two: dict[int, Part]
+) -> None:
+    for i, left in one.items():
+        for j, right in two.items():
+            cross = _times(left, right)
+            _add_to(second, (min(i, j), max(i, j)), 2 * cross if i == j else cross)
 
 
 def exp(x: Jet) -> Jet:

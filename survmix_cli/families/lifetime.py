@@ -6,12 +6,13 @@ are an exact time; an infinite bound is censoring on that side.
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.family import Family
-from survmix_cli.families.jet import Jet, by_rows, exp, log1mexp, where
+from survmix_cli.families.jet import Jet, by_rows, exp, log1mexp, through, where
 
 NORMAL_QUARTILE_RANGE = 1.349
 
@@ -59,14 +60,15 @@ class Lifetime(Family):
         self, time: Array, upper: Array, mu: Jet, log_sigma: Jet, shape: Jet
     ) -> Jet:
         exact = time == upper
-        standard = self.log_density_or_survival(_standardise(time, mu, log_sigma), shape, exact)
+        law = partial(self.log_density_or_survival, exact=exact)
+        standard = through(law, _standardise(time, mu, log_sigma), shape)
         return standard + (log_sigma + time) * -exact.astype(float)  # dz/dt = 1/(σt)
 
     def _bracketed(self, lower: Array, upper: Array, *parameters: Jet) -> Jet:
         return by_rows(lower == -np.inf, self._left, self._interval, lower, upper, *parameters)
 
     def _left(self, _: Array, upper: Array, mu: Jet, log_sigma: Jet, shape: Jet) -> Jet:
-        return self.log_cdf(_standardise(upper, mu, log_sigma), shape)
+        return through(self.log_cdf, _standardise(upper, mu, log_sigma), shape)
 
     def _interval(self, lower: Array, upper: Array, *parameters: Jet) -> Jet:
         before, after = self._survival(lower, *parameters), self._survival(upper, *parameters)
@@ -81,8 +83,8 @@ class Lifetime(Family):
         return inside
 
     def _survival(self, time: Array, mu: Jet, log_sigma: Jet, shape: Jet) -> Jet:
-        z = _standardise(time, mu, log_sigma)
-        return self.log_density_or_survival(z, shape, np.asarray(False))
+        law = partial(self.log_density_or_survival, exact=np.asarray(False))
+        return through(law, _standardise(time, mu, log_sigma), shape)
 
     def log_survival(self, log_time: Array, eta: Sequence[Array]) -> Array:
         """log S(t), for any t from 0 to ∞."""
