@@ -29,7 +29,7 @@ def curve_plot(fitted: Fitted) -> CurvePlot:
         grid = begin + (end - begin) * np.linspace(0, 1, 120) ** 1.5
         steps = turnbull(times.lower[rows], times.upper[rows], entry[rows], dataset.weights[rows])
         labels = [f"{name} = {level}" for name, level in zip(names, levels, strict=True)]
-        if len(cells) <= 4 or len(names) == 1 and len(cells) <= MOST_COLOURS:
+        if len(cells) <= 4 or (len(names) == 1 and len(cells) <= MOST_COLOURS):
             panel, label = "", ", ".join(levels)
         else:
             panel, label = ", ".join(labels[:-1] or labels), levels[-1] if names[1:] else ""

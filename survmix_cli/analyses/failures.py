@@ -22,7 +22,8 @@ def describe_rows(job: Job, designs: list[Design], chosen: Array) -> str:
         return "all rows"
     dataset = job.dataset
     options = [names for design in designs for names in _cell_columns(job, design)]
-    for names in [*options, list(dict.fromkeys(name for names in options for name in names))]:
+    options.append(list(dict.fromkeys(name for option in options for name in option)))
+    for names in options:
         codes, cells = cross(dataset, names)
         touched = np.unique(codes[chosen])
         if np.count_nonzero(np.isin(codes, touched)) == np.count_nonzero(chosen):
@@ -103,6 +104,12 @@ def explain_failure(
         )
     if (collapsed & (lower == upper)).any():
         return _unbounded(job, designs, prepared, collapsed)
+    if not summit.levelled and model.effects and (log_sigma < usual - 2.5).any():
+        return (
+            "the spread within groups shrinks to zero, so the likelihood has no maximum. That "
+            "happens when groups have too few rows for their random effects, or each group's events "
+            "all fall at one inspection. Use fewer random effects, or fewer terms for the spread."
+        )
     if np.abs(summit.theta[model.coefficients :]).max(initial=0) > 15:
         return (
             "a variance grows without limit, as it does when every group has either all its events "

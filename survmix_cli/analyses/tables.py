@@ -61,7 +61,6 @@ def _summary(fitted: Fitted) -> pd.DataFrame:
     row = {
         "distribution": fitted.job.spec.distribution,
         "method": fit.method.name,
-        "points": fit.maximum.points or fit.method.points,
         "n": n,
         "dropped": dataset.ledger.dropped,
         "events": int(dataset.weights @ dataset.lifetimes.event),
@@ -70,6 +69,7 @@ def _summary(fitted: Fitted) -> pd.DataFrame:
         "aic": 2 * fit.parameters - 2 * fit.loglik,
         "bic": np.log(n) * fit.parameters - 2 * fit.loglik,
         "dispersion": None,
+        "points": fit.maximum.points or fit.method.points,
         "converged": fit.maximum.summit.converged,
     }
     return pd.DataFrame([row])

@@ -60,7 +60,7 @@ def time_ratios(fitted: Fitted, estimates: pd.DataFrame) -> pd.DataFrame:
             reshapes = any(c in reshaping for variable in column.term for c in variable.columns)
             compares = family.location_is if reshapes else "every quantile"
             if any(contains(term, column.term) for term in location.terms.terms):
-                compares += ", where what it interacts with is at its reference"
+                compares += ", at the reference of what it interacts with"
             elif differences > 1:
                 compares += ", as a ratio of ratios"
             rows.append((column.name, *ratio, compares))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -97,6 +99,10 @@ def _run(
     gate: bool = False,
     **options: Any,
 ) -> None:
+    # Imports make a million objects that live for ever; searching them for garbage, on the way
+    # and again at exit, is a fifth of a small run.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     try:
         from survmix_cli.spec.load import load_spec
 

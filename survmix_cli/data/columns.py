@@ -188,7 +188,9 @@ class Column:
         return Factor(recode[self.cells.codes[used]], tuple(levels))
 
     def _listed_names(self, present: list[int], used: Array) -> dict[int, str]:
-        names = {i: level for level in self.listed for i in np.flatnonzero(self.spelling(level))}
+        names = {
+            int(i): level for level in self.listed for i in np.flatnonzero(self.spelling(level))
+        }
         self.sheet.refuse(
             used & self._where([i not in names for i in range(len(self.cells.texts))]),
             lambda row: (

@@ -96,7 +96,7 @@ def _most_terms(node: Any) -> int:
 def coding(terms: tuple[Term, ...], factors: frozenset[Variable]) -> list[tuple[Term, Block]]:
     """The blocks of columns that span each term without repeating what earlier terms span."""
     variables = Terms(terms).variables
-    if not factors or all(len(term) < 2 for term in terms) and INTERCEPT in terms:
+    if not factors or (all(len(term) < 2 for term in terms) and INTERCEPT in terms):
         return [(term, tuple((v, v in factors) for v in term)) for term in terms]
     names = {variable: f"v{i}" for i, variable in enumerate(variables)}
     stand_in = {n: pd.Categorical([0, 1]) if v in factors else [1.0, 2.0] for v, n in names.items()}

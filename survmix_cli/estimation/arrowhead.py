@@ -97,7 +97,7 @@ class Arrowhead:
         s_inverse, s_log, s_definite = positive_inverse(s)
         definite = d_definite.all(axis=(1, 2)) & s_definite.all(axis=1)
         log_determinant = d_log.sum(axis=(1, 2)) + s_log.sum(axis=1)
-        return Factored(d_inverse, coupling, s_inverse, log_determinant, definite)
+        return Factored(d_inverse, coupling, s_inverse, log_determinant, np.asarray(definite))
 
     def solve(self, factored: Factored, vectors: Array) -> Array:
         top, bottom = np.split(

@@ -55,7 +55,11 @@ def _root(design: Array, weights: Array) -> Array:
         correlation = gram / scale / scale[:, None]
         if np.linalg.eigvalsh(correlation)[0] > 1e-7:
             return np.linalg.cholesky(correlation).T * scale
-    return np.linalg.qr((design * np.sqrt(weights)).T, mode="r")
+    return _triangle((design * np.sqrt(weights)).T)
+
+
+def _triangle(matrix: Array) -> Array:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _orthonormalise(columns: Array, usable: Array) -> tuple[Array, Array]:
@@ -72,6 +76,6 @@ def _orthonormalise(columns: Array, usable: Array) -> tuple[Array, Array]:
 def null_space(matrix: Array, tolerance: float = 1e-8) -> Array:
     """Orthonormal columns that the matrix sends to zero. Its entries are of order one."""
     if len(matrix) > matrix.shape[1]:
-        matrix = np.linalg.qr(matrix, mode="r")
+        matrix = _triangle(matrix)
     _, values, vectors = np.linalg.svd(matrix)
     return vectors[np.count_nonzero(values > tolerance) :].T

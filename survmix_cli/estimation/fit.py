@@ -15,6 +15,7 @@ from survmix_cli.estimation.prepared import Prepared
 from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project, with_effects
 from survmix_cli.estimation.verdict import Summit
 
+SMALL = 2000  # rows
 UNSTABLE = 0.02  # the finest affordable rule still moved the log-likelihood this much
 
 
@@ -95,8 +96,12 @@ def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit
 def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
     sizes = effect_sizes(model)
     maximum = find_maximum(model, method, with_effects(model, coefficients, sizes))
-    if maximum.summit.converged and maximum.summit.loglik > fixed.loglik - 1e-4:
+    summit = maximum.summit
+    if not summit.converged or summit.loglik < fixed.loglik - 1e-4:
+        # The model contains the one without effects, so it cannot do worse: look near that one.
+        second = with_effects(model, fixed.theta, sizes / 30)
+    elif summit.held.any() and model.rows < SMALL:
+        second = off_the_boundary(model, summit.theta)  # few groups may give a second peak inside
+    else:
         return maximum
-    # The model contains the one without effects, so it cannot do worse: look near that one.
-    again = find_maximum(model, method, with_effects(model, fixed.theta, sizes / 30))
-    return max(maximum, again, key=lambda m: m.summit.loglik + 1e-4 * m.summit.converged)
+    return max(maximum, find_maximum(model, method, second), key=lambda found: found.summit.merit)

@@ -55,7 +55,7 @@ class FollowUp:
         stops = self.last_seen[~self.event]
         if not len(stops) or stops.min() == self.last_seen.max():
             return np.array(stops.min(initial=self.end))
-        rows = np.broadcast_to(np.flatnonzero(self.event), (count, np.count_nonzero(self.event)))
+        rows = np.broadcast_to(np.flatnonzero(self.event), (count, int(self.event.sum())))
         drawn = self.within.draw(rows, rng)
         outlasted = np.isinf(drawn)  # beyond all that the stratum shows: borrow from the others
         drawn[outlasted] = self.overall.draw(self.within.last_row[rows[outlasted]], rng)

@@ -30,15 +30,15 @@ def one_sided_intervals(fit: Fit, contrasts: Array) -> Array:
                 End(_linear(row), side, theta, covariance, psi, scale, -side * np.inf, limit)
             )
             places.append((place, int(side > 0)))
-    for place, end in zip(
+    for cell, end in zip(
         places, find_ends(likelihood, fit.maximum.working_peak, ends), strict=True
     ):
-        intervals[place] = end if np.isfinite(end) else np.nan
+        intervals[cell] = end if np.isfinite(end) else np.nan
     return intervals
 
 
 def _linear(row: Array) -> Quantity:
-    return lambda theta: (row @ theta, row, np.zeros((len(row), len(row))))
+    return lambda theta: (float(row @ theta), row, np.zeros((len(row), len(row))))
 
 
 def _nearly_separated(fit: Fit, likelihood: Likelihood) -> Array:

@@ -19,6 +19,7 @@ MOST_NODES = 20_000  # for each group
 MOST_ROW_NODES = 20_000_000  # for the largest group
 STABLE = 1e-3  # a change in log-likelihood from one rule to the next
 PILOT_ROWS = 10_000
+WORKING_NODES = 1300
 CHEAP_ROW_NODES = 30_000
 
 
@@ -60,7 +61,7 @@ def fixed_effects_maximum(model: Model) -> tuple[Maximum, Array]:
     starts = least_squares_starts(model) if starts is None else starts
     ascent = climb(likelihood, starts)
     summits = [judge(likelihood, ascent, member) for member in range(len(starts))]
-    best = max(summits, key=lambda summit: summit.loglik + 1e-4 * summit.converged)
+    best = max(summits, key=lambda summit: summit.merit)
     sound = [summit for summit in summits if summit.converged]
     coefficients = max(sound, key=lambda summit: summit.loglik).theta if sound else starts[0]
     return Maximum(best, likelihood, likelihood, best.loglik), coefficients
@@ -85,11 +86,13 @@ def _raise_points_until_stable(model: Model, adaptive: bool, start: Array) -> Ma
     change, rungs = np.inf, ladder(likelihood.model)
     for points in rungs:
         likelihood = likelihood.with_points(points)
-        ascent = climb(likelihood, start, STABLE / 10 if peaks else STABLE)
+        ascent = climb(likelihood, start, *((STABLE / 10, 30) if peaks else (STABLE, 100)))
         peak = float(ascent.value[0] + ascent.gain[0] * ascent.settled[0])
         change = abs(peak - list(peaks.values())[-1]) if peaks else np.inf
         peaks[points], start = peak, ascent.point + ascent.step * ascent.settled[:, None]
-        if change < STABLE or not np.isfinite(peak) or (not ascent.settled[0] and len(peaks) > 2):
+        # A coarse rule may keep a search from settling; but so may a model with no maximum.
+        hopeless = not ascent.settled[0] and len(peaks) > 2 and points ** len(model.effects) > 200
+        if change < STABLE or hopeless or not np.isfinite(peak):
             break
     if ascent.gain[0] < likelihood.tolerance or not ascent.settled[0]:
         summit = judge(likelihood, ascent)
@@ -97,9 +100,11 @@ def _raise_points_until_stable(model: Model, adaptive: bool, start: Array) -> Ma
         summit = judge(likelihood, climb(likelihood, start))
     # Differences of log-likelihoods need less than the value does, but take more where it is cheap.
     enough = min((n for n, p in peaks.items() if abs(p - summit.loglik) < 0.03), default=points)
-    cheap = CHEAP_ROW_NODES / likelihood.model.rows
-    spare = [n for n in rungs if n ** len(model.effects) <= cheap and n <= max(points, 15)]
-    working = max([enough, *spare])
+    cheap, q = CHEAP_ROW_NODES / likelihood.model.rows, len(model.effects)
+    spare = [n for n in rungs if n**q <= cheap and n <= max(points, 15)]
+    working = max(
+        n for n in rungs if n <= max([enough, *spare]) and (n <= 9 or n**q <= WORKING_NODES)
+    )
     working_peak = peaks.get(working, summit.loglik)
     return Maximum(
         summit, likelihood, likelihood.with_points(working), working_peak, points, change

@@ -38,7 +38,7 @@ def positive_inverse(matrices: Array) -> tuple[Array, Array, Array]:
     A negative eigenvalue counts by its size, so a step built on the inverse still climbs.
     """
     size = matrices.shape[-1]
-    finite = np.isfinite(matrices).all(axis=(-2, -1))
+    finite = np.asarray(np.isfinite(matrices).all(axis=(-2, -1)))
     if not finite.all():
         matrices = np.where(finite[..., None, None], matrices, np.eye(size))
     if size == 1:

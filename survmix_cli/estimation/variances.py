@@ -91,7 +91,9 @@ class Variances:
         return np.exp(2 * psi) / self.fit.prepared.effect_units[component.effects[0]] ** 2
 
     def _quantity(self, effects: Sequence[int]) -> Quantity:
-        return partial(_log_sd if len(effects) == 1 else _fisher_z, self.model, *effects)
+        if len(effects) == 1:
+            return partial(_log_sd, self.model, effects[0])
+        return partial(_fisher_z, self.model, effects[0], effects[1])
 
     def _point(self, effects: tuple[int, ...]) -> Component:
         rows = self.model.factor(self.fit.theta)[list(effects)]

@@ -24,15 +24,22 @@ class Summit:
     converged: bool
 
     @property
+    def merit(self) -> float:
+        """For choosing among searches: the highest, and of equals the one that converged."""
+        return self.loglik + 1e-4 * self.converged
+
+    @property
     def covariance(self) -> Array:
         free, covariance = np.ix_(~self.held, ~self.held), np.zeros_like(self.hessian)
         covariance[free] = np.linalg.inv(-self.hessian[free])
         return covariance
 
 
-def climb(likelihood: Likelihood, start: Array, tolerance: float | None = None) -> Ascent:
+def climb(
+    likelihood: Likelihood, start: Array, tolerance: float | None = None, iterations: int = 200
+) -> Ascent:
     tolerance = likelihood.tolerance if tolerance is None else tolerance
-    return maximise(likelihood, np.atleast_2d(start), tolerance, noise=likelihood.noise)
+    return maximise(likelihood, np.atleast_2d(start), tolerance, iterations, likelihood.noise)
 
 
 def judge(likelihood: Likelihood, ascent: Ascent, member: int = 0) -> Summit:
@@ -41,7 +48,10 @@ def judge(likelihood: Likelihood, ascent: Ascent, member: int = 0) -> Summit:
     if here.settled[0] and likelihood.approximate_hessian:
         here = maximise(likelihood.exactly, here.point, 1e-7, iterations=10)
     summit = _summit(likelihood.model, here)
-    if summit.converged and _least_curvature(summit.hessian, summit.held) < 0.02:
+    if (
+        summit.converged
+        and _least_curvature(summit.hessian, summit.held & (summit.theta != 0)) < 0.02
+    ):
         # A ridge shows a little curvature just off its crest, so get right onto it.
         closer = maximise(likelihood.exactly, summit.theta[None], 1e-16, 8, likelihood.noise)
         return _summit(likelihood.model, closer._replace(settled=closer.gain < 1e-7))
@@ -60,7 +70,8 @@ def _summit(model: Model, here: Ascent) -> Summit:
         np.abs(step[span] @ design).max() > 0.02
         for span, design in zip(model.spans, model.designs, strict=True)
     )
-    converged = not sliding and _least_curvature(hessian, held) > FLAT
+    # A variance at zero counts too: the likelihood must fall as it leaves zero.
+    converged = not sliding and _least_curvature(hessian, held & ~zero) > FLAT
     theta = np.where(zero, 0.0, point + step) if converged else point
     return Summit(theta, float(value + gain), hessian, held, True, bool(converged))
 

@@ -47,11 +47,13 @@ def _log_density(z: Jet, q: Jet) -> Jet:
 
 
 def _polynomial(x: Jet, coefficients: Array) -> Jet:
-    if not x.first:
-        return Jet(polynomial.polyval(x.value, coefficients))
-    return x.chain(
-        *(polynomial.polyval(x.value, polynomial.polyder(coefficients, n)) for n in range(3))
-    )
+    """Horner's rule, carrying both derivatives along."""
+    value = slope = half_curvature = 0.0
+    for coefficient in coefficients[::-1]:
+        if x.first:
+            half_curvature, slope = half_curvature * x.value + slope, slope * x.value + value
+        value = value * x.value + coefficient
+    return x.chain(value, slope, 2 * half_curvature)
 
 
 def _exp_remainder(x: Jet) -> Jet:
@@ -62,12 +64,15 @@ def _exp_remainder(x: Jet) -> Jet:
     value = (grown - far) / square
     slope = (grown - 2 * far * value) / square
     curvature = (grown + 1 - 2 * value - 4 * far * slope) / square
-    series = _polynomial(Jet.variable(x.value, 0), EXP_REMAINDER_SERIES)
-    return x.chain(
-        np.where(small, series.value, value),
-        np.where(small, series.first[0], slope),
-        np.where(small, series.second[0, 0], curvature),
+    if not small.any():
+        return x.chain(value, slope, curvature)
+    series = _polynomial(Jet.variable(x.value[small], 0), EXP_REMAINDER_SERIES)
+    value[small], slope[small], curvature[small] = (
+        series.value,
+        series.first[0],
+        series.second[0, 0],
     )
+    return x.chain(value, slope, curvature)
 
 
 def _stirling_error(q: Jet) -> Jet:

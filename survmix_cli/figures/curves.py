@@ -58,7 +58,7 @@ def draw_curves(figure: Figure, plot: CurvePlot) -> None:
         spare.remove()
     axes[0].set(ylim=(-0.02, 1.02), xlim=(min(curve.times[0] for curve in plot.curves), None))
     keys = [
-        (Line2D([], [], color=COLOURS[i], lw=3), label(t, 30)) for i, t in enumerate(labels) if t
+        (Line2D([], [], color=COLOURS[i], lw=3), label(t, 40)) for i, t in enumerate(labels) if t
     ]
     title = label(plot.legend_title, 30) if keys else None
     keys += [(Line2D([], [], color=GREY, lw=1.6), "Fitted")]

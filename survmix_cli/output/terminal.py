@@ -50,8 +50,9 @@ def show(results: Results) -> None:
 
 def _line(table: DataFrame) -> Text:
     pairs = [(name, values[0]) for name, values in plain_columns(table).items()]
-    shown = [f"{name}\u00a0{_cell(name, value)}" for name, value in pairs[2:] if value is not None]
-    return Text(f"{pairs[0][1]}, by {pairs[1][1]}\n" + "   ".join(shown))
+    shown = [f"{name} {_cell(name, value)}" for name, value in pairs if value is not None]
+    split = next(place for place, text in enumerate(shown) if text.startswith("loglik"))
+    return Text("   ".join(shown[:split]) + "\n" + "   ".join(shown[split:]))
 
 
 def _table(frame: DataFrame, console: Console) -> Table:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +77,11 @@ def load_spec(
 
 def _data_path(name: str, folder: Path) -> Path | None:
     # Backslashes are read as slashes, so that a spec written on Windows runs anywhere.
-    return None if name == "-" else folder / Path(name.replace("\\", "/")).expanduser()
+    if name == "-":
+        return None
+    path = folder / os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111  (never raises)
+    tidied = Path(os.path.normpath(path))
+    return tidied if os.path.realpath(tidied) == os.path.realpath(path) else path
 
 
 def _override(written: dict[str, Any], source: Source, dotted: str, value: Any, place: str) -> None:

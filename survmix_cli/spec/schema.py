@@ -82,10 +82,10 @@ class Section(BaseModel):
 def shorthand(key: str) -> Any:
     """Lets a section be written as just the value of its main key."""
 
-    def expand(cls: type, value: Any) -> Any:
+    def expand(value: Any) -> Any:
         return {key: value} if isinstance(value, str) else value
 
-    return model_validator(mode="before")(classmethod(expand))
+    return model_validator(mode="before")(staticmethod(expand))
 
 
 class Data(Section):

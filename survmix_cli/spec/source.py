@@ -62,6 +62,7 @@ def _check_events(text: str, name: str) -> None:
             message = "YAML tags (!name) are not allowed. Remove the tag, or quote the value."
         else:
             continue
+        assert event.start_mark is not None
         raise InputError(Problem(name, event.start_mark.line + 1, message))
 
 

@@ -1,0 +1,76 @@
+"""Simulated data sets and their specs, for timing."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+from scipy.special import gamma
+
+CENSORED = {"response": {"time": "time", "event": "dead"}}
+WEIBULL = CENSORED | {"distribution": "weibull"}
+
+
+def terms(count):
+    return " + ".join(f"x{j}" for j in range(1, count + 1))
+
+
+def regression(rng, rows, count, log_sigma=lambda data: np.log(0.7), cages=0):
+    """Weibull times on normal covariates, about a third of them censored."""
+    x = rng.standard_normal((rows, count)).round(3)
+    data = pd.DataFrame(x, columns=terms(count).split(" + "))
+    mu = 3 + x @ np.linspace(-0.3, 0.3, count)
+    if cages:
+        data["cage"] = rng.integers(cages, size=rows)
+        mu += 0.5 * rng.standard_normal(cages)[data.cage]
+    time = np.exp(mu) * rng.standard_exponential(rows) ** np.exp(log_sigma(data))
+    stop = np.median(time) * rng.uniform(0.5, 3, rows)
+    return data.assign(time=np.minimum(time, stop), dead=(time <= stop) * 1)
+
+
+def predator_times(rng, stinkbug, ate, log_a=2.17):
+    """Moral et al.'s fitted model."""
+    z = np.log(-np.log1p(-(rng.random(len(ate)) ** np.exp(-log_a))))
+    return np.exp(2.78 + np.exp(1.10 + 0.47 * stinkbug - 0.51 * ate) * z)
+
+
+def predator_envelope(rng):
+    data = pd.DataFrame({"stinkbug": np.arange(132) % 2, "ate": (rng.random(132) < 0.8) * 1})
+    time = predator_times(rng, data.stinkbug, data.ate)
+    spec = {"distribution": "exponentiated-weibull", "scale": "stinkbug + ate"}
+    spec |= {"envelope": {"simulations": 999}}
+    return data.assign(time=np.minimum(time, 3600), dead=(time < 3600) * 1), CENSORED | spec
+
+
+def weibull_1m(rng):
+    return regression(rng, 1_000_000, 10), WEIBULL | {"location": terms(10)}
+
+
+def scale_regression_100k(rng):
+    data = regression(rng, 100_000, 5, lambda data: -0.4 + 0.2 * data.x1 - 0.1 * data.x2)
+    return data, WEIBULL | {"location": terms(5), "scale": terms(2)}
+
+
+def weibull_mixed_100k(rng):
+    data = regression(rng, 100_000, 5, cages=2000)
+    return data, WEIBULL | {"location": terms(5), "random": ["cage"]}
+
+
+def two_effects(rng):
+    """Hernández and Giampaoli's largest design: 50 pieces of 20."""
+    piece = np.arange(1000) // 20
+    (b1, b2), (w1, w2) = rng.random((2, 50))[:, piece], rng.random((2, 1000))
+    u1, u2 = rng.normal(0, np.sqrt(0.5), (2, 50))[:, piece]
+    k = np.exp(-0.5 + 2.5 * b2 + 3.5 * w2 + u2)
+    time = np.exp(1 + 2 * b1 + w1 + u1) * rng.weibull(k) / gamma(1 + 1 / k)
+    data = pd.DataFrame({"piece": piece, "b1": b1, "b2": b2, "w1": w1, "w2": w2, "time": time})
+    random = {"group": "piece", "location": "1", "shape": "1", "correlated": False}
+    spec = {"response": "time", "distribution": "weibull-mean", "random": [random]}
+    return data, spec | {"location": "b1 + w1", "shape": "b2 + w2"}
+
+
+def save(folder: Path, name, data, spec):
+    folder.mkdir(parents=True, exist_ok=True)
+    data.to_csv(folder / f"{name}.csv", index=False, float_format="%.8g")
+    (folder / f"{name}.yaml").write_text(yaml.safe_dump({"data": f"{name}.csv"} | spec))
+    return folder / f"{name}.yaml"

@@ -1,0 +1,32 @@
+import numpy as np
+import pandas as pd
+
+
+def row(table, **keys):
+    """The one row with these values."""
+    (found,) = table[(table[list(keys)] == pd.Series(keys)).all(axis=1)].itertuples()
+    return found
+
+
+def loglik(tables):
+    return tables["summary"].loglik[0]
+
+
+def codes(tables):
+    return set(tables["warnings"].code)
+
+
+def assay(seed=1, cages=8, insects=15, sd=0.4, end=12.0):
+    """Simulated Weibull deaths, with the treatment given to whole cages."""
+    rng = np.random.default_rng(seed)
+    cage = np.repeat(np.arange(cages), insects)
+    x = rng.normal(size=len(cage)).round(2)
+    location = 2 + 0.4 * (cage % 2) + 0.2 * x + rng.normal(0, sd, cages)[cage]
+    time = np.exp(location + 0.5 * np.log(rng.exponential(size=len(cage)))).round(4)
+    columns = {"cage": cage, "spray": np.array(["a", "b"])[cage % 2], "x": x}
+    return pd.DataFrame(columns | {"time": np.minimum(time, end), "status": (time <= end) * 1})
+
+
+def jacobian(function, point, step=1e-5):
+    moves = step * np.eye(len(point))
+    return np.array([(function(point + m) - function(point - m)) / (2 * step) for m in moves])

@@ -1,0 +1,48 @@
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import DATA
+
+from survmix_cli.analyses.curves import curve_plot
+from survmix_cli.analyses.fitted import fit_spec
+from survmix_cli.analyses.job import Job
+from survmix_cli.data.dataset import load_dataset
+from survmix_cli.estimation.nonparametric import turnbull
+from survmix_cli.spec.load import load_spec
+
+
+def curve(lower, upper, entry=None):
+    lower, upper = np.asarray(lower, float), np.asarray(upper, float)
+    return turnbull(lower, upper, 0 * lower if entry is None else entry, np.ones(len(lower)))
+
+
+def test_kaplan_meier_by_hand():
+    found = curve([1, 2, 2, 3, 5], [1, 2, np.inf, 3, np.inf])
+    assert list(found.stop) == [1, 2, 3]
+    assert found.survival == pytest.approx([4 / 5, 4 / 5 * 3 / 4, 4 / 5 * 3 / 4 / 2])
+
+
+def test_turnbull_by_hand():
+    """The likelihood p₁²·p₂·(p₁ + p₂)·p₃ peaks at p₃ = 1/5 and p₁ = 2p₂."""
+    found = curve([0, 0, 1, 0, 2], [1, 1, 2, 2, np.inf])
+    assert found.survival == pytest.approx([1 - 8 / 15, 1 / 5], abs=1e-5)
+
+
+def test_delayed_entry_against_survfit():
+    women = pd.read_csv(DATA / "channing-followed.csv").query("gender == 2")
+    found = curve(
+        women.age, women.age.where(women.death == 1, np.inf), women.ageentry.to_numpy(float)
+    )
+    at = np.searchsorted(found.stop, [900, 1000, 1100], "right") - 1
+    assert found.survival[at] == pytest.approx([0.823746037, 0.573998395, 0.202110964])
+
+
+def test_the_fitted_curve_of_a_mixed_lognormal_is_its_marginal_one(lab):
+    from scipy import stats
+
+    keys = {"response": "Reaction", "distribution": "lognormal", "random": ["Subject"]}
+    loaded = load_spec(lab.spec("sleepstudy", **keys))
+    fitted = fit_spec(Job(loaded, load_dataset(loaded)))
+    (found,), (mu, log_sigma, sd) = curve_plot(fitted).curves, fitted.fit.theta
+    expected = stats.norm.sf(np.log(found.times), mu, np.hypot(np.exp(log_sigma), sd))
+    assert found.fitted == pytest.approx(expected, abs=1e-3)

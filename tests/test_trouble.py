@@ -1,0 +1,109 @@
+"""Models that have no ordinary maximum."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assay, codes, loglik, row
+from scipy import stats
+
+
+def without_events(spray):
+    data = assay(cages=12)
+    data["spray"] = np.array(list("abc"))[data.cage % 3]
+    data.loc[data.spray == spray, ["time", "status"]] = 12.0, 0
+    return data
+
+
+@pytest.mark.parametrize("random", [[], ["cage"]])
+def test_a_treatment_without_events_leaves_the_others_at_their_limits(lab, random):
+    data = without_events("b")
+    tables = lab.run(data, location="spray", random=random)
+    rest = lab.run(data[data.spray != "b"], location="spray", random=random)
+    b, c = (row(tables["coefficients"], term=f"spray[{level}]") for level in "bc")
+    assert np.isnan([b.estimate, b.std_error, b.p_value, b.conf_high]).all() and b.conf_low > 0
+    assert c.estimate == pytest.approx(
+        row(rest["coefficients"], term="spray[c]").estimate, abs=1e-5
+    )
+    assert loglik(tables) == pytest.approx(loglik(rest), abs=1e-5)
+    assert "spray = b" in row(tables["warnings"], code="infinite-estimate").message
+    assert np.isnan(row(tables["anova"], term="spray").p_value)
+    assert row(tables["tests"], test="likelihood-ratio").df == 2
+
+
+def test_the_one_sided_interval_by_hand(lab):
+    """With the reference unharmed for a time T, its log-likelihood is −T/mean."""
+    data = pd.DataFrame(
+        {"arm": list("aaabbb"), "time": [9, 9, 9, 1, 2, 3], "status": [0, 0, 0, 1, 1, 1]}
+    )
+    table = lab.run(data, distribution="exponential", location="arm")["coefficients"]
+    assert table.conf_low[0] == pytest.approx(np.log(27 / (stats.chi2.ppf(0.95, 1) / 2)), abs=2e-3)
+    # Profiled over the common rate, the ratio r of b's mean to a's costs 3 log(1 + 27r/6).
+    ratio = np.expm1(stats.chi2.ppf(0.95, 1) / 6) * 6 / 27
+    assert table.conf_high[1] == pytest.approx(np.log(ratio), abs=2e-3)
+    assert table.estimate.isna().all() and np.isnan([table.conf_high[0], table.conf_low[1]]).all()
+
+
+def test_a_treatment_all_dead_at_the_first_look_is_infinite_the_other_way(lab):
+    data = assay()
+    data["time"] = np.ceil(data.time)
+    data.loc[data.spray == "b", ["time", "status"]] = 1, 1
+    response = {"time": "time", "event": "status", "checked_every": 1}
+    b = row(lab.run(data, response=response, location="spray")["coefficients"], term="spray[b]")
+    assert np.isnan([b.estimate, b.conf_low]).all() and b.conf_high < 0
+
+
+def test_an_aliased_column_is_named_and_left_out(lab):
+    data = assay()
+    tables = lab.run(data.assign(twice=2 * data.x + 1), location="x + twice + spray")
+    assert "twice" in row(tables["warnings"], code="aliased").message
+    assert np.isnan(row(tables["coefficients"], term="twice").estimate)
+    plain = lab.run(data, location="x + spray")
+    assert tables["summary"].aic[0] == pytest.approx(plain["summary"].aic[0])
+    assert row(tables["anova"], term="x").p_value == pytest.approx(
+        row(plain["anova"], term="x").p_value
+    )
+
+
+def test_an_empty_cell_leaves_main_effects_untested(lab):
+    data = assay(cages=12).assign(sex=lambda d: np.array(list("fm"))[d.index % 2])
+    data["spray"] = np.array(list("abc"))[data.cage % 3]
+    tables = lab.run(data.query("not (spray == 'c' and sex == 'm')"), location="spray * sex")
+    assert "aliased" in codes(tables)
+    assert list(tables["anova"].p_value.isna()) == [True, True, False]
+
+
+def test_no_events(lab):
+    assert "no event" in lab.refusal(lab.spec(assay().assign(status=0)), 3)
+
+
+def test_a_runaway_shape(lab):
+    spec = lab.spec("rats", distribution="exponentiated-weibull", location="rx + sex")
+    assert "shape runs away" in lab.refusal(spec, 3)
+
+
+def test_an_unbounded_likelihood_names_its_cell(lab):
+    spec = lab.spec(
+        "predators-simulated",
+        {"factors": ["block"]},
+        response={"time": "seconds", "event": "attacked"},
+        location="block + species * gender + consumption",
+        scale="species * gender + consumption",
+    )
+    message = lab.refusal(spec, 3)
+    assert "unbounded" in message and "species = " in message
+
+
+def test_events_in_one_interval_leave_the_scale_undetermined(lab):
+    data = assay()
+    data["time"] = np.ceil(data.time)
+    data.loc[data.spray == "b", ["time", "status"]] = 3, 1
+    response = {"time": "time", "event": "status", "checked_every": 1}
+    message = lab.refusal(lab.spec(data, response=response, location="spray", scale="spray"), 3)
+    assert "do not determine" in message and "spray = b" in message
+
+
+def test_a_ridge_is_not_called_converged(lab):
+    """With one lognormal time in each group, σ and the group's SD cannot be told apart."""
+    data = assay().assign(insect=range(120))
+    spec = lab.spec(data, distribution="lognormal", random=["insect"])
+    assert "do not determine" in lab.refusal(spec, 3)
