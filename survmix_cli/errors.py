@@ -9,10 +9,14 @@ class Problem(NamedTuple):
     file: str
     line: int | None
     message: str
+    line_word: str = "line"
 
     def __str__(self) -> str:
-        place = self.file if self.line is None else f"{self.file}, line {self.line}"
+        place = self.file if self.line is None else f"{self.file}, {self.line_word} {self.line}"
         return f"{place}: {self.message}"
+
+    def order(self) -> tuple[bool, int]:
+        return self.line is None, self.line or 0
 
 
 class InputError(Exception):

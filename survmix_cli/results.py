@@ -23,6 +23,7 @@ class Results:
     tables: dict[str, DataFrame] = field(default_factory=dict)
     figures: dict[str, Callable[[Figure], None]] = field(default_factory=dict)  # drawn on demand
     specs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    tests: list[tuple[Any, ...]] = field(default_factory=list)  # rows for the `tests` table
     notes: list[str] = field(default_factory=list)  # how to read the tables
     warnings: list[tuple[str, str]] = field(default_factory=list)
     gate_failed: bool = False

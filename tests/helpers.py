@@ -1,6 +1,16 @@
 import numpy as np
 import pandas as pd
 
+from survmix_cli.analyses.fitted import fit_spec
+from survmix_cli.analyses.job import Job
+from survmix_cli.data.dataset import load_dataset
+from survmix_cli.spec.load import load_spec
+
+
+def fitted_spec(path):
+    loaded = load_spec(path)
+    return fit_spec(Job(loaded, load_dataset(loaded)))
+
 
 def row(table, **keys):
     """The one row with these values."""

@@ -2,13 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import DATA
+from helpers import fitted_spec
+from scipy import stats
 
 from survmix_cli.analyses.curves import curve_plot
-from survmix_cli.analyses.fitted import fit_spec
-from survmix_cli.analyses.job import Job
-from survmix_cli.data.dataset import load_dataset
 from survmix_cli.estimation.nonparametric import turnbull
-from survmix_cli.spec.load import load_spec
 
 
 def curve(lower, upper, entry=None):
@@ -37,12 +35,20 @@ def test_delayed_entry_against_survfit():
     assert found.survival[at] == pytest.approx([0.823746037, 0.573998395, 0.202110964])
 
 
-def test_the_fitted_curve_of_a_mixed_lognormal_is_its_marginal_one(lab):
-    from scipy import stats
-
+def test_the_fitted_curve_is_that_of_the_groups_in_the_data(lab):
     keys = {"response": "Reaction", "distribution": "lognormal", "random": ["Subject"]}
-    loaded = load_spec(lab.spec("sleepstudy", **keys))
-    fitted = fit_spec(Job(loaded, load_dataset(loaded)))
-    (found,), (mu, log_sigma, sd) = curve_plot(fitted).curves, fitted.fit.theta
-    expected = stats.norm.sf(np.log(found.times), mu, np.hypot(np.exp(log_sigma), sd))
-    assert found.fitted == pytest.approx(expected, abs=1e-3)
+    fitted = fitted_spec(lab.spec("sleepstudy", **keys))
+    (found,), (mu, log_sigma, _) = curve_plot(fitted).curves, fitted.fit.theta
+    (means,), (deviations,) = fitted.fit.posterior
+    each = stats.norm.sf(
+        np.log(found.times)[:, None], mu + means, np.hypot(np.exp(log_sigma), deviations)
+    )
+    assert found.fitted == pytest.approx(each.mean(axis=1), abs=5e-3)
+
+
+def test_curves_start_once_enough_have_entered(lab):
+    response = {"time": "age", "event": "death", "entry": "ageentry"}
+    men, _ = curve_plot(
+        fitted_spec(lab.spec("channing-followed", response=response, location="gender"))
+    ).curves
+    assert men.observed[0] > 0.8  # from the first entry on, it would fall to zero at once

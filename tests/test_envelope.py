@@ -2,19 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT
-from helpers import assay, codes
+from helpers import assay, codes, fitted_spec
 from scipy import stats
 
 from survmix_cli.analyses.envelope import make_simulator
-from survmix_cli.analyses.fitted import fit_spec
-from survmix_cli.analyses.job import Job
-from survmix_cli.data.dataset import load_dataset
 from survmix_cli.estimation import simulation
 from survmix_cli.estimation.follow_up import FollowUp
 from survmix_cli.estimation.rank_envelope import global_envelope
 from survmix_cli.estimation.residuals import residuals
 from survmix_cli.families.family import load_family
-from survmix_cli.spec.load import load_spec
 
 RNG = np.random.default_rng
 
@@ -93,8 +89,7 @@ def test_single_inspections_are_kept():
 
 
 def simulator(spec):
-    loaded = load_spec(spec)
-    return make_simulator(fit_spec(Job(loaded, load_dataset(loaded))))[0]
+    return make_simulator(fitted_spec(spec))[0]
 
 
 def test_simulated_times_come_after_entry(lab):

@@ -3,20 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assay, codes, jacobian, loglik, row
+from helpers import assay, codes, fitted_spec, jacobian, loglik, row
 from scipy import optimize, special, stats
-
-from survmix_cli.analyses.fitted import fit_spec
-from survmix_cli.analyses.job import Job
-from survmix_cli.data.dataset import load_dataset
-from survmix_cli.spec.load import load_spec
 
 CUTOFF = stats.chi2.ppf(0.95, 1) / 2
 
 
 def fit_of(spec):
-    loaded = load_spec(spec)
-    return fit_spec(Job(loaded, load_dataset(loaded))).fit
+    return fitted_spec(spec).fit
 
 
 def trapezoid(data, intercept, spray, log_sigma, sd):
@@ -139,9 +133,24 @@ def test_a_treatment_of_whole_cages_is_judged_on_the_cages(lab):
     assert (spray.df, row(tables["coefficients"], term="x").df) == (8 - 2, 120 - 8 - 1 - 1)
     assert spray.p_value == pytest.approx(2 * stats.t.sf(abs(spray.statistic), 6))
     assert spray.conf_high - spray.estimate == pytest.approx(
-        stats.t.ppf(0.975, 6) * spray.std_error
+        stats.t.ppf(0.975, 6) * spray.std_error * (8 / 6) ** 0.5
     )
     assert row(tables["anova"], term="spray").p_value == pytest.approx(spray.p_value)
+
+
+@pytest.mark.parametrize("random", ["cage", "block/cage"])
+def test_balanced_lognormal_cages_give_the_analysis_of_variance_of_cage_means(lab, random):
+    data = assay(cages=12, sd=0.6, end=1e9).eval("block = cage // 4")
+    data["spray"], data["time"] = np.array(list("abcd"))[data.cage % 4], data.time * 9.0**data.block
+    means = np.log(data.time).groupby(data.cage).mean().to_numpy().reshape(3, 4)
+    centred = means - means.mean(axis=1, keepdims=True) if "/" in random else means
+    df = 6 if "/" in random else 8
+    f = 3 * centred.mean(axis=0).var(ddof=1) / (((centred - centred.mean(axis=0)) ** 2).sum() / df)
+    keys = {"distribution": "lognormal", "location": "spray", "random": [random]}
+    test = row(lab.run(data, **keys)["anova"], term="spray")
+    assert (test.statistic, test.df_den) == pytest.approx((f, df), 1e-3)
+    step = row(lab.run(data, "select", **keys)["trace"], action="drop")
+    assert step.p_value == pytest.approx(stats.f.sf(f, 3, df), 1e-3)
 
 
 def test_split_plot_degrees_of_freedom(lab):

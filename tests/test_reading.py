@@ -109,7 +109,7 @@ def test_data_that_contradict_the_spec(lab, keys, says):
 
 
 @pytest.mark.parametrize(
-    ("content", "says"), [(b"", "empty"), (b"time,status\n", "no rows"), (b"\0\1", "not a text")]
+    ("content", "says"), [(b"", "empty"), (b"time,status\n", "no rows"), (b"\0\1", "not a table")]
 )
 def test_files_without_data(lab, content, says):
     assert says in lab.refusal(lab.spec(content))

@@ -8,13 +8,13 @@ from scipy import stats
 
 
 def without_events(spray):
-    data = assay(cages=12)
+    data = assay(cages=12).eval("block = cage // 3")
     data["spray"] = np.array(list("abc"))[data.cage % 3]
     data.loc[data.spray == spray, ["time", "status"]] = 12.0, 0
     return data
 
 
-@pytest.mark.parametrize("random", [[], ["cage"]])
+@pytest.mark.parametrize("random", [[], ["cage"], ["block/cage"]])
 def test_a_treatment_without_events_leaves_the_others_at_their_limits(lab, random):
     data = without_events("b")
     tables = lab.run(data, location="spray", random=random)
@@ -28,6 +28,18 @@ def test_a_treatment_without_events_leaves_the_others_at_their_limits(lab, rando
     assert "spray = b" in row(tables["warnings"], code="infinite-estimate").message
     assert np.isnan(row(tables["anova"], term="spray").p_value)
     assert row(tables["tests"], test="likelihood-ratio").df == 2
+
+
+def test_a_treatment_without_events_adds_no_degree_of_freedom_to_the_scale(lab):
+    data, keys = (
+        without_events("b"),
+        {"location": "spray", "scale": "spray", "select": {"keep": {"location": "spray"}}},
+    )
+    whole, rest = (
+        row(lab.run(d, "select", **keys)["trace"], step=1)
+        for d in (data, data.query("spray != 'b'"))
+    )
+    assert (whole.lr, whole.df) == pytest.approx((rest.lr, 1), abs=1e-5)
 
 
 def test_the_one_sided_interval_by_hand(lab):
@@ -70,6 +82,14 @@ def test_an_empty_cell_leaves_main_effects_untested(lab):
     tables = lab.run(data.query("not (spray == 'c' and sex == 'm')"), location="spray * sex")
     assert "aliased" in codes(tables)
     assert list(tables["anova"].p_value.isna()) == [True, True, False]
+    assert "no-test" in codes(tables)
+
+
+def test_no_time_ratio_is_given_for_a_comparison_with_an_empty_cell(lab):
+    data = assay().assign(sex=lambda d: np.array(list("fm"))[d.index % 2])
+    assert lab.run(data.query("not (spray == 'a' and sex == 'f')"), location="spray * sex")[
+        "time_ratios"
+    ].empty
 
 
 def test_no_events(lab):

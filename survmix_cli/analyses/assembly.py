@@ -101,9 +101,11 @@ def make_random_part(job: Job) -> RandomPart:
             }
             for term in expand(entry.group).without(INTERCEPT).terms:
                 if set(term) not in (known := [set(group.term) for group in groups]):
-                    codes, levels = cross(job.dataset, [variable.label for variable in term])
-                    groups.append(Group(term, [":".join(level) for level in levels], ("random", i)))
-                    groupings.append(Grouping(codes, len(levels)))
+                    cells = Factor.cross(
+                        [as_factor(job.dataset.columns[v.label]) for v in term], ":"
+                    )
+                    groups.append(Group(term, list(cells.levels), ("random", i)))
+                    groupings.append(Grouping(cells.codes, len(cells.levels)))
                 grouping = [*known, set(term)].index(set(term))
                 _add_effects(job, found, varying, grouping, entry.correlated)
     # With the location's effects last, a scale or shape varies along fewer axes of the node grid.

@@ -1,7 +1,5 @@
 """Fitted survival curves beside the observed ones, for each treatment."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import special
 
@@ -13,21 +11,24 @@ from survmix_cli.families.lifetime import Lifetime
 from survmix_cli.figures.curves import Curve, CurvePlot
 
 MOST_PANELS, MOST_COLOURS = 12, 8
+ENOUGH_AT_RISK = 10
 DRAWS = 400
 
 
 def curve_plot(fitted: Fitted) -> CurvePlot:
     dataset, response = fitted.job.dataset, fitted.job.spec.response
     times, names = dataset.lifetimes, _columns_shown(fitted)
-    entry = np.zeros(len(dataset.rows)) if times.entry is None else times.entry
+    entry = times.entered
     last_seen = np.where(times.event, times.upper, times.lower)
     codes, cells = cross(dataset, names)
     curves = []
     for cell, levels in enumerate(cells):
         rows = np.flatnonzero(codes == cell)
-        begin, end = entry[rows].min(), last_seen[rows].max()
+        begin, end = _first_time_shown(entry[rows], last_seen[rows]), last_seen[rows].max()
+        rows = rows[last_seen[rows] > begin]
         grid = begin + (end - begin) * np.linspace(0, 1, 120) ** 1.5
-        steps = turnbull(times.lower[rows], times.upper[rows], entry[rows], dataset.weights[rows])
+        lower, since = np.maximum([times.lower[rows], entry[rows]], begin)
+        steps = turnbull(lower, times.upper[rows], since, dataset.weights[rows])
         labels = [f"{name} = {level}" for name, level in zip(names, levels, strict=True)]
         if len(cells) <= 4 or (len(names) == 1 and len(cells) <= MOST_COLOURS):
             panel, label = "", ", ".join(levels)
@@ -37,8 +38,18 @@ def curve_plot(fitted: Fitted) -> CurvePlot:
         curves.append(Curve(panel, label, grid, _average(fitted, rows, grid), *steps, censored))
     exact = (times.lower == times.upper)[times.event].all()
     legend = ", ".join(names[-1:] if curves[0].panel else names)
-    axis = response.time or "Time"
+    unit = dataset.ledger.time_unit
+    axis = f"Time ({unit})" if unit else response.time or "Time"
     return CurvePlot(curves, axis, legend, "Kaplan–Meier" if exact else "Turnbull")
+
+
+def _first_time_shown(entry: Array, last_seen: Array) -> float:
+    """Under delayed entry, a death among the first few at risk would sink the whole curve."""
+    if not entry.any():
+        return 0.0
+    entries = np.sort(entry)
+    at_risk = np.arange(1, len(entry) + 1) - np.searchsorted(np.sort(last_seen), entries, "right")
+    return entries[np.argmax(at_risk >= min(ENOUGH_AT_RISK, at_risk.max() / 2))]
 
 
 def _columns_shown(fitted: Fitted) -> list[str]:
@@ -46,7 +57,7 @@ def _columns_shown(fitted: Fitted) -> list[str]:
     dataset, shown = fitted.job.dataset, list[str]()
     sizes = {n: len(cross(dataset, [n])[1]) for n in treatments(dataset, fitted.formulas)}
     for name in sizes:
-        trial = sorted([*shown, name], key=lambda n: sizes[n] * (sizes[n] <= MOST_COLOURS))
+        trial = sorted([*shown, name], key=lambda n: sizes[n] if sizes[n] <= 4 else -sizes[n])
         panels = len(cross(dataset, trial[:-1])[1])
         if panels <= MOST_PANELS and sizes[trial[-1]] <= (
             MOST_COLOURS if shown else 3 * MOST_PANELS
@@ -56,7 +67,7 @@ def _columns_shown(fitted: Fitted) -> list[str]:
 
 
 def _average(fitted: Fitted, rows: Array, grid: Array) -> Array:
-    """Survival averaged over these rows' covariates and over the random effects."""
+    """Survival averaged over these rows, with their own covariates and groups."""
     fit, weights = fitted.fit, fitted.job.dataset.weights[rows]
     family, separation = fit.model.family, fit.prepared.separation
     assert isinstance(family, Lifetime)
@@ -64,10 +75,12 @@ def _average(fitted: Fitted, rows: Array, grid: Array) -> Array:
     rows = rows[np.searchsorted(np.cumsum(weights), even * weights.sum())]
     places = np.minimum(np.searchsorted(fit.prepared.rows, rows), fit.model.rows - 1)
     model, rng = fit.model.take(places), np.random.default_rng(0)
-    own_groups = tuple(replace(g, codes=np.arange(DRAWS)) for g in model.groupings)
-    u = np.array([rng.permutation(special.ndtri(even)) for _ in model.effects]).reshape(-1, DRAWS)
-    effects = list(model.factor(fit.theta) @ u)
-    eta = replace(model, groupings=own_groups).linear_predictors(fit.theta, effects)
+    eta = model.linear_predictors(fit.theta, fit.posterior.means)
+    # A small group's effect is known only roughly, and its prediction alone would vary too little.
+    if len(model.effects) == 1:
+        (effect,), (deviation,) = model.effects, fit.posterior.deviations
+        doubt = deviation[model.groupings[0].codes] * rng.permutation(special.ndtri(even))
+        eta[effect.predictor] = eta[effect.predictor] + doubt * effect.covariate
     log_time, *flat = (x.ravel() for x in np.broadcast_arrays(np.log(grid)[:, None], *eta))
     survival = np.exp(family.log_survival(log_time, flat)).reshape(len(grid), DRAWS)
     if separation is not None:

@@ -9,7 +9,7 @@ from scipy import special
 from survmix_cli.analyses.assembly import as_factor, treatments
 from survmix_cli.analyses.fitted import Fitted, fit_spec
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import TEST_COLUMNS, describe_fit, table
+from survmix_cli.analyses.tables import describe_fit, table
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimation.follow_up import FollowUp
@@ -20,6 +20,7 @@ from survmix_cli.estimation.simulation import Simulator
 from survmix_cli.estimation.start import off_the_boundary
 from survmix_cli.figures.envelope import draw_global_envelope, draw_half_normal
 from survmix_cli.results import Results
+from survmix_cli.spec.schema import UNIT
 
 MOST_RESIDUALS = 100_000_000  # individuals × simulations
 BATCH_ROWS = 33_000
@@ -50,11 +51,10 @@ def run(job: Job) -> Results:
             [(settings.residual, settings.simulations, failed, job.spec.seed, verdict)],
             ("residual", "simulations", "failed", "seed", "verdict"),
         ),
-        "tests": table(
-            [("global-envelope", settings.residual, test.extreme_rank, None, test.p_value)],
-            TEST_COLUMNS,
-        ),
     }
+    results.tests.append(
+        ("global-envelope", settings.residual, test.extreme_rank, None, test.p_value)
+    )
     results.figures = {
         "envelope": lambda figure: draw_half_normal(
             figure, half_normal, settings.residual, settings.level
@@ -87,15 +87,14 @@ def make_simulator(fitted: Fitted) -> tuple[Simulator, Array]:
     )
     codes = [
         as_factor(dataset.columns[name]).codes[rows]
-        for name in treatments(dataset, fitted.formulas)
+        for name in [*treatments(dataset, fitted.formulas), *[UNIT] * bool(spec.response.counts)]
     ]
     strata = cross_codes([*codes, *(grouping.codes for grouping in model.groupings)], len(rows))[0]
     times = dataset.lifetimes[rows]
-    entry = np.zeros(len(rows)) if times.entry is None else times.entry
     follow_up = FollowUp(
         times.lower,
         times.upper,
-        entry,
+        times.entered,
         strata,
         spec.response.checked_every,
         spec.response.censor_at,

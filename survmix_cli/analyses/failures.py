@@ -10,6 +10,7 @@ from survmix_cli.errors import EstimationError, listing
 from survmix_cli.estimation.fit import NoMaximum
 from survmix_cli.estimation.prepared import Prepared
 from survmix_cli.estimation.separation import fits_exactly
+from survmix_cli.estimation.verdict import FLAT
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetime import Lifetime
 
@@ -30,7 +31,7 @@ def describe_rows(job: Job, designs: list[Design], chosen: Array) -> str:
             pairs = (zip(names, cells[cell], strict=True) for cell in touched)
             return listing((" with ".join(f"{n} = {v}" for n, v in pair) for pair in pairs), 6)
     rows = dataset.rows[chosen]
-    return f"{len(rows)} rows (the first is on line {dataset.sheet.line(rows[0])})"
+    return f"{len(rows)} rows (the first is on {dataset.sheet.place(rows[0])})"
 
 
 def _cell_columns(job: Job, design: Design) -> list[list[str]]:
@@ -129,7 +130,7 @@ def _undetermined(
             f"tell: use fewer terms or random effects, or a simpler distribution ({SIMPLER})."
         )
     values, vectors = np.linalg.eigh(-summit.hessian + np.diag(summit.held * 1.0))
-    flat = vectors[:, values <= max(values[0], 1e-5)]
+    flat = vectors[:, values <= max(values[0], FLAT)]
     moves = [
         np.abs(flat[s].T @ x).max(axis=0) for s, x in zip(model.spans, model.designs, strict=True)
     ]

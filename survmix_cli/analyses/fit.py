@@ -1,18 +1,17 @@
 """`survmix fit`: estimates, tests and intervals for the spec's model."""
 
-from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
-from scipy import special
 
 from survmix_cli.analyses import random_effects, wald
 from survmix_cli.analyses.curves import curve_plot
 from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import TEST_COLUMNS, describe_fit, table
+from survmix_cli.analyses.nested import likelihood_ratio
+from survmix_cli.analyses.tables import describe_fit
 from survmix_cli.data.terms import contains, term_label
-from survmix_cli.errors import EstimationError
+from survmix_cli.errors import EstimationError, listing
 from survmix_cli.estimation.variances import Variances
 from survmix_cli.figures.curves import draw_curves
 from survmix_cli.figures.group_effects import draw_group_effects
@@ -31,50 +30,46 @@ def report_fit(fitted: Fitted) -> Results:
     tables["anova"] = wald.anova(fitted)
     tables["time_ratios"] = wald.time_ratios(fitted, tables["coefficients"])
     results.figures["curves"] = lambda figure: draw_curves(figure, curve_plot(fitted))
-    tests = list(_tests_where_wald_fails(fitted, results))
+    _tests_where_wald_fails(fitted, results)
     if fitted.random.effects:
         fitted.job.progress("Profiling the variances", 0, None)
         variances = Variances(fitted.fit)
-        tests += random_effects.variance_tests(fitted, variances, results)
+        results.tests += random_effects.variance_tests(fitted, variances, results)
         tables["random"] = random_effects.variance_table(fitted, variances, results)
         effects = tables["group_effects"] = random_effects.group_effects(fitted)
         results.figures["group_effects"] = lambda figure: draw_group_effects(figure, effects)
         random_effects.note_reused_labels(fitted, results)
-    tables["tests"] = table(tests, TEST_COLUMNS)
     if fitted.strata:
         results.notes.append(
-            "Tests are t and F, with degrees of freedom from the design. Intervals are 95%; those "
-            "of variances and correlations follow the profile likelihood."
+            "Tests and 95% intervals take their degrees of freedom from the design, and use the "
+            "adjusted standard error, which allows for the few groups behind a term. Intervals of "
+            "variances and correlations follow the profile likelihood."
         )
     else:
         results.notes.append("Tests are z and χ². Intervals are 95%.")
     return results
 
 
-def likelihood_ratio(larger: Fitted, smaller: Fitted) -> tuple[float, int, float]:
-    statistic = max(2 * (larger.fit.loglik - smaller.fit.loglik), 0.0)
-    df = larger.fit.parameters - smaller.fit.parameters
-    return statistic, df, float(special.chdtrc(df, statistic)) if df else 1.0
-
-
-def _tests_where_wald_fails(fitted: Fitted, results: Results) -> Iterator[tuple[Any, ...]]:
+def _tests_where_wald_fails(fitted: Fitted, results: Results) -> None:
     """An infinite estimate has no Wald test, but the likelihood ratio keeps its meaning."""
-    anova, terms = results.tables["anova"], fitted.formulas["location"]
-    if fitted.fit.prepared.separation is None:
-        return
-    untested = set(
-        anova.term[(anova.predictor == "location") & np.isnan(anova.statistic) & (anova.df > 0)]
-    )
-    for term in terms.terms:
-        if term_label(term) in untested and not any(contains(t, term) for t in terms.terms):
-            try:
+    anova, untested = results.tables["anova"], []
+    for row in anova[np.isnan(anova.statistic.astype(float)) & (anova.df > 0)].itertuples():
+        terms, subject = fitted.formulas[row.predictor], f"{row.predictor}, {row.term}"
+        term = next(term for term in terms.terms if term_label(term) == row.term)
+        with suppress(EstimationError):
+            if not any(contains(other, term) for other in terms.terms):
                 smaller = refit_formulas(
-                    fitted, fitted.formulas | {"location": terms.without(term)}
+                    fitted, fitted.formulas | {row.predictor: terms.without(term)}
                 )
-            except EstimationError:
-                continue
-            yield (
-                "likelihood-ratio",
-                f"location, {term_label(term)}",
-                *likelihood_ratio(fitted, smaller),
-            )
+                if (test := likelihood_ratio(fitted, smaller)).df:
+                    results.tests.append(
+                        ("likelihood-ratio", subject, test.lr, test.df, test.p_value)
+                    )
+                    continue
+        untested.append(f"{row.term} in `{row.predictor}`")
+    if untested:
+        results.warn(
+            "no-test",
+            f"There is no test of {listing(untested)}: it would involve a treatment that has no rows or "
+            f"no events. To compare the other treatments, leave that one out with `subset`.",
+        )

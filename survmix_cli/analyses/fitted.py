@@ -21,7 +21,7 @@ from survmix_cli.data.design import Design
 from survmix_cli.data.terms import Term, contains
 from survmix_cli.errors import EstimationError, quoted
 from survmix_cli.estimation.arrowhead import TooManyCrossedGroups
-from survmix_cli.estimation.design_df import Strata
+from survmix_cli.estimation.design_df import ASYMPTOTIC, Strata, Stratum
 from survmix_cli.estimation.fit import Fit, NoMaximum, estimate
 from survmix_cli.estimation.methods import MOST_NODES, Method
 from survmix_cli.estimation.prepared import Prepared, prepare
@@ -50,14 +50,14 @@ class Fitted:
         known = self.whole_strata if self.fit.prepared.separation is None else None
         return known or Strata(self.fit.model)
 
-    def term_df(self, predictor: str, term: Term) -> float:
-        """Denominator degrees of freedom; infinite where tests are asymptotic."""
+    def stratum(self, predictor: str, term: Term) -> Stratum:
+        """Where in the design this term is tested."""
         if self.strata is None:
-            return np.inf
+            return ASYMPTOTIC
         design, k = self.designs[predictor], list(self.designs).index(predictor)
         own, columns = design.of_term(term), self.fit.prepared.bases[k].coordinates
         above = np.array([contains(column.term, term) for column in design.columns], bool)
-        return self.strata.term_df(k, columns[:, own], columns[:, ~own & ~above])
+        return self.strata.of_term(k, columns[:, own], columns[:, ~own & ~above])
 
 
 def fit_spec(job: Job, formulas: Formulas | None = None) -> Fitted:
@@ -146,7 +146,7 @@ def choose_method(job: Job, random: RandomPart) -> tuple[Method, str]:
 
 
 def _check_groups(job: Job, random: RandomPart, strata: Strata) -> None:
-    for d, df in enumerate(strata.df):
+    for d, (df, _) in enumerate(strata.of_effect):
         group = random.group_of(d)
         if len(group.levels) < 2:
             reason = "there is only one, and a variance needs several. Remove it from `random`."

@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import table
+from survmix_cli.analyses.tables import TEST_COLUMNS, table
 from survmix_cli.data.dataset import load_dataset
 from survmix_cli.results import Progress, Results, no_progress
 from survmix_cli.spec.load import Loaded
@@ -24,6 +24,7 @@ def analyse(
     with np.errstate(all="ignore"), threadpool_limits(1, "blas"):
         dataset = load_dataset(loaded, with_offered=command == "select")
         results: Results = module.run(Job(loaded, dataset, jobs, progress))
+    results.tables["tests"] = table(results.tests, TEST_COLUMNS)
     results.tables["warnings"] = table(results.warnings, ("code", "message"))
     results.data_sha256 = dataset.sha256
     return results

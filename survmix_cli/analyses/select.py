@@ -4,16 +4,28 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from survmix_cli.analyses.fit import likelihood_ratio, report_fit
+from survmix_cli.analyses.fit import report_fit
 from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.moves import Move, Rules
+from survmix_cli.analyses.nested import likelihood_ratio
 from survmix_cli.analyses.tables import table
 from survmix_cli.errors import EstimationError
 from survmix_cli.figures.trace import draw_trace
 from survmix_cli.results import Results
 
-COLUMNS = ("step", "action", "predictor", "term", "levels", "lr", "df", "p_value", "accepted")
+COLUMNS = (
+    "step",
+    "action",
+    "predictor",
+    "term",
+    "levels",
+    "lr",
+    "df",
+    "df_den",
+    "p_value",
+    "accepted",
+)
 
 
 class Trial(NamedTuple):
@@ -21,6 +33,7 @@ class Trial(NamedTuple):
     fitted: Fitted
     lr: float
     df: int
+    df_den: float
     p_value: float
 
 
@@ -52,7 +65,7 @@ class Search:
             move.action,
             move.predictor,
             move.term,
-            "+".join(move.levels) or None,
+            " with ".join(move.levels) or None,
         )
         self.trace.append((*step, *trial[2:], accepted))
         if accepted:
@@ -90,8 +103,8 @@ class Search:
             except EstimationError as error:
                 self.untested.append(f"The global test could not be made: {error}")
                 return
-        lr, df, p_value = likelihood_ratio(largest, self.current)
-        row = len(self.trace) + 1, "global", None, None, None, lr, df
+        lr, df, df_den, p_value = likelihood_ratio(largest, self.current)
+        row = len(self.trace) + 1, "global", None, None, None, lr, df, df_den
         self.trace.append((*row, p_value if df else None, p_value > alpha))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from survmix_cli.analyses.cautions import check_for_quiet_mistakes
 from survmix_cli.analyses.failures import describe_rows
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.errors import listing, quoted
@@ -26,6 +27,7 @@ def describe_fit(fitted: Fitted) -> Results:
     results.notes.append(f"Method: {_method(fitted)}, because {fitted.why}.")
     _warn_of_data(fitted, results)
     _warn_of_model(fitted, results)
+    check_for_quiet_mistakes(fitted, results)
     return results
 
 
@@ -39,6 +41,8 @@ def _data(fitted: Fitted) -> pd.DataFrame:
         ("rows outside the subset", ledger.outside_subset, None),
         ("rows dropped", ledger.dropped, f"no value for {listing(ledger.missing)}"),
         ("rows that add nothing", ledger.without_information, "weight 0, or censored at the start"),
+        *((item, count, None) for item, count in ledger.facts),
+        ("individuals", weights.sum(), ledger.time_unit and f"times in {ledger.time_unit}"),
         ("events at exact times", weights @ exact, None),
         ("events in intervals", weights @ (times.event & ~exact & ~left), None),
         ("events before the first look", weights @ left, None),
@@ -109,7 +113,8 @@ def _warn_of_model(fitted: Fitted, results: Results) -> None:
             results.warn(
                 "aliased",
                 f"In `{name}`, {listing(aliased)} cannot be told from the terms before, and is left "
-                f"out. Those terms' estimates include its effect.",
+                f"out: it repeats them, or a combination of levels has no rows. Their estimates then "
+                f"include its effect, and are not the comparisons that their names say.",
             )
     if prepared.separation is not None:
         for event, words in ((False, "no events"), (True, "only events before the first look")):
@@ -119,7 +124,8 @@ def _warn_of_model(fitted: Fitted, results: Results) -> None:
                 results.warn(
                     "infinite-estimate",
                     f"There are {words} for {which}, so its location is infinite. Coefficients that "
-                    f"depend on it have no estimate, at most a one-sided interval; the rest hold.",
+                    f"depend on it have no estimate, at most a one-sided interval; the rest hold. If it "
+                    f"is the reference, put another level first in `factors` to compare the others.",
                 )
     if fit.maximum.quadrature_error > (10 if fit.method.points else 3) * STABLE:
         mend = " Remove `points` and `adaptive` to let survmix choose." * bool(fit.method.points)

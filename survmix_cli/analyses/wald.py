@@ -10,6 +10,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import INTERCEPT, Term, contains, term_label
 from survmix_cli.estimation.basis import null_space
+from survmix_cli.estimation.design_df import ASYMPTOTIC
 from survmix_cli.estimation.infinite import one_sided_intervals
 from survmix_cli.families.lifetime import Lifetime
 
@@ -27,21 +28,25 @@ def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
     estimate, covariance = fit.linear(k, each)
     infinite = present & np.isnan(estimate)
     estimate, error = (np.where(present, x, np.nan) for x in (estimate, np.diag(covariance) ** 0.5))
-    by_term = {term: fitted.term_df(predictor, term) for term in design.terms.terms}
-    df = np.array([by_term[column.term] for column in design.columns])
+    by_term = {term: fitted.stratum(predictor, term) for term in design.terms.terms}
+    strata = [by_term[column.term] for column in design.columns]
+    df = np.array([stratum.df for stratum in strata])
     df[np.isnan(estimate) | (df < 1)] = np.nan
-    margin = special.stdtrit(np.minimum(df, LARGE_DF), 0.975) * error
+    adjusted = error * np.sqrt([stratum.inflation for stratum in strata])
+    margin = special.stdtrit(np.minimum(df, LARGE_DF), 0.975) * adjusted
     low, high = estimate - margin, estimate + margin
-    if k == 0 and infinite.any():
-        low[infinite], high[infinite] = one_sided_intervals(fit, each[infinite]).T
+    if k == 0 and len(chosen := [j for j in np.flatnonzero(infinite) if strata[j].df >= 1]):
+        ratios = [strata[j].critical_ratio() for j in chosen]
+        low[chosen], high[chosen] = one_sided_intervals(fit, each[chosen], ratios).T
     return {
         "predictor": np.full(len(each), predictor, object),
         "term": np.array([column.name for column in design.columns], object),
         "estimate": estimate,
         "std_error": error,
-        "statistic": estimate / error,
+        "adjusted_std_error": np.where(np.isfinite(df), adjusted, np.nan),
+        "statistic": estimate / adjusted,
         "df": np.where(np.isinf(df), np.nan, df),
-        "p_value": 2 * special.stdtr(np.minimum(df, LARGE_DF), -np.abs(estimate / error)),
+        "p_value": 2 * special.stdtr(np.minimum(df, LARGE_DF), -np.abs(estimate / adjusted)),
         "conf_low": low,
         "conf_high": high,
     }
@@ -53,10 +58,14 @@ def time_ratios(fitted: Fitted, estimates: pd.DataFrame) -> pd.DataFrame:
     assert isinstance(family, Lifetime)
     reshaping = {c for design in others for v in design.terms.variables for c in v.columns}
     ratios = np.exp(estimates[["estimate", "conf_low", "conf_high"]].to_numpy())
-    rows = []
-    for column, ratio in zip(location.columns, ratios, strict=False):
+    # Beside an aliased column, a coefficient is no longer the comparison that its name says.
+    estimable, rows = (
+        fitted.fit.prepared.whole_bases[0].estimable(np.eye(len(location.columns))),
+        [],
+    )
+    for column, ratio, meant in zip(location.columns, ratios, estimable, strict=False):
         differences = sum(level is None or reduced for _, level, reduced in column.parts)
-        if differences and not np.isnan(ratio).all():
+        if differences and meant and not np.isnan(ratio).all():
             reshapes = any(c in reshaping for variable in column.term for c in variable.columns)
             compares = family.location_is if reshapes else "every quantile"
             if any(contains(term, column.term) for term in location.terms.terms):
@@ -73,7 +82,8 @@ def anova(fitted: Fitted) -> pd.DataFrame:
         columns = _sum_coded(fitted, k, design)
         for term in design.terms.without(INTERCEPT).terms:
             statistic, df = _wald(fitted, k, design, term, columns)
-            below = fitted.term_df(predictor, term) if df else np.inf
+            stratum = fitted.stratum(predictor, term) if df else ASYMPTOTIC
+            statistic, below = statistic / stratum.inflation, stratum.df
             if np.isinf(below):
                 test = statistic, df, np.nan, special.chdtrc(df, statistic)
             else:

@@ -7,15 +7,17 @@ import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from survmix_cli import __version__
-from survmix_cli.errors import EstimationError, InputError
-from survmix_cli.output.messages import say
+from survmix_cli.cli import setup
+from survmix_cli.cli.endings import endings
 
-INTERRUPTED = 130
+if TYPE_CHECKING:
+    from survmix_cli.spec.load import Loaded
+
 SHARED = (
     click.argument("spec", type=click.Path(path_type=Path)),
     click.option(
@@ -49,6 +51,8 @@ SHARED = (
 @click.version_option(__version__, prog_name="survmix")
 def main() -> None:
     """Survival and mixed models for designed experiments, from one YAML spec.
+
+    Start with `survmix init DATA`, or `survmix init` for an example.
 
     \b
     A spec looks like this:
@@ -103,22 +107,24 @@ def _run(
     # and again at exit, is a fifth of a small run.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-    try:
-        from survmix_cli.spec.load import load_spec
-
-        loaded = load_spec(spec, settings, data, seed)
+    with endings(spec):
+        loaded = _load(spec, settings, data, seed)
         from survmix_cli.cli.run import run
 
         gate_failed = run(command, loaded, out or Path("results", spec.stem, command), **options)
-    except InputError as error:
-        for problem in error.problems:
-            say("error", problem)
-        sys.exit(error.exit_code)
-    except EstimationError as error:
-        say("error", f"{spec}: the model could not be estimated: {error}")
-        sys.exit(error.exit_code)
-    except KeyboardInterrupt:
-        say("stopped", "interrupted; earlier results are whole.")
-        sys.exit(INTERRUPTED)
     if gate and gate_failed:
         sys.exit(1)
+
+
+def _load(spec: Path, settings: tuple[str, ...], data: str | None, seed: int | None) -> Loaded:
+    from survmix_cli.data.text_file import with_unknown_columns
+    from survmix_cli.spec.load import FaultySpec, load_spec
+
+    try:
+        return load_spec(spec, settings, data, seed)
+    except FaultySpec as error:
+        raise with_unknown_columns(error) from None
+
+
+for helper in (setup.init, setup.schema, setup.completion):
+    main.add_command(helper)

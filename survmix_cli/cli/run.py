@@ -11,10 +11,11 @@ import numpy as np
 from survmix_cli import __version__
 from survmix_cli.analyses.run import analyse
 from survmix_cli.output import folder, formats
-from survmix_cli.output.messages import say
+from survmix_cli.output.messages import emit, say
 from survmix_cli.output.progress import progress_bar
 from survmix_cli.results import Results
 from survmix_cli.spec.load import Loaded
+from survmix_cli.spec.writing import spec_text
 
 LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "formulaic", "matplotlib")
 
@@ -34,18 +35,18 @@ def run(
         results = analyse(command, loaded, jobs, progress)
         files = {f"{name}.csv": formats.as_csv(table) for name, table in results.tables.items()}
         files |= {
-            f"{name}.yaml": formats.as_spec(spec, out) for name, spec in results.specs.items()
+            f"{name}.yaml": spec_text(spec, out).encode() for name, spec in results.specs.items()
         }
         if not no_figures:
             progress("Drawing", 0, None)
             files |= _images(results, figure_format)
     folder.save(out, command, files, _provenance(loaded, results))
     if as_json:
-        print(formats.as_json(results.tables), flush=True)
+        emit(formats.as_json(results.tables))
     else:
-        from survmix_cli.output.terminal import show
+        from survmix_cli.output.terminal import as_text
 
-        show(results)
+        emit(as_text(results))
     for _, message in results.warnings:
         say("warning", message)
     others = [name for name in files if not name.endswith(".csv")]

@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from survmix_cli.arrays import Array
-from survmix_cli.data.numbers import TWO_WAYS, decimal_mark, show, to_number
-from survmix_cli.data.sheet import Cells, Sheet, fold, tidy
+from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.data.names import fold, tidy
+from survmix_cli.data.numbers import TWO_WAYS, column_mark, show, to_number
+from survmix_cli.data.sheet import Cells, Sheet
 from survmix_cli.errors import quoted, suggestion
 
 MISSING = {
@@ -32,6 +33,7 @@ MISSING |= {"\\N", "?", "missing", "\x1a"}
 DASHES = {"-", "--", "–", "—"}
 MISSING_NUMBER = {text.casefold() for text in MISSING} | DASHES
 YES, NO = ("1", "true", "yes", "y", "t"), ("0", "false", "no", "n", "f")
+MOST_INDIVIDUALS = 1_000_000_000
 PADDED = re.compile(r"0\d+")
 
 
@@ -42,6 +44,16 @@ class Factor:
 
     def __getitem__(self, rows: Array | slice) -> "Factor":
         return Factor(self.codes[rows], self.levels)
+
+    @staticmethod
+    def cross(factors: Sequence["Factor"], joint: str) -> "Factor":
+        """The combinations that occur."""
+        codes, examples = cross_codes([factor.codes for factor in factors], len(factors[0].codes))
+        labels = [[f.levels[code] for code in f.codes[examples].tolist()] for f in factors]
+        return Factor(codes, tuple(map(joint.join, zip(*labels, strict=True))))
+
+    def without_empty_levels(self) -> "Factor":
+        return Factor.cross([self], "")
 
     def pooled(self, levels: Sequence[str]) -> "Factor":
         """With these levels as one, named `a+b`, in the place of the first."""
@@ -73,12 +85,7 @@ class Column:
 
     @cached_property
     def _decimal(self) -> str | None:
-        if self.stated_decimal:
-            return self.stated_decimal
-        doubtful = {text[-4] for text in self.cells.texts if TWO_WAYS.fullmatch(text)}
-        # A mark that is not the file's own may be a thousands mark or a slip: do not guess.
-        own = decimal_mark(self.cells.texts) if doubtful else None
-        return own or (self.sheet.decimal if doubtful <= {self.sheet.decimal} else None)
+        return self.stated_decimal or column_mark(self.cells.texts, self.sheet.decimal)
 
     @cached_property
     def _values(self) -> list[float | None]:
@@ -106,11 +113,21 @@ class Column:
             self._where(self._absent) if isinstance(self.content, Cells) else np.isnan(self.content)
         )
 
-    def is_text(self, used: Array) -> bool:
+    def non_numbers(self) -> list[str]:
+        flags = zip(self.cells.texts, self._numeric, self._absent, strict=True)
+        return [text for text, number, absent in flags if not number and not absent]
+
+    def identities(self) -> Array:
+        """Equal for cells that say the same thing."""
+        if not isinstance(self.content, Cells):
+            return self.content
+        return Cells.of(self._keys).codes[self.content.codes]
+
+    def is_text(self, rows: Array) -> bool:
         """Whether it is a factor without being told: mostly words, or codes such as 007."""
         if not isinstance(self.content, Cells):
             return False
-        counts = np.bincount(self.cells.codes[used], minlength=len(self.cells.texts))
+        counts = np.bincount(self.cells.codes[rows], minlength=len(self.cells.texts))
         padded = any(PADDED.fullmatch(self.cells.texts[i]) for i in np.flatnonzero(counts))
         return padded or bool(counts[self._numeric].sum() < counts.sum() / 2)
 
@@ -124,6 +141,17 @@ class Column:
             )
         if not infinite:
             self.sheet.refuse(used & np.isinf(values), lambda row: self._stray(row, mend))
+        return values
+
+    def whole_numbers(self, used: Array, what: str) -> Array:
+        values = self.numbers(used)
+        self.sheet.refuse(
+            used & ((values < 0) | (values % 1 > 0) | (values > MOST_INDIVIDUALS)),
+            lambda row: (
+                f"column {quoted(self.name)} has {quoted(self.text(row))}, but {what} is a number of "
+                f"individuals. Make it a whole number from 0 to {MOST_INDIVIDUALS:,}."
+            ),
+        )
         return values
 
     def _stray(self, row: int, mend: str) -> str:
@@ -151,11 +179,15 @@ class Column:
     def spelling(self, wanted: str) -> list[bool]:
         """Which distinct texts a value typed in the spec stands for."""
         wanted = tidy(wanted)
-        key = self._key(wanted, to_number(wanted, "."))
+        key = fold(self._key(wanted, to_number(wanted, ".")))
         return [
-            text == wanted or (text not in self.listed and fold(own) == fold(key))
-            for text, own in zip(self.cells.texts, self._keys, strict=True)
+            text == wanted or (own == key and text not in self.listed)
+            for text, own in zip(self.cells.texts, self._folded_keys, strict=True)
         ]
+
+    @cached_property
+    def _folded_keys(self) -> list[str]:
+        return [fold(key) for key in self._keys]
 
     def among(self, values: Sequence[str]) -> Array:
         return self._where(np.any([self.spelling(value) for value in values], axis=0))
@@ -165,7 +197,7 @@ class Column:
         return f"{quoted(value)} never occurs in column {quoted(self.name)}. {mend}"
 
     def flag(self, used: Array, key: str) -> Array:
-        words = [fold(text) for text in self._keys]
+        words = self._folded_keys
         self.sheet.refuse(
             used & self._where([word not in YES + NO for word in words]),
             lambda row: (
@@ -176,16 +208,17 @@ class Column:
         )
         return self._where([word in YES for word in words])
 
-    def factor(self, used: Array) -> Factor:
-        """Of the used rows only, with the levels that they have."""
-        present = np.flatnonzero(np.bincount(self.cells.codes[used])).tolist()
+    def factor(self, rows: Array) -> Factor:
+        """Of these rows only, with the levels that they have."""
+        codes, used = self.cells.codes[rows], np.zeros(self.sheet.size, bool)
+        used[rows], present = True, np.flatnonzero(np.bincount(codes)).tolist()
         names = self._listed_names(present, used) if self.listed else self._own_names(present, used)
         distinct = set(names.values())
         levels = [name for name in self.listed if name in distinct] or _sorted(distinct)
         place = {name: code for code, name in enumerate(levels)}
         recode = np.zeros(len(self.cells.texts), np.intp)
         recode[present] = [place[names[i]] for i in present]
-        return Factor(recode[self.cells.codes[used]], tuple(levels))
+        return Factor(recode[codes], tuple(levels))
 
     def _listed_names(self, present: list[int], used: Array) -> dict[int, str]:
         names = {
@@ -224,8 +257,8 @@ def _sorted(levels: set[str]) -> list[str]:
     values = {level: to_number(level, ".") for level in levels}
     if None not in values.values():
         return sorted(levels, key=lambda level: (values[level], level))
-    return sorted(levels, key=lambda level: (_unaccented(level.casefold()), level))
+    return sorted(levels, key=lambda level: (unaccented(level.casefold()), level))
 
 
-def _unaccented(text: str) -> str:
+def unaccented(text: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))

@@ -16,7 +16,7 @@ from survmix_cli.data.columns import Factor
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.numbers import show
 from survmix_cli.data.terms import Term, Terms, coding, term_label
-from survmix_cli.errors import InputError, quoted
+from survmix_cli.errors import quoted
 from survmix_cli.spec.formula import Variable
 
 MOST_COLUMNS = 1000
@@ -140,7 +140,7 @@ def _evaluate(variable: Variable, dataset: Dataset) -> Array | Factor:
             f"{quoted(variable.label)} has no finite value where {given} ({len(faulty)} rows). "
             f"Correct the cells, leave those rows out with `subset`, or change the term."
         )
-        raise InputError(dataset.sheet.problem(dataset.rows[faulty[0]], message))
+        raise dataset.sheet.error(dataset.rows[faulty[0]], message)
     return values
 
 

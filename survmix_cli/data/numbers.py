@@ -1,7 +1,7 @@
 """Numbers as people write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # A thousands mark looks like a decimal one before exactly three digits: 1.250 and 1,250.
 TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -23,6 +23,21 @@ def decimal_mark(cells: Iterable[str], separator: str = "") -> str | None:
     if len(marks) == 1:
         return marks.pop()
     return "." if not marks and separator == "," else None
+
+
+def column_mark(cells: Sequence[str], file_mark: str | None) -> str | None:
+    """The decimal mark by which to read a column's doubtful cells, if that is safe.
+
+    Only a cell such as 1.250,5 proves a thousands mark: elsewhere another mark may be a slip.
+    """
+    doubtful = {text[-4] for text in cells if TWO_WAYS.fullmatch(text)}
+    if len(doubtful) != 1:
+        return None
+    (mark,) = doubtful
+    grouped = (GROUPED.fullmatch(text) for text in cells if not TWO_WAYS.fullmatch(text))
+    if any(found and found[1] == mark for found in grouped):
+        return "." if mark == "," else ","
+    return mark if mark == (decimal_mark(cells) or file_mark) else None
 
 
 def has_fraction(cells: Iterable[str], mark: str) -> bool:

@@ -1,14 +1,22 @@
 """The columns that a spec uses, as they stand in the file."""
 
-import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from survmix_cli.arrays import Array
-from survmix_cli.errors import InputError, Problem, quoted, suggestion
+from survmix_cli.data.names import tidy
+from survmix_cli.errors import InputError, Problem
+
+
+def arrow_input(raw: bytes) -> pa.BufferReader:
+    """A copy that Arrow owns: a thread of its that frees Python's memory during exit aborts."""
+    buffer = pa.allocate_buffer(len(raw))
+    memoryview(buffer).cast("B")[:] = raw
+    return pa.BufferReader(buffer)
 
 
 class Cells(NamedTuple):
@@ -17,70 +25,50 @@ class Cells(NamedTuple):
     codes: Array
     texts: list[str]
 
+    @staticmethod
+    def of(texts: Sequence[str]) -> "Cells":
+        known: dict[str, int] = {}
+        codes = np.fromiter((known.setdefault(t, len(known)) for t in texts), np.intp, len(texts))
+        return Cells(codes, [tidy(text) for text in known])
+
+    @staticmethod
+    def of_arrow(column: pa.ChunkedArray, spell: Callable[[object], str] = str) -> "Cells":
+        """From a dictionary column."""
+        whole = column.unify_dictionaries().combine_chunks()
+        texts = [tidy(spell(value)) for value in whole.dictionary.to_pylist()]
+        if whole.null_count:
+            return Cells(whole.indices.fill_null(len(texts)).to_numpy(), [*texts, ""])
+        return Cells(whole.indices.to_numpy(), texts)
+
 
 @dataclass(frozen=True)
 class Sheet:
     file: str
     columns: dict[str, Cells | Array]  # floats where the reader found nothing but plain numbers
-    size: int
     decimal: str | None  # the file's decimal mark; None if nothing shows it
-    line: Callable[[int], int]  # of a row; slow, for messages
+    line: Callable[[int], int]  # of a row; may be slow, so for messages only
     blank: Callable[[Array], Array]  # whether these rows are empty in every column of the file
+    line_word: str = "line"
+    tab: str | None = None  # in a workbook
 
-    def problem(self, row: int, message: str) -> Problem:
-        return Problem(self.file, self.line(int(row)), message)
+    @property
+    def size(self) -> int:
+        first = next(iter(self.columns.values()), np.empty(0))
+        return len(first.codes if isinstance(first, Cells) else first)
 
-    def refuse(self, faulty: Array, message: Callable[[int], str]) -> None:
-        """Stop at the first faulty row, and say how many more there are."""
-        if faulty.any():
-            rows = np.flatnonzero(faulty)
-            more = f" ({len(rows) - 1} more rows are like it.)" if len(rows) > 1 else ""
-            raise InputError(self.problem(rows[0], message(rows[0]) + more))
+    def place(self, row: int) -> str:
+        return f"{self.line_word} {self.line(int(row))}"
 
+    def error(self, row: int, message: str) -> InputError:
+        return InputError(Problem(self.file, self.line(int(row)), message, self.line_word))
 
-class UnknownColumns(Exception):
-    """Names that the header lacks, each with its message. The caller knows their spec lines."""
+    def refuse(
+        self, faulty: Array, message: Callable[[int], str], rows: Array | None = None
+    ) -> None:
+        """Stop at the first fault, and say how many more there are.
 
-    def __init__(self, messages: dict[str, str]) -> None:
-        self.messages = messages
-
-
-def tidy(text: str) -> str:
-    """Spacing and invisible marks carry no meaning, nor does the way an accent is encoded."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
-    return " ".join(text.split())
-
-
-def fold(text: str) -> str:
-    return tidy(text).casefold()
-
-
-def header_score(row: Sequence[str], wanted: Collection[str]) -> int:
-    return len({fold(cell) for cell in row} & {fold(name) for name in wanted})
-
-
-def locate(header: Sequence[str], wanted: Collection[str], file: str, line: int) -> dict[str, int]:
-    """Each wanted name's place in the header. Case counts only where it tells two apart."""
-    exact, folded = [tidy(cell) for cell in header], [fold(cell) for cell in header]
-    places, unknown = {}, {}
-    for name in wanted:
-        found = [i for i, cell in enumerate(exact) if cell == tidy(name)]
-        found = found or [i for i, cell in enumerate(folded) if cell == fold(name)]
-        if len(found) > 1:
-            message = f"columns {found[0] + 1} and {found[1] + 1} are both called {quoted(name)}."
-            raise InputError(Problem(file, line, f"{message} Rename one."))
-        if found:
-            places[name] = found[0]
-        else:
-            mend = suggestion(name, filter(None, exact), "columns")
-            unknown[name] = f"{file} has no column {quoted(name)}. {mend}"
-    if unknown:
-        raise UnknownColumns(unknown)
-    return places
-
-
-def encode(texts: Sequence[str]) -> Cells:
-    known: dict[str, int] = {}
-    codes = np.fromiter((known.setdefault(text, len(known)) for text in texts), np.intp, len(texts))
-    return Cells(codes, [tidy(text) for text in known])
+        `faulty` has an entry for each row of the sheet, or for each of `rows`.
+        """
+        if len(found := np.flatnonzero(faulty)):
+            more = f" ({len(found) - 1} more like it.)" if len(found) > 1 else ""
+            raise self.error(found[0] if rows is None else rows[found[0]], message(found[0]) + more)

@@ -6,9 +6,10 @@ within that effect's groups. It takes the fewest of those strata, or else the re
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.basis import null_space
@@ -17,14 +18,44 @@ from survmix_cli.estimation.model import Model
 MOST_COLUMNS = 1500  # beyond this, further groups count in full, which errs towards fewer df
 
 
+class Stratum(NamedTuple):
+    """`size` is the degrees of freedom before the fixed terms took theirs.
+
+    Maximum likelihood divides a stratum's sum of squares by `size`, where `df` would be unbiased.
+    The methods here undo that, and are exact for a balanced design with normal errors.
+    """
+
+    df: float
+    size: float
+
+    @property
+    def inflation(self) -> float:
+        """Of a variance estimated in this stratum."""
+        return self.size / self.df if 0 < self.df < self.size else 1.0
+
+    def p_value(self, likelihood_ratio: float, df: int) -> float:
+        if self.df == self.size:
+            return special.chdtrc(df, likelihood_ratio)
+        return special.fdtrc(df, self.df, np.expm1(likelihood_ratio / self.size) * self.df / df)
+
+    def critical_ratio(self) -> float:
+        """The likelihood ratio on one degree of freedom at which p = 0.05."""
+        if self.df == self.size:
+            return special.chdtri(1, 0.05)
+        return self.size * np.log1p(special.fdtri(1, self.df, 0.95) / self.df)
+
+
+ASYMPTOTIC = Stratum(np.inf, np.inf)
+
+
 class Strata:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.columns = [self._columns(d) for d in range(len(model.effects))]
         self.within = [self._within_gram(d, []) for d in range(len(model.effects))]
-        self.df = [self._stratum_df(d) for d in range(len(model.effects))]
+        self.of_effect = [self._stratum(d) for d in range(len(model.effects))]
 
-    def term_df(self, predictor: int, term: Array, others: Array) -> float:
+    def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
         """`term` and `others` are design columns in the predictor's orthonormal coordinates."""
         with_term, without = _orthonormal(np.hstack([others, term])), _orthonormal(others)
 
@@ -32,22 +63,25 @@ class Strata:
             return span.shape[1] - _rank(span.T @ self.within[d] @ span)
 
         strata = [d for d in self._on(predictor) if between(with_term, d) > between(without, d)]
-        return min((self.df[d] for d in strata), default=self.residual_df)
+        return min(self.of_effect[d] for d in strata) if strata else self.residual
 
     @cached_property
-    def residual_df(self) -> float:
+    def residual(self) -> Stratum:
         used = sum(self._joint_rank(k, self._on(k)) for k in range(len(self.model.designs)))
-        return max(float(self.model.weights.sum()) - used, 1.0)
+        df = max(float(self.model.weights.sum()) - used, 1.0)
+        return Stratum(df, df)
 
     def _on(self, predictor: int) -> list[int]:
         return [d for d, effect in enumerate(self.model.effects) if effect.predictor == predictor]
 
-    def _stratum_df(self, d: int) -> float:
+    def _stratum(self, d: int) -> Stratum:
         k = self.model.effects[d].predictor
         parents = [
             e for e in self._on(k) if self._spans(d, e) and not (e >= d and self._spans(e, d))
         ]
-        return float(self._joint_rank(k, [d]) - self._joint_rank(k, parents))
+        df = self._joint_rank(k, [d]) - self._joint_rank(k, parents)
+        size = self.columns[d].shape[1] - self._joint_rank(k, parents, with_fixed=False)
+        return Stratum(float(df), float(size))
 
     def _columns(self, d: int) -> sparse.csr_array:
         """The effect's columns of Z, one for each group where it acts, scaled to unit length."""
@@ -81,16 +115,18 @@ class Strata:
         cross = z.T @ x - overlap.T @ means
         return np.block([[gram, cross.T], [cross, (z.T @ z - overlap.T @ overlap).toarray()]])
 
-    def _joint_rank(self, predictor: int, effects: list[int]) -> int:
-        """The rank of [X Z] for these effects."""
+    def _joint_rank(self, predictor: int, effects: list[int], with_fixed: bool = True) -> int:
+        """The rank of [X Z] for these effects, or of Z alone."""
+        fixed = len(self.model.designs[predictor])
         if not effects:
-            return len(self.model.designs[predictor])
+            return fixed * with_fixed
         largest = max(effects, key=lambda d: self.columns[d].shape[1])
         further = [e for e in effects if e != largest and not self._spans(largest, e)]
         count = sum(self.columns[e].shape[1] for e in further)
+        gram, first = self.within[largest], 0 if with_fixed else fixed
         if 0 < count <= MOST_COLUMNS:
-            return self.columns[largest].shape[1] + _rank(self._within_gram(largest, further))
-        return self.columns[largest].shape[1] + _rank(self.within[largest]) + count
+            gram, count = self._within_gram(largest, further), 0
+        return self.columns[largest].shape[1] + _rank(gram[first:, first:]) + count
 
 
 def _rank(gram: Array) -> int:

@@ -42,7 +42,8 @@ class Secant(Likelihood):
     def inherit(self, parent: Secant, members: int) -> None:
         hessian, primed = parent.last.hessian[0], parent.primed
         Secant.__init__(self, members)
-        self.last.hessian[:], self.primed = hessian, primed
+        if len(hessian) == self.model.size:
+            self.last.hessian[:], self.primed = hessian, primed
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         if not self.primed:

@@ -47,8 +47,8 @@ class Fit:
 
     @property
     def parameters(self) -> int:
-        """Infinite estimates and variances at zero count; aliased columns do not."""
-        return self.prepared.whole.size
+        """Infinite locations and variances at zero count; what the data say nothing of does not."""
+        return self.model.size + len(self.prepared.whole.designs[0]) - len(self.model.designs[0])
 
     @cached_property
     def covariance(self) -> Array:

@@ -9,8 +9,11 @@ from survmix_cli.estimation.newton import positive_inverse
 from survmix_cli.estimation.profile import Z_95, End, Quantity, find_ends
 
 
-def one_sided_intervals(fit: Fit, contrasts: Array) -> Array:
-    """(low, high) for each combination of the location coefficients; an open end is NaN."""
+def one_sided_intervals(fit: Fit, contrasts: Array, ratios: list[float]) -> Array:
+    """(low, high) for each combination of the location coefficients; an open end is NaN.
+
+    The other end is where the likelihood ratio reaches its entry of `ratios`.
+    """
     prepared, intervals = fit.prepared, np.full((len(contrasts), 2), np.nan)
     assert prepared.separation is not None
     whole = prepared.whole
@@ -29,6 +32,7 @@ def one_sided_intervals(fit: Fit, contrasts: Array) -> Array:
             ends.append(
                 End(_linear(row), side, theta, covariance, psi, scale, -side * np.inf, limit)
             )
+            ends[-1].root = np.sqrt(ratios[place])
             places.append((place, int(side > 0)))
     for cell, end in zip(
         places, find_ends(likelihood, fit.maximum.working_peak, ends), strict=True

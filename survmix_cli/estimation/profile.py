@@ -37,6 +37,7 @@ class End:
     slope: float = 0.0
     found: float | None = None  # NaN if the search failed, ±inf if the interval is open
     stride: float = 1.5
+    root: float = Z_95  # of the likelihood ratio at the end
 
     @property
     def stiffness(self) -> float:
@@ -65,12 +66,14 @@ class End:
         root = np.sqrt(2 * max(peak - penalised - self.slope**2 / (2 * self.stiffness), 1e-12))
         self.theta, self.covariance = theta, positive_inverse(-hessian)[0]
         falling = self.slope * self.side < 0
-        outward = self.side * np.sign(Z_95 - root)
-        move = (root - Z_95) * root / self.slope if falling and root > 0.05 else outward * np.inf
-        if abs(root - Z_95) < NEAR_ENOUGH and abs(move) < 0.1 * self.scale:
+        outward = self.side * np.sign(self.root - root)
+        move = (
+            (root - self.root) * root / self.slope if falling and root > 0.05 else outward * np.inf
+        )
+        if abs(root - self.root) < NEAR_ENOUGH and abs(move) < 0.1 * self.scale:
             self.found = psi + move
             return
-        if root > Z_95:
+        if root > self.root:
             self.outside = psi
         elif (psi - self.limit) * self.side > -0.1 * self.scale:
             self.found = self.side * np.inf

@@ -9,7 +9,7 @@ from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.newton import Ascent, maximise, positive_inverse
 
-FLAT = 1e-5  # curvature in orthonormal coordinates: a standard error over 300 on the log scale
+FLAT = 1e-3  # curvature in orthonormal coordinates: a standard error over 30 on the log scale
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ def _summit(model: Model, here: Ascent) -> Summit:
         for span, design in zip(model.spans, model.designs, strict=True)
     )
     # A variance at zero counts too: the likelihood must fall as it leaves zero.
-    converged = not sliding and _least_curvature(hessian, held & ~zero) > FLAT
+    falls = _least_curvature(hessian, held & ~zero) > FLAT / 100
+    converged = not sliding and falls and _least_curvature(hessian, held) > FLAT
     theta = np.where(zero, 0.0, point + step) if converged else point
     return Summit(theta, float(value + gain), hessian, held, True, bool(converged))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,7 @@ def draw_curves(figure: Figure, plot: CurvePlot) -> None:
 
     panels = list(dict.fromkeys(curve.panel for curve in plot.curves))
     labels = list(dict.fromkeys(curve.label for curve in plot.curves))
+    late = any(curve.times[0] > 0 for curve in plot.curves)
     across = 2 if len(panels) == 4 else min(len(panels), 3 if len(panels) < 13 else 4)
     down = -(-len(panels) // across)
     figure.set_size_inches(
@@ -49,11 +50,11 @@ def draw_curves(figure: Figure, plot: CurvePlot) -> None:
         _draw(axes[panels.index(curve.panel)], curve, COLOURS[labels.index(curve.label)])
     for place, panel in enumerate(panels):
         axes[place].set_title("\n".join(label(part, 30) for part in panel.split(", ")), fontsize=8)
+        axes[place].tick_params(labelbottom=True)
         if place + across >= len(panels):
-            axes[place].tick_params(labelbottom=True)
             axes[place].set_xlabel(label(plot.time_name))
         if place % across == 0:
-            axes[place].set_ylabel("Survival")
+            axes[place].set_ylabel("Survival from the time first shown" if late else "Survival")
     for spare in axes[len(panels) :]:
         spare.remove()
     axes[0].set(ylim=(-0.02, 1.02), xlim=(min(curve.times[0] for curve in plot.curves), None))
@@ -63,9 +64,9 @@ def draw_curves(figure: Figure, plot: CurvePlot) -> None:
     title = label(plot.legend_title, 30) if keys else None
     keys += [(Line2D([], [], color=GREY, lw=1.6), "Fitted")]
     keys += [(Line2D([], [], color=GREY, lw=0.7), plot.estimator)]
-    figure.legend(
-        *zip(*keys, strict=True), title=title, loc="outside right upper", alignment="left"
-    )
+    beside: dict[str, Any] = {"loc": "outside right upper", "alignment": "left"}
+    below = {"loc": "outside lower center", "ncols": min(len(keys), 6)}
+    figure.legend(*zip(*keys, strict=True), title=title, **(beside if across == 1 else below))
 
 
 def _draw(axes: Axes, curve: Curve, colour: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,6 @@ SMALLEST = 1e-4
 
 
 def draw_trace(figure: Figure, trace: DataFrame, alpha: float) -> None:
-    figure.set_size_inches(6.2, 1.3 + 0.24 * len(trace))
     axes, steps = figure.subplots(), trace.step.to_numpy()
     p_values, accepted = trace.p_value.to_numpy(float), trace.accepted.to_numpy(bool)
     floor = min(SMALLEST, alpha / 10)
@@ -34,7 +34,9 @@ def draw_trace(figure: Figure, trace: DataFrame, alpha: float) -> None:
         words = (
             "Global test" if row.action == "global" else f"{row.action.title()} {row.term}{detail}"
         )
-        names.append(label(words, 56))
+        names.append("\n".join(textwrap.wrap(label(words, 400), 52, max_lines=4)))
+    lines = max((name.count("\n") + 1 for name in names), default=1)
+    figure.set_size_inches(6.2, min(1.3 + (0.1 + 0.14 * lines) * len(trace), 40))
     axes.set_yticks(steps, names)
     axes.set(xscale="log", xlim=(floor / 1.6, 1.3), ylim=(len(trace) + 0.6, 0.4))
     axes.set_xlabel("Likelihood-ratio p-value")

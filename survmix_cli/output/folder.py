@@ -6,7 +6,7 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +21,11 @@ MEND = "Move or rename it, or choose another folder with --out."
 
 def save(folder: Path, command: str, files: dict[str, bytes], provenance: dict[str, Any]) -> None:
     """Replace this command's earlier files with these, all or none."""
-    try:
-        check(folder, list(files))  # before the lock, so that a refusal writes nothing
+    check(folder, list(files))
+    with _failing_to_write(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / LOCK):
-            runs = check(folder, list(files))
+            runs = _earlier_runs(folder, list(files))
             earlier = runs.pop(command, {"files": {}})["files"]
             stale = [n for n in earlier if n not in files and _digest(folder / n) == earlier[n]]
             for run in runs.values():
@@ -34,12 +34,27 @@ def save(folder: Path, command: str, files: dict[str, bytes], provenance: dict[s
             runs[command] = provenance | {"files": digests}
             record = json.dumps({"survmix_format": FORMAT, "runs": runs}, indent=1).encode()
             _commit(folder, files | {RECORD: record}, stale)
+
+
+def check(folder: Path, names: list[str]) -> None:
+    """Refuse early, without creating anything. Another run may be saving here just now."""
+    with (
+        _failing_to_write(folder),
+        FileLock(folder / LOCK) if (folder / LOCK).exists() else nullcontext(),
+    ):
+        _earlier_runs(folder, names)
+
+
+@contextmanager
+def _failing_to_write(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         message = f"cannot write here: {error.strerror}. Choose another folder with --out."
         raise InputError(Problem(str(folder), None, message)) from None
 
 
-def check(folder: Path, names: list[str]) -> dict[str, Any]:
+def _earlier_runs(folder: Path, names: list[str]) -> dict[str, Any]:
     """The earlier runs, once it is sure that none of these names is someone else's file."""
     if folder.exists() and not folder.is_dir():
         raise InputError(Problem(str(folder), None, f"this is a file, not a folder. {MEND}"))

@@ -4,12 +4,9 @@ import csv
 import io
 import json
 import math
-import os
 import re
-from pathlib import Path
 from typing import Any
 
-import yaml
 from pandas import DataFrame
 
 # A spreadsheet runs a cell that starts like this, unless it is a number.
@@ -53,25 +50,3 @@ def _inert(value: Any) -> Any:
     if type(value) is str and FORMULA.match(value) and not NUMBER.fullmatch(value):
         return f"'{value}"
     return value
-
-
-class _SpecDumper(yaml.SafeDumper):
-    """A spec is read as text, so `1` and `no` need no quotes."""
-
-    yaml_implicit_resolvers = {  # noqa: RUF012
-        first: [rule for rule in rules if rule[0].endswith(":null")]
-        for first, rules in yaml.SafeDumper.yaml_implicit_resolvers.items()
-    }
-
-
-def as_spec(spec: dict[str, Any], folder: Path) -> bytes:
-    """The spec as it must read from inside this folder."""
-    path = spec["data"]["path"]
-    if isinstance(path, Path):
-        path, folder = path.absolute().parent.resolve() / path.name, folder.resolve()
-        path = Path(
-            os.path.relpath(path, folder) if path.anchor == folder.anchor else path
-        ).as_posix()
-    moved = spec | {"data": spec["data"] | {"path": path}}
-    options: dict[str, Any] = {"allow_unicode": True, "default_flow_style": None, "width": 1000}
-    return yaml.dump(moved, Dumper=_SpecDumper, sort_keys=False, **options).encode()

@@ -1,7 +1,10 @@
-"""Messages on standard error. This module is light, so that a spec error answers at once."""
+"""Plain text on the two streams. This module is light, so that a spec error answers at once."""
 
 import sys
 import unicodedata
+from contextlib import suppress
+
+from survmix_cli.errors import InputError, Problem
 
 
 def printable(text: str) -> str:
@@ -13,4 +16,18 @@ def printable(text: str) -> str:
 
 
 def say(kind: str, message: object) -> None:
-    print(f"{kind}: {printable(str(message))}", file=sys.stderr)
+    """On standard error. If nobody is listening there, the work goes on."""
+    if sys.stderr:
+        with suppress(OSError):
+            print(f"{kind}: {printable(str(message))}", file=sys.stderr, flush=True)
+
+
+def emit(text: str) -> None:
+    """On standard output, in whatever characters it can take."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    try:
+        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(Problem("standard output", None, f"{error.strerror}.")) from None

@@ -1,6 +1,7 @@
 """Tables and notes for a person to read."""
 
 import math
+import os
 from typing import Any
 
 from pandas import DataFrame
@@ -24,28 +25,39 @@ TITLES = {
     "simulations": "Envelope",
     "tests": "Tests",
 }
-HEADINGS = {"std_error": "SE", "conf_low": "2.5%", "conf_high": "97.5%", "p_value": "p"}
+HEADINGS = {
+    "std_error": "SE",
+    "adjusted_std_error": "adj. SE",
+    "conf_low": "2.5%",
+    "conf_high": "97.5%",
+    "p_value": "p",
+}
 HEADINGS |= {"statistic": "stat", "item": "", "count": "", "detail": ""}
 TWO_DECIMALS = ("loglik", "aic", "bic", "statistic", "lr")
 MOST_ROWS = 80
 
 
-def show(results: Results) -> None:
+def as_text(results: Results) -> str:
     """Tables with a row for each group or individual are left to their files."""
-    console = Console(markup=False, emoji=False, highlight=False)
+    plain = bool(os.environ.get("NO_COLOR"))
+    console = Console(
+        markup=False, emoji=False, highlight=False, color_system=None if plain else "auto"
+    )
     if not console.is_terminal:
         console.width = 200
-    for name, table in results.tables.items():
-        if name in TITLES and len(table):
-            console.print(Text(TITLES[name], "bold"))
-            console.print(
-                _line(table) if name == "summary" else _table(table.head(MOST_ROWS), console)
-            )
-            if len(table) > MOST_ROWS:
-                console.print(f"… and {len(table) - MOST_ROWS} more rows in {name}.csv")
-            console.print()
-    for note in results.notes:
-        console.print(printable(note))
+    with console.capture() as captured:
+        for name, table in results.tables.items():
+            if name in TITLES and len(table):
+                console.print(Text(TITLES[name], "bold"))
+                console.print(
+                    _line(table) if name == "summary" else _table(table.head(MOST_ROWS), console)
+                )
+                if len(table) > MOST_ROWS:
+                    console.print(f"… and {len(table) - MOST_ROWS} more rows in {name}.csv")
+                console.print()
+        for note in results.notes:
+            console.print(printable(note))
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
 
 def _line(table: DataFrame) -> Text:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -13,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 from survmix_cli.errors import InputError, Problem, quoted, suggestion
 from survmix_cli.families import CATALOGUE
-from survmix_cli.spec.schema import Spec
+from survmix_cli.spec.schema import Data, Response, Spec
 from survmix_cli.spec.source import MOST_BYTES, Keys, Source, parse
 from survmix_cli.spec.text import decode, read_bytes
 
@@ -26,6 +27,18 @@ EXAMPLES = {
     "name": "name: quadrature",
 }
 MAIN_KEY = {"data": "path", "response": "time", "method": "name"}
+R_KEYS = {
+    "formula": "Split it into `response: {time: day, event: dead}`, `location: a + b` and `random: [cage]`.",
+    "dist": "Did you mean 'distribution'?",
+    "family": "Did you mean 'distribution'?",
+    "fixed": "Did you mean 'location'?",
+    "cluster": "Write `random: [cage]`.",
+    **{key: f"Put it inside `data`: `data: {{path: …, {key}: …}}`." for key in Data.model_fields},
+    **{
+        key: f"Put it inside `response`: `response: {{…, {key}: …}}`."
+        for key in Response.model_fields
+    },
+}
 EXPECTED = {
     "string_type": "a single name or value",
     "tuple_type": "a list, such as [a, b]",
@@ -43,6 +56,14 @@ class Loaded:
     source: Source
     written: dict[str, Any]  # the spec as plain values, overrides included
     data_path: Path | None  # None is standard input
+
+
+class FaultySpec(InputError):
+    """`sound_part` has the keys that passed, for further checks; the others may be None."""
+
+    def __init__(self, problems: list[Problem], sound_part: Loaded | None) -> None:
+        super().__init__(*sorted(problems, key=Problem.order))
+        self.sound_part = sound_part
 
 
 def load_spec(
@@ -70,9 +91,36 @@ def load_spec(
         _override(written, source, "data.path", data, "--data")
     if seed is not None:
         _override(written, source, "seed", str(seed), "--seed")
-    spec = _validate(written, source)
-    folder = Path() if data is not None else path.parent
-    return Loaded(spec, source, written, _data_path(spec.data.path, folder))
+    return check_spec(written, source, Path() if data is not None else path.parent)
+
+
+def check_spec(written: dict[str, Any], source: Source, folder: Path) -> Loaded:
+    """`folder` is where the data's path starts."""
+    # An empty known key, as when its value is commented out, takes its default.
+    given = {k: v for k, v in written.items() if v is not None or k not in Spec.model_fields}
+    try:
+        spec, problems = Spec.model_validate(given), []
+    except ValidationError as error:
+        spec = _sound_part(given)
+        problems = [
+            source.problem(tuple(found["loc"]), _explain(found)) for found in error.errors()
+        ]
+    problems += [source.problem(*fault) for fault in _contradictions(spec)]
+    loaded = (
+        Loaded(spec, source, written, _data_path(spec.data.path, folder)) if spec.data else None
+    )
+    if problems or loaded is None:
+        raise FaultySpec(problems, loaded)
+    return loaded
+
+
+def _sound_part(given: dict[str, Any]) -> Spec:
+    required: dict[str, Any] = dict.fromkeys(("data", "response", "distribution"))
+    spec = Spec.model_construct(**required)
+    for key, value in given.items():
+        with suppress(ValidationError):
+            Spec.__pydantic_validator__.validate_assignment(spec, key, value)
+    return spec
 
 
 def _data_path(name: str, folder: Path) -> Path | None:
@@ -107,28 +155,14 @@ def _split(dotted: str) -> list[str]:
     return dotted.split(".", 2)
 
 
-def _validate(written: dict[str, Any], source: Source) -> Spec:
-    # An empty known key, as when its value is commented out, takes its default.
-    given = {k: v for k, v in written.items() if v is not None or k not in Spec.model_fields}
-    try:
-        spec = Spec.model_validate(given)
-    except ValidationError as error:
-        problems = [
-            source.problem(tuple(found["loc"]), _explain(found)) for found in error.errors()
-        ]
-    else:
-        problems = [source.problem(*fault) for fault in _contradictions(spec)]
-    if problems:
-        raise InputError(*sorted(problems, key=lambda problem: problem.line or MOST_BYTES))
-    return spec
-
-
 def _explain(error: ErrorDetails) -> str:
-    names = [key for key in error["loc"] if isinstance(key, str) and key != "[key]"]
+    names = [key for key in error["loc"] if isinstance(key, str) and key not in ("[key]", "any")]
     kind, key, context = error["type"], names[-1] if names else "", error.get("ctx", {})
     if kind == "extra_forbidden":
-        glued = "Put a space after the colon." if ":" in key else ""
-        mend = glued or suggestion(key, _section(names[:-1]).model_fields, "keys here")
+        habit = (
+            "Put a space after the colon." if ":" in key else R_KEYS.get(key, "") * (not names[1:])
+        )
+        mend = habit or suggestion(key, _section(names[:-1]).model_fields, "keys here")
         return f"{quoted(key)} is not a key{f' of `{names[-2]}`' if names[1:] else ''}. {mend}"
     if kind == "missing":
         return f"`{key}` is missing. Add it, as in `{EXAMPLES[key]}`."
@@ -167,7 +201,7 @@ def _contradictions(spec: Spec) -> Iterator[tuple[Keys, str]]:
     for key, terms in (("keep", spec.select.keep), ("add", spec.select.add)):
         named += [("select", key, name) for name in terms if name != "any"]
     for keys in named:
-        if keys[-1] not in spec.predictors:
+        if spec.distribution and keys[-1] not in spec.predictors:
             others = [name for name, entry in CATALOGUE.items() if keys[-1] in entry.predictors]
             yield (
                 keys,
@@ -179,6 +213,15 @@ def _contradictions(spec: Spec) -> Iterator[tuple[Keys, str]]:
     for i, entry in enumerate(spec.random):
         for name in (name for name, formula in entry.formulas().items() if formula.offsets):
             yield ("random", i, name), f"an offset cannot vary by group. Move it to `{name}`."
+    if spec.data and spec.response and spec.response.counts:
+        if spec.data.weights:
+            yield ("data", "weights"), "the counts are already the weights. Remove `weights`."
+        for name in set(spec.data.subset) & {spec.response.clock_column, spec.response.count}:
+            mend = "Remove it; to end follow-up early, use `censor_at`."
+            yield (
+                ("data", "subset", str(name)),
+                f"a subset of inspections would lose events. {mend}",
+            )
     if spec.method and spec.method.name == "ml" and spec.random:
         yield (
             ("method",),

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    field_validator,
+    model_validator,
+)
 
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.families import CATALOGUE
-from survmix_cli.spec.formula import Formula, parse_formula
+from survmix_cli.spec.formula import NAME, Formula, parse_formula
 
 PREDICTORS = ("location", "scale", "shape")
+UNIT = "unit"  # a count sheet's cage or dish, as a grouping factor
+CONSTANT = re.compile(r"[-+]?\d[-\d./: T]*")
 MOST_POINTS = 201
 MOST_SIMULATIONS = 100_000
 
@@ -45,7 +56,9 @@ def _group(value: Any) -> Formula:
         raise ValueError(
             f"write just the group, `{group}`; for a slope, `{{group: {group}, location: 1 + x}}`."
         )
-    plain = isinstance(value, str) and not set(value) & set(":/`+*")
+    plain = (
+        isinstance(value, str) and not set(value) & set(":/`+*") and not re.fullmatch(NAME, value)
+    )
     formula = _formula(f"`{value}`" if plain else value)
     operators = {word for word in formula.skeleton.split() if not word.startswith("v")}
     if formula.offsets or operators - {":", "/"} or any(v.expression for v in formula.variables):
@@ -66,38 +79,51 @@ def _by_predictor(value: Any) -> Any:
     return value if isinstance(value, dict) else {"any": value}
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+def _losses(value: Any) -> Any:
+    return {value: None} if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 Terms = Annotated[Formula, PlainValidator(_formula, json_schema_input_type=str | list[str])]
+ByPredictor = dict[Literal["any", "location", "scale", "shape"], Terms]
 TermsByPredictor = Annotated[
-    dict[Literal["any", "location", "scale", "shape"], Terms], BeforeValidator(_by_predictor)
+    ByPredictor, BeforeValidator(_by_predictor, json_schema_input_type=Terms | ByPredictor)
 ]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Levels = dict[str, Names | None]
+Time = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(ge=1e-12, allow_inf_nan=False)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+    main_key: ClassVar[str | None] = None  # the section may be written as just this key's value
 
-
-def shorthand(key: str) -> Any:
-    """Lets a section be written as just the value of its main key."""
-
-    def expand(value: Any) -> Any:
-        return {key: value} if isinstance(value, str) else value
-
-    return model_validator(mode="before")(staticmethod(expand))
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {cls.main_key: value} if cls.main_key and isinstance(value, str) else value
 
 
 class Data(Section):
+    main_key = "path"
+
     path: Annotated[str, Field(min_length=1)]
-    factors: Annotated[dict[str, Names | None], BeforeValidator(_keyed)] = {}
+    sheet: str | None = None
+    factors: Annotated[Levels, BeforeValidator(_keyed, json_schema_input_type=Names | Levels)] = {}
     subset: dict[str, Names] = {}
     weights: str | None = None
     pool: dict[str, tuple[Names, ...]] = {}
     complete: Names = ()
     decimal: Literal[".", ","] | None = None
 
-    _short = shorthand("path")
+    @field_validator("factors", "subset")
+    @classmethod
+    def _each_once(cls, columns: Levels) -> Levels:
+        for name, values in columns.items():
+            if values is not None and (not values or len(set(values)) < len(values)):
+                raise ValueError(f"list the values of {quoted(name)}, each once.")
+        return columns
 
 
 class Flag(Section):
@@ -105,30 +131,109 @@ class Flag(Section):
     values: Names | None = None
 
 
+FlagColumn = Annotated[Flag, BeforeValidator(_flag, json_schema_input_type=str | dict[str, Names])]
+CLOCK_KEYS = {"start", "time_unit", "time_format", "censor_at"}
+COUNT_KEYS = {"counts", "at_start", "survivors", "unit", "lost", "censor_at"}
+FORMS = {  # the key that marks each form, then the keys that it needs and those that it allows
+    "inspections": ({"counts"}, COUNT_KEYS),
+    "count": ({"time", "counts", "unit"}, COUNT_KEYS | CLOCK_KEYS),
+    "lower": ({"upper"}, CLOCK_KEYS | {"entry"}),
+    "upper": ({"lower"}, set[str]()),
+    "time": (set[str](), CLOCK_KEYS | {"event", "censored", "entry", "checked_every"}),
+}
+
+
 class Response(Section):
+    main_key = "time"
+
     time: str | None = None
-    event: Annotated[Flag, BeforeValidator(_flag)] | None = None
-    censored: Annotated[Flag, BeforeValidator(_flag)] | None = None
+    event: FlagColumn | None = None
+    censored: FlagColumn | None = None
     entry: str | None = None
     lower: str | None = None
     upper: str | None = None
     checked_every: Positive | None = None
     censor_at: Positive | None = None
+    start: str | None = None
+    end: str | None = None
+    time_unit: Literal["seconds", "minutes", "hours", "days", "weeks"] | None = None
+    time_format: Literal["d/m/y", "m/d/y", "y/m/d", "h:mm", "m:ss"] | None = None
+    inspections: dict[str, Time] = {}
+    count: str | None = None
+    counts: Literal["new", "cumulative", "alive"] | None = None
+    unit: Names = ()
+    at_start: str | None = None
+    survivors: str | None = None
+    lost: Annotated[
+        dict[str, Time | None],
+        BeforeValidator(_losses, json_schema_input_type=str | dict[str, Time]),
+    ] = {}
 
-    _short = shorthand("time")
+    @property
+    def clock_column(self) -> str | None:
+        return self.time or self.end
+
+    def column(self, key: str) -> str | None:
+        """The column that this key names, if it does not give a number or a date itself."""
+        value = getattr(self, key)
+        return value if value and not CONSTANT.fullmatch(value) else None
+
+    @field_validator("time")
+    @classmethod
+    def _not_as_in_r(cls, value: str | None) -> str | None:
+        if value and re.match(r"(survival::)?Surv\(", value):
+            names = [*re.findall(r"[^\W\d][\w.]*", value.split("(", 1)[1]), "day", "dead"]
+            keys: tuple[str, ...] = ("lower", "upper")
+            if "interval" not in value:
+                keys = ("entry", "time", "event") if value.count(",") == 2 else ("time", "event")
+            mend = ", ".join(f"{key}: {name}" for key, name in zip(keys, names, strict=False))
+            raise ValueError(f"write `response: {{{mend}}}` in place of `Surv(…)`.")
+        return value
 
     @model_validator(mode="after")
     def _one_form(self) -> Response:
-        if self.lower or self.upper:
-            if not (self.lower and self.upper):
-                raise ValueError("`lower` and `upper` go together. Add the missing one.")
-            for key in ("time", "event", "censored", "checked_every"):
-                if getattr(self, key):
-                    raise ValueError(f"`lower` and `upper` say it all. Remove `{key}`.")
-        elif not self.time:
+        given = {key for key in type(self).model_fields if getattr(self, key)}
+        if "end" in given and ("time" in given or "start" not in given):
+            raise ValueError("`end` goes with `start`, in place of `time`.")
+        given = {"time" if key == "end" else key for key in given}
+        if (form := next((key for key in FORMS if key in given), None)) is None:
             raise ValueError("name the column of times: `{time: day, event: dead}`.")
+        if form == "time" and "counts" in given:
+            raise ValueError("name the column that holds the counts, as in `count: dead`.")
+        needs, allows = FORMS[form]
+        if lacking := sorted(needs - given):
+            mend = " (new, cumulative or alive)" * ("counts" in lacking[-1:])
+            raise ValueError(f"`{form}` needs `{'`, `'.join(lacking)}`{mend}. Add what is missing.")
+        if extra := sorted(given - needs - allows - {form}):
+            raise ValueError(
+                f"`{form}` does not go with `{'`, `'.join(extra)}`. Remove one or the other."
+            )
         if self.event and self.censored:
             raise ValueError("`event` and `censored` say the same thing. Keep one.")
+        return self._sound_counts() if self.counts else self
+
+    def _sound_counts(self) -> Response:
+        if self.survivors and (self.at_start or self.counts == "alive"):
+            raise ValueError("the other keys already tell the survivors. Remove `survivors`.")
+        if not (self.at_start or self.survivors or self.counts == "alive"):
+            raise ValueError(
+                "say how many there were: add `at_start` (a column or number) or `survivors`."
+            )
+        if (
+            self.at_start
+            and not self.column("at_start")
+            and not re.fullmatch(r"[1-9]\d{0,8}", self.at_start)
+        ):
+            raise ValueError("`at_start` is a column, or a whole number above 0.")
+        times, losses = list(self.inspections.values()), list(self.lost.values())
+        if len(set(times)) < len(times):
+            raise ValueError("two inspections have the same time. Give each its own.")
+        if self.inspections and (set(losses) - set(times) or len(set(losses)) < len(losses)):
+            raise ValueError(
+                "give each column of losses its inspection's time: `lost: {lost7: 7}`."
+            )
+        if self.count and losses not in ([], [None]):
+            raise ValueError("`lost` is one column here, as in `lost: escaped`.")
         return self
 
 
@@ -143,23 +248,23 @@ class Predictors(Section):
 
 
 class Random(Predictors):
+    main_key = "group"
+
     group: Annotated[Formula, PlainValidator(_group, json_schema_input_type=str)]
     correlated: bool = True
     distribution: Literal["normal"] = "normal"
-
-    _short = shorthand("group")
 
     def varying(self) -> dict[str, Formula]:
         return self.formulas() or {"location": parse_formula("1")}
 
 
 class Method(Section):
+    main_key = "name"
+
     name: Literal["ml", "quadrature", "laplace"]
     points: Annotated[int, Field(ge=1, le=MOST_POINTS)] | None = None
     adaptive: bool = True
     df: Literal["containment", "asymptotic"] = "containment"
-
-    _short = shorthand("name")
 
     @model_validator(mode="after")
     def _options_apply(self) -> Method:
@@ -199,7 +304,11 @@ class Spec(Predictors):
     response: Response
     distribution: Annotated[str, PlainValidator(_distribution, json_schema_input_type=str)]
     random: Annotated[
-        tuple[Random, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | dict) else v)
+        tuple[Random, ...],
+        BeforeValidator(
+            lambda v: [v] if isinstance(v, str | dict) else v,
+            json_schema_input_type=Random | list[Random],
+        ),
     ] = ()
     method: Method | None = None
     select: Select = Select()

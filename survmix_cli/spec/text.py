@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from ftfy import guess_bytes
+
 from survmix_cli.errors import InputError, quoted, suggestion
 
 
@@ -24,8 +26,4 @@ def read_bytes(path: Path, most: int, complain: Callable[[str], InputError]) -> 
 
 
 def decode(raw: bytes) -> str:
-    if raw.isascii():  # nothing to guess, and a large file is spared the scan
-        return raw.decode()
-    from ftfy import guess_bytes
-
     return guess_bytes(raw)[0].removeprefix("\ufeff")

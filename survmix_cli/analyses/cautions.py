@@ -1,0 +1,121 @@
+"""Mistakes that give plausible numbers: each is looked for, and reported with its mend."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
+from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.data.numbers import show
+from survmix_cli.errors import EstimationError, InputError, listing, quoted
+from survmix_cli.estimation.variances import Variances
+from survmix_cli.results import Results
+from survmix_cli.spec.schema import UNIT, Random
+
+FEW_VALUES = 10
+LEAST_TIED_EVENTS = 12
+
+
+def check_for_quiet_mistakes(fitted: Fitted, results: Results) -> None:
+    _numbers_meant_as_labels(fitted, results)
+    _units_taken_as_independent(fitted, results)
+    _inspections_taken_as_exact(fitted, results)
+
+
+def _numbers_meant_as_labels(fitted: Fitted, results: Results) -> None:
+    variables = [v for terms in fitted.formulas.values() for v in terms.variables]
+    computed = {column for v in variables if v.expression for column in v.columns}
+    for name in dict.fromkeys(
+        v.label for v in variables if v.columns[0] not in computed and not v.expression
+    ):
+        column = fitted.job.dataset.columns[name]
+        if not isinstance(column, np.ndarray) or len(np.unique(column[:1000])) > FEW_VALUES:
+            continue
+        values = np.unique(column)
+        if 2 < len(values) <= min(FEW_VALUES, len(column) / 2) and (values == values.round()).all():
+            results.warn(
+                "numeric-factor",
+                f"{quoted(name)} has only the values {listing(map(show, values))}, and is fitted as a "
+                f"number with one slope. If they are labels, add `factors: [{name}]` under `data`.",
+            )
+
+
+def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
+    job, spec = fitted.job, fitted.job.spec
+    if not spec.response.counts or not (unit := job.dataset.factor(UNIT)):
+        return
+    for effect in (effect for effect in fitted.random.effects if effect.predictor == 0):
+        groups = fitted.random.groupings[effect.grouping]
+        pairs = len(cross_codes([groups.codes, unit.codes], len(unit.codes))[1])
+        if groups.levels == pairs == len(unit.levels) and (effect.covariate == 1).all():
+            return  # the model has it, under this name or another
+    random = *spec.random, Random.model_validate(UNIT)
+    with_units = replace(
+        job.loaded, spec=spec.model_copy(update={"random": random, "method": None})
+    )
+    entries = [entry.group.text if not entry.formulas() else "…" for entry in random]
+    mend = f"Add to the spec: `random: [{', '.join(entries)}]`"
+    try:
+        larger = fit_spec(replace(job, loaded=with_units), fitted.formulas)
+    except InputError:
+        finding = "The terms of the model tell every unit apart, so that cannot be checked."
+        mend = "The tests may hold only for these very units"
+    except EstimationError:
+        finding = "A model with variation between units could not be fitted to check that."
+    else:
+        test = Variances(larger.fit).test((len(larger.random.effects) - 1,))
+        results.tests.append(("random-effect", UNIT, *test))
+        verdict = "differ by more than chance" if test.p_value < 0.05 else "are not shown to differ"
+        harm = "the standard errors here are too small" if test.p_value < 0.05 else "they still may"
+        finding = f"The units {verdict} (p = {test.p_value:.2g}), and {harm}."
+    results.warn(
+        "unit-variation", f"Individuals in one unit are treated as independent. {finding} {mend}."
+    )
+
+
+def inspection_step(times: Array, weights: Array) -> float | None:
+    """If events are heavily tied, the gap between inspections; NaN if they were uneven."""
+    if weights.sum() < LEAST_TIED_EVENTS or len(np.unique(times[:4000])) > 2000:
+        return None
+    distinct = np.unique(times)
+    if len(distinct) > weights.sum() / 2 or len(distinct) < 2:
+        return None
+    gaps = np.diff(distinct)
+    step = float(f"{gaps.min():.6g}")
+    multiples = gaps / step
+    regular = np.allclose(multiples, multiples.round(), atol=1e-3) and np.median(multiples) < 1.6
+    return step if regular else np.nan
+
+
+def _inspections_taken_as_exact(fitted: Fitted, results: Results) -> None:
+    job, times = fitted.job, fitted.job.dataset.lifetimes
+    if not job.spec.response.clock_column or job.spec.response.counts:
+        return
+    exact = np.flatnonzero(times.lower == times.upper)
+    if (step := inspection_step(times.upper[exact], job.dataset.weights[exact])) is None:
+        return
+    events, distinct = int(job.dataset.weights[exact].sum()), len(np.unique(times.upper[exact]))
+    seen = f"The {events} events share {distinct} times, as if found at inspections, but are fitted as exact."
+    if np.isnan(step):
+        mend = "If so, give each event's last and next inspection as `lower` and `upper` in `response`."
+    else:
+        mend = f"{_shift(fitted, step)}If so, add to `response`: `checked_every: {show(step)}`."
+    results.warn("tied-times", f"{seen} {mend}")
+
+
+def _shift(fitted: Fitted, step: float) -> str:
+    dataset = fitted.job.dataset
+    job = replace(
+        fitted.job, dataset=replace(dataset, lifetimes=dataset.lifetimes.checked_every(step))
+    )
+    try:
+        other = refit_formulas(fitted, fitted.formulas, job).fit
+    except EstimationError:
+        return ""
+    shifts = [np.zeros(1)]
+    for k, design in enumerate(fitted.designs.values()):
+        each = np.eye(len(design.columns))
+        (now, covariance), (then, _) = fitted.fit.linear(k, each), other.linear(k, each)
+        shifts.append(np.abs(then - now) / np.sqrt(np.diag(covariance)))
+    largest = np.nanmax(np.concatenate(shifts))
+    return f"As intervals, they move the estimates by up to {largest:.1f} standard errors. "

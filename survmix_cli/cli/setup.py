@@ -1,0 +1,98 @@
+"""Commands that help to write a spec."""
+
+import json
+from pathlib import Path
+
+import click
+
+from survmix_cli.cli.endings import endings
+from survmix_cli.errors import InputError, Problem
+from survmix_cli.output.messages import emit, say
+
+
+@click.command()
+@click.argument("data", required=False, type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="PLACE",
+    default=Path(),
+    help="A folder, a .yaml file, or - for standard output. Default: here, named after the data.",
+)
+@click.option("--sheet", metavar="NAME", help="The sheet of a workbook. Default: the largest.")
+def init(data: Path | None, out: Path, sheet: str | None) -> None:
+    """Write a first spec for a data file, or an example with its data."""
+    with endings(data or "example"):
+        named = out.suffix in (".yaml", ".yml")
+        folder = out.parent if named or out == Path("-") else out
+        files, fault = _starter(data, sheet, folder)
+        name = next(iter(files))
+        if out == Path("-") and data:
+            emit(files[name].decode().rstrip())
+        else:
+            paths = {out if named and n == name else folder / n: text for n, text in files.items()}
+            _create(paths)
+            check = "Check the lines marked GUESS, then run" if data else "Now run"
+            say(
+                "saved",
+                f"{' and '.join(map(str, paths))}. {check}: survmix fit {next(iter(paths))}",
+            )
+        if fault:
+            say("warning", f"the spec does not run yet: {fault}")
+
+
+def _starter(
+    data: Path | None, sheet: str | None, folder: Path
+) -> tuple[dict[str, bytes], str | None]:
+    if data is None:
+        from survmix_cli.starter.example import example_files
+
+        return example_files(), None
+    if data == Path("-"):
+        raise InputError(
+            Problem("init", None, "a spec must name its data. Save them to a file first.")
+        )
+    from survmix_cli.starter.draft import draft_spec
+
+    draft = draft_spec(data, sheet, folder)
+    return {f"{data.stem}.yaml": draft.text.encode()}, draft.fault
+
+
+def _create(files: dict[Path, bytes]) -> None:
+    made: list[Path] = []
+    for path, content in files.items():
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                made.append(path)
+                file.write(content)
+        except OSError as error:
+            for own in made:
+                own.unlink()
+            message = f"cannot create this file: {error.strerror}. Choose another place with --out."
+            raise InputError(Problem(str(path), None, message)) from None
+
+
+@click.command()
+def schema() -> None:
+    """Print the spec's JSON Schema, for an editor."""
+    from survmix_cli.spec.json_schema import json_schema
+
+    with endings("schema"):
+        emit(json.dumps(json_schema(), indent=1))
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print a script for tab completion.
+
+    For bash, add this to ~/.bashrc:  eval "$(survmix completion bash)"
+    """
+    from click.shell_completion import get_completion_class
+
+    script = get_completion_class(shell)
+    assert script is not None
+    with endings("completion"):
+        emit(script(context.find_root().command, {}, "survmix", "_SURVMIX_COMPLETE").source())

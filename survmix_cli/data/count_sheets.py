@@ -1,0 +1,181 @@
+"""The two layouts of a count sheet: a column for each inspection, or a row for each."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.data.columns import Column, Factor
+from survmix_cli.data.counts import Inspections, intervals
+from survmix_cli.data.lifetimes import Observations, ResponseReader
+from survmix_cli.data.numbers import show
+from survmix_cli.errors import quoted
+
+LOOSE_END = "A count needs its unit and its time. Fill the cell, or remove the row."
+
+
+class CountReader(ResponseReader):
+    @abstractmethod
+    def inspections(self, used: Array) -> tuple[Inspections, Array]:
+        """The inspections, and for each unit the row that gives its treatments."""
+
+    def read(self, used: Array) -> Observations:
+        looks, unit_rows = self.inspections(used)
+        at_start, survivors = (
+            self._per_unit(key, looks, used) for key in ("at_start", "survivors")
+        )
+        units, lifetimes, weights = intervals(looks, str(self.response.counts), at_start, survivors)
+        rows, labels = unit_rows[units], self._unit_labels(unit_rows)
+        lifetimes = self.ended(lifetimes, np.ones(len(rows), bool), rows)
+        self.facts += [
+            ("units", len(unit_rows)),
+            ("inspections missed", int(np.isnan(looks.count).sum())),
+        ]
+        return Observations(rows, lifetimes, weights, labels[units])
+
+    def _size_column(self) -> dict[str, Array]:
+        name = self.response.survivors or self.response.column("at_start")
+        return {name: self.columns[name].missing} if name else {}
+
+    def _per_unit(self, key: str, looks: Inspections, used: Array) -> Array | None:
+        """A number that each unit has one of. It need be written on only one of its rows."""
+        given, units = getattr(self.response, key), looks.unit[-1] + 1
+        if given is None or not self.response.column(key):
+            return None if given is None else np.full(units, float(given))
+        values = self.columns[given].whole_numbers(used, "a count")[looks.rows]
+        known = np.flatnonzero(~np.isnan(values))[::-1]
+        first = np.zeros(units)
+        first[looks.unit[known]] = values[known]
+        looks.refuse(
+            ~np.isnan(values) & (values != first[looks.unit]),
+            lambda i: (
+                f"{quoted(given)} is {show(values[i])} here but {show(first[looks.unit[i]])} on an "
+                f"earlier row. `{key}` is one number for each unit: correct it."
+            ),
+        )
+        return first
+
+    def _unit_labels(self, rows: Array) -> Factor:
+        if not self.response.unit:
+            return Factor(np.arange(len(rows)), tuple(str(row + 1) for row in rows.tolist()))
+        return Factor.cross([self.columns[name].factor(rows) for name in self.response.unit], ":")
+
+    def _lost(self, name: str | None, used: Array) -> Array:
+        if name is None:
+            return np.zeros(self.sheet.size)
+        return np.nan_to_num(self.columns[name].whole_numbers(used, "a count"))
+
+
+class WideCounts(CountReader):
+    def missing(self, used: Array, needed: dict[str, Array]) -> dict[str, Array]:
+        names = list(self.response.inspections)
+        unseen = np.logical_and.reduce([self.columns[name].missing for name in names])
+        labels = {name: self.columns[name].missing for name in self.response.unit}
+        return needed | labels | self._size_column() | {"every inspection": unseen}
+
+    def inspections(self, used: Array) -> tuple[Inspections, Array]:
+        schedule, rows = self.response.inspections, np.flatnonzero(used)
+        names = sorted(schedule, key=lambda name: schedule[name])
+        losses = {time: name for name, time in self.response.lost.items()}
+        counts = np.array([self.columns[n].whole_numbers(used, "a count")[rows] for n in names]).T
+        lost = np.array([self._lost(losses.get(schedule[name]), used)[rows] for name in names]).T
+        self._refuse_totals(rows, np.nan_to_num(counts))
+        unit, time = np.arange(len(rows)).repeat(len(names)), [schedule[name] for name in names]
+
+        def name(i: int) -> str:
+            return f"in column {quoted(names[i % len(names)])}"
+
+        times = np.tile(time, len(rows))
+        return Inspections(
+            self.sheet, rows[unit], unit, times, counts.ravel(), lost.ravel(), name
+        ), rows
+
+    def _refuse_totals(self, rows: Array, counts: Array) -> None:
+        others = counts[:-1]
+        if np.count_nonzero(others.any(axis=1)) > 3 and (counts[-1] == others.sum(axis=0)).all():
+            message = "this row is the sum of those above, not a unit. Remove the row of totals."
+            raise self.sheet.error(rows[-1], message)
+
+
+class LongCounts(CountReader):
+    """Treatments and `at_start` belong to the unit, so one row of it may give them for all."""
+
+    def missing(self, used: Array, needed: dict[str, Array]) -> dict[str, Array]:
+        response, columns = self.response, self.columns
+        uncounted = columns[str(response.count)].missing
+        start = [name] if (name := response.column("start")) else []
+        keys = {n: columns[n].missing for n in (*response.unit, str(response.clock_column), *start)}
+        for name, empty in keys.items():
+            message = f"column {quoted(name)} is empty. {LOOSE_END}"
+            self.sheet.refuse(used & empty & ~uncounted, lambda _: message)  # noqa: B023
+        placed = used & ~np.logical_or.reduce(list(keys.values()))
+        if not placed.any():
+            return keys
+        rows = np.flatnonzero(placed)
+        self.unit = np.zeros(self.sheet.size, int)
+        self.unit[rows] = cross_codes(
+            [columns[n].factor(rows).codes for n in response.unit], len(rows)
+        )[0]
+        self.needed = needed
+        self.complete = ~np.logical_or.reduce([np.zeros_like(used), *needed.values()])
+
+        def throughout(empty: Array) -> Array:
+            return placed & (np.bincount(self.unit[rows], ~empty[rows]) == 0)[self.unit]
+
+        whole = self._size_column() | {str(response.count): uncounted}
+        untreated = throughout(~self.complete)
+        return (
+            keys
+            | {n: throughout(e) for n, e in whole.items()}
+            | {n: untreated & e for n, e in needed.items()}
+        )
+
+    def inspections(self, used: Array) -> tuple[Inspections, Array]:
+        response, rows = self.response, np.flatnonzero(used)
+        time = self.clock.times(str(response.clock_column), used)
+        rows = rows[np.lexsort((time[rows], self.unit[rows]))]
+        unit = cross_codes([self.unit[rows]], len(rows))[0]
+        count = self.columns[str(response.count)].whole_numbers(used, "a count")
+        lost = self._lost(next(iter(response.lost), None), used)
+
+        def name(i: int) -> str:
+            names = *response.unit, str(response.clock_column)
+            return "for " + ", ".join(f"{n} {self.columns[n].text(rows[i])[:40]}" for n in names)
+
+        looks = Inspections(self.sheet, rows, unit, time[rows], count[rows], lost[rows], name)
+        complete = np.flatnonzero(self.complete[rows])[::-1]
+        unit_rows = np.empty(unit[-1] + 1, int)
+        unit_rows[unit[complete]] = rows[complete]
+        for column in self.needed:
+            self._refuse_change(looks, self.columns[column], unit_rows[unit])
+        looks.refuse(
+            np.r_[False, (np.diff(unit) == 0) & (np.diff(looks.time) == 0)],
+            lambda i: (
+                f"there is already a count, on {self.sheet.place(rows[i - 1])}. Remove one, or if they "
+                f"are different cages add the column that tells them apart to `unit`."
+            ),
+        )
+        self._caution_if_zeros_are_left_out(looks)
+        return looks, unit_rows
+
+    def _refuse_change(self, looks: Inspections, column: Column, reference: Array) -> None:
+        values = column.identities()
+        looks.refuse(
+            ~column.missing[looks.rows] & (values[looks.rows] != values[reference]),
+            lambda i: (
+                f"{quoted(column.name)} is {quoted(column.text(looks.rows[i]))} here but "
+                f"{quoted(column.text(reference[i]))} on {self.sheet.place(reference[i])}. A unit keeps "
+                f"its treatments: correct the cell, or if labels are reused add {quoted(column.name)} "
+                f"to `unit`."
+            ),
+        )
+
+    def _caution_if_zeros_are_left_out(self, looks: Inspections) -> None:
+        same_schedule = len(np.unique(looks.time)) * (looks.unit[-1] + 1) == len(looks.time)
+        if self.response.counts == "new" and not same_schedule and not (looks.count == 0).any():
+            message = (
+                "No count is 0 and the units have rows at different times, so inspections without "
+                "events may have been left out. They are taken not to have happened, and survivors "
+                "are censored at each unit's last row. If they did happen, add them with a count of 0."
+            )
+            self.cautions.append(("no-zero-counts", message))

@@ -1,0 +1,111 @@
+"""A response with a row for each individual: a time and a flag, or two bounds."""
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.data.lifetimes import Lifetimes, Observations, ResponseReader
+from survmix_cli.data.numbers import show
+from survmix_cli.errors import quoted
+
+
+class Individuals(ResponseReader):
+    def missing(self, used: Array, needed: dict[str, Array]) -> dict[str, Array]:
+        """Some empty cells have a meaning: an open bound, or a time beyond `censor_at`."""
+        response, columns = self.response, self.columns
+        flag, time = response.event or response.censored, response.clock_column
+        names = time, response.entry, response.column("start"), flag and flag.column
+        missing = {name: columns[name].missing for name in names if name}
+        self._check_flag_values()
+        if response.lower and response.upper:
+            missing[response.lower] = (
+                columns[response.lower].missing & columns[response.upper].missing
+            )
+        elif time and flag:
+            event = self._events(np.zeros(1, bool))
+            if response.censor_at:
+                missing[time] = missing[time] & event
+            else:
+                self._refuse_untimed_survivors(time, used & ~event & ~missing[flag.column])
+        return missing | needed
+
+    def read(self, used: Array) -> Observations:
+        times = self._from_bounds(used) if self.response.lower else self._from_time(used)
+        if self.response.entry:
+            times = self._with_entry(times, self.clock.times(self.response.entry, used), used)
+        if self.response.checked_every:
+            times = times.checked_every(self.response.checked_every)
+        times, rows = self.ended(times, used), np.flatnonzero(used)
+        return Observations(rows, times if used.all() else times[rows], np.ones(len(rows)))
+
+    def _check_flag_values(self) -> None:
+        if (flag := self.response.event or self.response.censored) and flag.values:
+            column = self.columns[flag.column]
+            unseen = [value for value in flag.values if not any(column.spelling(value))]
+            if len(unseen) == len(flag.values):
+                raise self.complain(
+                    "event" if self.response.event else "censored", column.never(unseen[0])
+                )
+            self.cautions += [("unseen-value", column.never(value)) for value in unseen]
+
+    def _refuse_untimed_survivors(self, time: str, survivors: Array) -> None:
+        """Dropping them as missing would leave only the events, and shorten every estimate."""
+        untimed = survivors & self.columns[time].missing
+        if np.count_nonzero(untimed) > np.count_nonzero(survivors) / 2:
+            message = (
+                f"most rows without an event have no time in {quoted(time)}, and leaving them out "
+                f"would bias everything. Say when follow-up ended: add `censor_at` to `response`."
+            )
+            self.sheet.refuse(untimed, lambda _: message)
+
+    def _events(self, used: Array) -> Array:
+        if (flag := self.response.event or self.response.censored) is None:
+            return np.ones(self.sheet.size, bool)
+        column, key = self.columns[flag.column], "event" if self.response.event else "censored"
+        marked = column.among(flag.values) if flag.values else column.flag(used, key)
+        return marked if self.response.event else ~marked
+
+    def _refuse_events_at_zero(self, name: str, faulty: Array) -> None:
+        self.sheet.refuse(
+            faulty,
+            lambda _: (
+                f"column {quoted(name)} has an event at time 0, before any time had passed. If it "
+                f"happened before the first inspection, give that inspection's time and set "
+                f"`checked_every` in `response`. If it was dead at the start, remove the row."
+            ),
+        )
+
+    def _from_time(self, used: Array) -> Lifetimes:
+        name, end = str(self.response.clock_column), self.response.censor_at
+        time, event = self.clock.times(name, used, infinite=bool(end)), self._events(used)
+        self._refuse_events_at_zero(name, used & event & (time == 0))
+        if end:
+            event, time = event & (time <= end), np.fmin(time, end)
+        return Lifetimes(time, np.where(event, time, np.inf))
+
+    def _from_bounds(self, used: Array) -> Lifetimes:
+        low, high = str(self.response.lower), str(self.response.upper)
+        lower = np.nan_to_num(self.clock.times(low, used), nan=0)
+        upper = np.nan_to_num(
+            self.clock.times(high, used, infinite=True), nan=np.inf, posinf=np.inf
+        )
+        self.sheet.refuse(
+            used & (lower > upper),
+            lambda row: (
+                f"{quoted(low)} is {show(lower[row])}, after {quoted(high)} at {show(upper[row])}. "
+                f"Correct one; leave {quoted(high)} empty if the event was never seen."
+            ),
+        )
+        self._refuse_events_at_zero(high, used & (upper == 0))
+        return Lifetimes(lower, upper)
+
+    def _with_entry(self, times: Lifetimes, entry: Array, used: Array) -> Lifetimes:
+        last = np.where(times.event, times.upper, times.lower)
+        end = self.response.censor_at or np.inf
+        self.sheet.refuse(
+            used & np.where(times.event, entry >= last, (entry > last) & (last < end)),
+            lambda row: (
+                f"the entry time in {quoted(self.response.entry)} is {show(entry[row])}, not before "
+                f"this row's own time, {show(last[row])}. Correct it, or remove the row."
+            ),
+        )
+        return Lifetimes(np.maximum(times.lower, entry), times.upper, entry)

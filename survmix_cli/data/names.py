@@ -1,0 +1,95 @@
+"""Finding the spec's columns in a file. Nothing here imports NumPy."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from survmix_cli.errors import InputError, Problem, quoted, suggestion
+from survmix_cli.spec.source import Source
+from survmix_cli.spec.uses import Use
+
+HEAD_ROWS = 200  # the header must be among these
+WORDY = re.compile(r"(?!NA$|N/A$).*[^\W\d_]", re.IGNORECASE)
+
+
+class Request(NamedTuple):
+    """What to read. With nothing `wanted`, every named column is read, as text."""
+
+    wanted: Sequence[str] = ()
+    labels: Collection[str] = ()  # the wanted columns that must stay text
+    sheet: str | None = None
+
+
+class UnknownColumns(Exception):
+    """Names that the header lacks, each with its message."""
+
+    def __init__(self, messages: dict[str, str]) -> None:
+        self.messages = messages
+
+    def problems(self, uses: Iterable[Use], source: Source) -> list[Problem]:
+        faulty = (use for use in uses if use.column in self.messages)
+        return list(dict.fromkeys(source.problem(u.keys, self.messages[u.column]) for u in faulty))
+
+
+class UnknownSheet(Exception):
+    """The sheet named is not in the workbook, or one has to be named."""
+
+
+def tidy(text: str) -> str:
+    """Spacing and invisible marks carry no meaning, nor does the way an accent is encoded."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(text.split())
+
+
+def fold(text: str) -> str:
+    return tidy(text).casefold()
+
+
+def is_blank(record: Sequence[str]) -> bool:
+    return not tidy("".join(record)).strip("\x1a")
+
+
+def choose_header(
+    rows: Sequence[Sequence[str]], wanted: Collection[str]
+) -> tuple[tuple[int, float], int]:
+    """A score, and the first row that has most of the names.
+
+    Failing any, it is the first row that is nearly as full of words as the fullest.
+    """
+    names, filled = (
+        {fold(name) for name in wanted},
+        [[c for c in map(fold, row) if c] for row in rows],
+    )
+    found = [len(names.intersection(cells)) for cells in filled]
+    if any(found):
+        return (max(found), 0), found.index(max(found))
+    wordy = [sum(1 if WORDY.match(cell) else 0.5 for cell in cells) for cells in filled]
+    best = max(wordy, default=0)
+    return (0, best), next((top for top, score in enumerate(wordy) if score >= 0.7 * best), 0)
+
+
+def locate(header: Sequence[str], wanted: Collection[str], place: Problem) -> dict[str, int]:
+    """Each wanted name's column. Case counts only where it tells two columns apart."""
+    exact: dict[str, list[int]] = {}
+    folded: dict[str, list[int]] = {}
+    for column, cell in enumerate(header):
+        exact.setdefault(tidy(cell), []).append(column)
+        folded.setdefault(fold(cell), []).append(column)
+    if not wanted:
+        return {name: found[0] for name, found in exact.items() if name and len(found) == 1}
+    columns, unknown = {}, {}
+    for name in wanted:
+        found = exact.get(tidy(name)) or folded.get(fold(name), [])
+        if len(found) > 1:
+            message = f"columns {found[0] + 1} and {found[1] + 1} are both called {quoted(name)}."
+            raise InputError(place._replace(message=f"{message} Rename one."))
+        if found:
+            columns[name] = found[0]
+        else:
+            mend = suggestion(name, filter(None, exact), "columns")
+            unknown[name] = f"{place.file} has no column {quoted(name)}. {mend}"
+    if unknown:
+        raise UnknownColumns(unknown)
+    return columns

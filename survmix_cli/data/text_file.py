@@ -1,0 +1,103 @@
+"""A text table's records, and its header. Nothing here imports NumPy."""
+
+import csv
+import io
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from survmix_cli.data.names import HEAD_ROWS, UnknownColumns, choose_header, locate
+from survmix_cli.errors import InputError, Problem
+from survmix_cli.spec.load import FaultySpec
+from survmix_cli.spec.text import decode
+from survmix_cli.spec.uses import column_uses
+
+SEPARATORS = ",;\t| "
+HEAD_BYTES = 200_000
+
+Record = tuple[int, list[str]]  # with the line that it starts on
+
+
+@dataclass(frozen=True)
+class TextFile:
+    name: str
+    utf8: bytes
+    separator: str
+
+    def records(self, skip: int = 0) -> Iterator[Record]:
+        lines = io.TextIOWrapper(io.BytesIO(self.utf8), "utf-8-sig", "replace", newline="")
+        stripped = (line.strip() for line in lines) if self.separator == " " else lines
+        reader = csv.reader(stripped, delimiter=self.separator, skipinitialspace=True)
+        line = 1
+        try:
+            for index, record in enumerate(reader):
+                if index >= skip:
+                    yield line, record
+                line = reader.line_num + 1
+        except csv.Error:
+            raise self.open_quote(line) from None
+
+    def open_quote(self, line: int) -> InputError:
+        message = 'a quote (") opens here and swallows the rows below. Close it or remove it.'
+        return InputError(Problem(self.name, line, message))
+
+
+class Head(NamedTuple):
+    separator: str
+    top: int  # the header's place among the records
+    line: int
+    header: list[str]
+    sample: list[list[str]]
+
+
+def find_header(utf8: bytes, name: str, wanted: Collection[str]) -> Head:
+    """The names that the spec wants tell both the separator and the header's row."""
+    if b"\0" in utf8[:HEAD_BYTES]:
+        message = "this is not a table that survmix reads. Save it as CSV (UTF-8) or xlsx."
+        raise InputError(Problem(name, None, message))
+    best, found = (0, 0.0), None
+    for separator in SEPARATORS:
+        head = list(islice(TextFile(name, utf8[:HEAD_BYTES], separator).records(), 2 * HEAD_ROWS))
+        score, top = choose_header([cells for _, cells in head[:HEAD_ROWS]], wanted)
+        # A title's words are separated by spaces too, and may well mention the columns.
+        if score > best and (separator != " " or _is_aligned(head[top:])):
+            best, found = (
+                score,
+                Head(separator, top, *head[top], [cells for _, cells in head[top + 1 :]]),
+            )
+            if wanted and score[0] == len(wanted):
+                break
+    if found is None:
+        raise InputError(Problem(name, None, "the file is empty. Give it a header row and data."))
+    return found
+
+
+def _is_aligned(records: list[Record]) -> bool:
+    widths = [len(record) for _, record in records[:6] if record]
+    return len(widths) > 1 and len(set(widths)) == 1
+
+
+def with_unknown_columns(error: FaultySpec) -> InputError:
+    """A faulty spec's errors, and any misspelt columns that a glance at a text table adds."""
+    loaded = error.sound_part
+    if loaded is None or loaded.data_path is None or not loaded.data_path.is_file():
+        return error
+    uses, name = column_uses(loaded.spec, with_offered=True), str(loaded.data_path)
+    wanted = list(dict.fromkeys(use.column for use in uses))
+    try:
+        with loaded.data_path.open("rb") as file:
+            start = file.read(HEAD_BYTES)
+        if len(start) == HEAD_BYTES:  # a character may be cut in two
+            start = start[: start.rfind(b"\n") + 1]
+        locate(
+            find_header(decode(start).encode(), name, wanted).header,
+            wanted,
+            Problem(name, None, ""),
+        )
+    except UnknownColumns as unknown:
+        problems = [*error.problems, *unknown.problems(uses, loaded.source)]
+        return InputError(*sorted(problems, key=Problem.order))
+    except (InputError, OSError, UnicodeError):
+        pass  # the full reader will say what is wrong with the file, once the spec is sound
+    return error

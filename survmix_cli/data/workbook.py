@@ -1,0 +1,108 @@
+"""Workbooks: xlsx, xls and ods."""
+
+import io
+from contextlib import suppress
+from datetime import date, time, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
+
+from survmix_cli.arrays import Array
+from survmix_cli.data.names import (
+    HEAD_ROWS,
+    Request,
+    UnknownSheet,
+    choose_header,
+    fold,
+    is_blank,
+    locate,
+)
+from survmix_cli.data.numbers import TWO_WAYS, show
+from survmix_cli.data.sheet import Cells, Sheet
+from survmix_cli.data.workbook_size import check_size
+from survmix_cli.errors import InputError, Problem, listing, quoted, suggestion
+
+UNREADABLE = "Open it in a spreadsheet, remove any password, and save it as xlsx or CSV."
+
+
+class _Candidate(NamedTuple):
+    score: tuple[int, float]
+    top: int
+    tab: CalamineSheet
+
+
+def spell(value: Any) -> str:
+    """A typed cell as text that can be read only one way."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        text = show(value)
+        return text + "0" if TWO_WAYS.fullmatch(text) else text
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return value.value if isinstance(value, CellError) else str(value)
+
+
+def read_workbook(raw: bytes, name: str, request: Request) -> Sheet:
+    try:
+        check_size(raw, name)
+        _, top, tab = _choose(CalamineWorkbook.from_filelike(io.BytesIO(raw)), name, request)
+    except CalamineError as error:
+        message = f"cannot read this workbook ({quoted(error)}). {UNREADABLE}"
+        raise InputError(Problem(name, None, message)) from None
+    rows = tab.to_python(skip_empty_area=False, preserve_errors=True)
+    _fill_merged(rows, tab, top)
+    file, body = f"{name}, sheet {quoted(tab.name)}", rows[top + 1 :]
+    places = locate(
+        [spell(cell) for cell in rows[top]], request.wanted, Problem(file, top + 1, "", "row")
+    )
+    columns: dict[str, Cells | Array] = {
+        column: Cells.of([spell(row[place]) for row in body]) for column, place in places.items()
+    }
+    empty = np.array(
+        [all(type(c) is str for c in row) and is_blank(list(map(str, row))) for row in body]
+    )
+    return Sheet(
+        file, columns, None, lambda row: top + 2 + row, lambda at: empty[at], "row", tab.name
+    )
+
+
+def _choose(book: CalamineWorkbook, name: str, request: Request) -> _Candidate:
+    """The sheet that was named, or else the only one that has the spec's columns."""
+    tabs = book.sheet_names
+    if request.sheet is not None:
+        tabs = [tab for tab in tabs if fold(tab) == fold(request.sheet)][:1]
+        if not tabs:
+            mend = suggestion(request.sheet, book.sheet_names, "sheets")
+            raise UnknownSheet(f"{name} has no sheet {quoted(request.sheet)}. {mend}")
+    candidates = [c for tab in tabs if (c := _candidate(book.get_sheet_by_name(tab), request))]
+    if not candidates:
+        raise InputError(Problem(name, None, "the sheet is empty. Give it a header row and data."))
+    full = [c for c in candidates if request.wanted and c.score[0] == len(request.wanted)]
+    if len(full) > 1:
+        raise UnknownSheet(
+            f"several sheets of {name} have these columns: {listing(quoted(c.tab.name) for c in full)}. "
+            f"Name one under `data`, as in `sheet: {full[0].tab.name}`."
+        )
+    return max(candidates, key=lambda c: (c.score[0], c.tab.height * c.tab.width))
+
+
+def _candidate(tab: CalamineSheet, request: Request) -> _Candidate | None:
+    head = tab.to_python(skip_empty_area=False, nrows=HEAD_ROWS) if tab.height else []
+    rows = [[spell(cell) for cell in row] for row in head]
+    return _Candidate(*choose_header(rows, request.wanted), tab) if rows else None
+
+
+def _fill_merged(rows: list[list[Any]], tab: CalamineSheet, top: int) -> None:
+    """A label merged down several rows belongs to them all."""
+    with suppress(CalamineError):  # ods does not tell
+        for (first, column), (last, _) in tab.merged_cell_ranges:
+            if first < len(rows) and column < len(rows[first]) and (first > top or last == top):
+                for row in rows[first + 1 : last + 1]:
+                    row[column] = rows[first][column]

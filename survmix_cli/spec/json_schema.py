@@ -1,0 +1,27 @@
+"""The spec's JSON Schema, for editors."""
+
+from typing import Any
+
+from survmix_cli.families import CATALOGUE
+from survmix_cli.spec import schema
+
+SCALAR = {"type": ["string", "number", "boolean"]}  # an editor reads `1` and `yes` as it likes
+
+
+def json_schema() -> dict[str, Any]:
+    document = schema.Spec.model_json_schema()
+    for name, section in document["$defs"].items():
+        if main_key := getattr(getattr(schema, name, None), "main_key", None):
+            document["$defs"][name] = {"anyOf": [section["properties"][main_key], section]}
+    document["properties"]["distribution"] = {"enum": list(CATALOGUE)}
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "survmix spec"}
+    return head | _loosened(document)
+
+
+def _loosened(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_loosened(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    kept = {k: _loosened(v) for k, v in node.items() if k != "title" and v not in (None, {}, [])}
+    return kept | SCALAR if kept.get("type") == "string" and "enum" not in kept else kept

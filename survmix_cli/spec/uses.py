@@ -1,0 +1,60 @@
+"""Every mention of a column in a spec."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from survmix_cli.spec.schema import UNIT, Response, Spec
+from survmix_cli.spec.source import Keys
+
+Role = Literal["response", "key", "covariate", "group", "declared", "weight", "present"]
+TEXT_ROLES = ("key", "group", "declared")  # matched by how they are written, not by value
+
+
+class Use(NamedTuple):
+    column: str
+    keys: Keys
+    role: Role
+
+
+def column_uses(spec: Spec, with_offered: bool = False) -> list[Use]:
+    """Those that the file must have. Sections of a faulty spec may be None."""
+    response = list(_response_uses(spec.response)) if spec.response else []
+    others = [*_model_uses(spec, with_offered), *(_data_uses(spec) if spec.data else ())]
+    made_here = UNIT if not spec.response or spec.response.counts else None
+    return response + [use for use in others if use.column != made_here]
+
+
+def _response_uses(response: Response) -> Iterator[Use]:
+    for key in ("time", "end", "lower", "upper", "entry", "count", "survivors"):
+        if column := getattr(response, key):
+            yield Use(column, ("response", key), "response")
+    for key in ("at_start", "start"):
+        if column := response.column(key):
+            yield Use(column, ("response", key), "response")
+    yield from (Use(c, ("response", "inspections", c), "response") for c in response.inspections)
+    yield from (Use(column, ("response", "lost"), "response") for column in response.lost)
+    yield from (Use(column, ("response", "unit"), "key") for column in response.unit)
+    for key in ("event", "censored"):
+        if flag := getattr(response, key):
+            yield Use(flag.column, ("response", key), "key")
+
+
+def _model_uses(spec: Spec, with_offered: bool) -> Iterator[Use]:
+    formulas: dict[Keys, list[str]] = {(name,): f.columns for name, f in spec.formulas().items()}
+    for i, entry in enumerate(spec.random):
+        yield from (Use(column, ("random", i), "group") for column in entry.group.columns)
+        formulas |= {("random", i, name): f.columns for name, f in entry.formulas().items()}
+    if with_offered:
+        formulas |= {("select", "add", name): f.columns for name, f in spec.select.add.items()}
+    for keys, columns in formulas.items():
+        yield from (Use(column, keys, "covariate") for column in columns)
+
+
+def _data_uses(spec: Spec) -> Iterator[Use]:
+    data = spec.data
+    yield from (Use(name, ("data", "factors", name), "declared") for name in data.factors)
+    yield from (Use(name, ("data", "pool", name), "declared") for name in data.pool)
+    yield from (Use(name, ("data", "subset", name), "key") for name in data.subset)
+    yield from (Use(name, ("data", "complete"), "present") for name in data.complete)
+    if data.weights:
+        yield Use(data.weights, ("data", "weights"), "weight")

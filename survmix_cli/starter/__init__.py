@@ -1,0 +1,1 @@
+"""`survmix init`: a first spec, guessed from a file's columns."""

@@ -1,0 +1,102 @@
+"""What a column's name and cells suggest."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.data.clock import DATE_LIKE, STOPWATCH
+from survmix_cli.data.columns import NO, YES, Column, unaccented
+from survmix_cli.data.names import fold
+from survmix_cli.data.numbers import to_number
+
+# Each is matched at the start of a word in the column's name.
+WORDS = {
+    "time": "time|futime|days?|hours?|hrs?|weeks?|months?|minutes?|mins?|seconds?|secs?|duration|"
+    "lifespan|longevity|latency|survival|age$|date|dpi|dai|jour|temps|tempo|dias?$|tag|zeit|t$",
+    "event": "dead|death|died|event|stat|fustat|delta|mort|germ|attack|emerg|return|fail|fate|outcome",
+    "censored": "cens|alive|surviv|escap|lost",
+    "dead": "dead|died|death|mort|killed|germ|emerged|attacked|event|failed",
+    "count": "count|dead|death|died|mort|germ|emerg|alive|surviv|living|n$|number|num$",
+    "alive": "alive|surviv|living|live$|remain|ngerm|ungerm|nongerm|left$",
+    "at_start": "initial|start|total|sown|seeds|n$|n0$|size|exposed|tested|released",
+    "lost": "lost|escap|cens|removed|missing",
+    "weights": "freq|count|n$|wheels|bees|insects|individuals",
+    "lower": "lower|left|last|from|lo$|l$|sound",
+    "upper": "upper|right|first|to$|hi$|r$|cracked",
+    "start": "start|sow|set|begin|birth|born|treated|expos|inocul|releas",
+    "entry": "entry|ageentry|t0$",
+    "block": "block|bloc|batch|run$|site|colony|trial|round|exp$|experiment",
+    "cage": "cage|dish|petri|jar|vial|tray|pot$|plot|cup|tube|box|litter|rep|unit|tank|plate|piece",
+    "treatment": "treat|trt|dose|conc|temp$|temperature|diet|strain|rx|group|isolate|variety|sex",
+    "ignored": "id$|ind$|code|notes?$|comment|remark|obs|row$|no$",
+}
+
+
+@dataclass(frozen=True)
+class Clue:
+    column: Column
+    rows: Array  # those with data
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    def named(self, kind: str) -> bool:
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name)
+        words = re.split(r"[\W_]+", unaccented(fold(spaced)))
+        return any(re.match(WORDS[kind], word) for word in words)
+
+    @cached_property
+    def filled(self) -> Array:
+        return self.rows[~self.column.missing[self.rows]]
+
+    @cached_property
+    def codes(self) -> Array:
+        return self.column.identities()[self.rows]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        present = np.flatnonzero(np.bincount(self.column.cells.codes[self.filled]))
+        return sorted({self.column.cells.texts[i] for i in present})
+
+    @cached_property
+    def values(self) -> Array:
+        """Cells that are not numbers are NaN."""
+        numbers = [
+            to_number(text, self.column.sheet.decimal or ".") for text in self.column.cells.texts
+        ]
+        return np.array(numbers, float)[self.column.cells.codes[self.rows]]
+
+    @cached_property
+    def known(self) -> Array:
+        return self.values[np.isfinite(self.values)]
+
+    @property
+    def is_number(self) -> bool:
+        return len(self.known) > 0.8 * len(self.filled) and not self.column.is_text(self.filled)
+
+    @property
+    def is_count(self) -> bool:
+        return self.is_number and bool(((self.known >= 0) & (self.known % 1 == 0)).all())
+
+    @property
+    def is_flag(self) -> bool:
+        return 0 < len(self.labels) < 7 and all(
+            fold(label) in YES + NO or to_number(label, ".") in (0, 1) for label in self.labels
+        )
+
+    @property
+    def is_date(self) -> bool:
+        return bool(self.labels) and all(map(DATE_LIKE.match, self.labels[:200]))
+
+    @property
+    def is_time(self) -> bool:
+        stopwatch = bool(self.labels) and all(map(STOPWATCH.fullmatch, self.labels[-200:]))
+        return len(self.labels) > 1 and (stopwatch or (self.is_number and not self.is_flag))
+
+
+def combinations(clues: list[Clue]) -> int:
+    return len(cross_codes([clue.codes for clue in clues], len(clues[0].rows))[1]) if clues else 1

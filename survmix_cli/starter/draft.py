@@ -1,0 +1,158 @@
+"""A commented spec for a data file, cut back until it runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from survmix_cli.analyses.fitted import fit_spec
+from survmix_cli.analyses.job import Job
+from survmix_cli.data.columns import Column
+from survmix_cli.data.dataset import load_dataset
+from survmix_cli.data.names import Request
+from survmix_cli.data.reading import read_sheet
+from survmix_cli.errors import EstimationError, InputError, Problem, listing
+from survmix_cli.families import CATALOGUE
+from survmix_cli.spec.formula import Variable
+from survmix_cli.spec.load import check_spec
+from survmix_cli.spec.schema import UNIT
+from survmix_cli.spec.source import Source, parse
+from survmix_cli.spec.writing import inline, path_from
+from survmix_cli.starter.clues import Clue, combinations
+from survmix_cli.starter.responses import Reading, readings
+
+MOST_LEVELS, MOST_TREATMENTS = 30, 4
+HEADING = """\
+# Written by `survmix init`. Check every line marked GUESS before you trust a result.
+# Then: survmix fit SPEC, survmix envelope SPEC"""
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    fault: str | None  # why it does not run yet
+
+
+def draft_spec(data: Path, tab: str | None, folder: Path) -> Draft:
+    """The spec will be saved in `folder`."""
+    sheet, _ = read_sheet(
+        data, Request(sheet=tab), lambda _, m: InputError(Problem(str(data), None, m))
+    )
+    columns = [Column(sheet, name, (), None) for name in sheet.columns]
+    filled = sum((~column.missing * 1 for column in columns), np.zeros(sheet.size, int))
+    rows = np.flatnonzero(filled >= min(2, max(len(columns), 1)))
+    clues = [Clue(column, rows) for column in columns] if len(rows) else []
+    source = {"path": path_from(folder, data)} | ({"sheet": sheet.tab} if sheet.tab else {})
+    first = None
+    with np.errstate(all="ignore"):
+        for reading in islice(readings(clues), 5):
+            for terms in _models(clues, reading):
+                text = _text(source, reading, clues, *terms)
+                draft = Draft(text, _fault(text, folder))
+                if draft.fault is None:
+                    return draft
+                first = first or draft
+    if first is None:
+        message = (
+            f"no column looks like times or counts (the columns are: {listing(sheet.columns)}). "
+            f"Run `survmix init` without a file for an example to adapt."
+        )
+        raise InputError(Problem(sheet.file, None, message))
+    return first
+
+
+def _fault(text: str, folder: Path) -> str | None:
+    source = Source("the spec")
+    try:
+        loaded = check_spec(parse(text, source), source, folder)
+        fit_spec(Job(loaded, load_dataset(loaded)))
+    except (InputError, EstimationError) as error:
+        return str(error)
+    return None
+
+
+def _name(clue: Clue) -> str:
+    return Variable(clue.name, (clue.name,)).text
+
+
+def _models(clues: list[Clue], reading: Reading) -> Iterator[tuple[list[Clue], list[str]]]:
+    """Treatments and groups, from the fullest guess down."""
+    usable = [
+        c for c in reading.free(clues) if "`" not in c.name and len(c.filled) > 0.8 * len(c.rows)
+    ]
+    repeated = [c for c in usable if 1 < len(c.labels) <= len(c.rows) / 2 and not c.is_date]
+    groups = [c for c in repeated if c.named("cage") or c.named("block")]
+    treatments: list[Clue] = []
+    for clue in sorted(repeated, key=lambda clue: not clue.named("treatment")):
+        labelled = not clue.is_number or (clue.named("treatment") and len(clue.labels) <= 8)
+        other_role = any(clue.named(role) for role in ("cage", "block", "ignored", "count", "lost"))
+        adds = combinations([*treatments, clue]) > combinations(treatments)
+        if labelled and not other_role and adds and len(clue.labels) <= MOST_LEVELS:
+            treatments.append(clue)
+    treatments = treatments[:MOST_TREATMENTS]
+    blocks = [clue for clue in groups if not clue.named("cage")][:1]
+    random = [_name(clue) for clue in blocks]
+    if "counts" in reading.keys:
+        random.append(UNIT)
+    elif cages := [clue for clue in groups if clue.named("cage")]:
+        random.append(_cage(max(cages, key=lambda clue: len(clue.labels)), blocks, treatments))
+    for count in range(len(treatments), -1, -1):
+        yield from ((treatments[:count], random[skip:]) for skip in range(max(len(random), 1)))
+    yield from ((treatments[:count], []) for count in range(len(treatments), -1, -1) if random)
+
+
+def _cage(cage: Clue, blocks: list[Clue], treatments: list[Clue]) -> str:
+    """Where a few labels recur in every block or treatment, they are taken to start again there."""
+    reused = len(cage.labels) <= 10
+    outer = [
+        c for c in (*blocks, *treatments) if reused and combinations([cage, c]) > len(cage.labels)
+    ]
+    return ":".join(map(_name, [*outer, cage]))
+
+
+def _line(key: str, value: Any, guess: str = "", indent: int = 0) -> str:
+    line = f"{' ' * indent}{key}: {inline(value)}"
+    return f"{line:<34} # GUESS: {guess}" if guess else line
+
+
+def _text(
+    source: dict[str, str],
+    reading: Reading,
+    clues: list[Clue],
+    treatments: list[Clue],
+    random: list[str],
+) -> str:
+    lines = [HEADING, "data:", _line("path", source["path"], indent=2)]
+    if "sheet" in source:
+        lines.append(_line("sheet", source["sheet"], "the largest sheet, unless you named one", 2))
+    if reading.weights:
+        lines.append(
+            _line("weights", reading.weights.name, "how many individuals each row stands for", 2)
+        )
+    if numeric := [clue.name for clue in treatments if clue.is_number]:
+        lines.append(_line("factors", numeric, "labels, not amounts; remove one to fit a slope", 2))
+    lines += ["response:", *(_line(key, *guess, 2) for key, guess in reading.keys.items())]
+    lines.append(f"# Distributions: {', '.join(CATALOGUE)}")
+    lines.append(
+        _line("distribution", "weibull", "a usual first choice; `survmix envelope` checks it")
+    )
+    formula = " + ".join(map(_name, treatments)) or "1"
+    lines.append(
+        _line(
+            "location", formula, "what lengthens or shortens the times; a * b adds an interaction"
+        )
+    )
+    lines.append("# scale: treatment                 # lets the spread differ too")
+    if random:
+        lines.append(_line("random", random, "individuals kept together are not independent"))
+    else:
+        lines.append(
+            "# random: [cage]                   # if individuals were kept in groups, name them"
+        )
+    said = "\n".join(lines)
+    if unused := [inline(c.name) for c in reading.free(clues) if c.labels and c.name not in said]:
+        lines.append(f"# Columns not used: {listing(unused, 30)}")
+    return "\n".join(lines) + "\n"
