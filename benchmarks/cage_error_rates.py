@@ -1,4 +1,4 @@
-"""How often a treatment without effect is found significant: python benchmarks/cage_error_rates.py [DATA SETS]"""
+"""False alarms for treatments of whole cages: python benchmarks/cage_error_rates.py [DATA SETS]"""
 
 import sys
 import tempfile

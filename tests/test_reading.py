@@ -58,6 +58,7 @@ def test_missing_values_are_dropped_and_counted(lab, text):
         ("time", "-3", "negative"),
         ("status", "2", "event: {status: [2]}"),
         ("spray", "TÉMOIN", "has both"),
+        ("spray", "Témoin.", "has both"),
         ("spray", '"b', "quote"),
     ],
 )

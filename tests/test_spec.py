@@ -2,9 +2,14 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from helpers import assay, loglik
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from survmix_cli.errors import EstimationError, InputError
 
 GOOD = "data: data.csv\nresponse: {time: time, event: status}\ndistribution: weibull\n"
 
@@ -96,3 +101,46 @@ def test_a_spec_error_needs_no_numerical_library(lab):
     command = [sys.executable, "-X", "importtime", "-m", "survmix_cli", "fit", spec]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2 and "pydantic" in done.stderr and "numpy" not in done.stderr
+
+
+def test_misspelt_columns_are_reported_with_the_other_errors(lab):
+    spec = lab.spec(assay())
+    spec.write_text(GOOD + "location: sprey\nshape: x\nrandm: [cage]\n")
+    lines = lab.refusal(spec).splitlines()
+    assert [line.split(":")[1][-6:] for line in lines] == ["line 4", "line 5", "line 6"]
+
+
+@pytest.mark.parametrize(
+    ("response", "says"),
+    [
+        ("Surv(day, dead)", "`response: {time: day, event: dead}`"),
+        ("Surv(t0, t1, dead)", "{entry: t0, time: t1, event: dead}"),
+        ({"time": "t", "count": "n", "unit": "cage"}, "needs `counts`"),
+        ({"inspections": {"a": 1}, "counts": "new"}, "at_start"),
+        ({"lower": "a", "upper": "b", "event": "c"}, "does not go with `event`"),
+    ],
+)
+def test_a_wrong_response_is_answered_with_the_right_one(lab, response, says):
+    assert says in lab.refusal(lab.spec(assay(), response=response))
+
+
+PIECES = "x spray cage 0 1 2 2.5 1e999 + + - * : / ^ ** ( ) ( ) log( I( offset( exp( %in% , . ~ | ` ' [ ] { }"
+PIECES += " __import__( lambda x.real if = @ # \\ v0 c0 offset None é"
+
+
+junk = st.lists(st.sampled_from(PIECES.split()), max_size=6).map(" ".join)
+atoms = st.sampled_from(["x", "spray", "cage", "0", "1", "log(cage+1)", "I(x^2)", "offset(x)"])
+operators = st.sampled_from(
+    ["{} + {}", "{} - {}", "{} * {}", "{}:{}", "{} / {}", "({} + {})^2", "({}) %in% {}"]
+)
+well_formed = st.recursive(
+    atoms, lambda part: st.builds(str.format, operators, part, part), max_leaves=5
+)
+
+
+@settings(max_examples=600)
+@given(st.one_of(junk, well_formed, st.builds("I({}) + {}".format, junk, well_formed)))
+def test_any_formula_gives_a_result_or_a_clear_error(lab, formula):
+    with suppress(InputError, EstimationError):
+        tables = lab.run(assay(insects=4), location=formula)
+        assert loglik(tables) < 0

@@ -143,6 +143,11 @@ class Column:
             self.sheet.refuse(used & np.isinf(values), lambda row: self._stray(row, mend))
         return values
 
+    def refuse_words(self, used: Array, mend: str) -> None:
+        if isinstance(self.content, Cells):
+            words = ~self._where(self._numeric) & ~self.missing
+            self.sheet.refuse(used & words, lambda row: self._stray(row, mend))
+
     def whole_numbers(self, used: Array, what: str) -> Array:
         values = self.numbers(used)
         self.sheet.refuse(
@@ -169,7 +174,7 @@ class Column:
 
     def _key(self, text: str, value: float | None) -> str:
         """A label, with a number such as 1.0 or 1,5 spelt one way; 007 and long codes stay."""
-        spelt = value is not None and len(text) < 16 and re.search("[.,]", text)
+        spelt = len(text) < 16 and (not text.isascii() or "." in text or "," in text)
         return show(value) if spelt and value is not None else text
 
     @cached_property
@@ -237,8 +242,10 @@ class Column:
     def _own_names(self, present: list[int], used: Array) -> dict[int, str]:
         texts, seen = self.cells.texts, dict[str, str]()
         for i in present:
-            other = seen.setdefault(fold(self._keys[i]), texts[i])
-            whole = re.fullmatch(r"-?\d+", self._keys[i])  # 1 and 1.0 agree; 1.1 and 1.10 may not
+            other = seen.setdefault(self._folded_keys[i].rstrip("."), texts[i])
+            whole = re.fullmatch(
+                r"-?[0-9]+", self._keys[i]
+            )  # 1 and 1.0 agree; 1.1 and 1.10 may not
             if (
                 other != texts[i]
                 and not whole

@@ -156,6 +156,7 @@ class LongCounts(CountReader):
             ),
         )
         self._caution_if_zeros_are_left_out(looks)
+        self._caution_if_a_unit_is_a_slip(looks)
         return looks, unit_rows
 
     def _refuse_change(self, looks: Inspections, column: Column, reference: Array) -> None:
@@ -179,3 +180,11 @@ class LongCounts(CountReader):
                 "are censored at each unit's last row. If they did happen, add them with a count of 0."
             )
             self.cautions.append(("no-zero-counts", message))
+
+    def _caution_if_a_unit_is_a_slip(self, looks: Inspections) -> None:
+        """A misspelt label makes a new unit, with a full complement of survivors."""
+        sizes = np.bincount(looks.unit)
+        if np.median(sizes) >= 3 and len(alone := np.flatnonzero(sizes[looks.unit] == 1)):
+            place = self.sheet.place(looks.rows[alone[0]])
+            message = f"The unit on {place} has no other row. If its label is a slip, correct it."
+            self.cautions.append(("lone-row", message))

@@ -69,6 +69,7 @@ def load_dataset(loaded: Loaded, with_offered: bool = False) -> Dataset:
     counted = used if repeats is None else used & (repeats > 0)
     ledger.without_information = int(np.count_nonzero(used & ~counted))
     _require_rows(counted, sheet, ledger)
+    _refuse_notes_among_numbers(columns, uses, counted)
     rows, lifetimes, weights, units = reader.read(counted)
     kept = lifetimes.informative
     ledger.without_information += 0 if units else int(np.count_nonzero(~kept))
@@ -130,19 +131,24 @@ def _require_rows(left: Array, sheet: Sheet, ledger: Ledger) -> None:
     raise InputError(Problem(sheet.file, None, message if ledger.read else nothing))
 
 
+def _refuse_notes_among_numbers(columns: dict[str, Column], uses: list[Use], used: Array) -> None:
+    """A slip in a column of doses or cage numbers would otherwise become a level of its own."""
+    declared, rows = {use.column for use in uses if use.role == "declared"}, np.flatnonzero(used)
+    for name in (u.column for u in uses if u.role in ("covariate", "group") or u.keys[-1] == UNIT):
+        if name not in declared and not columns[name].is_text(rows):
+            columns[name].refuse_words(
+                used, f" If its values are labels, add `factors: [{name}]` under `data`."
+            )
+
+
 def _typed(column: Column, uses: list[Use], rows: Array) -> Array | Factor:
     roles = {use.role for use in uses if use.column == column.name}
     if "declared" in roles or "covariate" not in roles or column.is_text(rows):
         return column.factor(rows)
     used = np.zeros(column.sheet.size, bool)
     used[rows] = True
-    mend = f" If its values are labels, add `factors: [{column.name}]` under `data`."
-    values = column.numbers(used, mend)
-    return (
-        values
-        if len(rows) == len(used) and used.all() and (np.diff(rows) > 0).all()
-        else values[rows]
-    )
+    values = column.numbers(used)
+    return values if len(rows) == len(used) and (rows[1:] > rows[:-1]).all() else values[rows]
 
 
 def _pool_levels(loaded: Loaded, dataset: Dataset) -> Dataset:

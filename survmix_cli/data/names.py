@@ -44,7 +44,7 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    return tidy(text).casefold()
+    return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
 def is_blank(record: Sequence[str]) -> bool:

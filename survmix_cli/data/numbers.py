@@ -8,6 +8,7 @@ TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 WHOLE = re.compile(r"[-+]?\d+(?:[eE][-+]?\d+)?", re.ASCII)
 FRACTION = re.compile(r"[-+]?(?:\d+([.,])\d*|([.,])\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([ '’.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?", re.ASCII)
+PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．−", "0123456789.-")
 INFINITE = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
 
 
@@ -46,7 +47,8 @@ def has_fraction(cells: Iterable[str], mark: str) -> bool:
 
 def to_number(text: str, decimal: str | None) -> float | None:
     """None if the text is not a number, or could be two and `decimal` does not settle it."""
-    text = text.replace("−", "-")
+    if not text.isascii():
+        text = text.translate(PLAIN_DIGITS)
     if WHOLE.fullmatch(text):
         return float(text)
     if TWO_WAYS.fullmatch(text):

@@ -6,7 +6,13 @@ from datetime import date, time, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+)
 
 from survmix_cli.arrays import Array
 from survmix_cli.data.names import (
@@ -81,7 +87,7 @@ def _choose(book: CalamineWorkbook, name: str, request: Request) -> _Candidate:
         if not tabs:
             mend = suggestion(request.sheet, book.sheet_names, "sheets")
             raise UnknownSheet(f"{name} has no sheet {quoted(request.sheet)}. {mend}")
-    candidates = [c for tab in tabs if (c := _candidate(book.get_sheet_by_name(tab), request))]
+    candidates = [c for tab in tabs if (c := _candidate(_load(book, tab), request))]
     if not candidates:
         raise InputError(Problem(name, None, "the sheet is empty. Give it a header row and data."))
     full = [c for c in candidates if request.wanted and c.score[0] == len(request.wanted)]
@@ -93,6 +99,13 @@ def _choose(book: CalamineWorkbook, name: str, request: Request) -> _Candidate:
     return max(candidates, key=lambda c: (c.score[0], c.tab.height * c.tab.width))
 
 
+def _load(book: CalamineWorkbook, tab: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(tab, load_merged_cells=True)
+    except MergedCellsNotSupported:  # in ods
+        return book.get_sheet_by_name(tab, load_merged_cells=False)
+
+
 def _candidate(tab: CalamineSheet, request: Request) -> _Candidate | None:
     head = tab.to_python(skip_empty_area=False, nrows=HEAD_ROWS) if tab.height else []
     rows = [[spell(cell) for cell in row] for row in head]
@@ -101,7 +114,7 @@ def _candidate(tab: CalamineSheet, request: Request) -> _Candidate | None:
 
 def _fill_merged(rows: list[list[Any]], tab: CalamineSheet, top: int) -> None:
     """A label merged down several rows belongs to them all."""
-    with suppress(CalamineError):  # ods does not tell
+    with suppress(MergedCellsNotSupported):
         for (first, column), (last, _) in tab.merged_cell_ranges:
             if first < len(rows) and column < len(rows[first]) and (first > top or last == top):
                 for row in rows[first + 1 : last + 1]:

@@ -4,7 +4,9 @@ import os
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,10 +45,24 @@ def _in_workers(
     workers = min(jobs or loky.cpu_count(), len(work))
     pool = loky.ProcessPoolExecutor(workers, initializer=_adopt, initargs=(task,), env=ONE_THREAD)
     try:
-        for future in [pool.submit(_run, *item) for item in work]:
-            yield future.result()
+        with _interrupts_held():
+            futures = deque(pool.submit(_run, *item) for item in work)
+        while futures:
+            yield futures.popleft().result()
     finally:
         pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Workers inherit the mask, so Ctrl-C cannot catch one while it is still starting."""
+    mask = getattr(signal, "pthread_sigmask", None)  # Windows has none
+    before = mask(signal.SIG_BLOCK, {signal.SIGINT}) if mask else set()
+    try:
+        yield
+    finally:
+        if mask:
+            mask(signal.SIG_SETMASK, before)
 
 
 def _adopt(task: Task[Any]) -> None:

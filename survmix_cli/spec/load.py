@@ -73,7 +73,8 @@ def load_spec(
     raw = read_bytes(
         path, MOST_BYTES, lambda message: InputError(Problem(str(path), None, message))
     )
-    written = parse(decode(raw), source)
+    # Text pasted from a page or a word processor has no-break spaces.
+    written = parse(decode(raw).replace("\u00a0", " "), source)
     if not isinstance(written, dict):
         keys = "`, `".join(EXAMPLES[key] for key in ("data", "response", "distribution"))
         raise source.error(

@@ -1,0 +1,87 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+from conftest import DATA, ROOT
+from helpers import assay
+
+
+def drafted(lab, data):
+    result = lab.cli("init", data, "--out", "specs/draft.yaml")
+    assert result.exit_code == 0 and "warning" not in result.stderr, result.stderr
+    assert "GUESS" in Path("specs/draft.yaml").read_text(encoding="utf-8")
+    assert lab.json("fit", "specs/draft.yaml")["summary"][0]["converged"]
+    return yaml.safe_load(Path("specs/draft.yaml").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("rats", {"response": {"time": "time", "event": "status"}, "random": ["litter"]}),
+        ("bcdeter", {"response": {"lower": "lower", "upper": "upper"}, "location": "treat"}),
+        (
+            "beetle-jars-simulated",
+            {"response": {"time": "day", "event": "dead", "checked_every": 1}},
+        ),
+        (
+            "cages-nested-simulated",
+            {"response": {"time": "days", "censored": "alive"}, "random": ["block", "block:cage"]},
+        ),
+        ("channing-followed", {"response": {"time": "age", "event": "death", "entry": "ageentry"}}),
+    ],
+)
+def test_guesses_on_the_shipped_data(lab, name, expected):
+    spec = drafted(lab, DATA / f"{name}.csv")
+    assert {key: spec[key] for key in expected} == expected
+
+
+def test_the_example_runs_and_its_own_data_are_recognised(lab):
+    assert lab.cli("init").exit_code == 0
+    assert lab.json("fit", "example.yaml")["summary"][0]["n"] == 300
+    spec = drafted(lab, "example-simulated.csv")
+    assert (spec["response"]["count"], spec["response"]["unit"], spec["random"]) == (
+        "dead",
+        ["cage"],
+        ["unit"],
+    )
+
+
+def test_a_wide_sheet_with_a_title_and_odd_names(lab):
+    rows = [f"{'ab'[i % 2]};{i % 3};{4 + i % 4};{9 + i};25" for i in range(8)]
+    Path("seeds.csv").write_text(
+        "\n".join(["Trial 4;;;;", "soil: type #;day 7;day 14;day 21;sown", *rows])
+    )
+    spec = drafted(lab, "seeds.csv")
+    inspections = {"day 7": 7, "day 14": 14, "day 21": 21}
+    assert spec["response"] == {
+        "inspections": inspections,
+        "counts": "cumulative",
+        "at_start": "sown",
+    }
+    assert (spec["location"], spec["random"]) == ("`soil: type #`", ["unit"])
+
+
+def test_init_overwrites_nothing(lab):
+    Path("example-simulated.csv").write_text("mine")
+    assert lab.cli("init").exit_code == 2
+    assert [path.read_text() for path in Path().iterdir()] == ["mine"]
+
+
+def test_a_file_without_times_is_refused(lab):
+    assay()[["spray"]].to_csv("labels.csv", index=False)
+    result = lab.cli("init", "labels.csv")
+    assert result.exit_code == 2 and "no column looks like times" in result.stderr
+
+
+def test_the_published_schema_is_current_and_accepts_the_examples(lab):
+    schema = json.loads(lab.cli("schema").stdout)
+    assert schema == json.loads((ROOT / "docs/survmix.schema.json").read_text())
+    lab.cli("init")
+    for path in [*(ROOT / "specs").glob("*.yaml"), Path("example.yaml")]:
+        spec = yaml.safe_load(path.read_bytes())
+        jsonschema.validate(spec, schema)
+    for wrong in ({"locaton": "x"}, {"distribution": "weibul"}, {"random": [{"grup": "cage"}]}):
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(spec | wrong, schema)
