@@ -12,7 +12,11 @@ def read_bytes(path: Path, most: int, complain: Callable[[str], InputError]) -> 
     try:
         with path.open("rb") as file:
             size = path.stat().st_size
-            raw = b"" if size > most else file.read(size + 1 if size else most + 1)
+            pieces = [] if size > most else [file.read(size)]
+            # A pipe does not tell its size beforehand.
+            while pieces and size <= most and (piece := file.read(1 << 24)):
+                pieces.append(piece)
+                size += len(piece)
     except FileNotFoundError:
         others = sorted(other.name for other in path.parent.glob("*.*"))
         mend = suggestion(path.name, others, "files there") if others else "Check the path."
@@ -20,9 +24,9 @@ def read_bytes(path: Path, most: int, complain: Callable[[str], InputError]) -> 
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise complain(f"cannot read {quoted(path, 200)}: {reason}. Check the path.") from None
-    if max(size, len(raw)) > most:
+    if size > most:
         raise complain(f"the file is over the limit of {most:,} bytes. Is it the right file?")
-    return raw
+    return b"".join(pieces)
 
 
 def decode(raw: bytes) -> str:
