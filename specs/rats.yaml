@@ -2,6 +2,7 @@
 #   survmix fit specs/rats.yaml
 #   survmix select specs/rats.yaml
 #   survmix envelope specs/rats.yaml
+#   survmix report specs/rats.yaml
 data: ../data/rats.csv
 response: {time: time, event: status}   # status 0: no tumour when last seen
 distribution: weibull

@@ -24,9 +24,9 @@ class InputError(Exception):
 
     exit_code = 2
 
-    def __init__(self, *problems: Problem) -> None:
+    def __init__(self, *problems: Problem, keys: tuple[str | int, ...] = ()) -> None:
         super().__init__("\n".join(map(str, problems)))
-        self.problems = problems
+        self.problems, self.keys = problems, keys  # the key of the spec at fault, if there is one
 
 
 class EstimationError(Exception):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,8 +18,12 @@ def no_progress(task: str, done: int, total: int | None) -> None:
     pass
 
 
-@dataclass
-class Results:
+@dataclass(eq=False, repr=False)
+class Results(Mapping[str, "DataFrame"]):
+    """Reads as a mapping of its tables."""
+
+    TEST_COLUMNS: ClassVar = ["test", "subject", "statistic", "df", "p_value"]
+
     tables: dict[str, DataFrame] = field(default_factory=dict)
     figures: dict[str, Callable[[Figure], None]] = field(default_factory=dict)  # drawn on demand
     specs: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -27,8 +31,26 @@ class Results:
     notes: list[str] = field(default_factory=list)  # how to read the tables
     warnings: list[tuple[str, str]] = field(default_factory=list)
     gate_failed: bool = False
-    data_sha256: str = ""
+    sections: dict[str, Results] = field(default_factory=dict)  # of a report
+    methods: str = ""
+    inputs: dict[str, Any] = field(default_factory=dict)  # what it takes to repeat the run
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def warn(self, code: str, message: str) -> None:
         if (code, message) not in self.warnings:
             self.warnings.append((code, message))
+
+    def __getitem__(self, name: str) -> DataFrame:
+        return self.tables[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tables)
+
+    def __len__(self) -> int:
+        return len(self.tables)
+
+    def __repr__(self) -> str:
+        return f"Results({', '.join(self)})"

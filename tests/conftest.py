@@ -7,9 +7,8 @@ import yaml
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from survmix_cli.analyses.run import analyse
+from survmix_cli import run
 from survmix_cli.cli.main import main
-from survmix_cli.spec.load import load_spec
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "data"
@@ -56,7 +55,7 @@ class Lab:
         return self.folder / "spec.yaml"
 
     def run(self, data, command="fit", options=None, **keys):
-        return analyse(command, load_spec(self.spec(data, options, **keys))).tables
+        return run(command, self.spec(data, options, **keys))
 
     def cli(self, *words, input=None):
         return CliRunner().invoke(main, list(map(str, words)), input=input, catch_exceptions=False)

@@ -6,12 +6,12 @@ from helpers import fitted_spec
 from scipy import stats
 
 from survmix_cli.analyses.curves import curve_plot
-from survmix_cli.estimation.nonparametric import turnbull
+from survmix_cli.estimation.nonparametric import StepCurve
 
 
 def curve(lower, upper, entry=None):
     lower, upper = np.asarray(lower, float), np.asarray(upper, float)
-    return turnbull(lower, upper, 0 * lower if entry is None else entry, np.ones(len(lower)))
+    return StepCurve(lower, upper, 0 * lower if entry is None else entry, np.ones(len(lower)))
 
 
 def test_kaplan_meier_by_hand():
@@ -51,4 +51,4 @@ def test_curves_start_once_enough_have_entered(lab):
     men, _ = curve_plot(
         fitted_spec(lab.spec("channing-followed", response=response, location="gender"))
     ).curves
-    assert men.observed[0] > 0.8  # from the first entry on, it would fall to zero at once
+    assert men.observed.survival[2] > 0.8  # from the first entry on, it would fall to zero at once

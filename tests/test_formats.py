@@ -122,7 +122,7 @@ def test_dates_in_any_usual_style_give_days(lab, style):
     written = as_bytes(DATED.to_excel) if style == "xlsx" else DATED.to_csv(date_format=style)
     tables = lab.run(written, response=FROM_DATES)
     assert loglik(tables) == loglik(lab.run(DAYS))
-    assert row(tables["data"], item="individuals").detail == "times in days"
+    assert row(tables["data"], item="individuals").detail.startswith("times from 1 to 12 days")
 
 
 def test_one_start_for_all_and_another_unit(lab):

@@ -45,7 +45,7 @@ def test_csv_and_json_hold_the_same_numbers_and_the_run_is_recorded(lab):
     )
 
 
-@pytest.mark.parametrize("name", ["coefficients.csv", "run.json", "summary.csv"])
+@pytest.mark.parametrize("name", ["coefficients.csv", "run.json", "data.csv"])
 def test_someone_elses_file_is_never_overwritten(lab, name):
     Path("out").mkdir()
     Path("out", name).write_text("mine")

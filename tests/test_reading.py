@@ -56,7 +56,7 @@ def test_missing_values_are_dropped_and_counted(lab, text):
         ("x", '"1,250"', "could be 1.25 or 1250"),
         ("x", "1,5", "has 6 cells"),
         ("time", "-3", "negative"),
-        ("status", "2", "event: {status: [2]}"),
+        ("status", "2", "Its values are: 0, 1, 2"),
         ("spray", "TÉMOIN", "has both"),
         ("spray", "Témoin.", "has both"),
         ("spray", '"b', "quote"),

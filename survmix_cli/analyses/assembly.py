@@ -40,6 +40,7 @@ class RandomPart:
     groupings: tuple[Grouping, ...]
     effects: tuple[Effect, ...]
     names: list[str]  # of the effects, such as location:Intercept
+    sources: list[tuple[Design, int]]  # the design, and its column, of each effect's covariate
 
     def group_of(self, effect: int) -> Group:
         return self.groups[self.effects[effect].grouping]
@@ -80,7 +81,7 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
 
 def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Model:
     return Model(
-        family=load_family(job.spec.distribution),
+        family=load_family(str(job.spec.distribution)),
         designs=tuple(design.matrix() for design in designs.values()),
         offsets=tuple(design.offset() for design in designs.values()),
         response=np.log(job.dataset.lifetimes.fields())[:, None],
@@ -94,10 +95,16 @@ def make_random_part(job: Job) -> RandomPart:
     groups: list[Group] = []
     groupings: list[Grouping] = []
     found: dict[tuple[int, str], Effect] = {}
+    sources: dict[str, tuple[Design, int]] = {}
     for i, entry in enumerate(job.spec.random):
         with blaming(job, "random", i):
             varying = {
                 name: Design.of(expand(f), job.dataset) for name, f in entry.varying().items()
+            }
+            sources |= {
+                f"{name}:{c.name}": (d, j)
+                for name, d in varying.items()
+                for j, c in enumerate(d.columns)
             }
             for term in expand(entry.group).without(INTERCEPT).terms:
                 if set(term) not in (known := [set(group.term) for group in groups]):
@@ -111,7 +118,8 @@ def make_random_part(job: Job) -> RandomPart:
     # With the location's effects last, a scale or shape varies along fewer axes of the node grid.
     order = sorted(found, key=lambda key: (key[0], -found[key].predictor))
     effects = tuple(found[key] for key in order)
-    return RandomPart(groups, tuple(groupings), effects, [name for _, name in order])
+    names = [name for _, name in order]
+    return RandomPart(groups, tuple(groupings), effects, names, [sources[name] for name in names])
 
 
 def _add_effects(

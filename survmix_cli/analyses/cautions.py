@@ -115,7 +115,7 @@ def _shift(fitted: Fitted, step: float) -> str:
     shifts = [np.zeros(1)]
     for k, design in enumerate(fitted.designs.values()):
         each = np.eye(len(design.columns))
-        (now, covariance), (then, _) = fitted.fit.linear(k, each), other.linear(k, each)
-        shifts.append(np.abs(then - now) / np.sqrt(np.diag(covariance)))
+        (now, root), (then, _) = fitted.fit.linear(k, each), other.linear(k, each)
+        shifts.append(np.abs(then - now) / np.linalg.norm(root, axis=1))
     largest = np.nanmax(np.concatenate(shifts))
     return f"As intervals, they move the estimates by up to {largest:.1f} standard errors. "

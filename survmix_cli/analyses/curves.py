@@ -5,42 +5,63 @@ from scipy import special
 
 from survmix_cli.analyses.assembly import cross, treatments
 from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.tables import time_axis
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.nonparametric import turnbull
+from survmix_cli.data.dataset import Dataset
+from survmix_cli.estimation.nonparametric import StepCurve
 from survmix_cli.families.lifetime import Lifetime
-from survmix_cli.figures.curves import Curve, CurvePlot
+from survmix_cli.figures.curves import Curve, CurvePlot, Observed, corners
+from survmix_cli.figures.panels import arrange
+from survmix_cli.figures.style import label
 
-MOST_PANELS, MOST_COLOURS = 12, 8
+MOST_CELLS, MOST_OVERLAID = 40, 16
 ENOUGH_AT_RISK = 10
 DRAWS = 400
 
 
 def curve_plot(fitted: Fitted) -> CurvePlot:
-    dataset, response = fitted.job.dataset, fitted.job.spec.response
-    times, names = dataset.lifetimes, _columns_shown(fitted)
-    entry = times.entered
-    last_seen = np.where(times.event, times.upper, times.lower)
+    dataset = fitted.job.dataset
+    names = _columns_shown(fitted, MOST_CELLS)
     codes, cells = cross(dataset, names)
+    places, title = arrange(names, cells)
     curves = []
+    for cell, place in enumerate(places):
+        rows, grid, observed = _observed(dataset, np.flatnonzero(codes == cell))
+        curves.append(Curve(*place, grid, _average(fitted, rows, grid), observed))
+    return CurvePlot(curves, time_axis(fitted.job), title, _estimator(dataset))
+
+
+def overlay_plot(fits: dict[str, Fitted]) -> CurvePlot:
+    """A panel for each treatment of the largest model, and a colour for each model."""
+    largest = max(fits.values(), key=lambda fitted: fitted.fit.parameters)
+    dataset, curves = largest.job.dataset, []
+    aligned = {n: f for n, f in fits.items() if np.array_equal(f.job.dataset.rows, dataset.rows)}
+    codes, cells = cross(dataset, _columns_shown(largest, MOST_OVERLAID))
     for cell, levels in enumerate(cells):
-        rows = np.flatnonzero(codes == cell)
-        begin, end = _first_time_shown(entry[rows], last_seen[rows]), last_seen[rows].max()
-        rows = rows[last_seen[rows] > begin]
-        grid = begin + (end - begin) * np.linspace(0, 1, 120) ** 1.5
-        lower, since = np.maximum([times.lower[rows], entry[rows]], begin)
-        steps = turnbull(lower, times.upper[rows], since, dataset.weights[rows])
-        labels = [f"{name} = {level}" for name, level in zip(names, levels, strict=True)]
-        if len(cells) <= 4 or (len(names) == 1 and len(cells) <= MOST_COLOURS):
-            panel, label = "", ", ".join(levels)
-        else:
-            panel, label = ", ".join(labels[:-1] or labels), levels[-1] if names[1:] else ""
-        censored = np.unique(times.lower[rows][~times.event[rows]])
-        curves.append(Curve(panel, label, grid, _average(fitted, rows, grid), *steps, censored))
-    exact = (times.lower == times.upper)[times.event].all()
-    legend = ", ".join(names[-1:] if curves[0].panel else names)
-    unit = dataset.ledger.time_unit
-    axis = f"Time ({unit})" if unit else response.time or "Time"
-    return CurvePlot(curves, axis, legend, "Kaplan–Meier" if exact else "Turnbull")
+        rows, grid, observed = _observed(dataset, np.flatnonzero(codes == cell))
+        for place, (name, fitted) in enumerate(aligned.items()):
+            fit = _average(fitted, rows, grid)
+            curves.append(
+                Curve(label(", ".join(levels), 32), name, grid, fit, None if place else observed)
+            )
+    return CurvePlot(curves, time_axis(largest.job), "", _estimator(dataset), shared=True)
+
+
+def _estimator(dataset: Dataset) -> str:
+    times = dataset.lifetimes
+    return "Kaplan–Meier" if (times.lower == times.upper)[times.event].all() else "Turnbull"
+
+
+def _observed(dataset: Dataset, rows: Array) -> tuple[Array, Array, Observed]:
+    """The rows that are drawn, times for a fitted curve, and the observed one."""
+    times = dataset.lifetimes[rows]
+    begin, end = _first_time_shown(times.entered, times.last_seen), times.last_seen.max()
+    rows, times = rows[times.last_seen > begin], times[times.last_seen > begin]
+    lower, entry = np.maximum([times.lower, times.entered], begin)
+    steps = StepCurve(lower, times.upper, entry, dataset.weights[rows])
+    outline = corners(begin, steps.start, steps.stop, end, steps.levels)
+    grid = begin + (end - begin) * np.linspace(0, 1, 80) ** 1.5
+    return rows, grid, Observed(*outline, np.unique(times.lower[~times.event]))
 
 
 def _first_time_shown(entry: Array, last_seen: Array) -> float:
@@ -52,17 +73,12 @@ def _first_time_shown(entry: Array, last_seen: Array) -> float:
     return entries[np.argmax(at_risk >= min(ENOUGH_AT_RISK, at_risk.max() / 2))]
 
 
-def _columns_shown(fitted: Fitted) -> list[str]:
-    """As many treatment columns as fit in a figure; the last one gives the colours."""
-    dataset, shown = fitted.job.dataset, list[str]()
-    sizes = {n: len(cross(dataset, [n])[1]) for n in treatments(dataset, fitted.formulas)}
-    for name in sizes:
-        trial = sorted([*shown, name], key=lambda n: sizes[n] if sizes[n] <= 4 else -sizes[n])
-        panels = len(cross(dataset, trial[:-1])[1])
-        if panels <= MOST_PANELS and sizes[trial[-1]] <= (
-            MOST_COLOURS if shown else 3 * MOST_PANELS
-        ):
-            shown = trial
+def _columns_shown(fitted: Fitted, most_cells: int) -> list[str]:
+    """As many treatment columns as fit in a figure."""
+    shown: list[str] = []
+    for name in treatments(fitted.job.dataset, fitted.formulas):
+        if len(cross(fitted.job.dataset, [*shown, name])[1]) <= most_cells:
+            shown.append(name)
     return shown
 
 

@@ -1,7 +1,5 @@
 """`survmix envelope`: residuals against those of simulations from the fit, each one refitted."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -27,11 +25,14 @@ BATCH_ROWS = 33_000
 
 
 def run(job: Job) -> Results:
-    settings = job.spec.envelope
-    _check_size(job)
+    check_size(job)
     job.progress("Fitting", 0, None)
     fitted = fit_spec(job)
-    results = describe_fit(fitted)
+    return add_envelope(fitted, describe_fit(fitted))
+
+
+def add_envelope(fitted: Fitted, results: Results) -> Results:
+    job, settings = fitted.job, fitted.job.spec.envelope
     simulator, rows = make_simulator(fitted)
     own_seed, simulation_seed = np.random.SeedSequence(job.spec.seed).spawn(2)
     eta = simulator.model.linear_predictors(simulator.theta, fitted.fit.posterior.means)
@@ -67,7 +68,7 @@ def run(job: Job) -> Results:
     return results
 
 
-def _check_size(job: Job) -> None:
+def check_size(job: Job) -> None:
     individuals, simulations = int(job.dataset.weights.sum()), job.spec.envelope.simulations
     if individuals * simulations > MOST_RESIDUALS:
         message = (
@@ -80,11 +81,8 @@ def _check_size(job: Job) -> None:
 def make_simulator(fitted: Fitted) -> tuple[Simulator, Array]:
     """A simulator of every individual that the fit rests on, and each one's row in the data set."""
     fit, dataset, spec = fitted.fit, fitted.job.dataset, fitted.job.spec
-    places = np.repeat(np.arange(fit.model.rows), fit.model.weights[0].astype(int))
-    model, rows = (
-        replace(fit.model.take(places), weights=np.ones((1, len(places)))),
-        fit.prepared.rows[places],
-    )
+    model, places = fit.model.individuals()
+    rows = fit.prepared.rows[places]
     codes = [
         as_factor(dataset.columns[name]).codes[rows]
         for name in [*treatments(dataset, fitted.formulas), *[UNIT] * bool(spec.response.counts)]
@@ -151,14 +149,12 @@ def _signed_table(
 
 def _explain(fitted: Fitted, results: Results, p_value: float, failed: int) -> None:
     outside, simulations = results.tables["envelope"].outside, fitted.job.spec.envelope.simulations
-    results.notes.append(
+    results.note(
         f"{outside.sum()} of {len(outside)} residuals lie outside the half-normal band. A true model "
         f"usually has some outside, so take the verdict from the global test: p = {p_value:.3g}."
     )
     if fitted.fit.prepared.separation is not None:
-        results.notes.append(
-            "Rows with an infinite location are fitted perfectly, and left out here."
-        )
+        results.note("Rows with an infinite location are fitted perfectly, and left out here.")
     if results.gate_failed:
         results.warn(
             "misfit",

@@ -20,11 +20,11 @@ from survmix_cli.results import Results
 
 def run(job: Job) -> Results:
     job.progress("Fitting", 0, None)
-    return report_fit(fit_spec(job))
+    fitted = fit_spec(job)
+    return add_estimates(fitted, describe_fit(fitted))
 
 
-def report_fit(fitted: Fitted) -> Results:
-    results = describe_fit(fitted)
+def add_estimates(fitted: Fitted, results: Results) -> Results:
     tables = results.tables
     tables["coefficients"] = wald.coefficients(fitted)
     tables["anova"] = wald.anova(fitted)
@@ -40,13 +40,13 @@ def report_fit(fitted: Fitted) -> Results:
         results.figures["group_effects"] = lambda figure: draw_group_effects(figure, effects)
         random_effects.note_reused_labels(fitted, results)
     if fitted.strata:
-        results.notes.append(
+        results.note(
             "Tests and 95% intervals take their degrees of freedom from the design, and use the "
             "adjusted standard error, which allows for the few groups behind a term. Intervals of "
             "variances and correlations follow the profile likelihood."
         )
     else:
-        results.notes.append("Tests are z and χ². Intervals are 95%.")
+        results.note("Tests are z and χ². Intervals are 95%.")
     return results
 
 

@@ -19,7 +19,7 @@ from survmix_cli.analyses.failures import explain_failure, refuse_unbounded
 from survmix_cli.analyses.job import Job
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import Term, contains
-from survmix_cli.errors import EstimationError, quoted
+from survmix_cli.errors import EstimationError, listing, quoted
 from survmix_cli.estimation.arrowhead import TooManyCrossedGroups
 from survmix_cli.estimation.design_df import ASYMPTOTIC, Strata, Stratum
 from survmix_cli.estimation.fit import Fit, NoMaximum, estimate
@@ -160,4 +160,6 @@ def _check_groups(job: Job, random: RandomPart, strata: Strata) -> None:
         else:
             continue
         message = f"the variance of {random.names[d]} by {quoted(group.name)} cannot be estimated:"
+        if dropped := job.dataset.ledger.dropped:
+            reason += f" ({dropped} rows were dropped for no value in {listing(job.dataset.ledger.missing)}.)"
         raise job.loaded.source.error(group.keys, f"{message} {reason}")

@@ -14,6 +14,7 @@ class Job:
     dataset: Dataset
     jobs: int | None = None
     progress: Progress = no_progress
+    others: tuple["Job", ...] = ()  # further specs to compare with
 
     @property
     def spec(self) -> Spec:

@@ -1,11 +1,14 @@
-"""The likelihood-ratio test between two fits whose fixed terms are nested."""
+"""Whether one fit's model lies inside another's, and the likelihood-ratio test between them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.estimation.design_df import ASYMPTOTIC
+from survmix_cli.estimation.variances import mixture_tail
+from survmix_cli.families import CATALOGUE
 
 
 class LikelihoodRatio(NamedTuple):
@@ -16,16 +19,22 @@ class LikelihoodRatio(NamedTuple):
 
 
 def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
-    """Where the difference lies between groups, it is judged on their degrees of freedom."""
+    """Added variances get the boundary mixture, and terms between groups those groups' df."""
     one, two = larger.fit, smaller.fit
     statistic = max(2 * (one.loglik - two.loglik), 0.0)
     same_rows = one.model.rows == two.model.rows  # then what is infinite in both is no difference
     df = one.model.size - two.model.size if same_rows else one.parameters - two.parameters
+    if variances := len(one.model.effects) - len(two.model.effects):
+        independent = len(one.model.entries[0]) - len(two.model.entries[0]) == variances
+        return LikelihoodRatio(
+            statistic, df, np.nan, mixture_tail(statistic, df, variances, independent)
+        )
     strata = [
         larger.stratum(name, term)
         for name, design in larger.designs.items()
         for term in design.terms.terms
-        if (kept := smaller.formulas[name].find(term)) is None
+        if name not in smaller.designs
+        or (kept := smaller.formulas[name].find(term)) is None
         or smaller.designs[name].of_term(kept).sum() < design.of_term(term).sum()
     ]
     stratum = min((s for s in strata if 0 < s.df < s.size), default=ASYMPTOTIC)
@@ -33,3 +42,53 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     return LikelihoodRatio(
         statistic, df, below, float(stratum.p_value(statistic, df)) if df > 0 else 1.0
     )
+
+
+def is_nested(smaller: Fitted, larger: Fitted) -> bool:
+    """Judged from the columns themselves, so pooled levels and a slope inside a factor count."""
+    names = smaller.job.spec.distribution, larger.job.spec.distribution
+    related = names[0] == names[1] or names[0] in CATALOGUE[str(names[1])].contains
+    aligned = np.array_equal(smaller.job.dataset.rows, larger.job.dataset.rows)
+    if not related or not aligned or smaller.fit.parameters >= larger.fit.parameters:
+        return False
+    return _fixed_inside(smaller, larger) and _random_inside(smaller, larger)
+
+
+def _fixed_inside(smaller: Fitted, larger: Fitted) -> bool:
+    small, large = smaller.fit.prepared.whole, larger.fit.prepared.whole
+    weights, zero = large.weights[0] / large.weights.sum(), np.zeros(large.rows)
+    for k, name in enumerate(larger.designs):
+        columns, offset = np.ones((1, large.rows)), None  # a predictor that it lacks is a constant
+        if name in smaller.designs:
+            own = list(smaller.designs).index(name)
+            columns, offset = small.designs[own], small.offsets[own]
+        one, two = (zero if part is None else part for part in (offset, large.offsets[k]))
+        columns = np.vstack([columns, one - two])
+        if (
+            np.abs(columns - (columns * weights) @ large.designs[k].T @ large.designs[k]).max()
+            > 1e-6
+        ):
+            return False
+    return True
+
+
+def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
+    def same_groups(one: Array, two: Array) -> bool:
+        return len(cross_codes([one, two], len(one))[1]) == one.max() + 1 == two.max() + 1
+
+    small, large, blocks = smaller.random, larger.random, dict[int, int]()
+    for name, effect in zip(small.names, small.effects, strict=True):
+        twins = [
+            other.block
+            for other_name, other in zip(large.names, large.effects, strict=True)
+            if name.split(":")[0] == other_name.split(":")[0]
+            and np.array_equal(effect.covariate, other.covariate)
+            and same_groups(
+                small.groupings[effect.grouping].codes, large.groupings[other.grouping].codes
+            )
+        ]
+        if (
+            not twins or blocks.setdefault(effect.block, twins[0]) != twins[0]
+        ):  # a correlation would be lost
+            return False
+    return True

@@ -89,7 +89,7 @@ def note_reused_labels(fitted: Fitted, results: Results) -> None:
         shared = [n for n, f in factors.items() if cells[n] == grouping.levels * len(f.levels)]
         finest = grouping.levels == max(other.levels for other in random.groupings)
         if finest and shared and len(shared) == len(factors) and grouping.levels <= 12:
-            results.notes.append(
+            results.note(
                 f"Every {quoted(group.name)} holds every {quoted(shared[0])}, so it is fitted as a "
                 f"block. If its labels start again in each treatment, write "
                 f"`random: [{':'.join(shared)}:{group.name}]`."

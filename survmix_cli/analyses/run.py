@@ -1,19 +1,26 @@
 """The way into every analysis."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import TEST_COLUMNS, table
+from survmix_cli.analyses.tables import table
 from survmix_cli.data.dataset import load_dataset
 from survmix_cli.results import Progress, Results, no_progress
 from survmix_cli.spec.load import Loaded
+from survmix_cli.spec.uses import NEEDED_ROLES, column_uses
 
 
 def analyse(
-    command: str, loaded: Loaded, jobs: int | None = None, progress: Progress = no_progress
+    command: str,
+    loaded: Loaded,
+    jobs: int | None = None,
+    progress: Progress = no_progress,
+    others: Sequence[Loaded] = (),
 ) -> Results:
     module = import_module(f"survmix_cli.analyses.{command}")
     # Freeing one large block teaches glibc to keep freed memory, rather than hand every
@@ -22,9 +29,32 @@ def analyse(
     # Trial steps overflow as a matter of course; the solver and the verdict check for it.
     # The matrices are small, so BLAS threads would only wait on each other.
     with np.errstate(all="ignore"), threadpool_limits(1, "blas"):
-        dataset = load_dataset(loaded, with_offered=command == "select")
-        results: Results = module.run(Job(loaded, dataset, jobs, progress))
-    results.tables["tests"] = table(results.tests, TEST_COLUMNS)
+        first, *rest = (
+            Job(own, load_dataset(own, command), jobs, progress)
+            for own in _on_the_same_rows([loaded, *others])
+        )
+        results: Results = module.run(replace(first, others=tuple(rest)))
+    results.tables["tests"] = table(results.tests, Results.TEST_COLUMNS)
     results.tables["warnings"] = table(results.warnings, ("code", "message"))
-    results.data_sha256 = dataset.sha256
+    results.inputs = {"spec_file": loaded.source.name, "spec": loaded.written}
+    results.inputs |= {"other_specs": [own.written for own in others]} if others else {}
+    results.inputs |= {"data_sha256": first.dataset.sha256, "seed": loaded.spec.seed}
     return results
+
+
+def _on_the_same_rows(specs: list[Loaded]) -> Iterator[Loaded]:
+    """A row that one spec must drop for a missing value is dropped by all that read that file."""
+
+    def file(loaded: Loaded) -> tuple[object, ...]:
+        return loaded.data_path and loaded.data_path.resolve(), loaded.spec.data.sheet
+
+    for own in specs:
+        uses = (
+            use
+            for other in specs
+            if other is not own and file(other) == file(own)
+            for use in column_uses(other.spec)
+        )
+        needed = [use.column for use in uses if use.role in NEEDED_ROLES]
+        data = own.spec.data.model_copy(update={"complete": (*own.spec.data.complete, *needed)})
+        yield replace(own, spec=own.spec.model_copy(update={"data": data}))

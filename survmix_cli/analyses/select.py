@@ -4,12 +4,12 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from survmix_cli.analyses.fit import report_fit
+from survmix_cli.analyses.fit import add_estimates
 from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.moves import Move, Rules
 from survmix_cli.analyses.nested import likelihood_ratio
-from survmix_cli.analyses.tables import table
+from survmix_cli.analyses.tables import describe_fit, table
 from survmix_cli.errors import EstimationError
 from survmix_cli.figures.trace import draw_trace
 from survmix_cli.results import Results
@@ -118,7 +118,10 @@ def run(job: Job) -> Results:
     # Fitted afresh, so that the tables are exactly what `fit` gives for the chosen spec.
     search.current = fit_spec(search.current.job, search.current.formulas)
     search.close(alpha)
-    results, trace = report_fit(search.current), table(search.trace, COLUMNS)
+    results, trace = (
+        add_estimates(search.current, describe_fit(search.current)),
+        table(search.trace, COLUMNS),
+    )
     results.tables = {"data": results.tables["data"], "trace": trace} | results.tables
     results.figures["trace"] = lambda figure: draw_trace(figure, trace, alpha)
     results.specs["selected"] = _chosen_spec(search)

@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from survmix_cli.analyses.assembly import Formulas, RandomPart
 from survmix_cli.analyses.cautions import check_for_quiet_mistakes
 from survmix_cli.analyses.failures import describe_rows
 from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.job import Job
+from survmix_cli.arrays import Array
+from survmix_cli.data.dataset import Dataset
+from survmix_cli.data.lifetimes import on_grid
 from survmix_cli.errors import listing, quoted
 from survmix_cli.estimation.methods import STABLE
 from survmix_cli.results import Results
 
-TEST_COLUMNS = ("test", "subject", "statistic", "df", "p_value")
 FEW_GROUPS = 5
 
 
@@ -23,16 +27,34 @@ def table(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame
 
 def describe_fit(fitted: Fitted) -> Results:
     """What was read and fitted, with the warnings that hold whatever the command."""
-    results = Results({"data": _data(fitted), "summary": _summary(fitted)})
-    results.notes.append(f"Method: {_method(fitted)}, because {fitted.why}.")
-    _warn_of_data(fitted, results)
-    _warn_of_model(fitted, results)
+    data = data_table(fitted.job, fitted.formulas, fitted.random)
+    results = Results({"data": data, "summary": pd.DataFrame([summary_row(fitted)])})
+    results.note(f"Method: {method_words(fitted)}, because {fitted.why}.")
+    warn_of_data(fitted.job, results)
+    warn_of_model(fitted, results)
     check_for_quiet_mistakes(fitted, results)
     return results
 
 
-def _data(fitted: Fitted) -> pd.DataFrame:
-    dataset = fitted.job.dataset
+def time_axis(job: Job) -> str:
+    unit = job.dataset.ledger.time_unit
+    return f"Time ({unit})" if unit else job.spec.response.time or "Time"
+
+
+def round_times(dataset: Dataset) -> Array:
+    """Four or five round times within follow-up; inspections, if the events were found at a few."""
+    times = dataset.lifetimes
+    end, seen = times.last_seen.max(), np.unique(times.last_seen[:100_000])
+    steps = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10(end / 5))
+    step = steps[np.argmax(steps >= end / 5.01)]
+    wanted = on_grid(step * np.arange(1, int(end / step + 1e-9) + 1), step)
+    if (times.lower < times.upper)[times.event].any() and len(seen) <= 100:
+        return np.unique([*seen[np.searchsorted(seen, wanted[wanted <= seen[-1]])], end])
+    return wanted
+
+
+def data_table(job: Job, formulas: Formulas, random: RandomPart) -> pd.DataFrame:
+    dataset = job.dataset
     ledger, times, weights = dataset.ledger, dataset.lifetimes, dataset.weights
     exact = times.lower == times.upper
     left = times.event & (times.lower == 0)
@@ -42,27 +64,29 @@ def _data(fitted: Fitted) -> pd.DataFrame:
         ("rows dropped", ledger.dropped, f"no value for {listing(ledger.missing)}"),
         ("rows that add nothing", ledger.without_information, "weight 0, or censored at the start"),
         *((item, count, None) for item, count in ledger.facts),
-        ("individuals", weights.sum(), ledger.time_unit and f"times in {ledger.time_unit}"),
+        (
+            "individuals",
+            weights.sum(),
+            f"times from {times.last_seen.min():.6g} to {times.last_seen.max():.6g}{ledger.clock}",
+        ),
         ("events at exact times", weights @ exact, None),
         ("events in intervals", weights @ (times.event & ~exact & ~left), None),
         ("events before the first look", weights @ left, None),
-        ("censored", weights @ ~times.event, None),
+        ("censored", weights @ ~times.event, ledger.censored_as),
     ]
     rows = [(item, int(count), detail) for item, count, detail in counts if count]
-    names = (
-        v.label for terms in fitted.formulas.values() for v in terms.variables if not v.expression
-    )
+    names = (v.label for terms in formulas.values() for v in terms.variables if not v.expression)
     for name in dict.fromkeys(names):
         if factor := dataset.factor(name):
             rows.append((f"levels of {name}", len(factor.levels), f"reference: {factor.levels[0]}"))
-    rows += [(f"groups by {group.name}", len(group.levels), None) for group in fitted.random.groups]
+    rows += [(f"groups by {group.name}", len(group.levels), None) for group in random.groups]
     return table(rows, ("item", "count", "detail"))
 
 
-def _summary(fitted: Fitted) -> pd.DataFrame:
+def summary_row(fitted: Fitted) -> dict[str, Any]:
     dataset, fit = fitted.job.dataset, fitted.fit
     n = int(dataset.weights.sum())
-    row = {
+    return {
         "distribution": fitted.job.spec.distribution,
         "method": fit.method.name,
         "n": n,
@@ -76,10 +100,9 @@ def _summary(fitted: Fitted) -> pd.DataFrame:
         "points": fit.maximum.points or fit.method.points,
         "converged": fit.maximum.summit.converged,
     }
-    return pd.DataFrame([row])
 
 
-def _method(fitted: Fitted) -> str:
+def method_words(fitted: Fitted) -> str:
     method, points = fitted.fit.method, fitted.fit.maximum.points
     if method.name == "ml":
         return "maximum likelihood"
@@ -89,14 +112,17 @@ def _method(fitted: Fitted) -> str:
     return f"maximum likelihood by {kind} Gauss–Hermite quadrature with {points} points"
 
 
-def _warn_of_data(fitted: Fitted, results: Results) -> None:
-    ledger = fitted.job.dataset.ledger
+def warn_of_data(job: Job, results: Results) -> None:
+    ledger = job.dataset.ledger
     if ledger.dropped:
         where = listing(f"{quoted(name)} in {count}" for name, count in ledger.missing.items())
         rows = "1 row was" if ledger.dropped == 1 else f"{ledger.dropped} rows were"
         results.warn("dropped-rows", f"{rows} dropped for a missing value: {where}.")
     for code, message in ledger.cautions:
         results.warn(code, message)
+
+
+def warn_of_model(fitted: Fitted, results: Results) -> None:
     for group in fitted.random.groups:
         if len(group.levels) < FEW_GROUPS:
             results.warn(
@@ -104,9 +130,6 @@ def _warn_of_data(fitted: Fitted, results: Results) -> None:
                 f"{quoted(group.name)} has only {len(group.levels)} groups, so its variance is "
                 f"poorly determined and tends to come out too small.",
             )
-
-
-def _warn_of_model(fitted: Fitted, results: Results) -> None:
     fit, prepared = fitted.fit, fitted.fit.prepared
     for (name, design), basis in zip(fitted.designs.items(), prepared.whole_bases, strict=True):
         if aliased := [design.columns[j].name for j in np.flatnonzero(~basis.independent)]:

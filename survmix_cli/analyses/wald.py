@@ -12,9 +12,8 @@ from survmix_cli.data.terms import INTERCEPT, Term, contains, term_label
 from survmix_cli.estimation.basis import null_space
 from survmix_cli.estimation.design_df import ASYMPTOTIC
 from survmix_cli.estimation.infinite import one_sided_intervals
+from survmix_cli.estimation.multiplicity import t_critical, unadjusted
 from survmix_cli.families.lifetime import Lifetime
-
-LARGE_DF = 1e9  # SciPy's t takes no infinity
 
 
 def coefficients(fitted: Fitted) -> pd.DataFrame:
@@ -25,15 +24,17 @@ def coefficients(fitted: Fitted) -> pd.DataFrame:
 def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
     design, fit = fitted.designs[predictor], fitted.fit
     each, present = np.eye(len(design.columns)), fit.prepared.whole_bases[k].independent
-    estimate, covariance = fit.linear(k, each)
+    estimate, root = fit.linear(k, each)
     infinite = present & np.isnan(estimate)
-    estimate, error = (np.where(present, x, np.nan) for x in (estimate, np.diag(covariance) ** 0.5))
+    estimate, error = (
+        np.where(present, x, np.nan) for x in (estimate, np.linalg.norm(root, axis=1))
+    )
     by_term = {term: fitted.stratum(predictor, term) for term in design.terms.terms}
     strata = [by_term[column.term] for column in design.columns]
     df = np.array([stratum.df for stratum in strata])
     df[np.isnan(estimate) | (df < 1)] = np.nan
     adjusted = error * np.sqrt([stratum.inflation for stratum in strata])
-    margin = special.stdtrit(np.minimum(df, LARGE_DF), 0.975) * adjusted
+    margin = t_critical(df) * adjusted
     low, high = estimate - margin, estimate + margin
     if k == 0 and len(chosen := [j for j in np.flatnonzero(infinite) if strata[j].df >= 1]):
         ratios = [strata[j].critical_ratio() for j in chosen]
@@ -46,10 +47,22 @@ def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
         "adjusted_std_error": np.where(np.isfinite(df), adjusted, np.nan),
         "statistic": estimate / adjusted,
         "df": np.where(np.isinf(df), np.nan, df),
-        "p_value": 2 * special.stdtr(np.minimum(df, LARGE_DF), -np.abs(estimate / adjusted)),
+        "p_value": unadjusted(estimate / adjusted, df).p_values,
         "conf_low": low,
         "conf_high": high,
     }
+
+
+def coefficient_rows(fitted: Fitted) -> tuple[list[str], Array]:
+    """The names of the finite coefficients, and each as a combination of θ."""
+    fit, names, rows = fitted.fit, [], []
+    for k, (predictor, design) in enumerate(fitted.designs.items()):
+        finite = np.isfinite(fit.linear(k, np.eye(len(design.columns)))[0])
+        for j in np.flatnonzero(finite & fit.prepared.whole_bases[k].independent):
+            names.append(f"{predictor}:{design.columns[j].name}")
+            rows.append(np.zeros(fit.model.size))
+            rows[-1][fit.model.spans[k]] = fit.prepared.bases[k].to_natural[j]
+    return names, np.array(rows)
 
 
 def time_ratios(fitted: Fitted, estimates: pd.DataFrame) -> pd.DataFrame:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import atexit
 import gc
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,11 +14,7 @@ from survmix_cli import __version__
 from survmix_cli.cli import setup
 from survmix_cli.cli.endings import endings
 
-if TYPE_CHECKING:
-    from survmix_cli.spec.load import Loaded
-
 SHARED = (
-    click.argument("spec", type=click.Path(path_type=Path)),
     click.option(
         "--out",
         type=click.Path(path_type=Path),
@@ -43,6 +38,13 @@ SHARED = (
         type=click.Choice(["png", "svg", "pdf"]),
         default="png",
         help="Default: png, at 300 dpi.",
+    ),
+    click.option(
+        "--table-format",
+        "table_formats",
+        type=click.Choice(["md", "tex"]),
+        multiple=True,
+        help="Also save the tables as Markdown or LaTeX.",
     ),
 )
 
@@ -68,63 +70,69 @@ def main() -> None:
     """
 
 
-def analysis(function: Callable[..., None]) -> click.Command:
-    for option in reversed(SHARED):
-        function = option(function)
-    return main.command()(function)
-
-
-@analysis
-def fit(**options: Any) -> None:
-    """Estimate the model, with its tests, intervals and curves."""
-    _run("fit", **options)
-
-
-@analysis
-def select(**options: Any) -> None:
-    """Simplify the model by likelihood-ratio tests."""
-    _run("select", **options)
-
-
-@analysis
-@click.option("--fail-on-misfit", is_flag=True, help="Exit 1 if the global test rejects the model.")
-def envelope(fail_on_misfit: bool, **options: Any) -> None:
-    """Check the model against simulations from it."""
-    _run("envelope", gate=fail_on_misfit, **options)
+ANALYSES = {
+    "describe": "Show counts, observed curves, medians and log-rank tests.",
+    "fit": "Estimate the model, with its tests, intervals and curves.",
+    "select": "Simplify the model by likelihood-ratio tests.",
+    "compare": "Rank distributions, or several specs, on the same rows.",
+    "envelope": "Check the model against simulations from it.",
+    "diagnose": "Show residuals, profiles, influence and sensitivity.",
+    "predict": "Give survival, LT50, mortality and mean times, with intervals.",
+    "means": "Compare treatments: marginal means, contrasts and letters.",
+    "report": "Write the whole analysis as one HTML file.",
+}
+GATE = click.option(
+    "--fail-on-misfit", is_flag=True, help="Exit 1 if the global envelope test rejects."
+)
 
 
 def _run(
     command: str,
-    spec: Path,
+    spec: Path | tuple[Path, ...],
     settings: tuple[str, ...],
     data: str | None,
     seed: int | None,
+    jobs: int | None,
     out: Path | None,
-    gate: bool = False,
-    **options: Any,
+    fail_on_misfit: bool = False,
+    **delivery: Any,
 ) -> None:
     # Imports make a million objects that live for ever; searching them for garbage, on the way
     # and again at exit, is a fifth of a small run.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-    with endings(spec):
-        loaded = _load(spec, settings, data, seed)
-        from survmix_cli.cli.run import run
+    first = spec if isinstance(spec, Path) else spec[0]
+    with endings(first):
+        from survmix_cli.api import run
+        from survmix_cli.output import folder
+        from survmix_cli.output.progress import progress_bar
 
-        gate_failed = run(command, loaded, out or Path("results", spec.stem, command), **options)
-    if gate and gate_failed:
+        out = out or Path("results", first.stem, command)
+        folder.check(out, ["data.csv"])  # the commonest clash, found before any long work
+        with progress_bar() as progress:
+            results = run(
+                command, spec, data, settings=settings, seed=seed, jobs=jobs, progress=progress
+            )
+            from survmix_cli.cli.delivery import Delivery
+
+            courier = Delivery(command, out, **delivery)
+            files = courier.save(results, progress)
+        courier.show(results, files)
+    if fail_on_misfit and results.gate_failed:
         sys.exit(1)
 
 
-def _load(spec: Path, settings: tuple[str, ...], data: str | None, seed: int | None) -> Loaded:
-    from survmix_cli.data.text_file import with_unknown_columns
-    from survmix_cli.spec.load import FaultySpec, load_spec
+def _command(name: str) -> click.Command:
+    def function(**options: Any) -> None:
+        _run(name, **options)
 
-    try:
-        return load_spec(spec, settings, data, seed)
-    except FaultySpec as error:
-        raise with_unknown_columns(error) from None
+    spec = click.argument(
+        "spec", type=click.Path(path_type=Path), nargs=-1 if name == "compare" else 1, required=True
+    )
+    for option in reversed([spec, *SHARED, *[GATE] * (name in ("envelope", "report"))]):
+        option(function)
+    return click.command(name, help=ANALYSES[name])(function)
 
 
-for helper in (setup.init, setup.schema, setup.completion):
-    main.add_command(helper)
+for command in (setup.init, *map(_command, ANALYSES), setup.schema, setup.completion):
+    main.add_command(command)

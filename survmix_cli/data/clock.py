@@ -1,6 +1,7 @@
 """Times as they are written down: numbers, h:mm:ss, or dates counted from a start."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
@@ -19,7 +20,9 @@ STOPWATCH = re.compile(r"(\d{1,9}):([0-5]?\d)(?::([0-5]?\d))?([.,]\d+)?", re.ASC
 NUMERIC_DATE = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d)(.*)", re.ASCII)
 DATE_LIKE = re.compile(
     r"\d{1,4}([-/.]) ?\d{1,2}\1 ?\d|.*\d.*[A-Za-z]{3}.*\d|[A-Za-z]{3}.*\d.+\d|.*[AP]M$"
+    r"|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
 )
+WHOLE_MINUTES = re.compile(r"\d+:\d\d:00(\.0+)?")
 DATE_ORDERS = {"d/m/y": (2, 1, 0), "m/d/y": (2, 0, 1), "y/m/d": (0, 1, 2)}
 
 
@@ -36,11 +39,40 @@ class Clock:
         names = response.clock_column, response.lower, response.upper, response.entry
         self.columns = {name: columns[name] for name in (*names, response.column("start")) if name}
         written = [c for c in self.columns.values() if isinstance(c.content, Cells)]
-        self.texts = [text for column in written for text in column.non_numbers()]
+        self.texts: Counter[str] = sum(
+            (column.tally(bool(response.start)) for column in written), Counter()
+        )
         if response.start and not response.column("start"):
-            self.texts.append(response.start)
+            self.texts[response.start] += 2
         self.dated = bool(response.start) and any(map(DATE_LIKE.match, self.texts))
         self.timed = not self.dated and any(map(STOPWATCH.fullmatch, self.texts))
+        self._check_keys()
+
+    def _check_keys(self) -> None:
+        response = self.response
+        if response.start and not self.unit and response.time_unit not in (None, "days"):
+            message = "the start and the times are plain numbers, which `time_unit` cannot convert."
+            raise self.complain("time_unit", f"{message} Remove it, or save them as dates.")
+        if self.timed and not response.time_unit:
+            for key in (key for key in ("checked_every", "censor_at") if getattr(response, key)):
+                message = (
+                    f"the times are h:mm:ss, so say what `{key}` counts: add `time_unit: minutes`."
+                )
+                raise self.complain(key, message)
+        if (
+            self.timed
+            and response.time_format == "m:ss"
+            and all(map(WHOLE_MINUTES.fullmatch, self.texts))
+        ):
+            message = "every time is stored as h:mm:00, as a spreadsheet stores a typed 5:30."
+            mend = "If they are minutes and seconds, write `time_unit: minutes` in its place: that gives seconds."
+            raise self.complain("time_format", f"{message} {mend}")
+
+    @property
+    def description(self) -> str:
+        """How the times were read."""
+        order = f", from {self._order} dates" if self.dated and self._order else ""
+        return f" {self.unit}{order}" if self.unit else ""
 
     @property
     def unit(self) -> str | None:
@@ -71,22 +103,14 @@ class Clock:
     def _start(self, start: str, used: Array) -> Array | float:
         if self.response.column("start"):
             return self._read(self.columns[start], used, False)
-        if (moment := self._seconds(start) if self.unit else to_number(start, ".")) is None:
+        if (seconds := self._seconds(start) if self.unit else to_number(start, ".")) is None:
             raise self.complain("start", f"{quoted(start)} is not a date. Write it as 2024-05-31.")
-        return moment
+        return seconds
 
     def _read(self, column: Column, used: Array, infinite: bool) -> Array:
         if not self.unit:
             mend = " If these are dates, say where time starts: `start: sown` in `response`."
             return column.numbers(used, mend * any(map(DATE_LIKE.match, self.texts)), infinite)
-        if self.timed and not self.response.time_unit:
-            for key in (
-                key for key in ("checked_every", "censor_at") if getattr(self.response, key)
-            ):
-                message = (
-                    f"the times are h:mm:ss, so say what `{key}` counts: add `time_unit: minutes`."
-                )
-                raise self.complain(key, message)
         seconds = np.full(column.sheet.size, np.nan)
         if isinstance(cells := column.content, Cells):
             seconds = np.array([self._seconds(text) for text in cells.texts], float)[cells.codes]
@@ -107,7 +131,7 @@ class Clock:
 
     def _seconds(self, text: str) -> float | None:
         if self.dated:
-            return _moment(text, self._order)
+            return moment(text, self._order)
         if (found := STOPWATCH.fullmatch(text)) is None:
             return 0.0 if text == "0" else None
         two_parts = {"h:mm": 60, "m:ss": 1}.get(self.response.time_format or "")
@@ -126,11 +150,17 @@ class Clock:
         if all("." in text[:3] for text in numeric):
             return "d/m/y"
         orders = [o for o in DATE_ORDERS if o != "y/m/d" or "-" in numeric[0][:3]]
-        readings = {order: [_moment(text, order) for text in numeric] for order in orders}
-        best, second = sorted(orders, key=lambda order: readings[order].count(None))[:2]
-        if readings[best].count(None) == readings[second].count(None):
+        readings = {order: [moment(text, order) for text in numeric] for order in orders}
+        unread = {
+            o: sum(self.texts[t] for t, m in zip(numeric, readings[o], strict=True) if m is None)
+            for o in orders
+        }
+        best, second = sorted(orders, key=lambda order: unread[order])[:2]
+        if unread[second] - unread[best] < min(
+            2, self.texts.total() / 10
+        ):  # one cell may be a slip
             for text, one, two in zip(numeric, readings[best], readings[second], strict=True):
-                if one != two:
+                if one != two and one and two:
                     message = (
                         f"dates such as {quoted(text)} could be {best} or {second}. Say which in "
                         f"`response`: `time_format: {best}` or `time_format: {second}`."
@@ -139,7 +169,7 @@ class Clock:
         return best
 
 
-def _moment(text: str, order: str | None) -> float | None:
+def moment(text: str, order: str | None) -> float | None:
     """Seconds since 1970, if the text gives a whole date."""
     from dateutil import parser
 
@@ -153,12 +183,12 @@ def _moment(text: str, order: str | None) -> float | None:
             century = "" if len(year) == 4 else "20" if year < "69" else "19"
             text = datetime(int(century + year), int(month), int(day)).date().isoformat() + found[5]
         try:
-            moment = datetime.fromisoformat(text)
+            when = datetime.fromisoformat(text)
         except ValueError:
             # The parser fills what is missing from a default, so two defaults must agree.
-            moment, again = (parser.parse(text, default=datetime(2000 + n, n, n)) for n in (1, 3))
-            if moment != again:
+            when, again = (parser.parse(text, default=datetime(2000 + n, n, n)) for n in (1, 3))
+            if when != again:
                 return None
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.data.names import fold, tidy
 from survmix_cli.data.numbers import TWO_WAYS, column_mark, show, to_number
 from survmix_cli.data.sheet import Cells, Sheet
-from survmix_cli.errors import quoted, suggestion
+from survmix_cli.errors import listing, quoted, suggestion
 
 MISSING = {
     "",
@@ -113,9 +114,18 @@ class Column:
             self._where(self._absent) if isinstance(self.content, Cells) else np.isnan(self.content)
         )
 
-    def non_numbers(self) -> list[str]:
-        flags = zip(self.cells.texts, self._numeric, self._absent, strict=True)
-        return [text for text, number, absent in flags if not number and not absent]
+    def tally(self, with_numbers: bool = True) -> Counter[str]:
+        """How often each text occurs, missing values apart."""
+        counts, tally = (
+            np.bincount(self.cells.codes, minlength=len(self.cells.texts)),
+            Counter[str](),
+        )
+        for text, count, number, absent in zip(
+            self.cells.texts, counts.tolist(), self._numeric, self._absent, strict=True
+        ):
+            if not absent and (with_numbers or not number):
+                tally[text] += count
+        return tally
 
     def identities(self) -> Array:
         """Equal for cells that say the same thing."""
@@ -167,6 +177,12 @@ class Column:
                 f"or {re.sub('[.,]', '', text)}. Say which mark is the decimal one under `data`: "
                 f'`decimal: ","` or `decimal: "."`.'
             )
+        if re.match(r"[<>≥≤]|\d+\+$", text):
+            mend = (
+                " If it is a censored time, write the number alone, and mark the row with `event`."
+            )
+        elif re.fullmatch(r"\d\d?[- ][A-Za-z]{3}|[A-Za-z]{3}[- ]\d\d?", text):
+            return f"{quoted(text)} in column {quoted(self.name)} is a date without a year. Save whole dates."
         return (
             f"column {quoted(self.name)} holds numbers, but this cell is {quoted(text)}. "
             f"Correct it, or empty it if the value is missing.{mend}"
@@ -184,7 +200,7 @@ class Column:
     def spelling(self, wanted: str) -> list[bool]:
         """Which distinct texts a value typed in the spec stands for."""
         wanted = tidy(wanted)
-        key = fold(self._key(wanted, to_number(wanted, ".")))
+        key = fold(self._key(wanted, to_number(wanted, "."))).rstrip(".") or wanted
         return [
             text == wanted or (own == key and text not in self.listed)
             for text, own in zip(self.cells.texts, self._folded_keys, strict=True)
@@ -192,7 +208,7 @@ class Column:
 
     @cached_property
     def _folded_keys(self) -> list[str]:
-        return [fold(key) for key in self._keys]
+        return [fold(key).rstrip(".") or key for key in self._keys]
 
     def among(self, values: Sequence[str]) -> Array:
         return self._where(np.any([self.spelling(value) for value in values], axis=0))
@@ -208,7 +224,7 @@ class Column:
             lambda row: (
                 f"column {quoted(self.name)} must hold 1/0, true/false or yes/no, but this cell is "
                 f"{quoted(self.text(row))}. Correct it, or list the values that count in the "
-                f"spec: `{key}: {{{self.name}: [{self.text(row)[:30]}]}}`."
+                f"spec, as `{key}: {{{self.name}: [VALUE]}}`. Its values are: {listing(sorted(self.tally()), 6)}."
             ),
         )
         return self._where([word in YES for word in words])
@@ -242,7 +258,7 @@ class Column:
     def _own_names(self, present: list[int], used: Array) -> dict[int, str]:
         texts, seen = self.cells.texts, dict[str, str]()
         for i in present:
-            other = seen.setdefault(self._folded_keys[i].rstrip("."), texts[i])
+            other = seen.setdefault(self._folded_keys[i], texts[i])
             whole = re.fullmatch(
                 r"-?[0-9]+", self._keys[i]
             )  # 1 and 1.0 agree; 1.1 and 1.10 may not

@@ -1,6 +1,7 @@
 """The two layouts of a count sheet: a column for each inspection, or a row for each."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,8 @@ class CountReader(ResponseReader):
 
     def read(self, used: Array) -> Observations:
         looks, unit_rows = self.inspections(used)
+        looks = self._settle_empty_cells(looks)
+        self._caution_if_running_totals(looks)
         at_start, survivors = (
             self._per_unit(key, looks, used) for key in ("at_start", "survivors")
         )
@@ -32,6 +35,34 @@ class CountReader(ResponseReader):
             ("inspections missed", int(np.isnan(looks.count).sum())),
         ]
         return Observations(rows, lifetimes, weights, labels[units])
+
+    def _settle_empty_cells(self, looks: Inspections) -> Inspections:
+        """Many people leave a zero blank. Read as a missed inspection, it would hide the survivors."""
+        empty = np.isnan(looks.count)
+        if self.response.empty == "zero":
+            return replace(looks, count=np.nan_to_num(looks.count))
+        if (
+            self.response.counts == "new"
+            and not self.response.empty
+            and empty.any()
+            and (looks.count != 0).all()
+        ):
+            doubt = (
+                "some counts are empty and none is 0, so an empty cell may mean 0, and not a missed "
+                "inspection. Say which in `response`: `empty: zero` or `empty: missed`."
+            )
+            if (
+                np.count_nonzero(looks.count == 1) >= 3 and empty.sum() >= 3
+            ):  # then zeros were to be expected
+                looks.refuse(empty, lambda _: doubt)
+            self.cautions.append(("no-zero-counts", doubt.replace("some", "Some", 1)))
+        return looks
+
+    def _caution_if_running_totals(self, looks: Inspections) -> None:
+        changes = np.diff(looks.count)[np.diff(looks.unit) == 0]
+        if self.response.counts == "new" and not (changes < 0).any() and (changes > 0).sum() >= 8:
+            message = "No unit's count ever falls. If they are running totals, write `counts: cumulative`."
+            self.cautions.append(("rising-counts", message))
 
     def _size_column(self) -> dict[str, Array]:
         name = self.response.survivors or self.response.column("at_start")
@@ -60,26 +91,28 @@ class CountReader(ResponseReader):
             return Factor(np.arange(len(rows)), tuple(str(row + 1) for row in rows.tolist()))
         return Factor.cross([self.columns[name].factor(rows) for name in self.response.unit], ":")
 
-    def _lost(self, name: str | None, used: Array) -> Array:
-        if name is None:
-            return np.zeros(self.sheet.size)
-        return np.nan_to_num(self.columns[name].whole_numbers(used, "a count"))
+    def _lost(self, time: float | None, used: Array) -> Array:
+        columns = (self.columns[name] for name, own in self.response.lost.items() if own == time)
+        return sum(
+            (np.nan_to_num(c.whole_numbers(used, "a count")) for c in columns), np.zeros(len(used))
+        )
 
 
 class WideCounts(CountReader):
     def missing(self, used: Array, needed: dict[str, Array]) -> dict[str, Array]:
         names = list(self.response.inspections)
         unseen = np.logical_and.reduce([self.columns[name].missing for name in names])
+        unseen &= self.response.empty != "zero"
         labels = {name: self.columns[name].missing for name in self.response.unit}
         return needed | labels | self._size_column() | {"every inspection": unseen}
 
     def inspections(self, used: Array) -> tuple[Inspections, Array]:
         schedule, rows = self.response.inspections, np.flatnonzero(used)
         names = sorted(schedule, key=lambda name: schedule[name])
-        losses = {time: name for name, time in self.response.lost.items()}
         counts = np.array([self.columns[n].whole_numbers(used, "a count")[rows] for n in names]).T
-        lost = np.array([self._lost(losses.get(schedule[name]), used)[rows] for name in names]).T
-        self._refuse_totals(rows, np.nan_to_num(counts))
+        lost = np.array([self._lost(schedule[name], used)[rows] for name in names]).T
+        sizes = [self.columns[name].numbers(used)[rows] for name in self._size_column()]
+        self._refuse_totals(rows, np.nan_to_num(np.column_stack([counts, *sizes])), bool(sizes))
         unit, time = np.arange(len(rows)).repeat(len(names)), [schedule[name] for name in names]
 
         def name(i: int) -> str:
@@ -90,11 +123,22 @@ class WideCounts(CountReader):
             self.sheet, rows[unit], unit, times, counts.ravel(), lost.ravel(), name
         ), rows
 
-    def _refuse_totals(self, rows: Array, counts: Array) -> None:
-        others = counts[:-1]
-        if np.count_nonzero(others.any(axis=1)) > 3 and (counts[-1] == others.sum(axis=0)).all():
-            message = "this row is the sum of those above, not a unit. Remove the row of totals."
-            raise self.sheet.error(rows[-1], message)
+    def _refuse_totals(self, rows: Array, counts: Array, with_size: bool) -> None:
+        """A row that sums its neighbours. With few or small counts, that may be chance."""
+        for order in (slice(None), slice(None, None, -1)):
+            sums = np.cumsum(counts[order], axis=0)
+            begins = {(0 * sums[0]).tobytes(): 0} | {
+                total.tobytes(): i + 1 for i, total in enumerate(sums)
+            }
+            for i, own in enumerate(counts[order][1:], start=1):
+                begin = begins.get((sums[i - 1] - own + 0.0).tobytes(), i)
+                whole_sheet = begin == 0 and i == len(rows) - 1
+                large = own.sum() >= 20 and np.count_nonzero(own) >= 4
+                if own.any() and (
+                    (whole_sheet and i > 3) or (with_size and large and i - begin > 1)
+                ):
+                    message = "this row is the sum of those beside it, not a unit. Remove the row of totals."
+                    raise self.sheet.error(rows[order][i], message)
 
 
 class LongCounts(CountReader):
@@ -122,7 +166,7 @@ class LongCounts(CountReader):
         def throughout(empty: Array) -> Array:
             return placed & (np.bincount(self.unit[rows], ~empty[rows]) == 0)[self.unit]
 
-        whole = self._size_column() | {str(response.count): uncounted}
+        whole = self._size_column() | {str(response.count): uncounted & (response.empty != "zero")}
         untreated = throughout(~self.complete)
         return (
             keys
@@ -136,7 +180,7 @@ class LongCounts(CountReader):
         rows = rows[np.lexsort((time[rows], self.unit[rows]))]
         unit = cross_codes([self.unit[rows]], len(rows))[0]
         count = self.columns[str(response.count)].whole_numbers(used, "a count")
-        lost = self._lost(next(iter(response.lost), None), used)
+        lost = self._lost(None, used)
 
         def name(i: int) -> str:
             names = *response.unit, str(response.clock_column)
@@ -184,7 +228,9 @@ class LongCounts(CountReader):
     def _caution_if_a_unit_is_a_slip(self, looks: Inspections) -> None:
         """A misspelt label makes a new unit, with a full complement of survivors."""
         sizes = np.bincount(looks.unit)
-        if np.median(sizes) >= 3 and len(alone := np.flatnonzero(sizes[looks.unit] == 1)):
+        late = np.bincount(looks.unit, looks.time == looks.time.min()) == 0
+        odd = (sizes == 1) | (late & (sizes <= np.median(sizes) / 2))
+        if np.median(sizes) >= 3 and len(alone := np.flatnonzero(odd[looks.unit])):
             place = self.sheet.place(looks.rows[alone[0]])
-            message = f"The unit on {place} has no other row. If its label is a slip, correct it."
+            message = f"The unit on {place} has far fewer rows than the rest. If its label is a slip, correct it."
             self.cautions.append(("lone-row", message))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from survmix_cli.data.sheet import Sheet
 from survmix_cli.errors import InputError, Problem, listing, quoted, suggestion
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.schema import UNIT
-from survmix_cli.spec.uses import TEXT_ROLES, Use, column_uses
+from survmix_cli.spec.uses import NEEDED_ROLES, TEXT_ROLES, Use, column_uses
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Ledger:
     missing: dict[str, int] = field(default_factory=dict)  # by column
     without_information: int = 0
     time_unit: str | None = None
+    clock: str = ""
+    censored_as: str | None = None
     facts: list[tuple[str, int]] = field(default_factory=list)
     cautions: list[tuple[str, str]] = field(default_factory=list)
 
@@ -55,15 +58,19 @@ class Dataset:
         return replace(self, columns=self.columns | {name: factor.pooled(levels)})
 
 
-def load_dataset(loaded: Loaded, with_offered: bool = False) -> Dataset:
-    """`with_offered` counts the columns of the terms that `select` may add."""
-    uses, data = column_uses(loaded.spec, with_offered), loaded.spec.data
+def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
+    uses, data = column_uses(loaded.spec, command), loaded.spec.data
     sheet, sha256 = _read(loaded, uses)
     columns = {n: Column(sheet, n, data.factors.get(n) or (), data.decimal) for n in sheet.columns}
     response = loaded.spec.response
     layout = WideCounts if response.inspections else LongCounts if response.count else Individuals
     reader = layout(loaded, columns)
-    ledger = Ledger(time_unit=reader.clock.unit, facts=reader.facts, cautions=reader.cautions)
+    ledger = Ledger(
+        time_unit=reader.clock.unit or response.time_unit,
+        clock=reader.clock.description,
+        facts=reader.facts,
+        cautions=reader.cautions,
+    )
     used = _choose_rows(loaded, uses, reader, ledger)
     repeats = columns[data.weights].whole_numbers(used, "a weight") if data.weights else None
     counted = used if repeats is None else used & (repeats > 0)
@@ -71,7 +78,7 @@ def load_dataset(loaded: Loaded, with_offered: bool = False) -> Dataset:
     _require_rows(counted, sheet, ledger)
     _refuse_notes_among_numbers(columns, uses, counted)
     rows, lifetimes, weights, units = reader.read(counted)
-    kept = lifetimes.informative
+    kept, ledger.censored_as = lifetimes.informative, reader.censored_as
     ledger.without_information += 0 if units else int(np.count_nonzero(~kept))
     _require_rows(kept, sheet, ledger)
     pick = slice(None) if kept.all() else kept
@@ -90,7 +97,11 @@ def _read(loaded: Loaded, uses: list[Use]) -> tuple[Sheet, str]:
     labels = {use.column for use in uses if use.role in TEXT_ROLES}
     request, source = Request(wanted, labels, loaded.spec.data.sheet), loaded.source
     try:
-        return read_sheet(loaded.data_path, request, lambda key, m: source.error(("data", key), m))
+        return read_sheet(
+            loaded.content or loaded.data_path or Path("-"),
+            request,
+            lambda key, m: source.error(("data", key), m),
+        )
     except UnknownColumns as unknown:
         raise InputError(*unknown.problems(uses, source)) from None
 
@@ -106,10 +117,16 @@ def _choose_rows(loaded: Loaded, uses: list[Use], reader: ResponseReader, ledger
     for name, values in loaded.spec.data.subset.items():
         for value in (value for value in values if not any(columns[name].spelling(value))):
             raise loaded.source.error(("data", "subset", name), columns[name].never(value))
-        used &= columns[name].among(values)
+        used &= columns[name].among(values) | columns[name].missing
     ledger.outside_subset = ledger.read - int(used.sum())
-    needed = [u.column for u in uses if u.role in ("covariate", "group", "weight", "present")]
-    missing = reader.missing(used, {name: columns[name].missing for name in needed})
+    needed = [u.column for u in uses if u.role in NEEDED_ROLES]
+    unplaced = {
+        n: columns[n].missing & ~columns[n].among(values)
+        for n, values in loaded.spec.data.subset.items()
+    }
+    placed = used & ~np.logical_or.reduce([np.zeros_like(used), *unplaced.values()])
+    missing = reader.missing(placed, {name: columns[name].missing for name in needed})
+    missing |= {name: rows | missing.get(name, False) for name, rows in unplaced.items()}
     counts = {name: int(np.count_nonzero(used & rows)) for name, rows in missing.items()}
     ledger.missing = {name: count for name, count in counts.items() if count}
     for name in ledger.missing:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -97,6 +97,32 @@ class Design:
         for row, column in zip(matrix, self.columns, strict=True):
             row[:] = reduce(np.multiply, (part(*p) for p in column.parts)) if column.parts else 1
         return matrix
+
+    def at(self, columns: Mapping[str, Array | Factor], size: int) -> tuple[Array, Array]:
+        """(rows, columns) and the offset, for new rows. A factor that is not given is averaged over."""
+
+        def part(variable: Variable, level: int | None = None) -> Array:
+            if variable.expression:
+                inputs = [np.asarray(columns[name]) for name in variable.columns]
+                values = _compute(ast.parse(variable.expression, mode="eval").body, inputs)
+                if not np.isfinite(values).all():
+                    raise ValueError(
+                        f"{quoted(variable.label)} has no finite value there. Choose other values."
+                    )
+                return values
+            if (
+                isinstance(fitted := self.values[variable], Factor)
+                and variable.label not in columns
+            ):
+                return np.full(size, 1 / len(fitted.levels))
+            given = columns[variable.label]
+            return given.codes == level if isinstance(given, Factor) else given
+
+        matrix = np.ones((size, len(self.columns)))
+        for j, column in enumerate(self.columns):
+            for variable, level, _ in column.parts:
+                matrix[:, j] *= part(variable, level)
+        return matrix, sum(map(part, self.terms.offsets), np.zeros(size))
 
     def offset(self) -> Array | None:
         parts = [np.asarray(self.values[offset]) for offset in self.terms.offsets]

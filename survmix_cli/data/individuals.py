@@ -1,11 +1,15 @@
 """A response with a row for each individual: a time and a flag, or two bounds."""
 
+from difflib import SequenceMatcher
+from itertools import compress, product
+
 import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.data.lifetimes import Lifetimes, Observations, ResponseReader
+from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import show
-from survmix_cli.errors import quoted
+from survmix_cli.errors import listing, quoted
 
 
 class Individuals(ResponseReader):
@@ -20,12 +24,20 @@ class Individuals(ResponseReader):
             missing[response.lower] = (
                 columns[response.lower].missing & columns[response.upper].missing
             )
-        elif time and flag:
-            event = self._events(np.zeros(1, bool))
+        elif time:
+            unflagged = missing[flag.column] if flag else np.zeros_like(used)
+            event = self._events(np.zeros(1, bool)) if flag else ~missing[time]
             if response.censor_at:
                 missing[time] = missing[time] & event
-            else:
-                self._refuse_untimed_survivors(time, used & ~event & ~missing[flag.column])
+            elif flag:
+                self._refuse_untimed_survivors(time, used & ~event & ~unflagged)
+            elif np.count_nonzero(used & ~event) > np.count_nonzero(used) / 20:
+                message = "If an empty time means that the event never came, add `censor_at` to `response`."
+                self.cautions.append(
+                    ("empty-times", f"Many rows have no {quoted(time)}. {message}")
+                )
+            if flag:
+                self._refuse_one_sided_flags(flag.column, used & ~missing[time])
         return missing | needed
 
     def read(self, used: Array) -> Observations:
@@ -34,6 +46,8 @@ class Individuals(ResponseReader):
             times = self._with_entry(times, self.clock.times(self.response.entry, used), used)
         if self.response.checked_every:
             times = times.checked_every(self.response.checked_every)
+        if self.clock.dated:
+            self._caution_if_a_date_is_a_slip(times, used)
         times, rows = self.ended(times, used), np.flatnonzero(used)
         return Observations(rows, times if used.all() else times[rows], np.ones(len(rows)))
 
@@ -46,6 +60,43 @@ class Individuals(ResponseReader):
                     "event" if self.response.event else "censored", column.never(unseen[0])
                 )
             self.cautions += [("unseen-value", column.never(value)) for value in unseen]
+            marked = {
+                text
+                for value in flag.values
+                for text in compress(column.cells.texts, column.spelling(value))
+            }
+            others = [text for text in column.tally() if text not in marked]
+            self.censored_as = (
+                f"{flag.column}: {listing(sorted(others if self.response.event else marked), 6)}"
+            )
+            for text, value in product(others[:100], flag.values):
+                alike = (
+                    abs(len(text) - len(value)) < 2
+                    and SequenceMatcher(None, fold(text), fold(value)).ratio() > 0.7
+                )
+                if alike and len(value) > 3:
+                    message = f"{quoted(text)} in column {quoted(flag.column)} does not count as {quoted(value)}."
+                    self.cautions.append(("near-miss", f"{message} If it is a slip, correct it."))
+
+    def _refuse_one_sided_flags(self, name: str, used: Array) -> None:
+        """A column of marks and blanks: dropping the blanks would drop all of one outcome."""
+        column = self.columns[name]
+        blank = used & column.missing
+        if len(column.tally()) == 1 and np.count_nonzero(blank) > max(
+            1, np.count_nonzero(used) / 20
+        ):
+            message = (
+                f"column {quoted(name)} has only {quoted(min(column.tally()))} and empty cells, and leaving "
+                f"out the empty ones would bias everything. If they mean no, fill them with 0."
+            )
+            self.sheet.refuse(blank, lambda _: message)
+
+    def _caution_if_a_date_is_a_slip(self, times: Lifetimes, used: Array) -> None:
+        last = np.where(used, times.last_seen, 0)
+        if last.max() > 10 * np.quantile(last[used], 0.9, method="lower"):
+            place = self.sheet.place(int(last.argmax()))
+            message = f"The time on {place}, {show(last.max())} {self.clock.unit}, is far beyond the rest."
+            self.cautions.append(("distant-date", f"{message} Check its year."))
 
     def _refuse_untimed_survivors(self, time: str, survivors: Array) -> None:
         """Dropping them as missing would leave only the events, and shorten every estimate."""
@@ -99,7 +150,7 @@ class Individuals(ResponseReader):
         return Lifetimes(lower, upper)
 
     def _with_entry(self, times: Lifetimes, entry: Array, used: Array) -> Lifetimes:
-        last = np.where(times.event, times.upper, times.lower)
+        last = times.last_seen
         end = self.response.censor_at or np.inf
         self.sheet.refuse(
             used & np.where(times.event, entry >= last, (entry > last) & (last < end)),

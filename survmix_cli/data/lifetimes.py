@@ -34,6 +34,10 @@ class Lifetimes:
         return self.upper < np.inf
 
     @property
+    def last_seen(self) -> Array:
+        return np.where(self.event, self.upper, self.lower)
+
+    @property
     def entered(self) -> Array:
         return np.zeros(len(self.lower)) if self.entry is None else self.entry
 
@@ -63,6 +67,7 @@ class ResponseReader(ABC):
         self.response, self.source, self.columns = loaded.spec.response, loaded.source, columns
         self.sheet = next(iter(columns.values())).sheet
         self.clock = Clock(self.response, columns, self.complain)
+        self.censored_as: str | None = None
         self.facts: list[tuple[str, int]] = []
         self.cautions: list[tuple[str, str]] = []
 
@@ -96,4 +101,4 @@ class ResponseReader(ABC):
 
 def on_grid(times: Array, step: float) -> Array:
     """Rounded far below the step, so that 0.3 − 0.1 is the same inspection as 0.2."""
-    return times.round(9 - int(np.floor(np.log10(step))))
+    return times.round(min(9 - int(np.floor(np.log10(step))), 100))

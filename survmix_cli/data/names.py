@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from survmix_cli.errors import InputError, Problem, quoted, suggestion
@@ -68,6 +69,18 @@ def choose_header(
     wordy = [sum(1 if WORDY.match(cell) else 0.5 for cell in cells) for cells in filled]
     best = max(wordy, default=0)
     return (0, best), next((top for top, score in enumerate(wordy) if score >= 0.7 * best), 0)
+
+
+def whole_header(
+    rows: Sequence[Sequence[str]], top: int, wanted: Collection[str]
+) -> tuple[int, list[str]]:
+    """The header's last row and its names. It has two rows if the wanted names are spread over them."""
+    names = {fold(name) for name in wanted}
+    options = [(top, list(rows[top]))]
+    for lower in range(max(top, 1), min(top + 2, len(rows))):
+        pairs = zip_longest(rows[lower - 1], rows[lower], fillvalue="")
+        options.append((lower, [below if tidy(below) else above for above, below in pairs]))
+    return max(options, key=lambda option: len(names.intersection(map(fold, option[1]))))
 
 
 def locate(header: Sequence[str], wanted: Collection[str], place: Problem) -> dict[str, int]:

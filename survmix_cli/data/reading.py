@@ -1,7 +1,6 @@
 """Any kind of data file, told by its first bytes so that a wrong suffix or a pipe is no matter."""
 
 import hashlib
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,15 +16,15 @@ WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_sheet(
-    path: Path | None, request: Request, complain: Callable[[str, str], InputError]
+    origin: Path | tuple[str, bytes], request: Request, complain: Callable[[str, str], InputError]
 ) -> tuple[Sheet, str]:
-    """The table and the file's SHA-256. `complain` is given the key at fault, and the message."""
-    if path is not None:
-        name, raw = str(path), read_bytes(path, MOST_BYTES, lambda fault: complain("path", fault))
-    elif sys.stdin is None or sys.stdin.isatty():
-        raise complain("path", "`-` is standard input, but nothing is piped in. Name the file.")
-    else:
-        name, raw = "standard input", sys.stdin.buffer.read()
+    """The table and its SHA-256, from a file or from named bytes.
+
+    `complain` is given the key at fault, and the message.
+    """
+    if isinstance(origin, Path):
+        origin = str(origin), read_bytes(origin, MOST_BYTES, lambda fault: complain("path", fault))
+    name, raw = origin
     with ThreadPoolExecutor(1) as background:
         digest = background.submit(hashlib.sha256, raw)
         try:

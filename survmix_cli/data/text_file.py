@@ -4,10 +4,10 @@ import csv
 import io
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
-from survmix_cli.data.names import HEAD_ROWS, UnknownColumns, choose_header, locate
+from survmix_cli.data.names import HEAD_ROWS, UnknownColumns, choose_header, locate, whole_header
 from survmix_cli.errors import InputError, Problem
 from survmix_cli.spec.load import FaultySpec
 from survmix_cli.spec.text import decode
@@ -59,13 +59,15 @@ def find_header(utf8: bytes, name: str, wanted: Collection[str]) -> Head:
     best, found = (0, 0.0), None
     for separator in SEPARATORS:
         head = list(islice(TextFile(name, utf8[:HEAD_BYTES], separator).records(), 2 * HEAD_ROWS))
-        score, top = choose_header([cells for _, cells in head[:HEAD_ROWS]], wanted)
+        rows = [cells for _, cells in head]
+        score, top = choose_header(rows[:HEAD_ROWS], wanted)
+        if score <= best:
+            continue
+        top, header = whole_header(rows, top, wanted)
+        header = [""] * _has_row_names(header, rows[top + 1 : -1], separator) + header
         # A title's words are separated by spaces too, and may well mention the columns.
-        if score > best and (separator != " " or _is_aligned(head[top:])):
-            best, found = (
-                score,
-                Head(separator, top, *head[top], [cells for _, cells in head[top + 1 :]]),
-            )
+        if separator != " " or _is_aligned([header, *rows[top + 1 :]]):
+            best, found = score, Head(separator, top, head[top][0], header, rows[top + 1 :])
             if wanted and score[0] == len(wanted):
                 break
     if found is None:
@@ -73,8 +75,21 @@ def find_header(utf8: bytes, name: str, wanted: Collection[str]) -> Head:
     return found
 
 
-def _is_aligned(records: list[Record]) -> bool:
-    widths = [len(record) for _, record in records[:6] if record]
+def _has_row_names(header: list[str], rows: list[list[str]], separator: str) -> bool:
+    """As R's write.table leaves them: rising numbers, in a first column that the header lacks."""
+    if (
+        separator == ","
+        or len(rows) < 2
+        or any(len(row) != len(header) + 1 or not row[-1] for row in rows)
+    ):
+        return False
+    return all(row[0].isdecimal() for row in rows) and all(
+        int(a[0]) < int(b[0]) for a, b in pairwise(rows)
+    )
+
+
+def _is_aligned(rows: list[list[str]]) -> bool:
+    widths = [len(row) for row in rows[:6] if row]
     return len(widths) > 1 and len(set(widths)) == 1
 
 
@@ -83,7 +98,7 @@ def with_unknown_columns(error: FaultySpec) -> InputError:
     loaded = error.sound_part
     if loaded is None or loaded.data_path is None or not loaded.data_path.is_file():
         return error
-    uses, name = column_uses(loaded.spec, with_offered=True), str(loaded.data_path)
+    uses, name = column_uses(loaded.spec, "select"), str(loaded.data_path)
     wanted = list(dict.fromkeys(use.column for use in uses))
     try:
         with loaded.data_path.open("rb") as file:

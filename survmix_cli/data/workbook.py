@@ -1,7 +1,6 @@
 """Workbooks: xlsx, xls and ods."""
 
 import io
-from contextlib import suppress
 from datetime import date, time, timedelta
 from typing import Any, NamedTuple
 
@@ -23,10 +22,11 @@ from survmix_cli.data.names import (
     fold,
     is_blank,
     locate,
+    whole_header,
 )
 from survmix_cli.data.numbers import TWO_WAYS, show
 from survmix_cli.data.sheet import Cells, Sheet
-from survmix_cli.data.workbook_size import check_size
+from survmix_cli.data.workbook_xml import Cell, survey
 from survmix_cli.errors import InputError, Problem, listing, quoted, suggestion
 
 UNREADABLE = "Open it in a spreadsheet, remove any password, and save it as xlsx or CSV."
@@ -57,17 +57,31 @@ def spell(value: Any) -> str:
 
 def read_workbook(raw: bytes, name: str, request: Request) -> Sheet:
     try:
-        check_size(raw, name)
-        _, top, tab = _choose(CalamineWorkbook.from_filelike(io.BytesIO(raw)), name, request)
+        notes, book = survey(raw, name), CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        _, top, tab = _choose(book, name, request)
     except CalamineError as error:
         message = f"cannot read this workbook ({quoted(error)}). {UNREADABLE}"
         raise InputError(Problem(name, None, message)) from None
     rows = tab.to_python(skip_empty_area=False, preserve_errors=True)
-    _fill_merged(rows, tab, top)
-    file, body = f"{name}, sheet {quoted(tab.name)}", rows[top + 1 :]
-    places = locate(
-        [spell(cell) for cell in rows[top]], request.wanted, Problem(file, top + 1, "", "row")
+    top, header = whole_header(
+        [list(map(spell, row)) for row in rows[: top + 2]], top, request.wanted
     )
+    _fill_merged(
+        rows,
+        notes.merged[book.sheet_names.index(tab.name)] if notes.merged else tab.merged_cell_ranges,
+        top,
+    )
+    file, body = f"{name}, sheet {quoted(tab.name)}", rows[top + 1 :]
+    places = locate(header, request.wanted, Problem(file, top + 1, "", "row"))
+    for row, place in sorted(notes.uncalculated):
+        if (
+            request.wanted
+            and place in places.values()
+            and top < row < len(rows)
+            and rows[row][place] == ""
+        ):
+            message = f"the formula under {quoted(header[place])} has no saved value. {UNREADABLE}"
+            raise InputError(Problem(file, row + 1, message, "row"))
     columns: dict[str, Cells | Array] = {
         column: Cells.of([spell(row[place]) for row in body]) for column, place in places.items()
     }
@@ -112,10 +126,9 @@ def _candidate(tab: CalamineSheet, request: Request) -> _Candidate | None:
     return _Candidate(*choose_header(rows, request.wanted), tab) if rows else None
 
 
-def _fill_merged(rows: list[list[Any]], tab: CalamineSheet, top: int) -> None:
+def _fill_merged(rows: list[list[Any]], ranges: list[tuple[Cell, Cell]], top: int) -> None:
     """A label merged down several rows belongs to them all."""
-    with suppress(MergedCellsNotSupported):
-        for (first, column), (last, _) in tab.merged_cell_ranges:
-            if first < len(rows) and column < len(rows[first]) and (first > top or last == top):
-                for row in rows[first + 1 : last + 1]:
-                    row[column] = rows[first][column]
+    for (first, column), (last, _) in ranges:
+        if top < first < len(rows) and column < len(rows[first]):
+            for row in rows[first + 1 : last + 1]:
+                row[column] = rows[first][column]

@@ -38,11 +38,11 @@ class Stratum(NamedTuple):
             return special.chdtrc(df, likelihood_ratio)
         return special.fdtrc(df, self.df, np.expm1(likelihood_ratio / self.size) * self.df / df)
 
-    def critical_ratio(self) -> float:
-        """The likelihood ratio on one degree of freedom at which p = 0.05."""
+    def critical_ratio(self, alpha: float = 0.05) -> float:
+        """The likelihood ratio on one degree of freedom at which p = alpha."""
         if self.df == self.size:
-            return special.chdtri(1, 0.05)
-        return self.size * np.log1p(special.fdtri(1, self.df, 0.95) / self.df)
+            return special.chdtri(1, alpha)
+        return self.size * np.log1p(special.fdtri(1, self.df, 1 - alpha) / self.df)
 
 
 ASYMPTOTIC = Stratum(np.inf, np.inf)

@@ -56,7 +56,7 @@ class Fit:
         return self.maximum.summit.covariance
 
     def linear(self, predictor: int, contrasts: Array) -> tuple[Array, Array]:
-        """Estimates and covariance of combinations of one predictor's own coefficients.
+        """Estimates of combinations of one predictor's own coefficients, and R with covariance RR′.
 
         An aliased coefficient counts as zero. A combination that is infinite is NaN.
         """
@@ -64,7 +64,7 @@ class Fit:
         rows = contrasts @ basis.to_natural
         if self.prepared.separation is not None:
             rows[~basis.estimable(contrasts)] = np.nan
-        return rows @ self.theta[span], rows @ self.covariance[span, span] @ rows.T
+        return rows @ self.theta[span], rows @ np.linalg.cholesky(self.covariance[span, span])
 
     @cached_property
     def posterior(self) -> Posterior:

@@ -6,7 +6,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.newton import positive_inverse
-from survmix_cli.estimation.profile import Z_95, End, Quantity, find_ends
+from survmix_cli.estimation.profile import Z_95, End, find_ends, linear
 
 
 def one_sided_intervals(fit: Fit, contrasts: Array, ratios: list[float]) -> Array:
@@ -30,7 +30,7 @@ def one_sided_intervals(fit: Fit, contrasts: Array, ratios: list[float]) -> Arra
             scale, psi = min(2 / abs(slope), np.sqrt(row @ covariance @ row)), row @ theta
             limit = psi + side * 100 * scale
             ends.append(
-                End(_linear(row), side, theta, covariance, psi, scale, -side * np.inf, limit)
+                End(linear(row), side, theta, covariance, psi, scale, -side * np.inf, limit)
             )
             ends[-1].root = np.sqrt(ratios[place])
             places.append((place, int(side > 0)))
@@ -39,10 +39,6 @@ def one_sided_intervals(fit: Fit, contrasts: Array, ratios: list[float]) -> Arra
     ):
         intervals[cell] = end if np.isfinite(end) else np.nan
     return intervals
-
-
-def _linear(row: Array) -> Quantity:
-    return lambda theta: (float(row @ theta), row, np.zeros((len(row), len(row))))
 
 
 def _nearly_separated(fit: Fit, likelihood: Likelihood) -> Array:

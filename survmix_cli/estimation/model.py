@@ -101,6 +101,11 @@ class Model:
             effects=tuple(replace(e, covariate=e.covariate[rows]) for e in self.effects),
         )
 
+    def individuals(self) -> tuple[Model, Array]:
+        """With a row for each individual, and the row that each came from."""
+        rows = np.repeat(np.arange(self.rows), self.weights[0].astype(int))
+        return replace(self.take(rows), weights=np.ones((1, len(rows)))), rows
+
     def without(self, dropped: Collection[int]) -> Model:
         """The same model with these random effects removed."""
         kept = [effect for index, effect in enumerate(self.effects) if index not in dropped]

@@ -1,49 +1,117 @@
 """The survival curve that assumes no distribution: Turnbull's, which includes Kaplan and Meier's."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from functools import cached_property
 
 import numpy as np
 
 from survmix_cli.arrays import Array
 
+MOST_SHARED_STEPS = 2000  # for standard errors, which invert a matrix of steps by steps
 
-class StepCurve(NamedTuple):
+
+class StepCurve:
     """Survival falls somewhere between each `start` and `stop`, which agree for exact times."""
 
-    start: Array
-    stop: Array
-    survival: Array
+    def __init__(self, lower: Array, upper: Array, entry: Array, weights: Array) -> None:
+        event = upper < np.inf
+        opens = np.where(lower == upper, np.nextafter(lower, 0), lower)
+        self.start, self.stop = _innermost(opens, np.r_[upper[event], entry[entry > 0]])
+        self.weights, self.event = weights, event
+        # How many steps lie behind each row at its entry, its lower bound and its upper bound.
+        self.entered, self.first, self.last = (
+            self.passed(times) for times in (entry, opens, upper)
+        )
+        self.shared = event & (self.last - self.first > 1)  # events that span several steps
+        self.deaths, self.at_risk, self.levels = self._solve()
 
+    @property
+    def survival(self) -> Array:
+        """Just after each step."""
+        return self.levels[1:]
 
-def turnbull(lower: Array, upper: Array, entry: Array, weights: Array) -> StepCurve:
-    """Share each event over the steps that it may have fallen in, apply the product limit, repeat."""
-    event = upper < np.inf
-    opens = np.where(lower == upper, np.nextafter(lower, 0), lower)
-    start, stop = _innermost(opens, np.r_[upper[event], entry[entry > 0]])
-    steps = len(stop)
+    def passed(self, times: Array) -> Array:
+        return np.searchsorted(self.stop, times, "right")
 
-    def from_step_on(times: Array, counts: Array) -> Array:
-        passed = np.bincount(np.searchsorted(stop, times, "right"), counts, steps + 1)
-        return np.cumsum(passed[::-1])[::-1][1:]
+    def _total(self, places: Array, rows: Array) -> Array:
+        return np.bincount(places[rows], self.weights[rows], len(self.stop) + 1)
 
-    others_at_risk = from_step_on(lower[~event], weights[~event]) - from_step_on(entry, weights)
-    spans = np.searchsorted(stop, [opens[event], upper[event]], "right")
-    keys, kind = np.unique(spans[0] * (steps + 1) + spans[1], return_inverse=True)
-    (first, last), counts = np.divmod(keys, steps + 1), np.bincount(kind, weights[event])
-    placed = last - first == 1
-    certain = np.bincount(first[placed], counts[placed], steps)
-    first, last, counts = first[~placed], last[~placed], counts[~placed]
-    survival = np.linspace(1, 0.1, steps + 1)
-    for _ in range(3000):
-        shares = counts / np.maximum(survival[first] - survival[last], 1e-12)
-        spread = np.bincount(first, shares, steps + 1) - np.bincount(last, shares, steps + 1)
-        deaths = certain - np.diff(survival) * np.cumsum(spread)[:-1]
-        at_risk = np.cumsum(deaths[::-1])[::-1] + others_at_risk
-        hazard = np.clip(deaths / np.maximum(at_risk, 1e-12), 0, 1)
-        before, survival = survival, np.r_[1, np.cumprod(1 - hazard)]
-        if np.abs(survival - before).max() < 1e-6:
-            break
-    return StepCurve(start, stop, survival[1:])
+    def risk_sets(self, rows: Array) -> tuple[Array, Array]:
+        """Among these rows, the deaths and the number at risk at each step. Shared events are left out."""
+        deaths = self._total(self.first, rows & self.event & ~self.shared)[:-1]
+        leaving = self._total(self.first, rows & ~self.event) - self._total(self.entered, rows)
+        return deaths, np.cumsum((deaths + leaving[1:])[::-1])[::-1]
+
+    @cached_property
+    def _spans(self) -> tuple[Array, Array, Array]:
+        size = len(self.stop) + 1
+        keys, kind = np.unique((self.first * size + self.last)[self.shared], return_inverse=True)
+        return *np.divmod(keys, size), np.bincount(kind, self.weights[self.shared], len(keys))
+
+    def _solve(self) -> tuple[Array, Array, Array]:
+        """Share each event over the steps that it may have fallen in, take the product limit, repeat."""
+        placed, others = self.risk_sets(np.ones(len(self.event), bool))
+        (first, last, counts), size = self._spans, len(self.stop) + 1
+        levels = np.linspace(1, 0.1, size)
+        for _ in range(5000):
+            shares = counts / np.maximum(levels[first] - levels[last], 1e-12)
+            spread = np.bincount(first, shares, size) - np.bincount(last, shares, size)
+            shared = -np.diff(levels) * np.cumsum(spread)[:-1]
+            deaths, at_risk = placed + shared, others + np.cumsum(shared[::-1])[::-1]
+            hazard = np.clip(deaths / np.maximum(at_risk, 1e-12), 0, 1)
+            before, levels = levels, np.r_[1, np.cumprod(1 - hazard)]
+            if not len(counts) or np.abs(levels - before).max() < 1e-7:
+                break
+        return deaths, at_risk, levels
+
+    @cached_property
+    def errors(self) -> Array:
+        """Of `levels`, from the observed information. Without shared events that is Greenwood's formula."""
+        if not self.shared.any():
+            terms = np.where(
+                self.deaths > 0, self.deaths / (self.at_risk * (self.at_risk - self.deaths)), 0
+            )
+            return self.levels * np.sqrt(np.r_[0, np.cumsum(terms)])
+        level = np.r_[0, np.cumsum(self.deaths > 1e-3)]  # steps without mass join their neighbours
+        if (size := level[-1] + 1) > MOST_SHARED_STEPS:
+            return np.full(len(level), np.nan)
+        information, event = np.zeros((size, size)), self.event
+        before, after = self.levels[self.first], np.where(event, self.levels[self.last], 0)
+        i, j, curvature = level[self.first], level[self.last], self.weights / (before - after) ** 2
+        np.add.at(information, (i, i), curvature)
+        for row, column, sign in ((j, j, 1), (i, j, -1), (j, i, -1)):
+            np.add.at(information, (row[event], column[event]), sign * curvature[event])
+        np.add.at(
+            information, (level[self.entered],) * 2, -self.weights / self.levels[self.entered] ** 2
+        )
+        free = np.unique(level[(level > 0) & (self.levels > 1e-6)])
+        variances = np.zeros(size)
+        if np.isfinite(information[np.ix_(free, free)]).all():
+            variances[free] = np.diag(
+                np.linalg.pinv(information[np.ix_(free, free)], hermitian=True)
+            )
+        return np.where(
+            (self.levels > 1e-6) & (variances[level] > 0) | (level == 0),
+            variances[level] ** 0.5,
+            np.nan,
+        )
+
+    @cached_property
+    def band(self) -> Array:
+        """Pointwise 95% limits of `levels`, symmetric in log(−log S)."""
+        spread = 1.959963984540054 * self.errors / (self.levels * np.abs(np.log(self.levels)))
+        return np.where(self.errors == 0, np.nan, self.levels ** np.exp([spread, -spread]))
+
+    def time_to(self, levels: Array, survival: float) -> float:
+        """When a curve with these levels has fallen to `survival`; midway if it rests just there."""
+        reached, below = (np.flatnonzero(levels[1:] < survival + slack) for slack in (1e-9, -1e-9))
+        if not len(reached):
+            return np.nan
+        exact = np.nextafter(self.start[reached[0]], np.inf) == self.stop[reached[0]]
+        return (
+            self.stop[reached[0]] + self.stop[(below if len(below) and exact else reached)[0]]
+        ) / 2
 
 
 def _innermost(opens: Array, closes: Array) -> tuple[Array, Array]:

@@ -91,6 +91,48 @@ class End:
         self.guess = (self.guess + last) / 2
 
 
+def linear(row: Array) -> Quantity:
+    return lambda theta: (float(row @ theta), row, np.zeros((len(row), len(row))))
+
+
+def linear_end(row: Array, theta: Array, covariance: Array, errors: float) -> End:
+    """A search that begins this many standard errors from the estimate of row·θ."""
+    estimate, error, side = (
+        float(row @ theta),
+        np.sqrt(row @ covariance @ row),
+        int(np.sign(errors)),
+    )
+    return End(
+        linear(row),
+        side,
+        theta,
+        covariance,
+        estimate + errors * error,
+        error,
+        estimate,
+        side * np.inf,
+    )
+
+
+def trace_profiles(
+    likelihood: Likelihood, peak: float, ends: list[End]
+) -> list[tuple[float, float]]:
+    """For each, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
+    batch, starts = likelihood.branch(len(ends)), np.array([end.start() for end in ends])
+    tolerance = 1e-5 if batch.approximate_hessian else 2e-3
+    ascent = maximise(
+        _Penalised(batch, ends, np.arange(len(ends))), starts, tolerance, 40, batch.noise
+    )
+    points = []
+    for end, (point, value, _, _, step, gain, settled) in zip(
+        ends, zip(*ascent, strict=True), strict=True
+    ):
+        psi = end.quantity(point + step)[0]
+        ratio = 2 * (peak - value - gain) - end.stiffness * (psi - end.anchor) ** 2
+        points.append((psi, max(ratio, 0) if settled else np.nan))
+    return points
+
+
 def find_ends(likelihood: Likelihood, peak: float, ends: list[End]) -> list[float]:
     batch = likelihood.branch(len(ends))
     tolerance = 1e-5 if batch.approximate_hessian else 2e-3

@@ -44,7 +44,9 @@ def _in_workers(
     import loky
 
     workers = min(jobs or loky.cpu_count(), len(work))
-    pool = loky.ProcessPoolExecutor(workers, initializer=_adopt, initargs=(task,), env=ONE_THREAD)
+    pool = loky.ProcessPoolExecutor(
+        workers, initializer=_adopt, initargs=(task, os.getpid()), env=ONE_THREAD
+    )
     try:
         with _interrupts_held():
             futures = deque(pool.submit(_run, *item) for item in work)
@@ -70,12 +72,11 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _adopt(task: Task[Any]) -> None:
+def _adopt(task: Task[Any], parent: int) -> None:
     global _worker_task
     _worker_task = task
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     np.seterr(all="ignore")
-    parent = os.getppid()
 
     def leave_with_parent() -> None:
         while os.getppid() == parent:

@@ -1,7 +1,7 @@
 """Variances and correlations of random effects: estimates, profile intervals and boundary tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from math import comb
@@ -15,7 +15,7 @@ from survmix_cli.estimation.fit import Fit, mixed_maximum
 from survmix_cli.estimation.methods import fixed_effects_maximum
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.newton import positive_inverse
-from survmix_cli.estimation.profile import Z_95, End, Quantity, find_ends
+from survmix_cli.estimation.profile import Z_95, End, Quantity, find_ends, trace_profiles
 from survmix_cli.estimation.start import effect_sizes
 from survmix_cli.families.jet import Jet, exp, log
 
@@ -59,12 +59,14 @@ class Variances:
         fit, reduced, summit = self.fit, self.model.without(dropped), self._fixed
         df = self.model.size - reduced.size
         if not self.model.factor(fit.theta)[list(dropped)].any():
-            return BoundaryTest(0.0, df, _mixture_tail(0.0, df, len(dropped)))
+            return BoundaryTest(0.0, df, mixture_tail(0.0, df, len(dropped), df == len(dropped)))
         if reduced.effects:
             start = summit.theta if summit.converged else fit.theta[: reduced.coefficients]
             summit = mixed_maximum(reduced, fit.method, start, summit).summit
         statistic = max(2 * (fit.loglik - summit.loglik), 0.0) if summit.levelled else np.nan
-        return BoundaryTest(statistic, df, _mixture_tail(statistic, df, len(dropped)))
+        return BoundaryTest(
+            statistic, df, mixture_tail(statistic, df, len(dropped), df == len(dropped))
+        )
 
     def components(self) -> list[Component]:
         blocks = [effect.block for effect in self.model.effects]
@@ -84,6 +86,26 @@ class Variances:
         for (component, end), psi in zip(searches, found, strict=True):
             setattr(component, "low" if end.side < 0 else "high", self._natural(component, psi))
         return components
+
+    def profiles(self) -> list[list[tuple[float, float]]]:
+        """For each effect, its variance and the likelihood ratio at points across its interval."""
+        maximum, curves = self.fit.maximum, []
+        for d, component in enumerate(self.components()[: len(self.model.effects)]):
+            widest = component.high if np.isfinite(component.high) else 9 * component.estimate or 1
+            deviations = np.linspace(
+                0.7 * np.nan_to_num(component.low) ** 0.5, 1.25 * widest**0.5, 9
+            )
+            deviations = deviations[deviations > 0] * self.fit.prepared.effect_units[d]
+            ends = [
+                replace(self._end(component, 1), guess=np.log(sd), slope=0.0) for sd in deviations
+            ]
+            points = [
+                (self._natural(component, psi), lr)
+                for psi, lr in trace_profiles(maximum.working, maximum.working_peak, ends)
+            ]
+            at_zero = [(0.0, self.test((d,)).statistic)] * (component.low == 0 < component.estimate)
+            curves.append([(component.estimate, 0.0), *at_zero, *points])
+        return curves
 
     def _natural(self, component: Component, psi: float) -> float:
         if len(component.effects) == 2:
@@ -136,14 +158,15 @@ class Variances:
         return end
 
 
-def _mixture_tail(statistic: float, df: int, variances: int) -> float:
+def mixture_tail(statistic: float, df: int, variances: int, independent: bool) -> float:
     """P(LR ≥ statistic) when the null hypothesis lies on the boundary.
 
     Independent variances mix χ² laws binomially. With covariances, an equal mixture of the two
     highest is exact for one effect (Stram and Lee 1994) and an upper bound for more.
     """
-    if df == variances:
-        return sum(comb(df, k) / 2**df * special.chdtrc(k, statistic) for k in range(1, df + 1))
+    if independent:
+        shares = {df - k: comb(variances, k) / 2**variances for k in range(variances + 1)}
+        return sum(share * special.chdtrc(k, statistic) for k, share in shares.items() if k)
     return (special.chdtrc(df - 1, statistic) + special.chdtrc(df, statistic)) / 2
 
 

@@ -10,21 +10,24 @@ class Entry(NamedTuple):
     module: str
     name: str
     predictors: tuple[str, ...]
+    contains: tuple[str, ...] = ()  # as special cases, with the same location and scale
 
 
+ONE, TWO, THREE = ("location",), ("location", "scale"), ("location", "scale", "shape")
+SHAPED, WEIBULLS = ("location", "shape"), ("exponential", "weibull")
 CATALOGUE = {
-    "exponential": Entry("weibull", "Weibull", ("location",)),
-    "weibull": Entry("weibull", "Weibull", ("location", "scale")),
-    "weibull-mean": Entry("weibull", "WeibullMean", ("location", "shape")),
-    "lognormal": Entry("lognormal", "Lognormal", ("location", "scale")),
-    "loglogistic": Entry("loglogistic", "Loglogistic", ("location", "scale")),
+    "exponential": Entry("weibull", "Weibull", ONE),
+    "weibull": Entry("weibull", "Weibull", TWO, ("exponential",)),
+    "weibull-mean": Entry("weibull", "WeibullMean", SHAPED, ("exponential",)),
+    "lognormal": Entry("lognormal", "Lognormal", TWO),
+    "loglogistic": Entry("loglogistic", "Loglogistic", TWO),
     "exponentiated-weibull": Entry(
-        "exponentiated", "ExponentiatedWeibull", ("location", "scale", "shape")
+        "exponentiated", "ExponentiatedWeibull", THREE, (*WEIBULLS, "exponentiated-exponential")
     ),
     "exponentiated-exponential": Entry(
-        "exponentiated", "ExponentiatedWeibull", ("location", "shape")
+        "exponentiated", "ExponentiatedWeibull", SHAPED, ("exponential",)
     ),
     "generalized-gamma": Entry(
-        "generalized_gamma", "GeneralizedGamma", ("location", "scale", "shape")
+        "generalized_gamma", "GeneralizedGamma", THREE, (*WEIBULLS, "lognormal")
     ),
 }

@@ -6,11 +6,9 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock
 
 from survmix_cli.errors import InputError, Problem
 
@@ -24,7 +22,7 @@ def save(folder: Path, command: str, files: dict[str, bytes], provenance: dict[s
     check(folder, list(files))
     with _failing_to_write(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / LOCK):
+        with _lock(folder):
             runs = _earlier_runs(folder, list(files))
             earlier = runs.pop(command, {"files": {}})["files"]
             stale = [n for n in earlier if n not in files and _digest(folder / n) == earlier[n]]
@@ -40,9 +38,15 @@ def check(folder: Path, names: list[str]) -> None:
     """Refuse early, without creating anything. Another run may be saving here just now."""
     with (
         _failing_to_write(folder),
-        FileLock(folder / LOCK) if (folder / LOCK).exists() else nullcontext(),
+        _lock(folder) if (folder / LOCK).exists() else nullcontext(),
     ):
         _earlier_runs(folder, names)
+
+
+def _lock(folder: Path) -> AbstractContextManager[Any]:
+    from filelock import FileLock
+
+    return FileLock(folder / LOCK)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from pandas import DataFrame
 # A spreadsheet runs a cell that starts like this, unless it is a number.
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-WHOLE_COLUMNS = ("df", "df_den")
+WHOLE_COLUMNS = ("df", "df_den", "lr_df", "at_risk")
 
 
 def plain_columns(table: DataFrame) -> dict[str, list[Any]]:
@@ -22,7 +22,7 @@ def plain_columns(table: DataFrame) -> dict[str, list[Any]]:
         values = column.tolist()
         values = [None if type(v) is float and not math.isfinite(v) else v for v in values]
         if name in WHOLE_COLUMNS:
-            values = [int(v) if v is not None and v == int(v) else v for v in values]
+            values = [int(v) if type(v) is float and v == int(v) else v for v in values]
         columns[name] = values
     return columns
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails
 from survmix_cli.errors import InputError, Problem, quoted, suggestion
 from survmix_cli.families import CATALOGUE
 from survmix_cli.spec.schema import Data, Response, Spec
-from survmix_cli.spec.source import MOST_BYTES, Keys, Source, parse
+from survmix_cli.spec.source import MOST_BYTES, Keys, Source, as_written, parse
 from survmix_cli.spec.text import decode, read_bytes
 
 EXAMPLES = {
@@ -56,6 +56,15 @@ class Loaded:
     source: Source
     written: dict[str, Any]  # the spec as plain values, overrides included
     data_path: Path | None  # None is standard input
+    folder: Path = Path()  # the spec's own
+    content: tuple[str, bytes] | None = None  # the data, with a name, if they come from no file
+
+    def beside(self, name: str, keys: Keys) -> Path:
+        if (path := _data_path(name, self.folder)) is None:
+            raise self.source.error(
+                keys, "only the main data can come from standard input. Name a file."
+            )
+        return path
 
 
 class FaultySpec(InputError):
@@ -67,19 +76,18 @@ class FaultySpec(InputError):
 
 
 def load_spec(
-    path: Path, settings: Sequence[str] = (), data: str | None = None, seed: int | None = None
+    origin: Path | Mapping[str, Any],
+    settings: Sequence[str] = (),
+    data: str | None = None,
+    seed: int | None = None,
+    needs_model: bool = True,
 ) -> Loaded:
-    source = Source(str(path))
-    raw = read_bytes(
-        path, MOST_BYTES, lambda message: InputError(Problem(str(path), None, message))
+    source, folder = (
+        (Source(str(origin)), origin.parent)
+        if isinstance(origin, Path)
+        else (Source("spec"), Path())
     )
-    # Text pasted from a page or a word processor has no-break spaces.
-    written = parse(decode(raw).replace("\u00a0", " "), source)
-    if not isinstance(written, dict):
-        keys = "`, `".join(EXAMPLES[key] for key in ("data", "response", "distribution"))
-        raise source.error(
-            (), f"this is not a spec. A spec is a YAML file with lines like `{keys}`."
-        )
+    written = _read(origin, source) if isinstance(origin, Path) else as_written(origin)
     for setting in settings:
         key, equals, value = setting.partition("=")
         place = f"--set {setting}"
@@ -92,10 +100,25 @@ def load_spec(
         _override(written, source, "data.path", data, "--data")
     if seed is not None:
         _override(written, source, "seed", str(seed), "--seed")
-    return check_spec(written, source, Path() if data is not None else path.parent)
+    loaded = check_spec(written, source, Path() if data is not None else folder, needs_model)
+    return replace(loaded, folder=folder)
 
 
-def check_spec(written: dict[str, Any], source: Source, folder: Path) -> Loaded:
+def _read(path: Path, source: Source) -> dict[str, Any]:
+    raw = read_bytes(path, MOST_BYTES, lambda message: source.error((), message))
+    # Text pasted from a page or a word processor has no-break spaces.
+    written = parse(decode(raw).replace("\u00a0", " "), source)
+    if not isinstance(written, dict):
+        keys = "`, `".join(EXAMPLES[key] for key in ("data", "response", "distribution"))
+        raise source.error(
+            (), f"this is not a spec. A spec is a YAML file with lines like `{keys}`."
+        )
+    return written
+
+
+def check_spec(
+    written: dict[str, Any], source: Source, folder: Path, needs_model: bool = True
+) -> Loaded:
     """`folder` is where the data's path starts."""
     # An empty known key, as when its value is commented out, takes its default.
     given = {k: v for k, v in written.items() if v is not None or k not in Spec.model_fields}
@@ -106,6 +129,12 @@ def check_spec(written: dict[str, Any], source: Source, folder: Path) -> Loaded:
         problems = [
             source.problem(tuple(found["loc"]), _explain(found)) for found in error.errors()
         ]
+    if needs_model and "distribution" not in given:
+        problems.append(
+            source.problem(
+                (), f"`distribution` is missing. Add it, as in `{EXAMPLES['distribution']}`."
+            )
+        )
     problems += [source.problem(*fault) for fault in _contradictions(spec)]
     loaded = (
         Loaded(spec, source, written, _data_path(spec.data.path, folder)) if spec.data else None
@@ -116,7 +145,7 @@ def check_spec(written: dict[str, Any], source: Source, folder: Path) -> Loaded:
 
 
 def _sound_part(given: dict[str, Any]) -> Spec:
-    required: dict[str, Any] = dict.fromkeys(("data", "response", "distribution"))
+    required: dict[str, Any] = dict.fromkeys(("data", "response"))
     spec = Spec.model_construct(**required)
     for key, value in given.items():
         with suppress(ValidationError):
@@ -159,6 +188,8 @@ def _split(dotted: str) -> list[str]:
 def _explain(error: ErrorDetails) -> str:
     names = [key for key in error["loc"] if isinstance(key, str) and key not in ("[key]", "any")]
     kind, key, context = error["type"], names[-1] if names else "", error.get("ctx", {})
+    if kind == "extra_forbidden" and key.isdecimal():
+        return f"a comma has split a number. Write decimals with a point, as in 0.{key}."
     if kind == "extra_forbidden":
         habit = (
             "Put a space after the colon." if ":" in key else R_KEYS.get(key, "") * (not names[1:])

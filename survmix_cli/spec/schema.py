@@ -91,7 +91,7 @@ TermsByPredictor = Annotated[
 ]
 Levels = dict[str, Names | None]
 Time = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Positive = Annotated[float, Field(ge=1e-12, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -133,7 +133,7 @@ class Flag(Section):
 
 FlagColumn = Annotated[Flag, BeforeValidator(_flag, json_schema_input_type=str | dict[str, Names])]
 CLOCK_KEYS = {"start", "time_unit", "time_format", "censor_at"}
-COUNT_KEYS = {"counts", "at_start", "survivors", "unit", "lost", "censor_at"}
+COUNT_KEYS = {"counts", "empty", "at_start", "survivors", "unit", "lost", "censor_at"}
 FORMS = {  # the key that marks each form, then the keys that it needs and those that it allows
     "inspections": ({"counts"}, COUNT_KEYS),
     "count": ({"time", "counts", "unit"}, COUNT_KEYS | CLOCK_KEYS),
@@ -161,6 +161,7 @@ class Response(Section):
     inspections: dict[str, Time] = {}
     count: str | None = None
     counts: Literal["new", "cumulative", "alive"] | None = None
+    empty: Literal["missed", "zero"] | None = None
     unit: Names = ()
     at_start: str | None = None
     survivors: str | None = None
@@ -228,7 +229,7 @@ class Response(Section):
         times, losses = list(self.inspections.values()), list(self.lost.values())
         if len(set(times)) < len(times):
             raise ValueError("two inspections have the same time. Give each its own.")
-        if self.inspections and (set(losses) - set(times) or len(set(losses)) < len(losses)):
+        if self.inspections and set(losses) - set(times):
             raise ValueError(
                 "give each column of losses its inspection's time: `lost: {lost7: 7}`."
             )
@@ -299,10 +300,99 @@ class Envelope(Section):
         return self
 
 
+Times = Annotated[
+    tuple[Positive, ...],
+    BeforeValidator(_listed, json_schema_input_type=float | list[float]),
+    Field(max_length=1000),
+]
+Shares = Annotated[
+    tuple[Probability, ...],
+    BeforeValidator(_listed, json_schema_input_type=float | list[float]),
+    Field(min_length=1, max_length=100),
+]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Values = Annotated[
+    tuple[Finite, ...],
+    BeforeValidator(_listed, json_schema_input_type=float | list[float]),
+    Field(min_length=1),
+]
+Distribution = Annotated[str, PlainValidator(_distribution, json_schema_input_type=str)]
+
+
+class Describe(Section):
+    by: Names | None = None
+    times: Times = ()
+    quantiles: Shares = (0.5,)
+
+
+class Predict(Describe):
+    quantiles: Shares = (0.5, 0.9)
+    at: dict[str, Values] = {}
+    data: str | None = None
+    horizon: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_source_of_rows(self) -> Predict:
+        if self.data and (self.by or self.at):
+            raise ValueError(
+                "the rows of `data` take the place of `by` and `at`. Keep one or the other."
+            )
+        return self
+
+
+class Means(Section):
+    of: Names = ()
+    by: Names = ()
+    at: dict[str, Values] = {}
+    compare: Literal["pairwise", "control", "none"] = "pairwise"
+    adjust: Literal["tukey", "dunnett", "holm", "none"] | None = None
+    contrasts: dict[str, dict[str, Finite]] = {}
+
+    @property
+    def adjustment(self) -> str:
+        return self.adjust or ("dunnett" if self.compare == "control" else "tukey")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dunnett_means_control(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        if value.get("compare") == "dunnett":
+            return {"adjust": "dunnett"} | value | {"compare": "control"}
+        return {"compare": "control"} | value if value.get("adjust") == "dunnett" else value
+
+    @model_validator(mode="after")
+    def _adjustment_suits(self) -> Means:
+        suited = {"tukey": "pairwise", "dunnett": "control"}.get(self.adjust or "", self.compare)
+        if suited != self.compare:
+            raise ValueError(
+                f"`adjust: {self.adjust}` is for `compare: {suited}`. Change one, or use `holm`."
+            )
+        if both := set(self.of) & set(self.by):
+            raise ValueError(f"{quoted(min(both))} is in both `of` and `by`. Keep it in one.")
+        for name, weights in self.contrasts.items():
+            size = sum(map(abs, weights.values()))
+            if not size or abs(sum(weights.values())) > 1e-4 * size:
+                raise ValueError(
+                    f"the weights of {quoted(name)} must sum to zero, as in `{{A: 0.5, B: 0.5, water: -1}}`."
+                )
+        return self
+
+
+class Compare(Section):
+    distributions: Annotated[tuple[Distribution, ...], BeforeValidator(_listed)] = ()
+
+
+class Diagnose(Section):
+    sensitivity: Literal["resample", "perturb", "none"] = "resample"
+    replicates: Annotated[int, Field(ge=2, le=MOST_SIMULATIONS)] = 200
+    noise: Annotated[float, Field(gt=0, le=1)] = 0.05
+
+
 class Spec(Predictors):
     data: Data
     response: Response
-    distribution: Annotated[str, PlainValidator(_distribution, json_schema_input_type=str)]
+    distribution: Distribution | None = None
     random: Annotated[
         tuple[Random, ...],
         BeforeValidator(
@@ -313,8 +403,14 @@ class Spec(Predictors):
     method: Method | None = None
     select: Select = Select()
     envelope: Envelope = Envelope()
+    describe: Describe = Describe()
+    predict: Predict = Predict()
+    means: Means = Means()
+    compare: Compare = Compare()
+    diagnose: Diagnose = Diagnose()
+    control: Annotated[dict[str, str], Field(max_length=1)] = {}
     seed: Annotated[int, Field(ge=0)] = 1
 
     @property
     def predictors(self) -> tuple[str, ...]:
-        return CATALOGUE[self.distribution].predictors
+        return CATALOGUE[self.distribution].predictors if self.distribution else PREDICTORS

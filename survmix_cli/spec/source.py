@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,7 +34,7 @@ class Source:
         return Problem(self.name, None, message)
 
     def error(self, keys: Keys, message: str) -> InputError:
-        return InputError(self.problem(keys, message))
+        return InputError(self.problem(keys, message), keys=keys)
 
 
 def parse(text: str, source: Source) -> Any:
@@ -47,6 +48,15 @@ def parse(text: str, source: Source) -> Any:
         message = "this is not a text file. Save the spec as plain UTF-8 text."
         raise InputError(Problem(source.name, None, message)) from None
     return None if node is None else _plain(node, (), source)
+
+
+def as_written(value: Any) -> Any:
+    """Python values, as `parse` would have given them."""
+    if isinstance(value, Mapping):
+        return {str(key): as_written(item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [as_written(item) for item in value]
+    return None if value is None else str(value)
 
 
 def _check_events(text: str, name: str) -> None:
@@ -73,6 +83,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> Proble
     line = "".join(text.splitlines()[number : number + 1])
     if "\t" in line:
         mend = "Use spaces in place of tabs."
+    elif "\\" in line and '"' in line:
+        mend = "In a path, write / in place of \\, or use single quotes."
     elif "`" in line:
         mend = 'Put quotes around a value that starts with a backtick: "`odd name` + dose".'
     elif unclosed and "simple key" not in (error.context or ""):

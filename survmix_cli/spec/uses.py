@@ -7,6 +7,7 @@ from survmix_cli.spec.schema import UNIT, Response, Spec
 from survmix_cli.spec.source import Keys
 
 Role = Literal["response", "key", "covariate", "group", "declared", "weight", "present"]
+NEEDED_ROLES = ("covariate", "group", "weight", "present")  # a row without one is dropped
 TEXT_ROLES = ("key", "group", "declared")  # matched by how they are written, not by value
 
 
@@ -16,21 +17,22 @@ class Use(NamedTuple):
     role: Role
 
 
-def column_uses(spec: Spec, with_offered: bool = False) -> list[Use]:
+def column_uses(spec: Spec, command: str = "fit") -> list[Use]:
     """Those that the file must have. Sections of a faulty spec may be None."""
     response = list(_response_uses(spec.response)) if spec.response else []
-    others = [*_model_uses(spec, with_offered), *(_data_uses(spec) if spec.data else ())]
+    others = [*_model_uses(spec, command), *(_data_uses(spec) if spec.data else ())]
     made_here = UNIT if not spec.response or spec.response.counts else None
     return response + [use for use in others if use.column != made_here]
 
 
 def _response_uses(response: Response) -> Iterator[Use]:
+    role: Role = "key" if response.start else "response"  # 20240531 is a date, not a number
     for key in ("time", "end", "lower", "upper", "entry", "count", "survivors"):
         if column := getattr(response, key):
-            yield Use(column, ("response", key), "response")
+            yield Use(column, ("response", key), role)
     for key in ("at_start", "start"):
         if column := response.column(key):
-            yield Use(column, ("response", key), "response")
+            yield Use(column, ("response", key), role)
     yield from (Use(c, ("response", "inspections", c), "response") for c in response.inspections)
     yield from (Use(column, ("response", "lost"), "response") for column in response.lost)
     yield from (Use(column, ("response", "unit"), "key") for column in response.unit)
@@ -39,12 +41,14 @@ def _response_uses(response: Response) -> Iterator[Use]:
             yield Use(flag.column, ("response", key), "key")
 
 
-def _model_uses(spec: Spec, with_offered: bool) -> Iterator[Use]:
+def _model_uses(spec: Spec, command: str) -> Iterator[Use]:
     formulas: dict[Keys, list[str]] = {(name,): f.columns for name, f in spec.formulas().items()}
     for i, entry in enumerate(spec.random):
         yield from (Use(column, ("random", i), "group") for column in entry.group.columns)
         formulas |= {("random", i, name): f.columns for name, f in entry.formulas().items()}
-    if with_offered:
+    if command in ("describe", "report"):
+        yield from (Use(column, ("describe", "by"), "group") for column in spec.describe.by or ())
+    if command == "select":
         formulas |= {("select", "add", name): f.columns for name, f in spec.select.add.items()}
     for keys, columns in formulas.items():
         yield from (Use(column, keys, "covariate") for column in columns)

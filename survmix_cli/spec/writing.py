@@ -24,6 +24,10 @@ def _dump(value: Any, flow: bool | None) -> str:
     return yaml.dump(value, Dumper=_Dumper, default_flow_style=flow, **options)
 
 
+def block(value: Any) -> str:
+    return _dump(value, None)
+
+
 def inline(value: Any) -> str:
     return _dump(value, True).removesuffix("...\n").strip()
 
@@ -37,4 +41,4 @@ def spec_text(spec: dict[str, Any], folder: Path) -> str:
     """The spec as it must read from inside this folder. Its data's path is a Path, or `-`."""
     path = spec["data"]["path"]
     moved = path_from(folder, path) if isinstance(path, Path) else path
-    return _dump(spec | {"data": spec["data"] | {"path": moved}}, None)
+    return block(spec | {"data": spec["data"] | {"path": moved}})

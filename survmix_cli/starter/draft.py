@@ -46,9 +46,12 @@ def draft_spec(data: Path, tab: str | None, folder: Path) -> Draft:
     rows = np.flatnonzero(filled >= min(2, max(len(columns), 1)))
     clues = [Clue(column, rows) for column in columns] if len(rows) else []
     source = {"path": path_from(folder, data)} | ({"sheet": sheet.tab} if sheet.tab else {})
-    first = None
+    first, counted = None, False
     with np.errstate(all="ignore"):
         for reading in islice(readings(clues), 5):
+            if first and counted:  # a count sheet with a slip in it is still a count sheet
+                break
+            counted = "counts" in reading.keys
             for terms in _models(clues, reading):
                 text = _text(source, reading, clues, *terms)
                 draft = Draft(text, _fault(text, folder))

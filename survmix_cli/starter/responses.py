@@ -9,10 +9,14 @@ import numpy as np
 
 from survmix_cli.analyses.cautions import inspection_step
 from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.data.clock import Clock, moment
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import show
+from survmix_cli.errors import InputError
+from survmix_cli.spec.schema import Response
 from survmix_cli.starter.clues import WORDS, Clue, combinations
 
+HOURS = {"h": 1, "d": 24}
 NUMBERED = re.compile(r"(\D*?)(\d+(?:[.,]\d+)?)(\D*)")
 
 
@@ -65,18 +69,37 @@ def _numbers_at_start(
         reading.keys["at_start"] = str(max(int(least), 1)), meaning
 
 
-def _wide(clues: list[Clue]) -> Iterator[Reading]:
+def _series(clues: list[Clue]) -> list[dict[float, Clue]]:
+    """Sets of count columns whose names give times, the largest first."""
+    counts = [clue for clue in clues if clue.is_count or not clue.labels]
+    numbered = [(found, clue) for clue in counts if (found := NUMBERED.fullmatch(fold(clue.name)))]
+    mixed = {found[3].strip() for found, _ in numbered} >= HOURS.keys()
     series: dict[tuple[str, str], dict[float, Clue]] = {}
-    for clue in clues:
-        if (found := NUMBERED.fullmatch(fold(clue.name))) and (clue.is_count or not clue.labels):
-            series.setdefault((found[1], found[3]), {})[float(found[2].replace(",", "."))] = clue
-    columns = dict(sorted(max(series.values(), key=len, default={}).items()))
+    for found, clue in numbered:
+        hours = HOURS.get(found[3].strip()) if mixed else None
+        time = float(found[2].replace(",", ".")) * (hours or 1)
+        series.setdefault((found[1], "h" if hours else found[3]), {})[time] = clue
+    dated = {m / 86400: clue for clue in counts if (m := moment(clue.name, None))}
+    if len(days := sorted(dated)) > 1:  # the start is unknown: take it to be one gap earlier
+        series["", "date"] = {day + days[1] - 2 * days[0]: clue for day, clue in dated.items()}
+    return sorted((dict(sorted(own.items())) for own in series.values()), key=len, reverse=True)
+
+
+def _wide(clues: list[Clue]) -> Iterator[Reading]:
+    series = _series(clues)
+    losses = [own for own in series if next(iter(own.values())).named("lost")]
+    columns = next((own for own in series if not any(own is lost for lost in losses)), {})
     if len(columns) < 3 or all(clue.is_flag for clue in columns.values()):
         return
     counts, reading = np.array([clue.values for clue in columns.values()]), Reading()
     reading.taken += columns.values()
     times = {clue.name: show(time) for time, clue in columns.items()}
     reading.keys["inspections"] = times, "each column of counts, and its time"
+    if lost := {
+        clue.name: show(time) for own in losses for time, clue in own.items() if time in columns
+    }:
+        reading.keys["lost"] = lost, "censored at those inspections"
+        reading.taken += [clue for own in losses for clue in own.values()]
     named_alive = reading.taken[0].named("alive")
     kind, _ = reading.keys["counts"] = _kind_of_counts(np.diff(counts, axis=0), named_alive)
     least = np.nansum(counts, axis=0).max() if kind == "new" else np.nanmax(counts)
@@ -101,7 +124,13 @@ def _clocks(clues: list[Clue]) -> Iterator[Reading]:
     dates = sorted(
         (clue for clue in clues if clue.is_date), key=lambda clue: not clue.named("start")
     )
-    times = [clue for clue in clues if clue.is_time and not clue.named("entry")]
+    other_roles = "entry", "cage", "block", "ignored", "at_start"
+    times = [
+        c
+        for c in clues
+        if c.is_time and not c.is_date and (c.named("time") or not any(map(c.named, other_roles)))
+    ]
+    times = [clue for clue in times if not clue.named("entry")]
     named = sorted(
         (clue for clue in times if clue.named("time")),
         key=lambda clue: (fold(clue.name) not in ("time", "day", "days"), -len(clue.labels)),
@@ -115,8 +144,18 @@ def _clocks(clues: list[Clue]) -> Iterator[Reading]:
         yield reading.take(
             "end", max(dates[1:], key=lambda c: len(c.labels)), "times are days from the start"
         )
-    if not named and times:
-        unnamed = max(times, key=lambda clue: (not clue.named("ignored"), len(clue.labels)))
+    elif dates and not named:
+        reading = Reading(
+            keys={
+                "start": (
+                    dates[0].column.text(dates[0].filled[0]),
+                    "the first date; when did the clock start?",
+                )
+            }
+        )
+        yield reading.take("time", dates[0], "times are days from the start")
+    elif not named and times:
+        unnamed = max(times, key=lambda clue: len(clue.labels))
         yield Reading().take(
             "time", unnamed, "no column is named like a time; this one varies most"
         )
@@ -146,7 +185,7 @@ def _long(clues: list[Clue], reading: Reading) -> list[Reading]:
         return []
     reading.take("count", count, "what was counted at each inspection")
     units = cross_codes([clue.codes for clue in unit], len(time.rows))[0]
-    order = np.lexsort((np.nan_to_num(time.values), units))
+    order = np.lexsort((np.nan_to_num(time.values), units))  # dates stay in the file's order
     changes = np.diff(count.values[order])[np.diff(units[order]) == 0]
     kind, _ = reading.keys["counts"] = _kind_of_counts(changes, count.named("alive"))
     reading.keys["unit"] = (
@@ -162,6 +201,13 @@ def _long(clues: list[Clue], reading: Reading) -> list[Reading]:
     if lost:
         reading.take("lost", lost[0], "censored at that inspection")
         totals += np.bincount(units, np.nan_to_num(lost[0].values))
+    for alive in [c for c in reading.free(clues, "alive") if c.is_count and kind != "alive"][:1]:
+        left = np.full(
+            len(totals), np.inf
+        )  # counted at every inspection, so no column of `survivors`
+        np.fmin.at(left, units, alive.values)
+        totals += np.nan_to_num(left, posinf=0)
+        reading.taken.append(alive)
     _numbers_at_start(reading, clues, totals.max(), bool((time.values == 0).any()))
     return [reading]
 
@@ -180,10 +226,10 @@ def _individuals(clues: list[Clue], reading: Reading) -> Reading:
     for clue in [c for c in reading.free(clues, "entry") if c.is_number][:1]:
         reading.take("entry", clue, "when each came under observation")
     _weighted(clues, reading)
+    if len(time.filled) < 0.95 * len(time.rows) and (latest := _latest(reading, time)):
+        meaning = "when follow-up ended, for rows without a time; this is the latest time"
+        reading.keys["censor_at"] = show(latest), meaning
     if len(time.known) and "start" not in reading.keys:
-        if len(time.filled) < 0.9 * len(time.rows) and len(reading.taken) > 1:
-            meaning = "when follow-up ended, for rows without a time; this is the latest time"
-            reading.keys["censor_at"] = show(time.known.max()), meaning
         counts = (
             np.nan_to_num(reading.weights.values) if reading.weights else np.ones(len(time.rows))
         )
@@ -194,6 +240,20 @@ def _individuals(clues: list[Clue], reading: Reading) -> Reading:
                 "times are heavily tied, as if found at inspections",
             )
     return reading
+
+
+def _latest(reading: Reading, time: Clue) -> float:
+    if "end" not in reading.keys:
+        return time.known.max(initial=0)
+    start, end = reading.taken[:2]
+    both = np.zeros(start.column.sheet.size, bool)
+    both[np.intersect1d(start.filled, end.filled)] = True
+    columns = {clue.name: clue.column for clue in (start, end)}
+    try:
+        clock = Clock(Response(start=start.name, end=end.name), columns, lambda *_: InputError())
+        return clock.times(end.name, both)[both].max(initial=0)
+    except (InputError, ValueError):
+        return 0  # the draft's own run will say what is wrong with the dates
 
 
 def _events(reading: Reading) -> Array | bool:

@@ -1,0 +1,160 @@
+"""`survmix compare`: several distributions or specs, on the same rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.analyses.assembly import make_random_part
+from survmix_cli.analyses.curves import overlay_plot
+from survmix_cli.analyses.fitted import Fitted, choose_method, fit_spec
+from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.nested import is_nested, likelihood_ratio
+from survmix_cli.analyses.tables import data_table, summary_row, warn_of_data, warn_of_model
+from survmix_cli.errors import EstimationError, listing
+from survmix_cli.families import CATALOGUE
+from survmix_cli.figures.curves import draw_curves
+from survmix_cli.results import Results
+from survmix_cli.spec.schema import PREDICTORS, Method, Spec
+
+USUAL = ("exponential", "weibull", "lognormal", "loglogistic", "generalized-gamma")
+FIT_COLUMNS = ("method", "loglik", "df", "aic", "bic")
+
+
+def run(job: Job) -> Results:
+    return add_comparison(job, Results())
+
+
+def add_comparison(job: Job, results: Results) -> Results:
+    candidates = _one_approximation(
+        _specs(job) if job.others else _distributions(job, results), results
+    )
+    fits: dict[str, Fitted] = {}
+    for done, (name, own) in enumerate(candidates.items()):
+        job.progress("Fitting", done, len(candidates))
+        try:
+            fits[name] = fit_spec(own)
+        except EstimationError as error:
+            if done == len(candidates) - 1 and not fits:
+                raise
+            results.warn("not-fitted", f"{name} could not be estimated: {error}")
+    first = next(iter(fits.values()))
+    results.tables.setdefault("data", data_table(first.job, first.formulas, first.random))
+    warn_of_data(job, results)
+    for fitted in fits.values():
+        warn_of_model(fitted, results)
+    table = pd.DataFrame([_row(name, own, fits) for name, own in candidates.items()])
+    table.insert(list(table).index("bic") + 1, "delta_aic", table.aic - table.aic.min())
+    results.tables["comparison"] = table
+    results.figures["comparison"] = lambda figure: draw_curves(figure, overlay_plot(fits))
+    results.note(
+        f"{table.model[table.aic.idxmin()]} has the lowest AIC. Each likelihood ratio is against the largest "
+        f"listed model that this one contains; AIC says which is better, and `envelope` whether it fits."
+    )
+    return results
+
+
+def _row(name: str, job: Job, fits: dict[str, Fitted]) -> dict[str, Any]:
+    row: dict[str, Any] = {"model": name, "distribution": job.spec.distribution}
+    summary = summary_row(fits[name]) if name in fits else {}
+    row |= {key: summary.get(key, np.nan) for key in FIT_COLUMNS}
+    row |= {
+        "against": None,
+        "lr": np.nan,
+        "lr_df": np.nan,
+        "p_value": np.nan,
+        "converged": name in fits,
+    }
+    if name in fits and (inside := [other for other in fits if is_nested(fits[other], fits[name])]):
+        against = max(
+            inside, key=lambda other: (fits[other].fit.parameters, fits[other].fit.loglik)
+        )
+        test = likelihood_ratio(fits[name], fits[against])
+        row |= {"against": against, "lr": test.lr, "lr_df": test.df, "p_value": test.p_value}
+    return row
+
+
+def _with(job: Job, **changes: Any) -> Job:
+    return replace(job, loaded=replace(job.loaded, spec=job.spec.model_copy(update=changes)))
+
+
+def _distributions(job: Job, results: Results) -> dict[str, Job]:
+    names = job.spec.compare.distributions or (*USUAL, job.spec.distribution or USUAL[0])
+    return {name: _with(job, **_as_distribution(job.spec, name, results)) for name in names}
+
+
+def _as_distribution(spec: Spec, name: str, results: Results) -> dict[str, Any]:
+    """The changes that leave out the predictors which this distribution lacks."""
+    lacking = dict.fromkeys(p for p in PREDICTORS if p not in CATALOGUE[name].predictors)
+    written = {p for section in (spec, *spec.random) for p in section.formulas()}
+    if lost := [f"`{predictor}`" for predictor in lacking if predictor in written]:
+        results.note(f"{name} has no {listing(lost)}, so it is fitted without those terms.")
+    random = tuple(
+        e.model_copy(update=lacking) for e in spec.random if set(e.varying()) - set(lacking)
+    )
+    return {"distribution": name, "random": random, **lacking}
+
+
+def _specs(job: Job) -> dict[str, Job]:
+    jobs = [job, *job.others]
+    for other in job.others:
+        if reason := _why_not_comparable(job, other):
+            message = f"this likelihood cannot be compared with that of {job.loaded.source.name}: {reason[1]}"
+            raise other.loaded.source.error((reason[0],), message)
+    paths = [own.loaded.source.name for own in jobs]
+    stems = [Path(path).stem for path in paths]
+    names = (
+        stems
+        if len(set(stems)) == len(stems)
+        else [f"{i}: {path}" for i, path in enumerate(paths, start=1)]
+    )
+    return dict(zip(names, jobs, strict=True))
+
+
+def _why_not_comparable(one: Job, two: Job) -> tuple[str, str] | None:
+    def individuals(job: Job) -> tuple[bytes, bytes]:
+        times = job.dataset.lifetimes
+        bounds = np.c_[times.lower, times.upper, times.entered]
+        distinct, kind = np.unique(bounds, axis=0, return_inverse=True)
+        return distinct.tobytes(), np.bincount(kind.ravel(), job.dataset.weights).tobytes()
+
+    if individuals(one) == individuals(two):
+        return None
+    if one.spec.response != two.spec.response:
+        return "response", (
+            "the responses differ, so they are the chances of different things. An exact time has a density, "
+            "and an interval a probability. Give both specs the same `response`."
+        )
+    return (
+        "data",
+        "the rows differ, so they are the chances of different data. Give both specs the same `data`.",
+    )
+
+
+def _one_approximation(jobs: dict[str, Job], results: Results) -> dict[str, Job]:
+    """Otherwise the approximation's own error would count for or against a model."""
+    methods = {name: choose_method(job, make_random_part(job))[0] for name, job in jobs.items()}
+    rough = [
+        name for name, method in methods.items() if method.name == "laplace" or method.points == 1
+    ]
+    fine = [
+        name
+        for name, method in methods.items()
+        if method.name == "quadrature" and name not in rough
+    ]
+    for name in fine if rough else ():
+        if jobs[name].spec.method:
+            message = (
+                f"{rough[0]} is fitted by the Laplace approximation, whose error would count as a difference "
+                f"between the models. Write `method: laplace` here too, or remove `method`."
+            )
+            raise jobs[name].loaded.source.error(("method",), message)
+        jobs[name] = _with(jobs[name], method=Method(name="laplace"))
+        results.note(
+            "Every model with random effects is fitted by the Laplace approximation, since one needs it."
+        )
+    return jobs

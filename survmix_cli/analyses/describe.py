@@ -1,0 +1,235 @@
+"""`survmix describe`: what the data show without a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.analyses.assembly import (
+    as_factor,
+    cross,
+    make_random_part,
+    spec_formulas,
+    treatments,
+)
+from survmix_cli.analyses.grid import labelled
+from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.tables import data_table, round_times, time_axis, warn_of_data
+from survmix_cli.arrays import Array
+from survmix_cli.data.dataset import Dataset
+from survmix_cli.errors import listing, quoted
+from survmix_cli.estimation.log_rank import between_groups, log_rank
+from survmix_cli.estimation.nonparametric import StepCurve
+from survmix_cli.figures.bands import Band, BandPlot, draw_bands
+from survmix_cli.figures.curves import corners
+from survmix_cli.figures.group_curves import GroupPanel, draw_group_curves
+from survmix_cli.results import Results
+from survmix_cli.spec.schema import UNIT
+
+MOST_CELLS, MOST_DRAWN, MOST_GROUPS_DRAWN = 1000, 48, 60
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The rows of one treatment."""
+
+    dataset: Dataset
+    levels: tuple[str, ...]
+    rows: Array
+
+    @cached_property
+    def curve(self) -> StepCurve:
+        times = self.dataset.lifetimes[self.rows]
+        return StepCurve(times.lower, times.upper, times.entered, self.weights)
+
+    @property
+    def weights(self) -> Array:
+        return self.dataset.weights[self.rows]
+
+    @cached_property
+    def end(self) -> float:
+        return self.dataset.lifetimes[self.rows].last_seen.max()
+
+    def at_risk(self, times: Array) -> Array:
+        own = self.dataset.lifetimes[self.rows]
+
+        def before(bounds: Array, limits: Array) -> Array:
+            order = np.argsort(bounds)
+            return np.r_[0, np.cumsum(self.weights[order])][np.searchsorted(bounds[order], limits)]
+
+        return (
+            before(own.entered, np.maximum(times, 1e-300)) - before(own.last_seen, times)
+        ).astype(int)
+
+    def counts(self) -> dict[str, Any]:
+        n, events = int(self.weights.sum()), int(self.weights @ self.curve.event)
+        return {"n": [n], "events": events, "censored": n - events, "last_time": self.end}
+
+    def survival(self, times: Array) -> dict[str, Any]:
+        """Unknown beyond follow-up, and inside an interval in which the curve falls."""
+        curve, step = self.curve, self.curve.passed(times)
+        falling = (times > np.r_[curve.start, np.inf][step]) & (np.r_[curve.deaths, 0][step] > 1e-3)
+        known = ~falling & ((times <= self.end) | (curve.levels[step] < 1e-9))
+        survival, error, low, high = np.where(
+            known, [curve.levels[step], curve.errors[step], *curve.band[:, step]], np.nan
+        )
+        estimates = {"survival": survival, "std_error": error, "conf_low": low, "conf_high": high}
+        rest = {"cumulative_hazard": 0 - np.log(survival), "at_risk": self.at_risk(times)}
+        return {"time": times, "kind": "observed"} | estimates | rest
+
+    def quantiles(self, probabilities: Array) -> dict[str, Any]:
+        curve = self.curve
+        low_band = np.where(curve.levels < 1e-9, 0, curve.band[0])
+        found = np.array(
+            [
+                [curve.time_to(s, 1 - p) for p in probabilities]
+                for s in (curve.levels, low_band, curve.band[1])
+            ]
+        )
+        estimates = {
+            "estimate": found[0],
+            "std_error": np.nan,
+            "conf_low": found[1],
+            "conf_high": found[2],
+        }
+        flags = {"extrapolated": False, "reached": ~np.isnan(found[0])}
+        return {"probability": probabilities, "kind": "observed"} | estimates | flags
+
+    def outline(self, levels: Array) -> tuple[Array, Array]:
+        begin = self.dataset.lifetimes[self.rows].entered.min()
+        return corners(begin, self.curve.start, self.curve.stop, self.end, levels)
+
+
+def run(job: Job) -> Results:
+    results = Results({"data": data_table(job, spec_formulas(job), make_random_part(job))})
+    warn_of_data(job, results)
+    return add_description(job, results)
+
+
+def add_description(job: Job, results: Results) -> Results:
+    dataset, settings = job.dataset, job.spec.describe
+    names = treatments(dataset, spec_formulas(job)) if settings.by is None else list(settings.by)
+    codes, levels = cross(dataset, names)
+    if len(levels) > MOST_CELLS:
+        message = f"{listing(names)} make {len(levels):,} curves; the limit is {MOST_CELLS:,}."
+        raise job.loaded.source.error(("describe", "by"), f"{message} Name fewer in `describe.by`.")
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    cells = [Cell(dataset, own, rows) for own, rows in zip(levels, members, strict=True)]
+    times = np.unique(settings.times or round_times(dataset))
+
+    def stacked(parts: list[dict[str, Any]]) -> pd.DataFrame:
+        frames = [
+            labelled(dict(zip(names, c.levels, strict=True)), part)
+            for c, part in zip(cells, parts, strict=True)
+        ]
+        return pd.concat(frames, ignore_index=True)
+
+    results.tables |= {
+        "counts": stacked([cell.counts() for cell in cells]),
+        "quantiles": stacked([cell.quantiles(np.unique(settings.quantiles)) for cell in cells]),
+        "curves": stacked([cell.survival(times) for cell in cells]),
+        "steps": stacked(
+            [cell.survival(np.union1d(cell.curve.stop, [cell.end])) for cell in cells]
+        ),
+    }
+    group = _finest_group(job)
+    if len(cells) > 1:
+        _test(dataset, names, codes, group, results)
+    if len(cells) <= MOST_DRAWN:
+        results.figures["observed"] = lambda figure: draw_bands(
+            figure, _band_plot(job, cells, names, times)
+        )
+        if group:
+            results.figures["groups"] = lambda figure: draw_group_curves(
+                figure, [_group_panel(cell, group[1]) for cell in cells], group[0], time_axis(job)
+            )
+    _explain(cells, group, results)
+    return results
+
+
+def _finest_group(job: Job) -> tuple[str, Array] | None:
+    random = make_random_part(job)
+    groups = [
+        (group.name, grouping.codes)
+        for group, grouping in zip(random.groups, random.groupings, strict=True)
+    ]
+    if job.spec.response.counts:
+        groups.append((UNIT, as_factor(job.dataset.columns[UNIT]).codes))
+    return max(groups, key=lambda group: group[1].max(), default=None)
+
+
+def _test(
+    dataset: Dataset,
+    names: list[str],
+    codes: Array,
+    group: tuple[str, Array] | None,
+    results: Results,
+) -> None:
+    pooled, subject = Cell(dataset, (), np.arange(len(codes))).curve, ":".join(names)
+    results.tests.append(("log-rank", subject, *log_rank(pooled, codes)))
+    if group and (test := between_groups(pooled, codes, group[1])):
+        results.tests.append(("log-rank-between-groups", subject, *test))
+
+
+def _band_plot(job: Job, cells: list[Cell], names: list[str], times: Array) -> BandPlot:
+    ticks, bands = np.r_[0, times[:: -(-len(times) // 7)]], []
+    for cell in cells:
+        (x, survival), (_, low), (_, high) = map(
+            cell.outline, (cell.curve.levels, *cell.curve.band)
+        )
+        bands.append(Band(cell.levels, x, survival, low, high, cell.at_risk(ticks)))
+    return BandPlot(bands, names, time_axis(job), "Survival", ticks)
+
+
+def _group_panel(cell: Cell, groups: Array) -> GroupPanel:
+    own = groups[cell.rows]
+    shown = np.unique(own)
+    parts = [
+        Cell(cell.dataset, (), cell.rows[own == code])
+        for code in shown[:: -(-len(shown) // MOST_GROUPS_DRAWN)]
+    ]
+    return GroupPanel(
+        ", ".join(cell.levels),
+        cell.outline(cell.curve.levels),
+        [p.outline(p.curve.levels) for p in parts],
+    )
+
+
+def _explain(cells: list[Cell], group: tuple[str, Array] | None, results: Results) -> None:
+    times = cells[0].dataset.lifetimes
+    if (times.lower == times.upper)[times.event].all():
+        results.note(
+            "Observed curves are Kaplan–Meier estimates, with 95% intervals by Greenwood's formula."
+        )
+    else:
+        results.note(
+            "Observed curves are Turnbull estimates, with 95% intervals. They are unknown between inspections, "
+            "and an observed quantile is the first inspection by which it had been reached."
+        )
+    if times.entry is not None:
+        few = [
+            ", ".join(c.levels) or "all rows"
+            for c in cells
+            if (c.curve.at_risk[c.curve.deaths > 0][:1] < 5).any()
+        ]
+        if few:
+            results.warn(
+                "few-at-risk",
+                f"Under five had entered by the first event of {listing(few)}, which distorts the whole curve.",
+            )
+    if group:
+        between = any(test[0] == "log-rank-between-groups" for test in results.tests)
+        instead = (
+            "`log-rank-between-groups` and `survmix fit` allow"
+            if between
+            else "`survmix fit` allows"
+        )
+        results.warn(
+            "grouped",
+            f"The observed curves' intervals and the `log-rank` test take individuals as independent. "
+            f"{instead} for their being in groups by {quoted(group[0])}.",
+        )

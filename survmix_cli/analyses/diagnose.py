@@ -1,0 +1,98 @@
+"""`survmix diagnose`: residuals, group effects, profiles, influence and sensitivity."""
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.analyses import stability, wald
+from survmix_cli.analyses.fitted import Fitted, fit_spec
+from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.random_effects import group_effects
+from survmix_cli.analyses.tables import describe_fit, table
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.profile import linear_end, trace_profiles
+from survmix_cli.estimation.residuals import all_residuals
+from survmix_cli.estimation.variances import Variances
+from survmix_cli.figures.diagnostics import draw_group_quantiles, draw_profiles, draw_residuals
+from survmix_cli.results import Results
+
+MOST_INDIVIDUALS = 5_000_000
+MOST_PROFILES = 24
+REACH = np.array([-3, -2, -1, 1, 2, 3])  # in standard errors
+
+
+def run(job: Job) -> Results:
+    job.progress("Fitting", 0, None)
+    fitted = fit_spec(job)
+    return add_diagnostics(fitted, describe_fit(fitted))
+
+
+def add_diagnostics(fitted: Fitted, results: Results) -> Results:
+    job = fitted.job
+    if job.dataset.weights.sum() > MOST_INDIVIDUALS:
+        message = f"there are over {MOST_INDIVIDUALS:,} individuals to give residuals for. Use a `subset`."
+        raise job.loaded.source.error(("data",), message)
+    seeds = np.random.SeedSequence(job.spec.seed).spawn(2)
+    residuals, places = _residuals(fitted, np.random.default_rng(seeds[0]))
+    results.tables["residuals"] = residuals
+    results.figures["residuals"] = lambda figure: draw_residuals(
+        figure, residuals, *_cox_snell_hazard(residuals)
+    )
+    if fitted.random.effects:
+        effects = results.tables["group_effects"] = group_effects(fitted)
+        results.figures["group_quantiles"] = lambda figure: draw_group_quantiles(figure, effects)
+    job.progress("Profiling", 0, None)
+    if len(profiles := _profiles(fitted, results)):
+        results.tables["profiles"] = profiles
+        results.figures["profiles"] = lambda figure: draw_profiles(figure, profiles)
+    misfit = np.zeros(fitted.fit.model.rows)
+    np.maximum.at(misfit, places, residuals.deviance.abs().to_numpy())
+    stability.add_influence(fitted, misfit, results)
+    stability.add_sensitivity(fitted, seeds[1], results)
+    return results
+
+
+def _residuals(fitted: Fitted, rng: np.random.Generator) -> tuple[pd.DataFrame, Array]:
+    fit = fitted.fit
+    model, places = fit.model.individuals()
+    eta, response = model.linear_predictors(fit.theta, fit.posterior.means), model.response[:, 0]
+    rows = fitted.job.dataset.rows[fit.prepared.rows[places]] + 1
+    columns = {"row": rows, "event": response[1] < np.inf, "location": eta[0]}
+    return pd.DataFrame(columns | all_residuals(model.family, response, eta, rng)), places
+
+
+def _cox_snell_hazard(residuals: pd.DataFrame) -> tuple[Array, Array]:
+    """Nelson and Aalen's estimate. The residuals of a true model are standard exponential."""
+    ordered = residuals.sort_values(["cox_snell", "event"], ascending=[True, False])
+    event = ordered.event.to_numpy()
+    return ordered.cox_snell.to_numpy()[event], np.cumsum(event / np.arange(len(event), 0, -1))[
+        event
+    ]
+
+
+def _profiles(fitted: Fitted, results: Results) -> pd.DataFrame:
+    fit, rows, ends = fitted.fit, [], []
+    names, contrasts = wald.coefficient_rows(fitted)
+    if len(names) > MOST_PROFILES:
+        results.note(f"Only the last {MOST_PROFILES} coefficients are profiled.")
+    for name, contrast in list(zip(names, contrasts, strict=True))[-MOST_PROFILES:]:
+        estimate, error = contrast @ fit.theta, np.sqrt(contrast @ fit.covariance @ contrast)
+        rows.append((name, estimate, 0.0, 0.0))
+        ends += [
+            (name, estimate, error, linear_end(contrast, fit.theta, fit.covariance, z))
+            for z in REACH
+        ]
+    maximum = fit.maximum
+    found = (
+        trace_profiles(maximum.working, maximum.working_peak, [end for *_, end in ends])
+        if ends
+        else []
+    )
+    for (name, estimate, error, _), (value, ratio) in zip(ends, found, strict=True):
+        rows.append((name, value, ratio, ((value - estimate) / error) ** 2))
+    if fitted.random.effects:
+        for d, points in enumerate(Variances(fit).profiles()):
+            name = f"{fitted.random.group_of(d).name}:{fitted.random.names[d]}"
+            rows += [(name, value, ratio, np.nan) for value, ratio in points]
+    profiles = table(rows, ("parameter", "value", "lr", "wald")).dropna(subset="lr")
+    order = np.lexsort((profiles.value, pd.factorize(profiles.parameter)[0]))
+    return profiles.iloc[order].reset_index(drop=True)

@@ -1,0 +1,219 @@
+"""The rows for which `means` and `predict` speak: combinations of levels, or those of a new file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.analyses.assembly import blaming
+from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.arrays import Array
+from survmix_cli.data.columns import Factor
+from survmix_cli.data.numbers import show, to_number
+from survmix_cli.errors import listing, quoted, suggestion
+from survmix_cli.estimation.design_df import ASYMPTOTIC, Stratum
+from survmix_cli.estimation.prediction import Rows
+from survmix_cli.results import Results
+from survmix_cli.spec.source import Keys
+
+MOST_ROWS = 10_000
+MOST_VALUES = 30  # of a numeric column that is taken at each of its own
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Columns that are not set sit at their mean, or are averaged equally over their levels."""
+
+    fitted: Fitted
+    settings: dict[str, Array | Factor]
+    size: int
+    keys: Keys
+
+    @staticmethod
+    def crossing(
+        fitted: Fitted, names: Sequence[str], at: Mapping[str, Sequence[float]], keys: Keys
+    ) -> Grid:
+        """The last name changes fastest."""
+        names = list(dict.fromkeys([*names, *at]))
+        axes = [_axis(fitted, name, at.get(name), keys) for name in names]
+        sizes = [len(axis.codes if isinstance(axis, Factor) else axis) for axis in axes]
+        if prod(sizes) > MOST_ROWS:
+            message = (
+                f"{listing(names)} have {prod(sizes):,} combinations; the limit is {MOST_ROWS:,}."
+            )
+            raise fitted.job.loaded.source.error(
+                keys, f"{message} Name fewer columns in `{'.'.join(map(str, keys))}`."
+            )
+        places = np.indices(sizes).reshape(len(sizes), prod(sizes))
+        settings = {
+            name: axis[place] for name, axis, place in zip(names, axes, places, strict=True)
+        }
+        return Grid(fitted, settings, prod(sizes), keys)
+
+    def take(self, rows: Array) -> Grid:
+        return replace(
+            self,
+            settings={name: value[rows] for name, value in self.settings.items()},
+            size=len(rows),
+        )
+
+    def labels(self) -> dict[str, list[Any]]:
+        return {
+            name: [value.levels[code] for code in value.codes]
+            if isinstance(value, Factor)
+            else value.tolist()
+            for name, value in self.settings.items()
+        }
+
+    def names(self, columns: Sequence[str] | None = None, joint: str = ", ") -> list[str]:
+        labels = self.labels()
+        parts = [
+            [v if isinstance(v, str) else show(v) for v in labels[c]]
+            for c in (labels if columns is None else columns)
+        ]
+        return [joint.join(words) for words in zip(*parts, strict=True)] or [""] * self.size
+
+    def _at_mean(self) -> dict[str, float]:
+        dataset = self.fitted.job.dataset
+        unset = (name for name in model_columns(self.fitted) if name not in self.settings)
+        numeric = {
+            name: column
+            for name in unset
+            if isinstance(column := dataset.columns[name], np.ndarray)
+        }
+        return {
+            name: float(np.average(column, weights=dataset.weights))
+            for name, column in numeric.items()
+        }
+
+    def rows(self) -> Rows:
+        columns = self.settings | {
+            name: np.full(self.size, mean) for name, mean in self._at_mean().items()
+        }
+        with blaming(self.fitted.job, *self.keys):
+            fixed = [design.at(columns, self.size) for design in self.fitted.designs.values()]
+            varying = [
+                design.at(columns, self.size)[0][:, j] for design, j in self.fitted.random.sources
+            ]
+        return Rows(
+            [x for x, _ in fixed],
+            [offset for _, offset in fixed],
+            np.reshape(varying, (-1, self.size)).T,
+        )
+
+    def estimable(self, results: Results, predictors: int | None = None) -> Grid:
+        """Without the rows that the design says nothing about."""
+        bases, designs = self.fitted.fit.prepared.whole_bases[:predictors], self.rows().designs
+        known = np.all(
+            [basis.estimable(x) for basis, x in zip(bases, designs, strict=False)], axis=0
+        )
+        reason = (
+            "a combination of levels that they need has no rows, or two terms cannot be told apart"
+        )
+        if not known.any():
+            message = f"none of these can be estimated: {reason}. Name more factors here, or simplify the model."
+            raise self.fitted.job.loaded.source.error(self.keys, message)
+        if not known.all():
+            absent = listing(map(quoted, self.take(np.flatnonzero(~known)).names()))
+            results.warn("not-estimable", f"Nothing is shown for {absent}: {reason}.")
+        return self.take(np.flatnonzero(known))
+
+    def explain(self, results: Results) -> None:
+        means = self._at_mean()
+        averaged = [
+            name for name in model_columns(self.fitted) if name not in self.settings | means
+        ]
+        if means:
+            results.note(
+                f"Held at their means: {listing(f'{n} = {v:.4g}' for n, v in means.items())}."
+            )
+        if averaged:
+            results.note(
+                f"Averaged equally over the levels of {listing(averaged)}, on the link scale."
+            )
+
+    def table(self, columns: Mapping[str, Any], repeats: int = 1) -> pd.DataFrame:
+        return labelled(
+            {name: np.repeat(np.array(v, object), repeats) for name, v in self.labels().items()},
+            columns,
+        )
+
+
+def labelled(labels: Mapping[str, Any], columns: Mapping[str, Any]) -> pd.DataFrame:
+    """A column for each factor, then the results. A factor named like a result gets a `_`."""
+    renamed = {name + "_" * (name in columns): values for name, values in labels.items()}
+    return pd.DataFrame({**renamed, **columns}).infer_objects()
+
+
+def model_columns(fitted: Fitted) -> list[str]:
+    designs = [*fitted.designs.values(), *(design for design, _ in fitted.random.sources)]
+    variables = (v for design in designs for v in (*design.terms.variables, *design.terms.offsets))
+    return list(dict.fromkeys(column for variable in variables for column in variable.columns))
+
+
+def _axis(fitted: Fitted, name: str, values: Sequence[float] | None, keys: Keys) -> Array | Factor:
+    source, known = fitted.job.loaded.source, model_columns(fitted)
+    if name not in known:
+        mend = suggestion(name, known, "columns of the model") if known else "Add it to `location`."
+        raise source.error(keys, f"{quoted(name)} is not a fixed term of the model. {mend}")
+    if isinstance(column := fitted.job.dataset.columns[name], Factor):
+        if values is not None:
+            raise source.error(
+                (keys[0], "at"), f"{quoted(name)} is a factor. Move it from `at` to `by`."
+            )
+        return Factor(np.arange(len(column.levels)), column.levels)
+    if values is None and len(np.unique(column)) > MOST_VALUES:
+        raise source.error(
+            keys, f"{quoted(name)} has many values. Choose some: `at: {{{name}: [1, 2]}}`."
+        )
+    return np.unique(column if values is None else values)
+
+
+def control_level(fitted: Fitted) -> tuple[str, int | float] | None:
+    """The column of the spec's `control`, with its level's code or its value."""
+    for name, level in fitted.job.spec.control.items():
+        column = _axis(fitted, name, None, ("control",))
+        levels = column.levels if isinstance(column, Factor) else tuple(map(show, column))
+        number = to_number(level, ".")
+        if (
+            level not in levels
+            and (level := level if number is None else show(number)) not in levels
+        ):
+            message = f"{quoted(name)} has no level {quoted(level)}. {suggestion(level, levels, 'levels')}"
+            raise fitted.job.loaded.source.error(("control",), message)
+        return name, levels.index(level) if isinstance(column, Factor) else float(
+            column[levels.index(level)]
+        )
+    return None
+
+
+def strata_of(fitted: Fitted, designs: Sequence[Array]) -> list[Stratum]:
+    """For each combination of coefficients, the coarsest stratum among the terms that it involves."""
+    found = [ASYMPTOTIC] * len(designs[0])
+    for (name, design), rows in zip(fitted.designs.items(), designs, strict=False):
+        for term in design.terms.terms if fitted.strata else ():
+            stratum = fitted.stratum(name, term)
+            involved = np.count_nonzero(rows[:, design.of_term(term)], axis=1).tolist()
+            found = [
+                min(own, stratum) if used else own
+                for own, used in zip(found, involved, strict=True)
+            ]
+    return found
+
+
+def infinite_sides(fitted: Fitted, location: Array) -> Array:
+    """For combinations of the location's coefficients: 0 if finite, ±1 if infinite, NaN if either."""
+    prepared, sides = fitted.fit.prepared, np.zeros(len(location))
+    if prepared.separation is not None:
+        known: dict[bytes, float] = {}
+        for row in np.flatnonzero(~prepared.bases[0].estimable(location)):
+            contrast = location[row] @ prepared.whole_bases[0].to_natural
+            if (key := (contrast @ prepared.separation.free).round(8).tobytes()) not in known:
+                known[key] = prepared.separation.side(contrast) or np.nan
+            sides[row] = known[key]
+    return sides

@@ -1,0 +1,118 @@
+"""A paragraph for a paper's methods, written from what was run."""
+
+from collections.abc import Iterator
+
+from survmix_cli import __version__
+from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.means import ADJUSTMENTS
+from survmix_cli.analyses.tables import method_words
+from survmix_cli.data.terms import Terms
+from survmix_cli.results import Results
+
+NAMES = {"weibull-mean": "Weibull (mean-parameterised)", "loglogistic": "log-logistic"}
+
+
+def methods_paragraph(fitted: Fitted, results: Results) -> str:
+    sentences = [
+        *_data(fitted),
+        *_model(fitted),
+        *_inference(fitted, results),
+        *_checks(fitted, results),
+    ]
+    return " ".join(
+        [*sentences, f"The analysis used survmix {__version__}, with seed {fitted.job.spec.seed}."]
+    )
+
+
+def _and(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _name(distribution: str) -> str:
+    return NAMES.get(distribution, distribution.replace("-", " ").replace("weibull", "Weibull"))
+
+
+def _data(fitted: Fitted) -> Iterator[str]:
+    dataset = fitted.job.dataset
+    times, weights, ledger = dataset.lifetimes, dataset.weights, dataset.ledger
+    exact = times.lower == times.upper
+    kinds = {
+        "exact event times": exact,
+        "interval-censored events": times.event & ~exact,
+        "right-censored times": ~times.event,
+    }
+    counts = [f"{int(weights @ rows):,} {kind}" for kind, rows in kinds.items() if rows.any()]
+    entry = ", allowing for delayed entry" * (times.entry is not None)
+    yield f"We analysed {int(weights.sum()):,} individuals ({_and(counts)}){entry}."
+    if subset := fitted.job.spec.data.subset:
+        kept = [f"{name} = {' or '.join(values)}" for name, values in subset.items()]
+        yield f"Only rows with {_and(kept)} were used."
+    if ledger.dropped:
+        yield f"Rows with missing values ({ledger.dropped:,}) were left out."
+
+
+def _model(fitted: Fitted) -> Iterator[str]:
+    parts = [
+        f"{terms.text} in the {name}" for name, terms in fitted.formulas.items() if terms != Terms()
+    ]
+    terms = f"with {_and(parts)}" if parts else "without covariates"
+    yield f"Times were modelled by the {_name(str(fitted.job.spec.distribution))} distribution, {terms}."
+    random = fitted.random
+    for g, group in enumerate(random.groups):
+        own = [d for d in random.reading_order if random.effects[d].grouping == g]
+        effects = [
+            f"intercept in the {predictor}"
+            if term == "Intercept"
+            else f"slope of {term} in the {predictor}"
+            for predictor, term in (random.names[d].split(":", 1) for d in own)
+        ]
+        blocks = len({random.effects[d].block for d in own})
+        relation = (
+            "" if len(own) == 1 else ", independent" if blocks == len(own) else ", correlated"
+        )
+        yield f"Each {group.name} (n = {len(group.levels):,}) had a normal random {_and(effects)}{relation}."
+    yield f"The model was fitted by {method_words(fitted)}."
+
+
+def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
+    tables = results.tables
+    if fitted.strata:
+        yield (
+            "Terms were tested by type III Wald F tests, with containment degrees of freedom and a correction for "
+            "the bias of maximum likelihood in each stratum."
+        )
+    elif len(tables["anova"]):
+        yield "Terms were tested by type III Wald χ² tests."
+    if fitted.random.effects:
+        yield (
+            "Variances were tested by likelihood ratios, allowing for the boundary, and have "
+            "profile-likelihood intervals."
+        )
+    if "mortality" in tables:
+        abbott = ", and mortality was corrected for the control by Abbott's formula" * (
+            "corrected" in tables["mortality"]
+        )
+        yield f"Predicted survival and quantiles have 95% delta-method intervals{abbott}."
+    if "contrasts" in tables:
+        methods = [
+            ADJUSTMENTS[method]
+            for method in tables["contrasts"].adjust.unique()
+            if method != "none"
+        ]
+        adjusted = (
+            f"adjusted by {_and(methods)}" if methods else "without adjustment for multiplicity"
+        )
+        yield f"Estimated marginal means were compared on the scale of log time, {adjusted}."
+
+
+def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
+    if "comparison" in results.tables:
+        names = [_name(name) for name in results.tables["comparison"].distribution]
+        yield f"The {_and(names)} distributions were compared by AIC."
+    for test, residual, *_, p_value in results.tests:
+        if test == "global-envelope":
+            verdict = "which showed misfit" if results.gate_failed else "which showed no misfit"
+            yield (
+                f"Fit was checked by a global rank envelope test of the {residual} residuals, from "
+                f"{fitted.job.spec.envelope.simulations} refitted simulations, {verdict} (p = {p_value:.2g})."
+            )

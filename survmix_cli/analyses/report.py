@@ -1,0 +1,71 @@
+"""`survmix report`: every analysis of one fit, in sections, with a paragraph on the methods."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from survmix_cli.analyses.compare import add_comparison
+from survmix_cli.analyses.describe import add_description
+from survmix_cli.analyses.diagnose import add_diagnostics
+from survmix_cli.analyses.envelope import add_envelope, check_size
+from survmix_cli.analyses.fit import add_estimates
+from survmix_cli.analyses.fitted import fit_spec
+from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.means import add_means, default_factors
+from survmix_cli.analyses.methods_text import methods_paragraph
+from survmix_cli.analyses.predict import add_predictions
+from survmix_cli.analyses.tables import describe_fit
+from survmix_cli.errors import EstimationError, InputError
+from survmix_cli.results import Results
+
+
+def run(job: Job) -> Results:
+    job.progress("Fitting", 0, None)
+    fitted, whole = fit_spec(job), Results()
+    model = describe_fit(fitted)
+    data = Results({"data": model.tables.pop("data")})
+
+    def checks() -> Results:
+        check_size(job)
+        return add_envelope(fitted, Results())
+
+    parts: list[tuple[str, str, Callable[[], Results]]] = [
+        ("Data", "describe", lambda: add_description(job, data)),
+        ("Model", "fit", lambda: add_estimates(fitted, model)),
+        ("Predictions", "predict", lambda: add_predictions(fitted, Results())),
+    ]
+    if default_factors(fitted):
+        parts.append(("Means and contrasts", "means", lambda: add_means(fitted, Results())))
+    if job.spec.compare.distributions:
+        parts.append(("Other distributions", "compare", lambda: add_comparison(job, Results())))
+    parts += [
+        ("Goodness of fit", "envelope", checks),
+        ("Diagnostics", "diagnose", lambda: add_diagnostics(fitted, Results())),
+    ]
+    for title, key, analyse in parts:
+        try:
+            _merge(whole, title, analyse())
+        except (EstimationError, InputError) as error:
+            if isinstance(error, InputError) and (
+                key in job.loaded.written or error.keys == ("control",)
+            ):
+                raise  # the user's own setting is at fault, not a default that suits this model badly
+            whole.warn("left-out", f"The report has no section '{title}': {error}")
+    whole.methods = methods_paragraph(fitted, whole)
+    return whole
+
+
+def _merge(whole: Results, title: str, part: Results) -> None:
+    for name, table in list(part.tables.items()):
+        if name not in whole.tables:
+            whole.tables[name] = table
+        elif "kind" in table:  # observed and predicted rows share a table
+            whole.tables[name] = pd.concat([whole.tables[name], table], ignore_index=True)
+        else:
+            del part.tables[name]
+    whole.sections[title] = part
+    whole.figures |= part.figures
+    whole.tests += part.tests
+    whole.gate_failed |= part.gate_failed
+    for warning in part.warnings:
+        whole.warn(*warning)

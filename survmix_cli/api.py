@@ -1,0 +1,107 @@
+"""The way in, for Python and for the command line alike."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from survmix_cli.data.text_file import with_unknown_columns
+from survmix_cli.errors import InputError, Problem, quoted, suggestion
+from survmix_cli.results import Progress, Results, no_progress
+from survmix_cli.spec.load import FaultySpec, Loaded, load_spec
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+COMMANDS = (
+    "describe",
+    "fit",
+    "select",
+    "compare",
+    "envelope",
+    "diagnose",
+    "predict",
+    "means",
+    "report",
+)
+
+SpecLike = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def run(
+    command: str,
+    spec: SpecLike | Sequence[SpecLike],
+    data: DataFrame | str | os.PathLike[str] | None = None,
+    *,
+    settings: Sequence[str] = (),
+    seed: int | None = None,
+    jobs: int | None = None,
+    progress: Progress = no_progress,
+) -> Results:
+    """Run a command, and return its tables by name, as DataFrames. Nothing is written or printed.
+
+    `spec` is a YAML file or a dict with the same keys; `compare` takes a list of them too. `data`
+    replaces the spec's file. `settings` are overrides such as "envelope.simulations=999".
+    Raises InputError for a wrong spec or data, and EstimationError if there is no estimate.
+    """
+    specs = [spec] if isinstance(spec, str | os.PathLike | Mapping) else list(spec)
+    if command not in COMMANDS:
+        message = f"{quoted(command)} is not a command. {suggestion(command, COMMANDS, 'commands')}"
+        raise InputError(Problem("survmix", None, message))
+    if not specs or (len(specs) > 1 and command != "compare"):
+        raise InputError(Problem(command, None, "give one spec; only `compare` takes several."))
+    path = None if data is None else os.fspath(data) if isinstance(data, str | os.PathLike) else "-"
+    needs_model = command != "describe" and (command != "compare" or len(specs) > 1)
+    try:
+        loaded = [
+            load_spec(
+                own if isinstance(own, Mapping) else Path(own), settings, path, seed, needs_model
+            )
+            for own in specs
+        ]
+    except FaultySpec as error:
+        raise with_unknown_columns(error) from None
+    if data is not None and not isinstance(data, str | os.PathLike):
+        loaded = [_with_frame(own, data) for own in loaded]
+    elif piped := [own for own in loaded if own.data_path is None]:
+        content = "standard input", _standard_input(piped[0])
+        loaded = [own if own.data_path else replace(own, content=content) for own in loaded]
+    from survmix_cli.analyses.run import analyse  # the numerical libraries load only now
+
+    return analyse(command, loaded[0], jobs, progress, loaded[1:])
+
+
+def _standard_input(loaded: Loaded) -> bytes:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise loaded.source.error(
+            ("data", "path"), "`-` is standard input, but nothing is piped in. Name the file."
+        )
+    return sys.stdin.buffer.read()
+
+
+def _with_frame(loaded: Loaded, frame: DataFrame) -> Loaded:
+    """A DataFrame is read as a Parquet file would be. Its categories keep their order."""
+    if not hasattr(frame, "to_parquet") or not hasattr(frame, "dtypes"):
+        raise InputError(Problem("data", None, "give a pandas DataFrame, or the path of a file."))
+    frame = frame.rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise InputError(
+            Problem("the DataFrame", None, "two columns have the same name. Rename one.")
+        )
+    levels = {
+        name: tuple(map(str, column.cat.categories))
+        for name, column in frame.items()
+        if column.dtype == "category"
+    }
+    buffer = io.BytesIO()
+    mixed = {name: "string" for name, kind in frame.dtypes.items() if kind == "object"}
+    frame.astype(mixed).to_parquet(buffer, index=False, compression=None)
+    data = loaded.spec.data
+    factors = levels | {name: own or levels.get(name) for name, own in data.factors.items()}
+    spec = loaded.spec.model_copy(update={"data": data.model_copy(update={"factors": factors})})
+    return replace(loaded, spec=spec, content=("the DataFrame", buffer.getvalue()))

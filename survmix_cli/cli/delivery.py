@@ -1,0 +1,88 @@
+"""Save a command's results, and show them."""
+
+import platform
+import sys
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from survmix_cli import __version__
+from survmix_cli.output import folder, formats
+from survmix_cli.output.display import TITLES, shown_columns
+from survmix_cli.output.manuscript import WRITERS
+from survmix_cli.output.messages import emit, say
+from survmix_cli.results import Progress, Results
+from survmix_cli.spec.writing import spec_text
+
+LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "formulaic", "matplotlib")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    command: str
+    out: Path
+    as_json: bool
+    no_figures: bool
+    figure_format: str
+    table_formats: tuple[str, ...]
+
+    def save(self, results: Results, progress: Progress) -> list[str]:
+        tables, kind = results.tables, self.figure_format
+        files = {f"{name}.csv": formats.as_csv(table) for name, table in tables.items()}
+        for suffix in self.table_formats:
+            readable = (name for name in TITLES if len(tables.get(name, ())))
+            files |= {
+                f"{n}.{suffix}": WRITERS[suffix](shown_columns(n, tables[n])).encode()
+                for n in readable
+            }
+        files |= {
+            f"{name}.yaml": spec_text(spec, self.out).encode()
+            for name, spec in results.specs.items()
+        }
+        images = self._images(results, kind, progress)
+        files |= {f"{name}.{kind}": image for name, image in images.items()}
+        record = _record(results)
+        if results.sections:
+            from survmix_cli.output.page import MEDIA, as_page
+
+            if kind not in MEDIA:
+                kind, images = "svg", self._images(results, "svg", progress)
+            files["report.html"] = as_page(results, images, kind, record)
+        folder.save(self.out, self.command, files, record)
+        return list(files)
+
+    def _images(self, results: Results, kind: str, progress: Progress) -> dict[str, bytes]:
+        images: dict[str, bytes] = {}
+        for name, draw in () if self.no_figures else results.figures.items():
+            from survmix_cli.output.images import render
+
+            progress("Drawing", len(images), len(results.figures))
+            with np.errstate(all="ignore"):
+                images[name] = render(draw, kind)
+        return images
+
+    def show(self, results: Results, files: list[str]) -> None:
+        if self.as_json:
+            emit(formats.as_json(results.tables))
+        else:
+            from survmix_cli.output.terminal import as_text
+
+            emit(as_text(results))
+        for _, message in results.warnings:
+            say("warning", message)
+        others = [name for name in files if Path(name).suffix[1:] not in ("csv", *WRITERS)]
+        if results.sections:
+            others = [f"{len(others) - 1} figures", "report.html"]
+        say("saved", f"{', '.join([f'{len(results.tables)} tables', *others])} in {self.out}")
+
+
+def _record(results: Results) -> dict[str, Any]:
+    versions = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
+    return {
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        **results.inputs,
+        "versions": {"survmix": __version__, "python": platform.python_version()} | versions,
+    }

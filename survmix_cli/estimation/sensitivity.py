@@ -1,0 +1,104 @@
+"""Refits to changed data: without each group, to resampled groups, or to perturbed times."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.estimation.fit import Fit
+from survmix_cli.estimation.likelihood import Likelihood
+from survmix_cli.estimation.model import Grouping, Model
+from survmix_cli.estimation.newton import maximise
+from survmix_cli.estimation.start import off_the_boundary
+
+
+@dataclass(frozen=True)
+class Refitter:
+    model: Model
+    like: Likelihood
+    start: Array
+
+    @staticmethod
+    def of(fit: Fit) -> "Refitter":
+        return Refitter(fit.model, fit.maximum.working, off_the_boundary(fit.model, fit.theta))
+
+    def estimates(self, model: Model, count: int) -> Array:
+        """θ for each replicate in the model; NaN where it has no finite maximum."""
+        found = maximise(
+            self.like.branch(count, model),
+            np.tile(self.start, (count, 1)),
+            1e-8,
+            60,
+            self.like.noise,
+        )
+        fixed = slice(model.coefficients)
+        determined = (
+            np.linalg.eigvalsh(-np.nan_to_num(found.hessian[:, fixed, fixed])).min(1, initial=1)
+            > 1e-4
+        )
+        sound = (
+            found.settled
+            & determined
+            & (np.abs(found.step[:, fixed]).max(axis=1, initial=0) < 0.01)
+        )
+        return np.where(sound[:, None], found.point + found.step, np.nan)
+
+    def without_each(self, codes: Array, left_out: Array, one_individual: bool) -> Array:
+        here = codes == left_out[:, None]
+        weights = self.model.weights - here if one_individual else self.model.weights * ~here
+        return self.estimates(replace(self.model, weights=weights), len(left_out))
+
+
+@dataclass(frozen=True)
+class Perturbation:
+    """Every row's times are multiplied by a lognormal error of their own."""
+
+    refitter: Refitter
+    noise: float
+
+    def __call__(self, count: int, rng: np.random.Generator) -> Array:
+        model = self.refitter.model.individuals()[0]
+        response = model.response + rng.normal(0, self.noise, (count, model.rows))
+        return self.refitter.estimates(replace(model, response=response), count)
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """Draws whole clusters, or else individuals, with replacement within each stratum."""
+
+    refitter: Refitter
+    strata: Array
+    clusters: Array | None
+
+    def __call__(self, count: int, rng: np.random.Generator) -> Array:
+        if self.clusters is not None:
+            return np.concatenate(
+                [self.refitter.estimates(self._draw(self.clusters, rng), 1) for _ in range(count)]
+            )
+        model = self.refitter.model
+        weights = np.empty((count, model.rows))
+        for rows in _members(self.strata):
+            own = model.weights[0, rows]
+            weights[:, rows] = rng.multinomial(int(own.sum()), own / own.sum(), count)
+        return self.refitter.estimates(replace(model, weights=weights), count)
+
+    def _draw(self, clusters: Array, rng: np.random.Generator) -> Model:
+        members, model = _members(clusters), self.refitter.model
+        alike = _members(self.strata[[rows[0] for rows in members]])
+        drawn = [members[cluster] for pool in alike for cluster in rng.choice(pool, len(pool))]
+        rows = np.concatenate(drawn)
+        copy, groupings = np.arange(len(drawn)).repeat(list(map(len, drawn))), []
+        for (
+            grouping
+        ) in model.groupings:  # a cluster drawn twice is two, and so is each group inside it
+            nested = len(cross_codes([grouping.codes, clusters], model.rows)[1]) == len(
+                np.unique(grouping.codes)
+            )
+            codes, examples = cross_codes([copy * nested, grouping.codes[rows]], len(rows))
+            groupings.append(Grouping(codes, len(examples)))
+        return replace(model.take(rows), groupings=tuple(groupings))
+
+
+def _members(codes: Array) -> list[Array]:
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)

@@ -1,0 +1,129 @@
+"""The figures of `diagnose`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from survmix_cli.arrays import Array
+from survmix_cli.figures.style import BLUE, COLUMN_WIDTH, GREY, PAGE_WIDTH, RED, label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+MOST_POINTS = 3000
+GUIDE: dict[str, Any] = {"color": GREY, "lw": 0.7, "ls": "--"}
+
+
+def _grid(figure: Figure, count: int, across: int, height: float) -> list[Axes]:
+    across = min(count, across)
+    down = -(-count // across)
+    figure.set_size_inches(PAGE_WIDTH if across > 1 else COLUMN_WIDTH, down * height + 0.3)
+    return [figure.add_subplot(down, across, place + 1) for place in range(count)]
+
+
+def _dots(axes: Axes, x: Array, y: Array, colour: str = BLUE, name: str = "") -> None:
+    """Of very many points, an even sample and both extremes."""
+    order = np.argsort(y)
+    shown = (
+        np.r_[order[:: max(1, len(y) // MOST_POINTS)], order[:50], order[-50:]]
+        if len(y) > MOST_POINTS
+        else order
+    )
+    axes.plot(
+        x[shown], y[shown], "o", color=colour, markersize=3 if len(y) < 100 else 1.6, label=name
+    )
+
+
+def _normal_plot(axes: Axes, values: Array, name: str) -> None:
+    quantiles = special.ndtri((np.arange(len(values)) + 5 / 8) / (len(values) + 1 / 4))
+    _dots(axes, quantiles, np.sort(values))
+    axes.set(xlabel="Normal quantile", ylabel=name)
+
+
+def draw_residuals(figure: Figure, residuals: DataFrame, times: Array, hazard: Array) -> None:
+    cox_snell, quantile, *against_location = _grid(figure, 4, 2, 2.7)
+    _dots(cox_snell, times, hazard)
+    cox_snell.set(xlabel="Cox–Snell residual", ylabel="Its cumulative hazard")
+    _normal_plot(quantile, residuals["quantile"].to_numpy(), "Quantile residual")
+    for axes in (cox_snell, quantile):
+        axes.axline((0, 0), slope=1, **GUIDE)
+    for axes, kind in zip(against_location, ("martingale", "deviance"), strict=True):
+        for event, colour, name in ((True, BLUE, "Event"), (False, RED, "Censored")):
+            own = residuals[residuals.event == event]
+            _dots(axes, own.location.to_numpy(), own[kind].to_numpy(), colour, name)
+        axes.axhline(0, **GUIDE)
+        axes.set(xlabel="Fitted location", ylabel=f"{kind.title()} residual")
+    figure.legend(
+        *against_location[0].get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=2,
+        markerscale=2,
+    )
+
+
+def draw_group_quantiles(figure: Figure, effects: DataFrame) -> None:
+    parts = list(effects.groupby(["group", "effect"], sort=False))
+    for axes, ((group, effect), own) in zip(_grid(figure, len(parts), 2, 2.9), parts, strict=True):
+        values = own.estimate.to_numpy()
+        _normal_plot(axes, values, f"Effect on {label(effect, 30)}")
+        axes.axline((0, values.mean()), slope=values.std(), **GUIDE)
+        axes.set_title(
+            label(group) + ("" if values.any() else ": the variance is estimated as zero")
+        )
+
+
+def draw_profiles(figure: Figure, profiles: DataFrame) -> None:
+    parts = list(profiles.groupby("parameter", sort=False))
+    across = 3 if len(parts) < 10 else 4
+    for place, (axes, (name, own)) in enumerate(
+        zip(_grid(figure, len(parts), across, 1.6), parts, strict=True)
+    ):
+        axes.plot(own.value, np.sqrt(own.wald), color=GREY, lw=0.7, label="Wald approximation")
+        axes.plot(
+            own.value, np.sqrt(own.lr), "o-", color=BLUE, lw=1.2, markersize=2, label="Profile"
+        )
+        axes.axhline(1.96, color=RED, lw=0.6, ls="--", label="χ² limit, 95%")
+        axes.set_title("\n".join(label(part, 28) for part in name.split(":", 1)), fontsize=7, y=1)
+        axes.set(
+            ylim=(0, 3.3),
+            yticks=[] if place % across else [0, 1, 2, 3],
+            ylabel="" if place % across else "√LR",
+        )
+        axes.locator_params("x", nbins=3)
+        axes.tick_params(labelsize=7)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+
+
+def draw_influence(figure: Figure, influence: DataFrame) -> None:
+    parts = list(influence.groupby("group", sort=False))
+    for axes, (group, own) in zip(_grid(figure, len(parts), 2, 2.7), parts, strict=True):
+        distance, places = own.cook_distance.to_numpy(), np.arange(1, len(own) + 1)
+        axes.vlines(places, 0, distance, color=BLUE, lw=1.2 if len(own) < 100 else 0.6)
+        for worst in np.argsort(-np.nan_to_num(distance))[:3]:
+            axes.text(
+                places[worst],
+                np.nan_to_num(distance[worst]),
+                label(own.level.iloc[worst], 16),
+                ha="center",
+                va="bottom",
+                fontsize=7,
+            )
+        if (lost := np.isnan(distance)).any():
+            axes.plot(
+                places[lost],
+                0 * places[lost],
+                "x",
+                color=RED,
+                clip_on=False,
+                label="No estimate without it",
+            )
+            axes.legend()
+        axes.set(
+            xlabel=f"{label(group)} left out, in order", ylabel="Cook's distance", ylim=(0, None)
+        )
+        axes.locator_params("x", integer=True)

@@ -1,0 +1,76 @@
+"""Estimates with their intervals, one to a line."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from survmix_cli.figures.style import BLUE, GREY, label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_PANELS, MOST_NAMED = 12, 120
+
+
+class Interval(NamedTuple):
+    panel: str
+    name: str
+    estimate: float
+    low: float
+    high: float
+    note: str
+
+
+def draw_intervals(figure: Figure, marks: list[Interval], axis: str, log: bool) -> None:
+    panels: dict[str, list[Interval]] = {}
+    for mark in marks:
+        panels.setdefault(mark.panel, []).append(mark)
+    if len(panels) > MOST_PANELS:
+        panels = {"": [mark._replace(name=f"{mark.panel}: {mark.name}") for mark in marks]}
+    heights = [
+        0.35 + (0.19 if len(own) < 40 else 0.11) * min(len(own), MOST_NAMED)
+        for own in panels.values()
+    ]
+    figure.set_size_inches(5.8, min(0.8 + sum(heights), 30))
+    grid = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (title, own) in zip(grid, panels.items(), strict=True):
+        _draw(axes, own)
+        axes.set_title(label(title, 70), loc="left", fontsize=8)
+    numbers = np.array([mark[2:5] for mark in marks], float)
+    positive = numbers[np.isfinite(numbers) & (numbers > 0)]
+    if log and len(positive) and positive.max() > 30 * positive.min():
+        grid[-1].set_xscale("log")
+        grid[-1].xaxis.set_major_formatter("{x:g}")
+    if not log:
+        grid[-1].axvline(0, color=GREY, lw=0.6, ls="--")
+    beyond = "\n* beyond the end of follow-up" * any(mark.note == "*" for mark in marks)
+    grid[-1].set_xlabel(label(axis, 80) + beyond)
+
+
+def _draw(axes: Axes, marks: list[Interval]) -> None:
+    estimate, low, high = np.nan_to_num(
+        np.array([mark[2:5] for mark in marks], float).T, nan=np.nan, posinf=np.nan
+    )
+    lines, size = np.arange(len(marks)), 8 if len(marks) < 40 else 6
+    axes.hlines(lines, low, high, color=BLUE, lw=1.1)
+    axes.plot(estimate, lines, "o", color=BLUE, markersize=3.5)
+    for end, marker in ((low, ">"), (high, "<")):  # the one end of an infinite estimate's interval
+        axes.plot(
+            np.where(np.isnan(estimate), end, np.nan), lines, marker, color=BLUE, markersize=4
+        )
+    axes.set_ylim(len(marks) - 0.4, -0.6)
+    named = marks if len(marks) <= MOST_NAMED else []
+    axes.set_yticks(lines[: len(named)], [label(mark.name, 44) for mark in named], fontsize=size)
+    for line, mark in enumerate(named):
+        if mark.note:
+            axes.text(
+                1.01,
+                line,
+                label(mark.note, 24),
+                transform=axes.get_yaxis_transform(),
+                va="center",
+                fontsize=size,
+            )

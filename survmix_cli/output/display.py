@@ -1,0 +1,109 @@
+"""Tables as a person reads them, on the terminal, a page or in a manuscript."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+from pandas import DataFrame
+
+from survmix_cli.output.formats import plain_columns
+from survmix_cli.output.messages import printable
+
+# Tables with a row for each individual, group or step have no title here: they are left to their files.
+TITLES = {
+    "data": "What was read",
+    "trace": "Selection",
+    "summary": "Model",
+    "coefficients": "Coefficients",
+    "anova": "Type III tests",
+    "time_ratios": "Time ratios",
+    "random": "Random effects",
+    "counts": "Counts",
+    "quantiles": "Time until a share has had the event",
+    "curves": "Survival",
+    "mortality": "Mortality",
+    "restricted_means": "Mean time up to a horizon",
+    "means": "Estimated marginal means",
+    "contrasts": "Contrasts",
+    "comparison": "Comparison",
+    "simulations": "Envelope",
+    "influence": "Most influential",
+    "sensitivity": "Sensitivity",
+    "tests": "Tests",
+}
+HEADINGS = {
+    "std_error": "SE",
+    "adjusted_std_error": "adj. SE",
+    "conf_low": "2.5%",
+    "conf_high": "97.5%",
+}
+HEADINGS |= {"p_value": "p", "statistic": "stat", "probability": "share", "delta_aic": "ΔAIC"}
+HEADINGS |= {
+    f"{name}_{end}": HEADINGS[f"conf_{end}"]
+    for name in ("ratio", "corrected")
+    for end in ("low", "high")
+}
+LEFT_TO_FILES = {
+    "curves": r"(cumulative_)?hazard.*",
+    "mortality": r"(corrected_)?std_error",
+    "means": r"mean_std_error|adjusted_std_error",
+    "contrasts": r"conf_.*|adjust.*",
+    "comparison": r"converged|method|distribution",
+    "sensitivity": r"failed",
+}
+USUAL = {"extrapolated": False, "reached": True, "kind": "conditional"}  # not shown if always so
+TWO_DECIMALS = ("loglik", "aic", "bic", "delta_aic", "statistic", "lr")
+AS_GIVEN = ("time", "probability", "horizon", "last_time")
+
+
+class Shown(NamedTuple):
+    heading: str
+    cells: list[str]
+    numeric: bool
+
+
+def shown_columns(name: str, table: DataFrame, most_rows: int | None = None) -> list[Shown]:
+    """With `most_rows`, the short form for a screen."""
+    if most_rows:
+        if name == "influence":
+            table = table.sort_values("cook_distance", ascending=False, na_position="first").head(5)
+        hidden = [c for c in table if re.fullmatch(LEFT_TO_FILES.get(name, ""), c)]
+        hidden += [c for c, usual in USUAL.items() if c in table and (table[c] == usual).all()]
+        table = table.drop(columns=hidden).head(most_rows)
+    columns = {
+        c: values
+        for c, values in plain_columns(table).items()
+        if any(v is not None for v in values)
+    }
+    return [
+        Shown(
+            printable(HEADINGS.get(c, c)),
+            [cell(c, v) for v in values],
+            not any(isinstance(v, str) for v in values),
+        )
+        for c, values in columns.items()
+    ]
+
+
+def rows_left_out(name: str, table: DataFrame, most_rows: int) -> str:
+    more = len(table) - most_rows
+    return f"… and {more:,} more rows in {name}.csv" if more > 0 and name != "influence" else ""
+
+
+def cell(column: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, float):
+        return printable(str(value))
+    if column == "p_value":
+        return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+    if column in TWO_DECIMALS:
+        return f"{value:.2f}"
+    if column in AS_GIVEN:
+        return f"{value:.6g}"
+    if value == 0 or not 1e-4 <= abs(value) < 1e7:
+        return f"{value:.3g}"
+    magnitude = math.floor(math.log10(abs(value)))
+    return f"{value:.{max(3 - magnitude, 0) if magnitude >= -1 else 2 - magnitude}f}"

@@ -1,0 +1,84 @@
+"""The report: one HTML file that needs nothing else."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from survmix_cli.output.display import TITLES, rows_left_out, shown_columns
+from survmix_cli.output.messages import printable
+from survmix_cli.results import Results
+from survmix_cli.spec.writing import block
+
+MOST_ROWS = 120
+MEDIA = {"png": "image/png", "svg": "image/svg+xml"}
+CAPTIONS = {
+    "observed": "Observed survival, with 95% bands and the numbers at risk.",
+    "groups": "Each group's observed survival, behind that of its treatment.",
+    "curves": "Fitted survival over the observed curves.",
+    "group_effects": "Predicted group effects, with 95% intervals.",
+    "predicted": "Predicted survival, with 95% bands.",
+    "quantiles": "Predicted quantiles, with 95% intervals.",
+    "means": "Estimated marginal means, with 95% intervals.",
+    "comparison": "Each model's fitted survival over the observed curves.",
+    "envelope": "Half-normal plot of the residuals, with its simulated pointwise band.",
+    "global_envelope": "Signed residuals against the global envelope. A point outside it is evidence of misfit.",
+    "residuals": "Residuals. In the upper panels a true model follows the dashed line.",
+    "group_quantiles": "Predicted group effects against normal quantiles.",
+    "profiles": "Profile likelihoods. Where one departs from the Wald lines, that interval is only rough.",
+    "influence": "How far the coefficients move when each is left out.",
+    "sensitivity": "Coefficients refitted to changed data.",
+}
+
+
+def as_page(results: Results, images: dict[str, bytes], kind: str, record: dict[str, Any]) -> bytes:
+    loader = jinja2.PackageLoader("survmix_cli.output", ".")
+    options = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    sections = [
+        {
+            "title": title,
+            "tables": list(_tables(part)),
+            "notes": map(printable, part.notes),
+            "figures": [
+                {
+                    "source": f"data:{MEDIA[kind]};base64,{b64encode(images[name]).decode()}",
+                    "caption": CAPTIONS.get(name, name),
+                }
+                for name in part.figures
+                if name in images
+            ],
+        }
+        for title, part in results.sections.items()
+    ]
+    page = options.get_template("page.html").render(
+        title=printable(Path(record["spec_file"]).stem),
+        methods=printable(results.methods),
+        warnings=[printable(message) for _, message in results.warnings],
+        sections=sections,
+        record=record,
+        spec=block(record["spec"]),
+    )
+    return page.encode("utf-8", "replace")
+
+
+def _tables(part: Results) -> Iterator[dict[str, Any]]:
+    for name, table in (
+        part.tables | {"tests": pd.DataFrame(part.tests, columns=Results.TEST_COLUMNS)}
+    ).items():
+        if name in TITLES and len(table):
+            columns = shown_columns(name, table, MOST_ROWS)
+            rows = zip(
+                *([(cell, column.numeric) for cell in column.cells] for column in columns),
+                strict=True,
+            )
+            yield {
+                "title": TITLES[name],
+                "columns": columns,
+                "rows": rows,
+                "more": rows_left_out(name, table, MOST_ROWS),
+            }
