@@ -39,6 +39,10 @@ def add_diagnostics(fitted: Fitted, results: Results) -> Results:
     )
     if fitted.random.effects:
         effects = results.tables["group_effects"] = group_effects(fitted)
+        results.note(
+            "Residuals are conditional on the predicted group effects. With small groups that bends their "
+            "plots, and that of the effects, even for a true model: `envelope` allows for it."
+        )
         results.figures["group_quantiles"] = lambda figure: draw_group_quantiles(figure, effects)
     job.progress("Profiling", 0, None)
     if len(profiles := _profiles(fitted, results)):

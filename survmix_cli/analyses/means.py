@@ -261,6 +261,11 @@ def _explain(grid: Grid, of: list[str], by: list[str], results: Results) -> None
             settings.compare == "pairwise"
         )
         results.note(f"Contrasts' p-values and intervals are {adjusted}.{shared}")
+    if (results.tables["means"]["mean"] > fitted.job.dataset.lifetimes.last_seen.max()).any():
+        results.warn(
+            "extrapolated",
+            "Some means lie beyond the end of follow-up, and rest on the distribution alone.",
+        )
     location, *others = fitted.designs.values()
     reshaped = {
         c for design in others for v in design.terms.variables for c in v.columns

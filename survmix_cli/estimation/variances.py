@@ -103,7 +103,11 @@ class Variances:
                 (self._natural(component, psi), lr)
                 for psi, lr in trace_profiles(maximum.working, maximum.working_peak, ends)
             ]
-            at_zero = [(0.0, self.test((d,)).statistic)] * (component.low == 0 < component.estimate)
+            at_zero = (
+                [(0.0, self.test((d,)).statistic)]
+                if component.low == 0 < component.estimate
+                else []
+            )
             curves.append([(component.estimate, 0.0), *at_zero, *points])
         return curves
 

@@ -34,9 +34,7 @@ def _dots(axes: Axes, x: Array, y: Array, colour: str = BLUE, name: str = "") ->
         if len(y) > MOST_POINTS
         else order
     )
-    axes.plot(
-        x[shown], y[shown], "o", color=colour, markersize=3 if len(y) < 100 else 1.6, label=name
-    )
+    axes.plot(x[shown], y[shown], "o", color=colour, markersize=2.2, label=name)
 
 
 def _normal_plot(axes: Axes, values: Array, name: str) -> None:

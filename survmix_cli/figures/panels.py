@@ -81,7 +81,10 @@ def colour_legend(
     heading = label(title, 40) if keys else None
     keys += [(Line2D([], [], **style), name) for name, style in styles]
     beside: dict[str, Any] = {"loc": "outside right upper", "alignment": "left"}
-    below = {"loc": "outside lower center", "ncols": min(len(keys), 4)}
+    below = {
+        "loc": "outside lower center",
+        "ncols": len(keys) if sum(len(text) + 6 for _, text in keys) < 105 else 3,
+    }
     if keys:
         figure.legend(
             *zip(*keys, strict=True), title=heading, **(beside if len(figure.axes) == 1 else below)
