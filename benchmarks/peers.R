@@ -26,6 +26,10 @@ peers <- list(
   predator_envelope = list(package = "stats", run = predator_envelope),
   weibull_1m = list(package = "survival", run = function(d) survreg(on_covariates(10), d)),
   weibull_mixed_100k = list(package = "survival", run = function(d) survreg(on_covariates(5), d, cluster = cage)),
+  means_100 = list(package = c("survival", "emmeans"), run = function(d) {
+    fit <- survreg(Surv(time, dead) ~ variety, d)
+    summary(pairs(emmeans(fit, "variety", data = d)), infer = TRUE)  # Tukey; no letters
+  }),
   two_effects = list(package = "gamlss", run = function(d) {
     d$piece <- factor(d$piece)
     gamlss(time ~ b1 + w1 + random(piece), ~ b2 + w2 + random(piece),
@@ -34,7 +38,7 @@ peers <- list(
 )
 
 peer <- peers[[arguments[1]]]
-suppressMessages({ library(data.table); library(peer$package, character.only = TRUE) })
+for (name in c("data.table", peer$package)) suppressMessages(library(name, character.only = TRUE))
 set.seed(1)
 began <- proc.time()[["elapsed"]]
 d <- fread(arguments[2], data.table = FALSE)

@@ -1,8 +1,8 @@
 """Time survmix beside its peers: python benchmarks/race.py [WORKLOAD ...]
 
 Each side reads the same file and analyses it in a process whose imports are done. The figure is
-the median over five data sets. RSCRIPT names R, which needs data.table, survival and gamlss;
-the Python peer is lifelines.
+the median over five data sets. RSCRIPT names R, which needs data.table, survival, gamlss and
+emmeans; the Python peer is lifelines.
 """
 
 import contextlib
@@ -26,6 +26,7 @@ RACES = {  # command, peer, and the least ratio wanted
     "scale_regression_100k": ("fit", "lifelines", 3),
     "weibull_mixed_100k": ("fit", "survreg", 2),
     "two_effects": ("fit", "gamlss", 2),
+    "means_100": ("means", "emmeans", 2),
 }
 SEEDS = range(11, 16)
 

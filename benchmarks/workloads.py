@@ -69,6 +69,29 @@ def two_effects(rng):
     return data, spec | {"location": "b1 + w1", "shape": "b2 + w2"}
 
 
+def means_100(rng):
+    variety = np.arange(3000) % 100
+    data = pd.DataFrame({"variety": [f"v{v:02}" for v in variety]})
+    time = np.exp(2 + 0.3 * rng.standard_normal(100)[variety]) * rng.weibull(2, 3000)
+    return data.assign(time=np.minimum(time, 14), dead=(time <= 14) * 1), WEIBULL | {
+        "location": "variety"
+    }
+
+
+def assay_3k(rng):
+    """14 treatments, each in 8 cages of 27 insects that are checked daily."""
+    cage = np.arange(14 * 8).repeat(27)
+    data = pd.DataFrame({"cage": cage, "spray": [f"s{c % 14:02}" for c in cage]})
+    mu = 2.6 - 0.06 * (cage % 14) + 0.25 * rng.standard_normal(14 * 8)[cage]
+    day = np.ceil(np.exp(mu) * rng.weibull(2, len(cage)))
+    spec = {
+        "response": {"time": "time", "event": "dead", "checked_every": 1},
+        "control": {"spray": "s00"},
+    }
+    spec |= {"distribution": "weibull", "location": "spray", "random": ["cage"]}
+    return data.assign(time=np.minimum(day, 12), dead=(day <= 12) * 1), spec
+
+
 def save(folder: Path, name, data, spec):
     folder.mkdir(parents=True, exist_ok=True)
     data.to_csv(folder / f"{name}.csv", index=False, float_format="%.8g")

@@ -11,7 +11,7 @@ from helpers import assay, loglik
 
 import survmix_cli
 
-HOSTILE = "<script>document.title='run'</script>"
+HOSTILE = "b<script>document.title='run'</script>"
 
 
 @pytest.fixture
@@ -59,9 +59,9 @@ def test_the_report_in_a_browser_on_screen_and_in_print(report):
 
 
 def test_manuscript_tables_keep_labels_as_text(report):
-    assert r"spray\[\<script\>" in (report / "coefficients.md").read_text()
+    assert r"spray\[b\<script\>" in (report / "coefficients.md").read_text()
     latex = (report / "coefficients.tex").read_text()
-    assert r"spray{[}\textless{}script" in latex and r"97.5\%" in latex
+    assert r"spray{[}b\textless{}script" in latex and r"97.5\%" in latex
     assert len({line.count(" & ") for line in latex.splitlines() if line.endswith("\\\\")}) == 1
 
 

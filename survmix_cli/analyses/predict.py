@@ -93,7 +93,10 @@ class Forecast:
     def follow_up(self) -> Array:
         """A treatment's own last time if it had survivors then; otherwise the study's."""
         dataset, labels = self.grid.fitted.job.dataset, self.grid.labels()
-        names, times = [name for name in labels if dataset.factor(name)], dataset.lifetimes
+        names, times = (
+            [name for name, value in self.grid.settings.items() if isinstance(value, Factor)],
+            dataset.lifetimes,
+        )
         codes, cells = cross(dataset, names)
         last = (
             pd.DataFrame(

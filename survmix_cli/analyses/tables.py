@@ -107,9 +107,9 @@ def method_words(fitted: Fitted) -> str:
     if method.name == "ml":
         return "maximum likelihood"
     if points is None:
-        return "maximum likelihood by the Laplace approximation"
+        return "maximum likelihood, using the Laplace approximation"
     kind = "adaptive" if method.adaptive else "non-adaptive"
-    return f"maximum likelihood by {kind} Gauss–Hermite quadrature with {points} points"
+    return f"maximum likelihood, using {kind} Gauss–Hermite quadrature with {points} points"
 
 
 def warn_of_data(job: Job, results: Results) -> None:

@@ -12,6 +12,7 @@ from pandas import DataFrame
 # A spreadsheet runs a cell that starts like this, unless it is a number.
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+DPI = 300
 WHOLE_COLUMNS = ("df", "df_den", "lr_df", "at_risk")
 
 

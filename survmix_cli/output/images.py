@@ -9,6 +9,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from survmix_cli.output.formats import DPI
+
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -36,5 +38,5 @@ def render(draw: Callable[[Figure], None], kind: str) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(layout="constrained")
         draw(figure)
-        figure.savefig(image, format=kind, dpi=300, **OPTIONS[kind])
+        figure.savefig(image, format=kind, dpi=DPI, **OPTIONS[kind])
     return image.getvalue()

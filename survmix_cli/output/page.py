@@ -9,6 +9,7 @@ import jinja2
 import pandas as pd
 
 from survmix_cli.output.display import TITLES, rows_left_out, shown_columns
+from survmix_cli.output.formats import DPI
 from survmix_cli.output.messages import printable
 from survmix_cli.results import Results
 from survmix_cli.spec.writing import block
@@ -45,12 +46,7 @@ def as_page(results: Results, images: dict[str, bytes], kind: str, record: dict[
             "tables": list(_tables(part)),
             "notes": map(printable, part.notes),
             "figures": [
-                {
-                    "source": f"data:{MEDIA[kind]};base64,{b64encode(images[name]).decode()}",
-                    "caption": CAPTIONS.get(name, name),
-                }
-                for name in part.figures
-                if name in images
+                _figure(name, images[name], kind) for name in part.figures if name in images
             ],
         }
         for title, part in results.sections.items()
@@ -64,6 +60,17 @@ def as_page(results: Results, images: dict[str, bytes], kind: str, record: dict[
         spec=block(record["spec"]),
     )
     return page.encode("utf-8", "replace")
+
+
+def _figure(name: str, image: bytes, kind: str) -> dict[str, Any]:
+    """Every figure is shown at one scale, so that their text is of one size."""
+    pixels = int.from_bytes(image[16:20]) if kind == "png" else 0  # an SVG knows its own size
+    source = f"data:{MEDIA[kind]};base64,{b64encode(image).decode()}"
+    return {
+        "source": source,
+        "caption": CAPTIONS.get(name, name),
+        "width": round(pixels / DPI * 104),
+    }
 
 
 def _tables(part: Results) -> Iterator[dict[str, Any]]:
