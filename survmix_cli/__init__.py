@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from survmix_cli.errors import EstimationError, InputError
+from survmix_cli.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from survmix_cli.api import run
 
-__all__ = ["EstimationError", "InputError", "run"]
-__version__ = "0.1.0"
+__all__ = ["EstimationError", "InputError", "__version__", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -66,6 +66,9 @@ def run(
         ]
     except FaultySpec as error:
         raise with_unknown_columns(error) from None
+    for number, own in enumerate(loaded, start=1):
+        if len(loaded) > 1 and own.source.name == "spec":
+            own.source.name = f"spec {number}"
     if data is not None and not isinstance(data, str | os.PathLike):
         loaded = [_with_frame(own, data) for own in loaded]
     elif piped := [own for own in loaded if own.data_path is None]:

@@ -178,3 +178,19 @@ def test_any_count_sheet_gives_a_result_or_a_clear_error(lab, rows, kind, size, 
     with suppress(InputError, EstimationError):
         tables = lab.run(text, response=layout | size | {"counts": kind}, location=location)
         assert loglik(tables) <= 1e-9 and tables["summary"].n[0] >= tables["summary"].events[0] > 0
+
+
+def test_blanks_that_may_mean_zero_are_asked_about(lab):
+    response = {"inspections": {"a": 1, "b": 2, "c": 3}, "counts": "new", "at_start": 9}
+    blanks, zeros = "a,b,c\n1,,\n,1,2\n1,3,\n", "a,b,c\n1,0,0\n0,1,2\n1,3,0\n"
+    assert "`empty: zero`" in lab.refusal(lab.spec(blanks, response=response))
+    as_zero, as_missed = (
+        loglik(lab.run(blanks, response=response | {"empty": e})) for e in ("zero", "missed")
+    )
+    assert as_zero == loglik(lab.run(zeros, response=response)) != as_missed
+
+
+def test_a_subtotal_is_not_a_unit(lab):
+    text = "a,b,c,n\n4,3,5,20\n1,2,3,20\n3,1,4,20\n4,3,7,40\n2,2,1,20\n"
+    response = {"inspections": {"a": 1, "b": 2, "c": 3}, "counts": "new", "at_start": "n"}
+    assert "line 5: this row is the sum" in lab.refusal(lab.spec(text, response=response))

@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 import xlwt
 from helpers import assay, loglik, row
+from odf import table
+from odf.opendocument import load
 
 DATA = assay(cages=4, insects=8).assign(mass=lambda d: (d.x + 5.001).round(3))
 MODEL = {"location": "spray + mass", "random": ["cage"]}
@@ -111,6 +113,7 @@ FROM_DATES = {"start": "sown", "end": "ended", "event": "status"}
         "%d/%m/%Y",
         "%m/%d/%y",
         "%d.%m.%Y",
+        "%Y%m%d",
         "%d %b %Y",
         "%d-%b-%y",
         "%Y-%m-%dT%H:%M:%SZ",
@@ -172,3 +175,36 @@ def test_stopwatch_times(lab):
 def test_survivors_without_times_are_not_dropped_in_silence(lab):
     data = assay()
     assert "censor_at" in lab.refusal(lab.spec(data.assign(time=data.time.where(data.status == 1))))
+
+
+def test_one_slip_does_not_decide_the_order_of_day_and_month(lab):
+    rows = [f"01/03/2024,{day:02}/03/2024,1" for day in range(2, 13)]
+    text = "\n".join(["sown,ended,status", *rows, "01/03/2024,03/13/2024,1"])
+    assert "time_format" in lab.refusal(lab.spec(text, response=FROM_DATES))
+
+
+def test_a_formula_that_was_never_calculated_is_not_an_empty_cell(lab):
+    book = workbook(assay=ROWS)
+    book["assay"]["D7"] = "=1+2"
+    assert "row 7: the formula under 'time' has no saved value" in lab.refusal(
+        lab.spec(as_bytes(book.save))
+    )
+
+
+def test_labels_merged_in_an_ods_fill_their_rows(lab):
+    document = load(io.BytesIO(as_bytes(WRITERS["ods"])))
+    for place, line in enumerate(document.getElementsByType(table.TableRow)[1:]):
+        spray = line.childNodes[1]
+        if place % 8:
+            line.insertBefore(table.CoveredTableCell(), spray)
+            line.removeChild(spray)
+        else:
+            spray.setAttribute("numberrowsspanned", 8)
+    assert loglik(lab.run(as_bytes(document.write), **MODEL)) == loglik(lab.run(DATA, **MODEL))
+
+
+def test_a_flag_of_marks_and_blanks_is_not_dropped_in_silence(lab):
+    data = assay()
+    assert "fill them with 0" in lab.refusal(
+        lab.spec(data.assign(status=data.status.where(data.status == 1)))
+    )

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import assay, codes, row
+from helpers import assay, codes, loglik, row
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -121,7 +121,7 @@ def test_the_others_can_be_compared_beside_a_reference_without_events(lab):
     )
     assert row(whole, contrast="c - b").p_value == pytest.approx(rest.p_value[0], 1e-4)
     infinite = row(whole, contrast="b - a")
-    assert (
-        np.isnan([infinite.estimate, infinite.p_value, infinite.ratio_low]).all()
-        and infinite.ratio_high < 1
-    )
+    assert np.isnan([infinite.estimate, infinite.ratio_low]).all() and infinite.ratio_high < 1
+    pooled = lab.run(data, options={"pool": {"spray": [["a", "b"]]}}, location="spray")
+    ratio = 2 * (loglik(lab.run(data, location="spray")) - loglik(pooled))
+    assert np.log(infinite.p_value) == pytest.approx(np.log(3 * stats.chi2.sf(ratio, 1)), abs=0.01)

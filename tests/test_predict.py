@@ -119,3 +119,24 @@ def test_a_file_of_new_rows(lab):
 )
 def test_wrong_settings(lab, keys, says):
     assert says in lab.refusal(lab.spec(assay(), location="spray", **keys), 2, "predict")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"location": "spray + dose"}, {"location": "spray * dose", "options": {"factors": ["dose"]}}],
+)
+def test_a_control_keeps_its_dose_of_zero(lab, keys):
+    data = assay(cages=10).assign(spray=lambda d: np.array(list("waabb"))[d.cage % 5])
+    data["dose"] = np.array([0, 1, 2, 1, 2])[data.cage % 5]
+    keys |= {"distribution": "exponential", "control": {"spray": "w"}}
+    water = data[data.spray == "w"]
+    alive = np.exp(-5 * water.status.sum() / water.time.sum())
+    table = lab.run(data, "predict", predict={"times": 5, "by": ["spray", "dose"]}, **keys)[
+        "mortality"
+    ]
+    treated = table[(table.spray != "w") & (table.dose.astype(float) > 0)]
+    assert list(treated.corrected) == pytest.approx(1 - (1 - treated.mortality) / alive, abs=1e-5)
+    if "options" not in keys:
+        assert list(table[table.spray == "w"].extrapolated) == [False, True, True]
+        held = lab.run(data, "predict", predict={"times": 5}, **keys)["curves"]
+        assert row(held, spray="w").survival == pytest.approx(alive, abs=1e-5)

@@ -22,6 +22,12 @@ FORMS = {
     ).encode(),
     "capitals": "\n".join([HEADER.upper(), *LINES]).encode(),
     "spaces": CLEAN.replace(",", "   ").encode(),
+    "R's row names": "\n".join([HEADER, *(f"{i + 1},{x}" for i, x in enumerate(LINES))])
+    .replace(",", "\t")
+    .encode(),
+    "a header of two rows": "\n".join(
+        ["cage,spray,,Response,", ",,x,time,status", *LINES]
+    ).encode(),
     "decomposed accents": CLEAN.replace("é", "e\u0301").encode(),
     "words for events": CLEAN.replace(",1\n", ",Yes\n").replace(",0\n", ",no\n").encode(),
     "a note of two lines": "\n".join([HEADER + ",note", LINES[0] + ',"a\nb"', *LINES[1:]]).encode(),

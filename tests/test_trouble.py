@@ -96,8 +96,9 @@ def test_no_events(lab):
     assert "no event" in lab.refusal(lab.spec(assay().assign(status=0)), 3)
 
 
-def test_a_runaway_shape(lab):
-    spec = lab.spec("rats", distribution="exponentiated-weibull", location="rx + sex")
+@pytest.mark.parametrize("location", ["rx", "rx + sex"])
+def test_a_runaway_shape(lab, location):
+    spec = lab.spec("rats", distribution="exponentiated-weibull", location=location)
     assert "shape runs away" in lab.refusal(spec, 3)
 
 

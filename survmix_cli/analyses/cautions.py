@@ -84,7 +84,9 @@ def inspection_step(times: Array, weights: Array) -> float | None:
     step = float(f"{gaps.min():.6g}")
     multiples = gaps / step
     regular = np.allclose(multiples, multiples.round(), atol=1e-3) and np.median(multiples) < 1.6
-    return step if regular else np.nan
+    return (
+        step if regular else np.nan if len(distinct) <= len(times) / 2 else None
+    )  # not tied by weights alone
 
 
 def _inspections_taken_as_exact(fitted: Fitted, results: Results) -> None:

@@ -47,18 +47,18 @@ def add_comparison(job: Job, results: Results) -> Results:
     warn_of_data(job, results)
     for fitted in fits.values():
         warn_of_model(fitted, results)
-    table = pd.DataFrame([_row(name, own, fits) for name, own in candidates.items()])
+    table = pd.DataFrame([_row(name, own, fits, results) for name, own in candidates.items()])
     table.insert(list(table).index("bic") + 1, "delta_aic", table.aic - table.aic.min())
     results.tables["comparison"] = table
     results.figures["comparison"] = lambda figure: draw_curves(figure, overlay_plot(fits))
     results.note(
-        f"{table.model[table.aic.idxmin()]} has the lowest AIC. Each likelihood ratio is against the largest "
-        f"listed model that this one contains; AIC says which is better, and `envelope` whether it fits."
+        f"{table.model[table.aic.idxmin()]} has the lowest AIC. The comparison tests each model against the "
+        f"largest that it contains, and the tests cover every nested pair. `envelope` says whether a model fits."
     )
     return results
 
 
-def _row(name: str, job: Job, fits: dict[str, Fitted]) -> dict[str, Any]:
+def _row(name: str, job: Job, fits: dict[str, Fitted], results: Results) -> dict[str, Any]:
     row: dict[str, Any] = {"model": name, "distribution": job.spec.distribution}
     summary = summary_row(fits[name]) if name in fits else {}
     row |= {key: summary.get(key, np.nan) for key in FIT_COLUMNS}
@@ -69,12 +69,15 @@ def _row(name: str, job: Job, fits: dict[str, Fitted]) -> dict[str, Any]:
         "p_value": np.nan,
         "converged": name in fits,
     }
-    if name in fits and (inside := [other for other in fits if is_nested(fits[other], fits[name])]):
-        against = max(
-            inside, key=lambda other: (fits[other].fit.parameters, fits[other].fit.loglik)
+    inside = [other for other in fits if name in fits and is_nested(fits[other], fits[name])]
+    for other in sorted(
+        inside, key=lambda other: (fits[other].fit.parameters, fits[other].fit.loglik)
+    ):
+        test = likelihood_ratio(fits[name], fits[other])
+        results.tests.append(
+            ("likelihood-ratio", f"{name} against {other}", test.lr, test.df, test.p_value)
         )
-        test = likelihood_ratio(fits[name], fits[against])
-        row |= {"against": against, "lr": test.lr, "lr_df": test.df, "p_value": test.p_value}
+        row |= {"against": other, "lr": test.lr, "lr_df": test.df, "p_value": test.p_value}
     return row
 
 

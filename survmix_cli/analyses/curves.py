@@ -12,7 +12,6 @@ from survmix_cli.estimation.nonparametric import StepCurve
 from survmix_cli.families.lifetime import Lifetime
 from survmix_cli.figures.curves import Curve, CurvePlot, Observed, corners
 from survmix_cli.figures.panels import arrange
-from survmix_cli.figures.style import label
 
 MOST_CELLS, MOST_OVERLAID = 40, 16
 ENOUGH_AT_RISK = 10
@@ -41,9 +40,7 @@ def overlay_plot(fits: dict[str, Fitted]) -> CurvePlot:
         rows, grid, observed = _observed(dataset, np.flatnonzero(codes == cell))
         for place, (name, fitted) in enumerate(aligned.items()):
             fit = _average(fitted, rows, grid)
-            curves.append(
-                Curve(label(", ".join(levels), 32), name, grid, fit, None if place else observed)
-            )
+            curves.append(Curve(", ".join(levels), name, grid, fit, None if place else observed))
     return CurvePlot(curves, time_axis(largest.job), "", _estimator(dataset), shared=True)
 
 

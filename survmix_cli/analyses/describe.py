@@ -176,7 +176,7 @@ def _test(
 
 
 def _band_plot(job: Job, cells: list[Cell], names: list[str], times: Array) -> BandPlot:
-    ticks, bands = np.r_[0, times[:: -(-len(times) // 7)]], []
+    ticks, bands = np.r_[job.dataset.lifetimes.entered.min(), times[:: -(-len(times) // 7)]], []
     for cell in cells:
         (x, survival), (_, low), (_, high) = map(
             cell.outline, (cell.curve.levels, *cell.curve.band)
@@ -211,15 +211,12 @@ def _explain(cells: list[Cell], group: tuple[str, Array] | None, results: Result
             "and an observed quantile is the first inspection by which it had been reached."
         )
     if times.entry is not None:
-        few = [
-            ", ".join(c.levels) or "all rows"
-            for c in cells
-            if (c.curve.at_risk[c.curve.deaths > 0][:1] < 5).any()
-        ]
+        early = (c for c in cells if (c.curve.at_risk[c.curve.deaths > 0][:1] < 5).any())
+        few = [f"the curve {quoted(', '.join(c.levels) or 'of all rows')}" for c in early]
         if few:
             results.warn(
                 "few-at-risk",
-                f"Under five had entered by the first event of {listing(few)}, which distorts the whole curve.",
+                f"Under five had entered by the first event of {listing(few)}. That distorts all of it.",
             )
     if group:
         between = any(test[0] == "log-rank-between-groups" for test in results.tests)

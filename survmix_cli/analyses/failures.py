@@ -14,6 +14,7 @@ from survmix_cli.estimation.verdict import FLAT
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetime import Lifetime
 
+FAR_SHAPE = 2.3
 SIMPLER = "weibull, lognormal or loglogistic"
 
 
@@ -96,7 +97,7 @@ def explain_failure(
     lower, upper = model.response[:2, 0]
     usual = np.log(max(model.family.rough_location(model.response[:, 0]).std(), 1e-3))
     collapsed = log_sigma < usual - 7
-    if np.abs(shape).max() > 3.5 and not (collapsed & (np.abs(shape) < 3.5)).any():
+    if np.abs(shape).max() > FAR_SHAPE and not (collapsed & (np.abs(shape) < FAR_SHAPE)).any():
         way = "up" if shape[np.argmax(np.abs(shape))] > 0 else "down"
         fewer = ", or fewer terms in `shape`" if len(designs["shape"].columns) > 1 else ""
         return (

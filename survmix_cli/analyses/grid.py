@@ -78,24 +78,59 @@ class Grid:
         ]
         return [joint.join(words) for words in zip(*parts, strict=True)] or [""] * self.size
 
-    def _at_mean(self) -> dict[str, float]:
-        dataset = self.fitted.job.dataset
-        unset = (name for name in model_columns(self.fitted) if name not in self.settings)
-        numeric = {
-            name: column
-            for name in unset
-            if isinstance(column := dataset.columns[name], np.ndarray)
-        }
-        return {
-            name: float(np.average(column, weights=dataset.weights))
-            for name, column in numeric.items()
-        }
+    def _held(self) -> dict[str, tuple[float, Array]]:
+        """Each numeric column that is not set: its mean, and the rows that have none of it."""
+        dataset, held = self.fitted.job.dataset, {}
+        for name in (name for name in model_columns(self.fitted) if name not in self.settings):
+            if isinstance(column := dataset.columns[name], np.ndarray):
+                none = self._untreated(column)
+                weights = dataset.weights * (column != 0) if none.any() else dataset.weights
+                held[name] = float(np.average(column, weights=weights)), none
+        return held
+
+    def _untreated(self, column: Array) -> Array:
+        """The rows of a level that has all of this column's zeros and no other value: a control's dose."""
+        for name, value in self.settings.items():
+            if (
+                isinstance(value, Factor)
+                and (factor := self.fitted.job.dataset.factor(name))
+                and not column.all()
+            ):
+                level = factor.codes[np.argmax(column == 0)]
+                if np.array_equal(factor.codes == level, column == 0):
+                    return value.codes == level
+        return np.zeros(self.size, bool)
+
+    def beyond_the_data(self) -> Array:
+        """The rows with a numeric value that the experiment did not cover."""
+        beyond, columns = np.zeros(self.size, bool), self.fitted.job.dataset.columns
+        for name, value in self.settings.items():
+            if isinstance(value, np.ndarray) and isinstance(
+                column := columns.get(name), np.ndarray
+            ):
+                beyond |= (
+                    (value < column.min())
+                    | (value > column.max())
+                    | (self._untreated(column) & (value != 0))
+                )
+        return beyond
+
+    def controls(self, name: str, level: float) -> Grid:
+        """For each row, the control that is otherwise like it. What only the control has goes with it."""
+        columns, settings = self.fitted.job.dataset.columns, dict(self.settings)
+        is_control = codes_or_values(columns[name]) == level
+        for other in (other for other in model_columns(self.fitted) if other in settings):
+            values, own = codes_or_values(columns[other]), settings[other]
+            if np.array_equal(values == (value := values[np.argmax(is_control)]), is_control):
+                same = np.full(self.size, value)
+                settings[other] = Factor(same, own.levels) if isinstance(own, Factor) else same
+        return replace(self, settings=settings)
 
     def rows(self) -> Rows:
         columns = self.settings | {
-            name: np.full(self.size, mean) for name, mean in self._at_mean().items()
+            name: np.where(none, 0, mean) for name, (mean, none) in self._held().items()
         }
-        with blaming(self.fitted.job, *self.keys):
+        with blaming(self.fitted.job, self.keys[0]):
             fixed = [design.at(columns, self.size) for design in self.fitted.designs.values()]
             varying = [
                 design.at(columns, self.size)[0][:, j] for design, j in self.fitted.random.sources
@@ -124,14 +159,17 @@ class Grid:
         return self.take(np.flatnonzero(known))
 
     def explain(self, results: Results) -> None:
-        means = self._at_mean()
-        averaged = [
-            name for name in model_columns(self.fitted) if name not in self.settings | means
-        ]
-        if means:
-            results.note(
-                f"Held at their means: {listing(f'{n} = {v:.4g}' for n, v in means.items())}."
+        held = self._held()
+        averaged = [name for name in model_columns(self.fitted) if name not in self.settings | held]
+        if held:
+            means = (
+                f"{n} = {mean:.4g}" + " (0 where none was given)" * bool(none.any())
+                for n, (mean, none) in held.items()
             )
+            results.note(f"Held at their means: {listing(means)}.")
+        if (beyond := self.beyond_the_data()).any():
+            rows = listing(map(quoted, self.take(np.flatnonzero(beyond)).names()), 6)
+            results.warn("extrapolated", f"The experiment had no values like those of {rows}.")
         if averaged:
             results.note(
                 f"Averaged equally over the levels of {listing(averaged)}, on the link scale."
@@ -148,6 +186,10 @@ def labelled(labels: Mapping[str, Any], columns: Mapping[str, Any]) -> pd.DataFr
     """A column for each factor, then the results. A factor named like a result gets a `_`."""
     renamed = {name + "_" * (name in columns): values for name, values in labels.items()}
     return pd.DataFrame({**renamed, **columns}).infer_objects()
+
+
+def codes_or_values(column: Array | Factor) -> Array:
+    return column.codes if isinstance(column, Factor) else column
 
 
 def model_columns(fitted: Fitted) -> list[str]:

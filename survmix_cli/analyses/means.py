@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -10,7 +11,13 @@ import pandas as pd
 
 from survmix_cli.analyses.assembly import treatments
 from survmix_cli.analyses.fitted import Fitted, fit_spec
-from survmix_cli.analyses.grid import Grid, control_level, infinite_sides, strata_of
+from survmix_cli.analyses.grid import (
+    Grid,
+    codes_or_values,
+    control_level,
+    infinite_sides,
+    strata_of,
+)
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.tables import describe_fit, time_axis
 from survmix_cli.arrays import Array
@@ -18,7 +25,7 @@ from survmix_cli.data.columns import Factor
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.estimation import multiplicity
 from survmix_cli.estimation.design_df import Stratum
-from survmix_cli.estimation.infinite import one_sided_intervals
+from survmix_cli.estimation.infinite import one_sided_intervals, ratios_against
 from survmix_cli.families.lifetime import Lifetime
 from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.results import Results
@@ -50,18 +57,33 @@ class Combinations:
             "df": df,
         }
 
-    def limits(self, critical: Array, alpha: float = 0.05) -> Array:
-        limits = self.estimate + np.outer([-1, 1], critical * self.adjusted)
-        infinite = np.flatnonzero(
+    @cached_property
+    def infinite(self) -> Array:
+        """Those that are profiled, having no standard error."""
+        rows = np.flatnonzero(
             (np.abs(infinite_sides(self.fitted, self.rows)) == 1) & (self.df >= 1)
         )
-        if 0 < len(infinite) <= MOST_ONE_SIDED:
-            ratios = [self.strata[row].critical_ratio(alpha) for row in infinite]
-            limits[:, infinite] = (
-                one_sided_intervals(self.fitted.fit, self.rows[infinite], ratios).T
-                + self.offset[infinite]
+        return rows if len(rows) <= MOST_ONE_SIDED else rows[:0]
+
+    def limits(self, critical: Array, alpha: float = 0.05) -> Array:
+        limits, rows = self.estimate + np.outer([-1, 1], critical * self.adjusted), self.infinite
+        if len(rows):
+            ratios = [self.strata[row].critical_ratio(alpha) for row in rows]
+            limits[:, rows] = (
+                one_sided_intervals(self.fitted.fit, self.rows[rows], ratios).T + self.offset[rows]
             )
         return limits
+
+    def infinite_p_values(self) -> Array:
+        ratios = ratios_against(
+            self.fitted.fit, self.rows[self.infinite], -self.offset[self.infinite]
+        )
+        return np.array(
+            [
+                self.strata[row].p_value(ratio, 1)
+                for row, ratio in zip(self.infinite, ratios, strict=True)
+            ]
+        )
 
 
 class Family(NamedTuple):
@@ -169,7 +191,7 @@ def _controls(grid: Grid, of: list[str], results: Results) -> list[int]:
     control = control_level(grid.fitted)
     name = control[0] if control and control[0] in of else of[0]
     column = grid.settings[name]
-    values = column.codes if isinstance(column, Factor) else column
+    values = codes_or_values(column)
     if not control or control[0] != name:
         control = name, 0 if isinstance(column, Factor) else values.min()
         reference = column.levels[0] if isinstance(column, Factor) else f"{values.min():g}"
@@ -207,7 +229,10 @@ def _contrasts(means: Combinations, family: Family) -> dict[str, Any]:
         p_value[own.testable], critical[own.testable] = _adjust(
             family.adjust, statistic[own.testable], own.df[own.testable], count, unit
         )
-    low, high = own.limits(critical, 0.05 if family.adjust == "none" else 0.05 / len(rows))
+    bonferroni = 1 if family.adjust == "none" else len(rows)
+    if len(own.infinite):
+        p_value[own.infinite] = np.minimum(bonferroni * own.infinite_p_values(), 1)
+    low, high = own.limits(critical, 0.05 / bonferroni)
     tests = {"statistic": statistic, "p_value": p_value, "conf_low": low, "conf_high": high}
     ratios = dict(
         zip(("ratio", "ratio_low", "ratio_high"), np.exp([own.estimate, low, high]), strict=True)
@@ -228,12 +253,13 @@ def _adjust(
 
 
 def _letters(means: Combinations, p_values: Array) -> Array:
-    differ, finite = np.zeros((len(means.rows),) * 2, bool), means.testable
-    differ[np.triu_indices(len(differ), 1)] = p_values < 0.05
-    shown = np.full(len(differ), None)
-    shown[finite] = multiplicity.letters(
-        means.estimate[finite], (differ | differ.T)[np.ix_(finite, finite)]
-    )
+    """An infinite mean gets letters too, if it could be tested against every finite one."""
+    p, pairs = np.ones((len(means.rows),) * 2), np.triu_indices(len(means.rows), 1)
+    p[pairs] = p[pairs[::-1]] = p_values
+    sides = infinite_sides(means.fitted, means.rows)
+    known = means.testable | ((np.abs(sides) == 1) & ~np.isnan(p[:, means.testable]).any(axis=1))
+    values, shown = np.where(means.testable, means.estimate, sides * np.inf), np.full(len(p), None)
+    shown[known] = multiplicity.letters(values[known], p[np.ix_(known, known)] < 0.05)
     return shown
 
 
@@ -248,7 +274,7 @@ def _explain(grid: Grid, of: list[str], by: list[str], results: Results) -> None
     typical = " in a typical group" * bool(fitted.random.effects)
     results.note(
         f"`estimate` is the location, on the scale of log time. `mean` is its exponential: "
-        f"{_what_a_mean_is(fitted)} of the times{typical}. For other quantiles, use `predict`."
+        f"{_what_a_mean_is(fitted)} of the times{typical}, and the limits are its. For other quantiles, use `predict`."
     )
     grid.explain(results)
     if "contrasts" in results.tables:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from survmix_cli import __version__
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.means import ADJUSTMENTS
 from survmix_cli.analyses.tables import method_words
 from survmix_cli.data.terms import Terms
 from survmix_cli.results import Results
+from survmix_cli.version import VERSION
 
 NAMES = {"weibull-mean": "Weibull (mean-parameterised)", "loglogistic": "log-logistic"}
 
@@ -20,7 +20,7 @@ def methods_paragraph(fitted: Fitted, results: Results) -> str:
         *_checks(fitted, results),
     ]
     return " ".join(
-        [*sentences, f"The analysis used survmix {__version__}, with seed {fitted.job.spec.seed}."]
+        [*sentences, f"The analysis used survmix {VERSION}, with seed {fitted.job.spec.seed}."]
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from survmix_cli.analyses.fitted import Fitted, fit_spec
 from survmix_cli.analyses.grid import (
     MOST_ROWS,
     Grid,
+    codes_or_values,
     control_level,
     infinite_sides,
     model_columns,
@@ -88,6 +88,12 @@ class Forecast:
         return self.grid.table(
             {key: np.tile(points, self.grid.size), "kind": self.kind} | flat, len(points)
         )
+
+    def extrapolated(self, times: Array) -> Array:
+        unwatched = (times > self.follow_up) | (
+            times <= self.grid.fitted.job.dataset.lifetimes.entered.min()
+        )
+        return unwatched | self.grid.beyond_the_data()[:, None]
 
     @cached_property
     def follow_up(self) -> Array:
@@ -194,7 +200,7 @@ def _curves(forecast: Forecast, times: Array) -> pd.DataFrame:
         | _exponential(cumulative, "cumulative_hazard")
         | _exponential(hazard, "hazard")
     )
-    return forecast.table("time", times, columns | {"extrapolated": times > forecast.follow_up})
+    return forecast.table("time", times, columns | {"extrapolated": forecast.extrapolated(times)})
 
 
 def _quantiles(forecast: Forecast, probabilities: Array) -> pd.DataFrame:
@@ -203,7 +209,7 @@ def _quantiles(forecast: Forecast, probabilities: Array) -> pd.DataFrame:
     )
     columns = _exponential(found)
     flags = {
-        "extrapolated": columns["estimate"] > forecast.follow_up,
+        "extrapolated": forecast.extrapolated(columns["estimate"]),
         "reached": found.value != np.inf,
     }
     return forecast.table("probability", probabilities, columns | flags)
@@ -215,7 +221,9 @@ def _restricted_means(forecast: Forecast, horizon: float) -> pd.DataFrame:
         forecast.interval(forecast.at(Population.log_restricted_mean, times, np.log(times), np.nan))
     )
     columns["conf_high"] = np.minimum(columns["conf_high"], horizon)
-    return forecast.table("horizon", times, columns | {"extrapolated": times > forecast.follow_up})
+    return forecast.table(
+        "horizon", times, columns | {"extrapolated": forecast.extrapolated(times)}
+    )
 
 
 def _mortality(forecast: Forecast, times: Array) -> pd.DataFrame:
@@ -230,17 +238,14 @@ def _mortality(forecast: Forecast, times: Array) -> pd.DataFrame:
     }
     if control := control_level(forecast.grid.fitted):
         columns |= _abbott(forecast, own, times, *control)
-    return forecast.table("time", times, columns | {"extrapolated": times > forecast.follow_up})
+    return forecast.table("time", times, columns | {"extrapolated": forecast.extrapolated(times)})
 
 
 def _abbott(
     forecast: Forecast, own: Estimate, times: Array, name: str, level: float
 ) -> dict[str, Array]:
     """1 − S/S₀, from the excess cumulative hazard over a control that is otherwise alike."""
-    grid, column = forecast.grid, forecast.grid.settings[name]
-    levels = np.full(grid.size, level)
-    untreated = Factor(levels, column.levels) if isinstance(column, Factor) else levels
-    control = Forecast(replace(grid, settings=grid.settings | {name: untreated}), forecast.kind)
+    control = Forecast(forecast.grid.controls(name, level), forecast.kind)
     base = control.log_cumulative_hazard(times)
     hazard, base_hazard = np.exp(own.value), np.exp(base.value)
     # A control without deaths is taken as it stands.
@@ -250,7 +255,7 @@ def _abbott(
     )
     bases, designs = forecast.fit.prepared.whole_bases, control.grid.rows().designs
     known = np.all([basis.estimable(x) for basis, x in zip(bases, designs, strict=True)], axis=0)
-    treated = (column.codes if isinstance(column, Factor) else column) != level
+    treated = codes_or_values(forecast.grid.settings[name]) != level
     value, low, high = np.where(
         (known & treated)[:, None],
         -np.expm1(-np.array([found.value, found.low, found.high])),
@@ -281,7 +286,7 @@ def _band_plot(forecast: Forecast, end: float) -> BandPlot:
 def _quantile_marks(grid: Grid, table: pd.DataFrame) -> list[Interval]:
     names = np.repeat(grid.names(), len(table) // grid.size)
     numbers = table[["estimate", "conf_low", "conf_high"]].to_numpy()
-    notes = np.where(table.reached, np.where(table.extrapolated, "*", ""), "never reached")
+    notes = np.where(table.reached, np.where(table.extrapolated, "*", ""), "not reached")
     panels = [f"Time until {100 * p:g}% have had the event" for p in table.probability]
     return [Interval(*mark) for mark in zip(panels, names, *numbers.T, notes, strict=True)]
 
@@ -293,6 +298,12 @@ def _explain(grid: Grid, results: Results) -> None:
             "`conditional` is a typical group, with its random effects at zero; `marginal` is the average "
             "over groups. Intervals take their degrees of freedom from the design."
         )
+    if first_entry := grid.fitted.job.dataset.lifetimes.entered.min():
+        results.warn(
+            "extrapolated",
+            f"Predictions count from time 0, but nobody was watched before {first_entry:g}. Survival up to "
+            f"then rests on the distribution alone.",
+        )
     quantiles = results.tables["quantiles"]
     if (quantiles.extrapolated & quantiles.reached).any():
         results.warn(
@@ -301,5 +312,5 @@ def _explain(grid: Grid, results: Results) -> None:
         )
     if not quantiles.reached.all():
         results.note(
-            "A quantile that is not `reached` has no estimate: the event never gets that common."
+            "A quantile that is not `reached` has no estimate: in the fit, the event never gets that common."
         )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from survmix_cli.analyses.job import Job
@@ -35,11 +36,27 @@ def analyse(
         )
         results: Results = module.run(replace(first, others=tuple(rest)))
     results.tables["tests"] = table(results.tests, Results.TEST_COLUMNS)
+    results.tables = {name: _without_infinities(own) for name, own in results.items()}
+    notes = [note for part in (results, *results.sections.values()) for note in part.notes]
+    results.tables["notes"] = table(zip(dict.fromkeys(notes)), ("note",))
     results.tables["warnings"] = table(results.warnings, ("code", "message"))
     results.inputs = {"spec_file": loaded.source.name, "spec": loaded.written}
     results.inputs |= {"other_specs": [own.written for own in others]} if others else {}
     results.inputs |= {"data_sha256": first.dataset.sha256, "seed": loaded.spec.seed}
     return results
+
+
+def _without_infinities(own: pd.DataFrame) -> pd.DataFrame:
+    infinite = [
+        name
+        for name, column in own.items()
+        if column.dtype == float and np.isinf(column.to_numpy()).any()
+    ]
+    return (
+        own.assign(**{name: own[name].where(np.isfinite(own[name])) for name in infinite})
+        if infinite
+        else own
+    )
 
 
 def _on_the_same_rows(specs: list[Loaded]) -> Iterator[Loaded]:

@@ -109,7 +109,9 @@ def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Resul
         )
     if len(found) < 2:
         return
-    values = found @ contrasts.T
+    values = estimates + (found @ contrasts.T - estimates) * (
+        task.stretch if isinstance(task, Bootstrap) else 1
+    )
     low, median, high = np.quantile(values, [0.025, 0.5, 0.975], axis=0)
     columns = {
         "parameter": names,

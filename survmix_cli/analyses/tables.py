@@ -45,9 +45,10 @@ def round_times(dataset: Dataset) -> Array:
     """Four or five round times within follow-up; inspections, if the events were found at a few."""
     times = dataset.lifetimes
     end, seen = times.last_seen.max(), np.unique(times.last_seen[:100_000])
-    steps = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10(end / 5))
-    step = steps[np.argmax(steps >= end / 5.01)]
-    wanted = on_grid(step * np.arange(1, int(end / step + 1e-9) + 1), step)
+    begin = times.entered.min()
+    steps = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10((end - begin) / 5))
+    step = steps[np.argmax(steps >= (end - begin) / 5.01)]
+    wanted = on_grid(step * np.arange(begin // step + 1, int(end / step + 1e-9) + 1), step)
     if (times.lower < times.upper)[times.event].any() and len(seen) <= 100:
         return np.unique([*seen[np.searchsorted(seen, wanted[wanted <= seen[-1]])], end])
     return wanted

@@ -2,6 +2,7 @@
 
 import platform
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -33,10 +34,9 @@ class Delivery:
         tables, kind = results.tables, self.figure_format
         files = {f"{name}.csv": formats.as_csv(table) for name, table in tables.items()}
         for suffix in self.table_formats:
-            readable = (name for name in TITLES if len(tables.get(name, ())))
             files |= {
-                f"{n}.{suffix}": WRITERS[suffix](shown_columns(n, tables[n])).encode()
-                for n in readable
+                f"{n}.{suffix}": WRITERS[suffix](shown_columns(n, t)).encode()
+                for n, t in _readable(results)
             }
         files |= {
             f"{name}.yaml": spec_text(spec, self.out).encode()
@@ -77,6 +77,15 @@ class Delivery:
         if results.sections:
             others = [f"{len(others) - 1} figures", "report.html"]
         say("saved", f"{', '.join([f'{len(results.tables)} tables', *others])} in {self.out}")
+
+
+def _readable(results: Results) -> Iterator[tuple[str, Any]]:
+    """The tables for a manuscript. A report's observed and predicted rows stay apart."""
+    yield from ((name, table) for name, table in results.items() if name in TITLES and len(table))
+    for part in results.sections.values():
+        for name in ("curves", "quantiles"):
+            if name in part:
+                yield "observed_" * bool(part[name].kind.iloc[0] == "observed") + name, part[name]
 
 
 def _record(results: Results) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from survmix_cli.data.columns import Column
 from survmix_cli.data.numbers import show, to_number
 from survmix_cli.data.sheet import Cells
 from survmix_cli.errors import InputError, quoted
-from survmix_cli.spec.schema import Response
+from survmix_cli.spec.response import Response
 
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
 STOPWATCH = re.compile(r"(\d{1,9}):([0-5]?\d)(?::([0-5]?\d))?([.,]\d+)?", re.ASCII)

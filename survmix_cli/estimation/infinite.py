@@ -1,4 +1,6 @@
-"""The one finite end of the interval of an infinite estimate."""
+"""What the profile likelihood still says of an infinite estimate: one end of its interval, and a test."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -6,7 +8,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.newton import positive_inverse
-from survmix_cli.estimation.profile import Z_95, End, find_ends, linear
+from survmix_cli.estimation.profile import Z_95, End, find_ends, linear, trace_profiles
 
 
 def one_sided_intervals(fit: Fit, contrasts: Array, ratios: list[float]) -> Array:
@@ -14,31 +16,56 @@ def one_sided_intervals(fit: Fit, contrasts: Array, ratios: list[float]) -> Arra
 
     The other end is where the likelihood ratio reaches its entry of `ratios`.
     """
-    prepared, intervals = fit.prepared, np.full((len(contrasts), 2), np.nan)
+    (likelihood, searches), intervals = (
+        _searches(fit, contrasts),
+        np.full((len(contrasts), 2), np.nan),
+    )
+    ends = [replace(end, root=np.sqrt(ratios[place])) for place, end in searches.items()]
+    found = find_ends(likelihood, fit.maximum.working_peak, ends)
+    for (place, end), value in zip(searches.items(), found, strict=True):
+        intervals[place, int(end.side > 0)] = value if np.isfinite(value) else np.nan
+    return intervals
+
+
+def ratios_against(fit: Fit, contrasts: Array, values: Array) -> Array:
+    """The likelihood ratio against each infinite combination's having this value; NaN if none is found."""
+    (likelihood, searches), ratios = _searches(fit, contrasts), np.full(len(contrasts), np.nan)
+    if ends := [
+        replace(end, guess=values[place], scale=end.scale / 100) for place, end in searches.items()
+    ]:
+        ratios[list(searches)] = [
+            ratio for _, ratio in trace_profiles(likelihood, fit.maximum.working_peak, ends)
+        ]
+    return ratios
+
+
+def _searches(fit: Fit, contrasts: Array) -> tuple[Likelihood, dict[int, End]]:
+    """The likelihood of all rows, and a search for each combination that runs one known way."""
+    prepared, searches = fit.prepared, {}
     assert prepared.separation is not None
-    whole = prepared.whole
-    likelihood = fit.maximum.working.branch(1, whole)
+    likelihood, direction = (
+        fit.maximum.working.branch(1, prepared.whole),
+        prepared.separation.direction,
+    )
     theta = _nearly_separated(fit, likelihood)
     _, gradient, hessian = likelihood.exactly(theta[None], np.zeros(1, int))
     covariance = positive_inverse(-hessian)[0][0]
-    places, ends = [], []
     for place, contrast in enumerate(contrasts @ prepared.whole_bases[0].to_natural):
         if side := -prepared.separation.side(contrast):
-            row = np.r_[contrast, np.zeros(whole.size - len(contrast))]
-            direction = prepared.separation.direction
+            row = np.r_[contrast, np.zeros(len(theta) - len(contrast))]
             slope = gradient[0, : len(contrast)] @ direction / (contrast @ direction)
-            scale, psi = min(2 / abs(slope), np.sqrt(row @ covariance @ row)), row @ theta
-            limit = psi + side * 100 * scale
-            ends.append(
-                End(linear(row), side, theta, covariance, psi, scale, -side * np.inf, limit)
+            scale, psi = min(2 / abs(slope), np.sqrt(row @ covariance @ row)), float(row @ theta)
+            searches[place] = End(
+                linear(row),
+                side,
+                theta,
+                covariance,
+                psi,
+                scale,
+                -side * np.inf,
+                psi + side * 100 * scale,
             )
-            ends[-1].root = np.sqrt(ratios[place])
-            places.append((place, int(side > 0)))
-    for cell, end in zip(
-        places, find_ends(likelihood, fit.maximum.working_peak, ends), strict=True
-    ):
-        intervals[cell] = end if np.isfinite(end) else np.nan
-    return intervals
+    return likelihood, searches
 
 
 def _nearly_separated(fit: Fit, likelihood: Likelihood) -> Array:

@@ -51,14 +51,16 @@ class Refitter:
 
 @dataclass(frozen=True)
 class Perturbation:
-    """Every row's times are multiplied by a lognormal error of their own."""
+    """Every row's times since entry are multiplied by a lognormal error of their own."""
 
     refitter: Refitter
     noise: float
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         model = self.refitter.model.individuals()[0]
-        response = model.response + rng.normal(0, self.noise, (count, model.rows))
+        times, errors = np.exp(model.response), rng.lognormal(0, self.noise, (count, model.rows))
+        entry = times[2] if len(times) > 2 else 0
+        response = np.log(entry + (times - entry) * errors)
         return self.refitter.estimates(replace(model, response=response), count)
 
 
@@ -81,6 +83,14 @@ class Bootstrap:
             own = model.weights[0, rows]
             weights[:, rows] = rng.multinomial(int(own.sum()), own / own.sum(), count)
         return self.refitter.estimates(replace(model, weights=weights), count)
+
+    @property
+    def stretch(self) -> float:
+        """Drawing n clusters from n understates a stratum's variance by (n − 1)/n."""
+        if self.clusters is None:
+            return 1.0
+        count = len(np.unique(self.clusters))
+        return (count / max(count - len(np.unique(self.strata)), 1)) ** 0.5
 
     def _draw(self, clusters: Array, rng: np.random.Generator) -> Model:
         members, model = _members(clusters), self.refitter.model

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from survmix_cli.arrays import Array
 from survmix_cli.figures.panels import arrange, colour_legend, same_times, survival_panels
 from survmix_cli.figures.style import COLOURS, GREY
@@ -54,14 +56,11 @@ def draw_bands(figure: Figure, plot: BandPlot) -> None:
         for axes in panels.values():
             axes.set_xticks(plot.ticks)
             axes.xaxis.labelpad = ROW_POINTS * table_rows + 6
-            _below(axes, "At risk", 0, 0, GREY)
-    same_times(
-        panels,
-        0,
-        max(
-            max(band.times[-1] for band in plot.bands), 0 if plot.ticks is None else plot.ticks[-1]
-        ),
+            _below(axes, "At risk", plot.ticks[0], 0, GREY)
+    times = np.concatenate(
+        [*(band.times[[0, -1]] for band in plot.bands), [] if plot.ticks is None else plot.ticks]
     )
+    same_times(panels, times.min(), times.max())
     colour_legend(figure, labels, title, [("95% band", {"color": GREY, "lw": 7, "alpha": 0.2})])
 
 
@@ -71,6 +70,4 @@ def _below(axes: Axes, text: str, time: float, row: int, colour: str) -> None:
     place = offset_copy(
         axes.get_xaxis_transform(), axes.get_figure(root=True), 0, -26 - ROW_POINTS * row, "points"
     )
-    axes.text(
-        time, 0, text, transform=place, ha="center", fontsize=7, color=colour, in_layout=time == 0
-    )
+    axes.text(time, 0, text, transform=place, ha="center", fontsize=7, color=colour)

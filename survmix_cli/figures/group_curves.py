@@ -25,16 +25,18 @@ class GroupPanel(NamedTuple):
 def draw_group_curves(figure: Figure, parts: list[GroupPanel], group: str, time_name: str) -> None:
     from matplotlib.collections import LineCollection
 
-    panels = survival_panels(
-        figure, [label(part.title, 32) for part in parts], time_name, "Survival"
-    )
+    panels = survival_panels(figure, [part.title for part in parts], time_name, "Survival")
     for part in parts:
-        axes = panels[label(part.title, 32)]
+        axes = panels[part.title]
         axes.add_collection(
             LineCollection([np.column_stack(line) for line in part.groups], colors=PALE, lw=0.6)
         )
         axes.plot(*part.overall, color=BLUE, lw=1.6)
-    same_times(panels, 0, max(part.overall[0][-1] for part in parts))
+    same_times(
+        panels,
+        min(part.overall[0][0] for part in parts),
+        max(part.overall[0][-1] for part in parts),
+    )
     styles = [
         ("All together", {"color": BLUE, "lw": 1.6}),
         (f"Each {label(group)}", {"color": PALE, "lw": 0.8}),

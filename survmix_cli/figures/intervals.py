@@ -41,12 +41,14 @@ def draw_intervals(figure: Figure, marks: list[Interval], axis: str, log: bool) 
         axes.set_title(label(title, 70), loc="left", fontsize=8)
     numbers = np.array([mark[2:5] for mark in marks], float)
     positive = numbers[np.isfinite(numbers) & (numbers > 0)]
-    if log and len(positive) and positive.max() > 30 * positive.min():
+    if log and len(positive) and positive.max() > 12 * positive.min():
         grid[-1].set_xscale("log")
         grid[-1].xaxis.set_major_formatter("{x:g}")
     if not log:
         grid[-1].axvline(0, color=GREY, lw=0.6, ls="--")
-    beyond = "\n* beyond the end of follow-up" * any(mark.note == "*" for mark in marks)
+    beyond = "\n* extrapolated beyond the data" * any(mark.note == "*" for mark in marks)
+    if np.any(np.isnan(numbers[:, 0]) & np.isfinite(numbers[:, 1:]).any(axis=1)):
+        beyond += "\nAn arrowhead is the one finite limit of an infinite estimate"
     grid[-1].set_xlabel(label(axis, 80) + beyond)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,9 +26,7 @@ def arrange(
 
     def panel(cell: Sequence[str]) -> str:
         return "\n".join(
-            label(f"{n} = {v}", 30)
-            for j, (n, v) in enumerate(zip(names, cell, strict=True))
-            if j != coloured
+            f"{n} = {v}" for j, (n, v) in enumerate(zip(names, cell, strict=True)) if j != coloured
         )
 
     if coloured < 0:
@@ -39,15 +38,25 @@ def survival_panels(
     figure: Figure, titles: Sequence[str], x_name: str, y_name: str, extra_height: float = 0
 ) -> dict[str, Axes]:
     titles = list(dict.fromkeys(titles))
-    across = 2 if len(titles) == 4 else min(len(titles), 3 if len(titles) < 10 else 4)
+    across = (
+        2
+        if len(titles) == 4
+        else min(len(titles), 3 if len(titles) < 10 else 4 if len(titles) < 21 else 5)
+    )
     down = -(-len(titles) // across)
-    height = 3.5 if across == 1 else 1.9 * down + 0.8
+    height = 3.5 if across == 1 else min(1.9, 6.5 / across) * down + 0.8
     figure.set_size_inches(PAGE_WIDTH if across > 1 else 5.8, height + extra_height * down)
     panels = {
         title: figure.add_subplot(down, across, place + 1) for place, title in enumerate(titles)
     }
     for place, (title, axes) in enumerate(panels.items()):
-        axes.set_title(title, fontsize=8)
+        width = 100 // across
+        lines = (
+            line
+            for part in title.split("\n")
+            for line in textwrap.wrap(label(part, 3 * width), width)
+        )
+        axes.set_title("\n".join(lines), fontsize=8)
         axes.set_ylim(-0.02, 1.02)
         if place + across >= len(titles):
             axes.set_xlabel(label(x_name))

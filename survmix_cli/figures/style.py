@@ -9,6 +9,6 @@ COLUMN_WIDTH, PAGE_WIDTH = 4.2, 7.0  # inches
 
 
 def label(text: object, most: int = 48) -> str:
-    """A user's text, short enough to fit and free of control characters."""
+    """A user's text, short enough to fit and free of control characters. Labels often differ at the end."""
     shown = "".join(" " if unicodedata.category(c)[0] == "C" else c for c in str(text))
-    return shown if len(shown) <= most else shown[: most - 1] + "…"
+    return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[-(most // 2 - 1) :]}"

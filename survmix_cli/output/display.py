@@ -38,16 +38,11 @@ HEADINGS = {
     "conf_high": "97.5%",
 }
 HEADINGS |= {"p_value": "p", "statistic": "stat", "probability": "share", "delta_aic": "ΔAIC"}
-HEADINGS |= {
-    f"{name}_{end}": HEADINGS[f"conf_{end}"]
-    for name in ("ratio", "corrected")
-    for end in ("low", "high")
-}
 LEFT_TO_FILES = {
     "curves": r"(cumulative_)?hazard.*",
     "mortality": r"(corrected_)?std_error",
-    "means": r"mean_std_error|adjusted_std_error",
-    "contrasts": r"conf_.*|adjust.*",
+    "means": r"mean_std_error",
+    "contrasts": r"conf_.*|adjust",
     "comparison": r"converged|method|distribution",
     "sensitivity": r"failed",
 }
@@ -69,6 +64,8 @@ def shown_columns(name: str, table: DataFrame, most_rows: int | None = None) -> 
             table = table.sort_values("cook_distance", ascending=False, na_position="first").head(5)
         hidden = [c for c in table if re.fullmatch(LEFT_TO_FILES.get(name, ""), c)]
         hidden += [c for c, usual in USUAL.items() if c in table and (table[c] == usual).all()]
+        if name in ("means", "contrasts") and table.adjusted_std_error.notna().any():
+            hidden.append("std_error")  # show the one that the tests use
         table = table.drop(columns=hidden).head(most_rows)
     columns = {
         c: values

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from survmix_cli.spec.schema import UNIT, Response, Spec
+from survmix_cli.spec.response import Response
+from survmix_cli.spec.schema import UNIT, Spec
 from survmix_cli.spec.source import Keys
 
 Role = Literal["response", "key", "covariate", "group", "declared", "weight", "present"]

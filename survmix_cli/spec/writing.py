@@ -10,7 +10,7 @@ import yaml
 class _Dumper(yaml.SafeDumper):
     """A spec is read as text, so `1` and `no` need no quotes."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [rule for rule in rules if rule[0].endswith(":null")]
         for first, rules in yaml.SafeDumper.yaml_implicit_resolvers.items()
     }

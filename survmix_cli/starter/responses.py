@@ -13,7 +13,7 @@ from survmix_cli.data.clock import Clock, moment
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import show
 from survmix_cli.errors import InputError
-from survmix_cli.spec.schema import Response
+from survmix_cli.spec.response import Response
 from survmix_cli.starter.clues import WORDS, Clue, combinations
 
 HOURS = {"h": 1, "d": 24}

@@ -1,0 +1,104 @@
+"""The kinds of value that a spec's keys take, with their short forms."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
+
+from survmix_cli.errors import quoted, suggestion
+from survmix_cli.families import CATALOGUE
+from survmix_cli.spec.formula import NAME, Formula, parse_formula
+
+
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def as_mapping(value: Any) -> Any:
+    value = as_list(value)
+    names = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    return dict.fromkeys(value) if names else value
+
+
+def _formula(value: Any) -> Formula:
+    terms = as_list(value)
+    if not isinstance(terms, list) or not all(isinstance(term, str) for term in terms):
+        raise ValueError("write a formula, such as `species * dose`, or a list of terms.")
+    return parse_formula(" + ".join(terms) or "1")
+
+
+def _distribution(value: Any) -> str:
+    if not isinstance(value, str) or value not in CATALOGUE:
+        mend = suggestion(str(value), CATALOGUE, "distributions")
+        raise ValueError(f"{quoted(value)} is not a distribution. {mend}")
+    return value
+
+
+def as_group(value: Any) -> Formula:
+    if isinstance(value, str) and "|" in value:
+        group = value.split("|")[-1].strip(" )")
+        raise ValueError(
+            f"write just the group, `{group}`; for a slope, `{{group: {group}, location: 1 + x}}`."
+        )
+    plain = (
+        isinstance(value, str) and not set(value) & set(":/`+*") and not re.fullmatch(NAME, value)
+    )
+    formula = _formula(f"`{value}`" if plain else value)
+    operators = {word for word in formula.skeleton.split() if not word.startswith("v")}
+    if formula.offsets or operators - {":", "/"} or any(v.expression for v in formula.variables):
+        raise ValueError("a group is `cage`, `block:plot` or `block/plot`. List others separately.")
+    return formula
+
+
+def _by_predictor(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"any": value}
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
+Terms = Annotated[Formula, PlainValidator(_formula, json_schema_input_type=str | list[str])]
+ByPredictor = dict[Literal["any", "location", "scale", "shape"], Terms]
+TermsByPredictor = Annotated[
+    ByPredictor, BeforeValidator(_by_predictor, json_schema_input_type=Terms | ByPredictor)
+]
+Levels = dict[str, Names | None]
+Time = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+
+
+Times = Annotated[
+    tuple[Positive, ...],
+    BeforeValidator(as_list, json_schema_input_type=float | list[float]),
+    Field(max_length=1000),
+]
+Shares = Annotated[
+    tuple[Probability, ...],
+    BeforeValidator(as_list, json_schema_input_type=float | list[float]),
+    Field(min_length=1, max_length=100),
+]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Values = Annotated[
+    tuple[Finite, ...],
+    BeforeValidator(as_list, json_schema_input_type=float | list[float]),
+    Field(min_length=1),
+]
+Distribution = Annotated[str, PlainValidator(_distribution, json_schema_input_type=str)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+    main_key: ClassVar[str | None] = None  # the section may be written as just this key's value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {cls.main_key: value} if cls.main_key and isinstance(value, str) else value

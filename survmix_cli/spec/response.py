@@ -1,0 +1,146 @@
+"""The `response` section, in each of its forms."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    field_validator,
+    model_validator,
+)
+
+from survmix_cli.spec.fields import (
+    Names,
+    Positive,
+    Section,
+    Time,
+)
+
+CONSTANT = re.compile(r"[-+]?\d[-\d./: T]*")
+
+
+def _flag(value: Any) -> Any:
+    if isinstance(value, str):
+        return {"column": value}
+    if isinstance(value, dict) and len(value) == 1 and None not in value.values():
+        ((column, values),) = value.items()
+        return {"column": column, "values": values}
+    raise ValueError("give a column of 1 and 0, or one column and its values: `{status: [2, 3]}`.")
+
+
+def _losses(value: Any) -> Any:
+    return {value: None} if isinstance(value, str) else value
+
+
+class Flag(Section):
+    column: str
+    values: Names | None = None
+
+
+FlagColumn = Annotated[Flag, BeforeValidator(_flag, json_schema_input_type=str | dict[str, Names])]
+CLOCK_KEYS = {"start", "time_unit", "time_format", "censor_at"}
+COUNT_KEYS = {"counts", "empty", "at_start", "survivors", "unit", "lost", "censor_at"}
+FORMS = {  # the key that marks each form, then the keys that it needs and those that it allows
+    "inspections": ({"counts"}, COUNT_KEYS),
+    "count": ({"time", "counts", "unit"}, COUNT_KEYS | CLOCK_KEYS),
+    "lower": ({"upper"}, CLOCK_KEYS | {"entry"}),
+    "upper": ({"lower"}, set[str]()),
+    "time": (set[str](), CLOCK_KEYS | {"event", "censored", "entry", "checked_every"}),
+}
+
+
+class Response(Section):
+    main_key = "time"
+
+    time: str | None = None
+    event: FlagColumn | None = None
+    censored: FlagColumn | None = None
+    entry: str | None = None
+    lower: str | None = None
+    upper: str | None = None
+    checked_every: Positive | None = None
+    censor_at: Positive | None = None
+    start: str | None = None
+    end: str | None = None
+    time_unit: Literal["seconds", "minutes", "hours", "days", "weeks"] | None = None
+    time_format: Literal["d/m/y", "m/d/y", "y/m/d", "h:mm", "m:ss"] | None = None
+    inspections: dict[str, Time] = {}
+    count: str | None = None
+    counts: Literal["new", "cumulative", "alive"] | None = None
+    empty: Literal["missed", "zero"] | None = None
+    unit: Names = ()
+    at_start: str | None = None
+    survivors: str | None = None
+    lost: Annotated[
+        dict[str, Time | None],
+        BeforeValidator(_losses, json_schema_input_type=str | dict[str, Time]),
+    ] = {}
+
+    @property
+    def clock_column(self) -> str | None:
+        return self.time or self.end
+
+    def column(self, key: str) -> str | None:
+        """The column that this key names, if it does not give a number or a date itself."""
+        value = getattr(self, key)
+        return value if value and not CONSTANT.fullmatch(value) else None
+
+    @field_validator("time")
+    @classmethod
+    def _not_as_in_r(cls, value: str | None) -> str | None:
+        if value and re.match(r"(survival::)?Surv\(", value):
+            names = [*re.findall(r"[^\W\d][\w.]*", value.split("(", 1)[1]), "day", "dead"]
+            keys: tuple[str, ...] = ("lower", "upper")
+            if "interval" not in value:
+                keys = ("entry", "time", "event") if value.count(",") == 2 else ("time", "event")
+            mend = ", ".join(f"{key}: {name}" for key, name in zip(keys, names, strict=False))
+            raise ValueError(f"write `response: {{{mend}}}` in place of `Surv(…)`.")
+        return value
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Response:
+        given = {key for key in type(self).model_fields if getattr(self, key)}
+        if "end" in given and ("time" in given or "start" not in given):
+            raise ValueError("`end` goes with `start`, in place of `time`.")
+        given = {"time" if key == "end" else key for key in given}
+        if (form := next((key for key in FORMS if key in given), None)) is None:
+            raise ValueError("name the column of times: `{time: day, event: dead}`.")
+        if form == "time" and "counts" in given:
+            raise ValueError("name the column that holds the counts, as in `count: dead`.")
+        needs, allows = FORMS[form]
+        if lacking := sorted(needs - given):
+            mend = " (new, cumulative or alive)" * ("counts" in lacking[-1:])
+            raise ValueError(f"`{form}` needs `{'`, `'.join(lacking)}`{mend}. Add what is missing.")
+        if extra := sorted(given - needs - allows - {form}):
+            raise ValueError(
+                f"`{form}` does not go with `{'`, `'.join(extra)}`. Remove one or the other."
+            )
+        if self.event and self.censored:
+            raise ValueError("`event` and `censored` say the same thing. Keep one.")
+        return self._sound_counts() if self.counts else self
+
+    def _sound_counts(self) -> Response:
+        if self.survivors and (self.at_start or self.counts == "alive"):
+            raise ValueError("the other keys already tell the survivors. Remove `survivors`.")
+        if not (self.at_start or self.survivors or self.counts == "alive"):
+            raise ValueError(
+                "say how many there were: add `at_start` (a column or number) or `survivors`."
+            )
+        if (
+            self.at_start
+            and not self.column("at_start")
+            and not re.fullmatch(r"[1-9]\d{0,8}", self.at_start)
+        ):
+            raise ValueError("`at_start` is a column, or a whole number above 0.")
+        times, losses = list(self.inspections.values()), list(self.lost.values())
+        if len(set(times)) < len(times):
+            raise ValueError("two inspections have the same time. Give each its own.")
+        if self.inspections and set(losses) - set(times):
+            raise ValueError(
+                "give each column of losses its inspection's time: `lost: {lost7: 7}`."
+            )
+        if self.count and losses not in ([], [None]):
+            raise ValueError("`lost` is one column here, as in `lost: escaped`.")
+        return self
