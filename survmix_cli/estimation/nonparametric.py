@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from survmix_cli.arrays import Array
 
+MOST_CYCLES = 1000
 MOST_SHARED_STEPS = 2000  # for standard errors, which invert a matrix of steps by steps
 
 
@@ -53,17 +55,22 @@ class StepCurve:
         """Share each event over the steps that it may have fallen in, take the product limit, repeat."""
         placed, others = self.risk_sets(np.ones(len(self.event), bool))
         (first, last, counts), size = self._spans, len(self.stop) + 1
-        levels = np.linspace(1, 0.1, size)
-        for _ in range(5000):
-            shares = counts / np.maximum(levels[first] - levels[last], 1e-12)
+
+        def expected(hazard: Array) -> tuple[Array, Array]:
+            levels = _levels(hazard)
+            shares = counts / np.maximum(levels[first] - levels[last], 1e-300)
             spread = np.bincount(first, shares, size) - np.bincount(last, shares, size)
-            shared = -np.diff(levels) * np.cumsum(spread)[:-1]
-            deaths, at_risk = placed + shared, others + np.cumsum(shared[::-1])[::-1]
-            hazard = np.clip(deaths / np.maximum(at_risk, 1e-12), 0, 1)
-            before, levels = levels, np.r_[1, np.cumprod(1 - hazard)]
-            if not len(counts) or np.abs(levels - before).max() < 1e-7:
-                break
-        return deaths, at_risk, levels
+            shared = levels[:-1] * hazard * np.maximum(np.cumsum(spread)[:-1], 0)
+            return placed + shared, others + np.cumsum(shared[::-1])[::-1]
+
+        def improved(hazard: Array) -> Array:
+            deaths, at_risk = expected(hazard)
+            return np.clip(deaths / np.maximum(at_risk, 1e-12), 0, 1)
+
+        hazard = improved(1 / np.arange(size, 1, -1))
+        if len(counts):
+            hazard = _fixed_point(improved, hazard)
+        return *expected(hazard), _levels(hazard)
 
     @cached_property
     def errors(self) -> Array:
@@ -112,6 +119,27 @@ class StepCurve:
         return (
             self.stop[reached[0]] + self.stop[(below if len(below) and exact else reached)[0]]
         ) / 2
+
+
+def _levels(hazard: Array) -> Array:
+    return np.r_[1, np.cumprod(1 - hazard)]
+
+
+def _fixed_point(improved: Callable[[Array], Array], hazard: Array) -> Array:
+    """Plain repetition crawls, so every two steps are extrapolated (SQUAREM), on the log scale."""
+    longest = 4.0
+    for _ in range(MOST_CYCLES):
+        once = improved(hazard)
+        twice = improved(once)
+        a, b, c = np.log(np.maximum([hazard, once, twice], 1e-30))
+        slope, bend = b - a, c - 2 * b + a
+        length = np.sqrt((hazard @ slope**2) / max(hazard @ bend**2, 1e-300)).clip(1, longest)
+        longest *= 2 if length == longest < 1000 else 1
+        leap = np.exp(c + np.clip(a + 2 * length * slope + length**2 * bend - c, -2, 2))
+        before, hazard = hazard, improved(np.minimum(leap, (1 + twice) / 2))
+        if np.abs(_levels(hazard) - _levels(before)).max() < 1e-7:
+            break
+    return hazard
 
 
 def _innermost(opens: Array, closes: Array) -> tuple[Array, Array]:
