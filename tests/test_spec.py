@@ -39,6 +39,7 @@ GOOD = "data: data.csv\nresponse: {time: time, event: status}\ndistribution: wei
         ("distribution: lognormal", "already set on line 3"),
         ("shape: x", "weibull has no `shape`"),
         ("method: lapalce", "Did you mean 'laplace'"),
+        ("method: {name: laplace, df: kenward-roger}", "normal errors"),
         ("seed: soon", "whole number"),
         ("select: {alpha: 5}", "less than 1"),
         ("envelope: {simulation: 99}", "Did you mean 'simulations'"),

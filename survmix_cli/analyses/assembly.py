@@ -80,11 +80,12 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
 
 
 def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Model:
+    bounds = np.array(job.dataset.lifetimes.fields())
     return Model(
         family=load_family(str(job.spec.distribution)),
         designs=tuple(design.matrix() for design in designs.values()),
         offsets=tuple(design.offset() for design in designs.values()),
-        response=np.log(job.dataset.lifetimes.fields())[:, None],
+        response=np.log(bounds, out=bounds)[:, None],
         weights=job.dataset.weights[None],
         groupings=random.groupings,
         effects=random.effects,

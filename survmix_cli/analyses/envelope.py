@@ -85,7 +85,10 @@ def make_simulator(fitted: Fitted) -> tuple[Simulator, Array]:
     rows = fit.prepared.rows[places]
     codes = [
         as_factor(dataset.columns[name]).codes[rows]
-        for name in [*treatments(dataset, fitted.formulas), *[UNIT] * bool(spec.response.counts)]
+        for name in [
+            *treatments(dataset, fitted.formulas),
+            *([UNIT] if spec.response.counts else []),
+        ]
     ]
     strata = cross_codes([*codes, *(grouping.codes for grouping in model.groupings)], len(rows))[0]
     times = dataset.lifetimes[rows]

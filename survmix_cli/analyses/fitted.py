@@ -80,13 +80,12 @@ def refit_formulas(near: Fitted, formulas: Formulas, job: Job | None = None) -> 
 
 
 def _prepare(job: Job, designs: dict[str, Design], random: RandomPart) -> Prepared:
-    model = make_model(job, designs, random)
     if not job.dataset.lifetimes.event.any():
         raise EstimationError(
             "there is no event in the data: every row is censored, so nothing shows when events "
             "happen. Check that `response` marks the events, and not the survivors."
         )
-    prepared = prepare(model)
+    prepared = prepare(lambda: make_model(job, designs, random))
     if not prepared.model.size:
         raise job.loaded.source.error(
             ("location",), "the model has nothing to estimate. Add a term."

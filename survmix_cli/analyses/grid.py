@@ -66,7 +66,7 @@ class Grid:
         return {
             name: [value.levels[code] for code in value.codes]
             if isinstance(value, Factor)
-            else value.tolist()
+            else _plain(value)
             for name, value in self.settings.items()
         }
 
@@ -163,7 +163,7 @@ class Grid:
         averaged = [name for name in model_columns(self.fitted) if name not in self.settings | held]
         if held:
             means = (
-                f"{n} = {mean:.4g}" + " (0 where none was given)" * bool(none.any())
+                f"{n} = {mean:.4g}" + (" (0 where none was given)" if none.any() else "")
                 for n, (mean, none) in held.items()
             )
             results.note(f"Held at their means: {listing(means)}.")
@@ -184,8 +184,14 @@ class Grid:
 
 def labelled(labels: Mapping[str, Any], columns: Mapping[str, Any]) -> pd.DataFrame:
     """A column for each factor, then the results. A factor named like a result gets a `_`."""
-    renamed = {name + "_" * (name in columns): values for name, values in labels.items()}
+    renamed = {f"{name}_" if name in columns else name: values for name, values in labels.items()}
     return pd.DataFrame({**renamed, **columns}).infer_objects()
+
+
+def _plain(values: Array) -> list[float]:
+    """Whole numbers read better without a decimal point."""
+    whole = (values % 1 == 0).all() and (np.abs(values) < 1e15).all()
+    return (values.astype(int) if whole else values).tolist()
 
 
 def codes_or_values(column: Array | Factor) -> Array:

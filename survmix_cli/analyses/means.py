@@ -271,7 +271,7 @@ def _what_a_mean_is(fitted: Fitted) -> str:
 
 def _explain(grid: Grid, of: list[str], by: list[str], results: Results) -> None:
     fitted, settings = grid.fitted, grid.fitted.job.spec.means
-    typical = " in a typical group" * bool(fitted.random.effects)
+    typical = " in a typical group" if fitted.random.effects else ""
     results.note(
         f"`estimate` is the location, on the scale of log time. `mean` is its exponential: "
         f"{_what_a_mean_is(fitted)} of the times{typical}, and the limits are its. For other quantiles, use `predict`."
@@ -281,10 +281,12 @@ def _explain(grid: Grid, of: list[str], by: list[str], results: Results) -> None
         methods = " and ".join(
             ADJUSTMENTS[m] for m in results.tables["contrasts"].adjust.unique() if m != "none"
         )
-        within = f", within each {' and '.join(by)}" * bool(by)
+        within = f", within each {' and '.join(by)}" if by else ""
         adjusted = f"adjusted by {methods}{within}" if methods else "not adjusted for their number"
-        shared = " Means that share a letter are not shown to differ." * (
-            settings.compare == "pairwise"
+        shared = (
+            " Means that share a letter are not shown to differ."
+            if settings.compare == "pairwise"
+            else ""
         )
         results.note(f"Contrasts' p-values and intervals are {adjusted}.{shared}")
     if (results.tables["means"]["mean"] > fitted.job.dataset.lifetimes.last_seen.max()).any():

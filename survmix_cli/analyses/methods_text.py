@@ -42,7 +42,7 @@ def _data(fitted: Fitted) -> Iterator[str]:
         "right-censored times": ~times.event,
     }
     counts = [f"{int(weights @ rows):,} {kind}" for kind, rows in kinds.items() if rows.any()]
-    entry = ", allowing for delayed entry" * (times.entry is not None)
+    entry = "" if times.entry is None else ", allowing for delayed entry"
     yield f"We analysed {int(weights.sum()):,} individuals ({_and(counts)}){entry}."
     if subset := fitted.job.spec.data.subset:
         kept = [f"{name} = {' or '.join(values)}" for name, values in subset.items()]
@@ -89,10 +89,9 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
             "profile-likelihood intervals."
         )
     if "mortality" in tables:
-        abbott = ", and mortality was corrected for the control by Abbott's formula" * (
-            "corrected" in tables["mortality"]
-        )
-        yield f"Predicted survival and quantiles have 95% delta-method intervals{abbott}."
+        yield "Predicted survival and quantiles have 95% delta-method intervals."
+        if "corrected" in tables["mortality"]:
+            yield "Mortality was corrected for the control by Abbott's formula."
     if "contrasts" in tables:
         methods = [
             ADJUSTMENTS[method]

@@ -152,7 +152,7 @@ def warn_of_model(fitted: Fitted, results: Results) -> None:
                     f"is the reference, put another level first in `factors` to compare the others.",
                 )
     if fit.maximum.quadrature_error > (10 if fit.method.points else 3) * STABLE:
-        mend = " Remove `points` and `adaptive` to let survmix choose." * bool(fit.method.points)
+        mend = " Remove `points` and `adaptive` to let survmix choose." if fit.method.points else ""
         results.warn(
             "quadrature",
             f"This quadrature rule is off by about {fit.maximum.quadrature_error:.2g} in the "

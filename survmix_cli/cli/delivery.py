@@ -85,7 +85,7 @@ def _readable(results: Results) -> Iterator[tuple[str, Any]]:
     for part in results.sections.values():
         for name in ("curves", "quantiles"):
             if name in part:
-                yield "observed_" * bool(part[name].kind.iloc[0] == "observed") + name, part[name]
+                yield f"observed_{name}" if part[name].kind[0] == "observed" else name, part[name]
 
 
 def _record(results: Results) -> dict[str, Any]:

@@ -129,7 +129,8 @@ def _command(name: str) -> click.Command:
     spec = click.argument(
         "spec", type=click.Path(path_type=Path), nargs=-1 if name == "compare" else 1, required=True
     )
-    for option in reversed([spec, *SHARED, *[GATE] * (name in ("envelope", "report"))]):
+    gates = [GATE] if name in ("envelope", "report") else []
+    for option in reversed([spec, *SHARED, *gates]):
         option(function)
     return click.command(name, help=ANALYSES[name])(function)
 

@@ -110,7 +110,9 @@ class Clock:
     def _read(self, column: Column, used: Array, infinite: bool) -> Array:
         if not self.unit:
             mend = " If these are dates, say where time starts: `start: sown` in `response`."
-            return column.numbers(used, mend * any(map(DATE_LIKE.match, self.texts)), infinite)
+            return column.numbers(
+                used, mend if any(map(DATE_LIKE.match, self.texts)) else "", infinite
+            )
         seconds = np.full(column.sheet.size, np.nan)
         if isinstance(cells := column.content, Cells):
             seconds = np.array([self._seconds(text) for text in cells.texts], float)[cells.codes]

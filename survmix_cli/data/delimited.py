@@ -81,12 +81,11 @@ def _read_regular(
         )
     except pa.ArrowInvalid:
         return None
-    return {
-        place: table[names[place]].to_numpy()
-        if place in floats
-        else Cells.of_arrow(table[names[place]])
-        for place in used
-    }
+    found: Columns = {}
+    for place in used:  # one at a time, so that each copy can reuse the memory of the last
+        column, table = table[names[place]], table.drop_columns([names[place]])
+        found[place] = column.to_numpy() if place in floats else Cells.of_arrow(column)
+    return found
 
 
 def _has_loose_quotes(utf8: bytes) -> bool:

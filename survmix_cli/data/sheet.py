@@ -13,7 +13,11 @@ from survmix_cli.errors import InputError, Problem
 
 
 def arrow_input(raw: bytes) -> pa.BufferReader:
-    """A copy that Arrow owns: a thread of its that frees Python's memory during exit aborts."""
+    """Arrow's threads let go of their input a moment after they finish, and abort the process if it
+    is Python's memory and Python has begun to exit. A small run can end that soon, so it gets a copy.
+    """
+    if len(raw) > 1 << 24:
+        return pa.BufferReader(raw)
     buffer = pa.allocate_buffer(len(raw))
     memoryview(buffer).cast("B")[:] = raw
     return pa.BufferReader(buffer)

@@ -64,7 +64,8 @@ def find_header(utf8: bytes, name: str, wanted: Collection[str]) -> Head:
         if score <= best:
             continue
         top, header = whole_header(rows, top, wanted)
-        header = [""] * _has_row_names(header, rows[top + 1 : -1], separator) + header
+        if _has_row_names(header, rows[top + 1 : -1], separator):
+            header.insert(0, "")
         # A title's words are separated by spaces too, and may well mention the columns.
         if separator != " " or _is_aligned([header, *rows[top + 1 :]]):
             best, found = score, Head(separator, top, head[top][0], header, rows[top + 1 :])

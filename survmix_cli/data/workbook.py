@@ -49,7 +49,8 @@ def spell(value: Any) -> str:
         return text + "0" if TWO_WAYS.fullmatch(text) else text
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
-        return f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+        sign = "-" if value.days < 0 else ""
+        return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
     if isinstance(value, date | time):
         return value.isoformat()
     return value.value if isinstance(value, CellError) else str(value)

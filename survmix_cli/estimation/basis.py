@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, slices
 
 ALIASED = 1e-9  # a column this close to the span of the earlier ones adds nothing
 
@@ -36,7 +36,11 @@ class Basis:
         return Basis(to_natural / column, coordinates * norms, independent, null / column, norms)
 
     def whiten(self, design: Array) -> Array:
-        return np.dot(self.to_natural.T, design)
+        """In place: a second copy of a large design costs more than the arithmetic."""
+        rank = self.to_natural.shape[1]
+        for rows in slices(design.shape[1], 8192):
+            design[:rank, rows] = self.to_natural.T @ design[:, rows]
+        return design[:rank]
 
     def estimable(self, contrasts: Array) -> Array:
         """Whether the rows determine each of these combinations of β."""

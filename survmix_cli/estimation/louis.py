@@ -75,43 +75,67 @@ def _at_nodes(tile: Tile, u: list[Array]) -> tuple[Jet, Array]:
     return terms, nodes.reshape(len(u), -1, *tile.shape[:2]).transpose(2, 3, 0, 1).copy()
 
 
+class Drift(NamedTuple):
+    u: Array  # [.., a, u, θ]: ∂u/∂θ, as coefficients of ūₐ
+    score: Array  # what it adds to the score at each node
+    hessian: Array  # and to the Hessian, beyond its move of b
+
+
 def _derivatives(
     tile: Tile, terms: Jet, one_u: Array, posterior: Array, curvature: Curvature, drifting: bool
 ) -> tuple[Array, Array, Array]:
-    model, factor, u = tile.model, tile.factor[:, None], one_u[:, :, 1:]
-    (rows, columns), p, (*lead, q, _) = model.entries, model.coefficients, u.shape
-    entries = np.arange(p, model.size)
-    score_beta, score_b = _scores(tile, terms)
-    score_u = factor.mT @ score_b - u
+    """The gradient E[s], the Hessian E[H] + Var(s), and the drift."""
+    model, u = tile.model, one_u[:, :, 1:]
+    (rows, columns), (score_beta, score_b) = model.entries, _scores(tile, terms)
+    # Entry (d, e) of L acts as the coefficient of uₑ in effect d.
     score = np.concatenate([*score_beta, score_b[:, :, rows] * u[:, :, columns]], axis=2)
-    drift = np.zeros((*lead, q + 1, q, model.size))  # ∂u/∂θ
-    hessian = np.zeros((lead[0], model.size, model.size))
+    drift = Drift(np.zeros((*one_u.shape[:3], u.shape[2], model.size)), np.zeros(1), np.zeros(1))
     if drifting:
-        pull = factor.mT @ curvature.b_b[..., :q, :q]
-        inverse = positive_inverse(np.eye(q) - pull @ factor)[0]
-        undo = inverse @ pull  # the move in u that answers a unit shift of b
-        # E[score in b · ū], less the multiple of E[score in u · ū] that is only quadrature error.
-        slopes = ((score_b + undo.mT @ score_u) * posterior[:, :, None]) @ one_u.mT
-        slopes[..., 1:] += undo.mT
-        drift[:, :, 0, :, :p] = inverse @ (curvature.beta_b[..., :q] @ factor).mT
-        drift[:, :, 0, :, p:] = inverse[..., columns] * slopes[:, :, None, rows, 0]
-        drift.swapaxes(2, 3)[..., 1 + columns, entries] = undo[..., rows]
-        hessian += _drift_terms(model, drift, slopes, curvature.moments)
-        along = (one_u[:, :, :, None] * score_u[:, :, None]).reshape(*lead, (q + 1) * q, -1)
-        score += drift.reshape(*lead, -1, model.size).mT @ along
-        score[:, :, p:] += undo[:, :, columns, rows, None]  # the drift's Jacobian
-    move = factor[:, :, None] @ drift  # ∂b/∂θ
-    move[:, :, 1 + columns, rows, entries] += 1
-    move = move.reshape(*lead, -1, model.size)
-    mixed = _over_groups(curvature.beta_b.mT, move)
-    hessian += _over_groups(move, curvature.b_b @ move)
+        drift = _drift(tile, score_b, one_u, posterior, curvature)
+        score += drift.score
+    mean = score @ posterior[..., None]
+    score -= mean
+    variance = ((score * posterior[:, :, None]) @ score.mT).sum(axis=1)
+    hessian = _mean_hessian(tile, curvature, drift.u) + drift.hessian + variance
+    return mean[..., 0].sum(axis=1), hessian, drift.u
+
+
+def _mean_hessian(tile: Tile, curvature: Curvature, drift: Array) -> Array:
+    """The chain rule from (β, b) to θ, where b moves with L and with the drift."""
+    model, (rows, columns), p = tile.model, tile.model.entries, tile.model.coefficients
+    move = tile.factor[:, None, None] @ drift
+    move[:, :, 1 + columns, rows, np.arange(p, model.size)] += 1
+    move = move.reshape(*tile.shape[:2], -1, model.size)
+    mixed, hessian = (
+        _over_groups(curvature.beta_b.mT, move),
+        _over_groups(move, curvature.b_b @ move),
+    )
     hessian[:, :p] += mixed
     hessian[:, :, :p] += mixed.mT
     hessian[:, :p, :p] += curvature.beta_beta
-    mean = score @ posterior[..., None]
-    score -= mean
-    hessian += ((score * posterior[:, :, None]) @ score.mT).sum(axis=1)
-    return mean[..., 0].sum(axis=1), hessian, drift
+    return hessian
+
+
+def _drift(
+    tile: Tile, score_b: Array, one_u: Array, posterior: Array, curvature: Curvature
+) -> Drift:
+    model, factor, q = tile.model, tile.factor[:, None], score_b.shape[2]
+    (rows, columns), p, lead = model.entries, model.coefficients, tile.shape[:2]
+    score_u = factor.mT @ score_b - one_u[:, :, 1:]
+    pull = factor.mT @ curvature.b_b[..., :q, :q]
+    inverse = positive_inverse(np.eye(q) - pull @ factor)[0]
+    undo = inverse @ pull  # the move in u that answers a unit shift of b
+    # E[score in b · ū], less the multiple of E[score in u · ū] that is only quadrature error.
+    slopes = ((score_b + undo.mT @ score_u) * posterior[:, :, None]) @ one_u.mT
+    slopes[..., 1:] += undo.mT
+    drift = np.zeros((*lead, q + 1, q, model.size))
+    drift[:, :, 0, :, :p] = inverse @ (curvature.beta_b[..., :q] @ factor).mT
+    drift[:, :, 0, :, p:] = inverse[..., columns] * slopes[:, :, None, rows, 0]
+    drift.swapaxes(2, 3)[..., 1 + columns, np.arange(p, model.size)] = undo[..., rows]
+    along = (one_u[:, :, :, None] * score_u[:, :, None]).reshape(*lead, (q + 1) * q, -1)
+    score = drift.reshape(*lead, -1, model.size).mT @ along
+    score[:, :, p:] += undo[:, :, columns, rows, None]  # the drift's Jacobian
+    return Drift(drift, score, _drift_terms(model, drift, slopes, curvature.moments))
 
 
 def _drift_terms(model: Model, drift: Array, slopes: Array, moments: Array) -> Array:

@@ -1,5 +1,6 @@
 """A model made ready to fit: orthonormal designs, and rows that would be fitted perfectly set aside."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,7 +31,9 @@ class Prepared:
         return np.flatnonzero(~self.separation.rows)
 
 
-def prepare(natural: Model) -> Prepared:
+def prepare(build: Callable[[], Model]) -> Prepared:
+    """`build` gives the model in its own units. Its designs are overwritten."""
+    natural = build()
     weights = natural.weights[0]
     units = [np.average(effect.covariate**2, weights=weights) ** 0.5 for effect in natural.effects]
     effects = zip(natural.effects, units, strict=True)
@@ -42,7 +45,7 @@ def prepare(natural: Model) -> Prepared:
     separation = find_separation(whole.designs[0], whole.family.open_side(whole.response[:, 0]))
     model, bases = whole, whole_bases
     if separation is not None and not separation.rows.all():
-        rest = natural.take(np.flatnonzero(~separation.rows))
+        rest = replace(whole, designs=build().designs).take(np.flatnonzero(~separation.rows))
         bases = tuple(
             Basis.of(design, rest.weights[0], basis.independent)
             for design, basis in zip(rest.designs, whole_bases, strict=True)

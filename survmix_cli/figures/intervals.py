@@ -46,7 +46,7 @@ def draw_intervals(figure: Figure, marks: list[Interval], axis: str, log: bool) 
         grid[-1].xaxis.set_major_formatter("{x:g}")
     if not log:
         grid[-1].axvline(0, color=GREY, lw=0.6, ls="--")
-    beyond = "\n* extrapolated beyond the data" * any(mark.note == "*" for mark in marks)
+    beyond = "\n* extrapolated beyond the data" if any(mark.note == "*" for mark in marks) else ""
     if np.any(np.isnan(numbers[:, 0]) & np.isfinite(numbers[:, 1:]).any(axis=1)):
         beyond += "\nAn arrowhead is the one finite limit of an infinite estimate"
     grid[-1].set_xlabel(label(axis, 80) + beyond)

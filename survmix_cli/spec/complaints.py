@@ -34,6 +34,15 @@ R_KEYS = {
         for key in Response.model_fields
     },
 }
+LINEAR_ONLY = "it rests on a linear model with normal errors, which censored times do not give."
+UNSUITED = {
+    **dict.fromkeys(("kenward-roger", "satterthwaite"), f"{LINEAR_ONLY} Use `containment`."),
+    **dict.fromkeys(("reml", "rspl", "mspl"), f"{LINEAR_ONLY} Use `quadrature` or `laplace`."),
+    **dict.fromkeys(
+        ("gamma", "inverse-gaussian", "positive-stable", "pvf"),
+        "such a frailty multiplies the hazard, and these models' effects add to log time. Use `normal`.",
+    ),
+}
 EXPECTED = {
     "string_type": "a single name or value",
     "tuple_type": "a list, such as [a, b]",
@@ -51,9 +60,8 @@ def explain(error: ErrorDetails) -> str:
     if kind == "extra_forbidden" and key.isdecimal():
         return f"a comma has split a number. Write decimals with a point, as in 0.{key}."
     if kind == "extra_forbidden":
-        habit = (
-            "Put a space after the colon." if ":" in key else R_KEYS.get(key, "") * (not names[1:])
-        )
+        misplaced = None if names[1:] else R_KEYS.get(key)
+        habit = "Put a space after the colon." if ":" in key else misplaced
         mend = habit or suggestion(key, _section(names[:-1]).model_fields, "keys here")
         return f"{quoted(key)} is not a key{f' of `{names[-2]}`' if names[1:] else ''}. {mend}"
     if kind == "missing":
@@ -62,6 +70,8 @@ def explain(error: ErrorDetails) -> str:
     if kind == "value_error":
         return f"{where} {context['error']}"
     got = "nothing" if error["input"] is None else quoted(error["input"])
+    if kind == "literal_error" and (reason := UNSUITED.get(str(error["input"]))):
+        return f"{where} {got} does not apply: {reason}"
     if kind == "literal_error":
         choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return (

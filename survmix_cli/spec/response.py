@@ -111,7 +111,7 @@ class Response(Section):
             raise ValueError("name the column that holds the counts, as in `count: dead`.")
         needs, allows = FORMS[form]
         if lacking := sorted(needs - given):
-            mend = " (new, cumulative or alive)" * ("counts" in lacking[-1:])
+            mend = " (new, cumulative or alive)" if lacking[-1] == "counts" else ""
             raise ValueError(f"`{form}` needs `{'`, `'.join(lacking)}`{mend}. Add what is missing.")
         if extra := sorted(given - needs - allows - {form}):
             raise ValueError(
