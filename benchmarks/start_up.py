@@ -1,5 +1,6 @@
 """Whole commands on small inputs, beside the bare imports: python benchmarks/start_up.py"""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -8,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from race import seconds
 
-SPEC = Path(__file__).parent.parent / "specs" / "rats.yaml"
+ROOT = Path(__file__).parent.parent
+SPEC = ROOT / "specs" / "rats.yaml"
 TABLES = (
     "click, filelock, formulaic, pandas, pyarrow.csv, pydantic, rich.table, scipy.special, yaml"
 )
@@ -24,6 +26,7 @@ COMMANDS = {
 }
 
 if __name__ == "__main__":
+    compileall.compile_dir(ROOT / "survmix_cli", quiet=1)  # as pip has done for the libraries
     with tempfile.TemporaryDirectory() as scratch:
         options = {"capture_output": True, "cwd": scratch}
         rounds = [
