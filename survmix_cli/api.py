@@ -106,5 +106,4 @@ def _with_frame(loaded: Loaded, frame: DataFrame) -> Loaded:
     frame.astype(mixed).to_parquet(buffer, index=False, compression=None)
     data = loaded.spec.data
     factors = levels | {name: own or levels.get(name) for name, own in data.factors.items()}
-    spec = loaded.spec.model_copy(update={"data": data.model_copy(update={"factors": factors})})
-    return replace(loaded, spec=spec, content=("the DataFrame", buffer.getvalue()))
+    return replace(loaded.with_data(factors=factors), content=("the DataFrame", buffer.getvalue()))

@@ -31,3 +31,13 @@ def cross_codes(codes: list[Array], rows: int) -> tuple[Array, Array]:
     example = np.empty(combined.max() + 1, np.intp)
     example[combined] = np.arange(rows)
     return combined, example
+
+
+def count_combinations(*codes: Array) -> int:
+    return len(cross_codes(list(codes), len(codes[0]))[1])
+
+
+def members(codes: Array) -> list[Array]:
+    """The rows of each code that occurs."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from survmix_cli.analyses.job import Job
-from survmix_cli.arrays import Array, cross_codes
-from survmix_cli.data.columns import Factor
+from survmix_cli.arrays import Array
+from survmix_cli.data.columns import Factor, cross_levels
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.design import Design
 from survmix_cli.data.numbers import show
@@ -163,11 +163,7 @@ def as_factor(column: Array | Factor) -> Factor:
 def cross(dataset: Dataset, names: list[str]) -> tuple[Array, list[tuple[str, ...]]]:
     """Each row's combination of these columns' levels, and the combinations that occur."""
     factors = [as_factor(dataset.columns[name]) for name in names]
-    codes, examples = cross_codes([factor.codes for factor in factors], len(dataset.rows))
-    labels = [
-        [factor.levels[code] for code in factor.codes[examples].tolist()] for factor in factors
-    ]
-    return codes, list(zip(*labels, strict=True)) or [()]
+    return cross_levels(factors, len(dataset.rows))
 
 
 def is_categorical(column: Array | Factor) -> bool:
@@ -179,5 +175,5 @@ def is_categorical(column: Array | Factor) -> bool:
 
 def treatments(dataset: Dataset, formulas: Formulas) -> list[str]:
     """The columns that split the rows into the model's cells."""
-    used = (c for terms in formulas.values() for v in terms.variables for c in v.columns)
+    used = (c for terms in formulas.values() for c in terms.columns)
     return [name for name in dict.fromkeys(used) if is_categorical(dataset.columns[name])]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
-from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.arrays import Array, count_combinations
 from survmix_cli.data.numbers import show
 from survmix_cli.errors import EstimationError, InputError, listing, quoted
 from survmix_cli.estimation.variances import Variances
@@ -46,17 +46,14 @@ def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
         return
     for effect in (effect for effect in fitted.random.effects if effect.predictor == 0):
         groups = fitted.random.groupings[effect.grouping]
-        pairs = len(cross_codes([groups.codes, unit.codes], len(unit.codes))[1])
+        pairs = count_combinations(groups.codes, unit.codes)
         if groups.levels == pairs == len(unit.levels) and (effect.covariate == 1).all():
             return  # the model has it, under this name or another
     random = *spec.random, Random.model_validate(UNIT)
-    with_units = replace(
-        job.loaded, spec=spec.model_copy(update={"random": random, "method": None})
-    )
     entries = [entry.group.text if not entry.formulas() else "…" for entry in random]
     mend = f"Add to the spec: `random: [{', '.join(entries)}]`"
     try:
-        larger = fit_spec(replace(job, loaded=with_units), fitted.formulas)
+        larger = fit_spec(job.with_spec(random=random, method=None), fitted.formulas)
     except InputError:
         finding = "The terms of the model tell every unit apart, so that cannot be checked."
         mend = "The tests may hold only for these very units"
@@ -93,7 +90,7 @@ def _inspections_taken_as_exact(fitted: Fitted, results: Results) -> None:
     job, times = fitted.job, fitted.job.dataset.lifetimes
     if not job.spec.response.clock_column or job.spec.response.counts:
         return
-    exact = np.flatnonzero(times.lower == times.upper)
+    exact = np.flatnonzero(times.exact)
     if (step := inspection_step(times.upper[exact], job.dataset.weights[exact])) is None:
         return
     events, distinct = int(job.dataset.weights[exact].sum()), len(np.unique(times.upper[exact]))

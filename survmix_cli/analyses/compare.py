@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -81,13 +80,9 @@ def _row(name: str, job: Job, fits: dict[str, Fitted], results: Results) -> dict
     return row
 
 
-def _with(job: Job, **changes: Any) -> Job:
-    return replace(job, loaded=replace(job.loaded, spec=job.spec.model_copy(update=changes)))
-
-
 def _distributions(job: Job, results: Results) -> dict[str, Job]:
     names = job.spec.compare.distributions or (*USUAL, job.spec.distribution or USUAL[0])
-    return {name: _with(job, **_as_distribution(job.spec, name, results)) for name in names}
+    return {name: job.with_spec(**_as_distribution(job.spec, name, results)) for name in names}
 
 
 def _as_distribution(spec: Spec, name: str, results: Results) -> dict[str, Any]:
@@ -156,7 +151,7 @@ def _one_approximation(jobs: dict[str, Job], results: Results) -> dict[str, Job]
                 f"between the models. Write `method: laplace` here too, or remove `method`."
             )
             raise jobs[name].loaded.source.error(("method",), message)
-        jobs[name] = _with(jobs[name], method=Method(name="laplace"))
+        jobs[name] = jobs[name].with_spec(method=Method(name="laplace"))
         results.note(
             "Every model with random effects is fitted by the Laplace approximation, since one needs it."
         )

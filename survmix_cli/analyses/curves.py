@@ -45,8 +45,7 @@ def overlay_plot(fits: dict[str, Fitted]) -> CurvePlot:
 
 
 def _estimator(dataset: Dataset) -> str:
-    times = dataset.lifetimes
-    return "Kaplan–Meier" if (times.lower == times.upper)[times.event].all() else "Turnbull"
+    return "Turnbull" if dataset.lifetimes.has_intervals else "Kaplan–Meier"
 
 
 def _observed(dataset: Dataset, rows: Array) -> tuple[Array, Array, Observed]:

@@ -19,7 +19,7 @@ from survmix_cli.analyses.assembly import (
 from survmix_cli.analyses.grid import labelled
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.tables import data_table, round_times, time_axis, warn_of_data
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, members
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.errors import listing, quoted
 from survmix_cli.estimation.log_rank import between_groups, log_rank
@@ -117,8 +117,7 @@ def add_description(job: Job, results: Results) -> Results:
     if len(levels) > MOST_CELLS:
         message = f"{listing(names)} make {len(levels):,} curves; the limit is {MOST_CELLS:,}."
         raise job.loaded.source.error(("describe", "by"), f"{message} Name fewer in `describe.by`.")
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    cells = [Cell(dataset, own, rows) for own, rows in zip(levels, members, strict=True)]
+    cells = [Cell(dataset, own, rows) for own, rows in zip(levels, members(codes), strict=True)]
     times = np.unique(settings.times or round_times(dataset))
 
     def stacked(parts: list[dict[str, Any]]) -> pd.DataFrame:
@@ -201,7 +200,7 @@ def _group_panel(cell: Cell, groups: Array) -> GroupPanel:
 
 def _explain(cells: list[Cell], group: tuple[str, Array] | None, results: Results) -> None:
     times = cells[0].dataset.lifetimes
-    if (times.lower == times.upper)[times.event].all():
+    if not times.has_intervals:
         results.note(
             "Observed curves are Kaplan–Meier estimates, with 95% intervals by Greenwood's formula."
         )

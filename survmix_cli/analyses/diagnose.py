@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses import stability, wald
-from survmix_cli.analyses.fitted import Fitted, fit_spec
+from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.random_effects import group_effects
-from survmix_cli.analyses.tables import describe_fit, table
+from survmix_cli.analyses.tables import fit_and_describe, table
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.profile import linear_end, trace_profiles
 from survmix_cli.estimation.residuals import all_residuals
@@ -21,9 +21,7 @@ REACH = np.array([-3, -2, -1, 1, 2, 3])  # in standard errors
 
 
 def run(job: Job) -> Results:
-    job.progress("Fitting", 0, None)
-    fitted = fit_spec(job)
-    return add_diagnostics(fitted, describe_fit(fitted))
+    return add_diagnostics(*fit_and_describe(job))
 
 
 def add_diagnostics(fitted: Fitted, results: Results) -> Results:

@@ -5,9 +5,9 @@ import pandas as pd
 from scipy import special
 
 from survmix_cli.analyses.assembly import as_factor, treatments
-from survmix_cli.analyses.fitted import Fitted, fit_spec
+from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import describe_fit, table
+from survmix_cli.analyses.tables import fit_and_describe, table
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimation.follow_up import FollowUp
@@ -26,9 +26,7 @@ BATCH_ROWS = 33_000
 
 def run(job: Job) -> Results:
     check_size(job)
-    job.progress("Fitting", 0, None)
-    fitted = fit_spec(job)
-    return add_envelope(fitted, describe_fit(fitted))
+    return add_envelope(*fit_and_describe(job))
 
 
 def add_envelope(fitted: Fitted, results: Results) -> Results:

@@ -6,10 +6,10 @@ import numpy as np
 
 from survmix_cli.analyses import random_effects, wald
 from survmix_cli.analyses.curves import curve_plot
-from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
+from survmix_cli.analyses.fitted import Fitted, refit_formulas
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.nested import likelihood_ratio
-from survmix_cli.analyses.tables import describe_fit
+from survmix_cli.analyses.tables import fit_and_describe
 from survmix_cli.data.terms import contains, term_label
 from survmix_cli.errors import EstimationError, listing
 from survmix_cli.estimation.variances import Variances
@@ -19,9 +19,7 @@ from survmix_cli.results import Results
 
 
 def run(job: Job) -> Results:
-    job.progress("Fitting", 0, None)
-    fitted = fit_spec(job)
-    return add_estimates(fitted, describe_fit(fitted))
+    return add_estimates(*fit_and_describe(job))
 
 
 def add_estimates(fitted: Fitted, results: Results) -> Results:

@@ -143,10 +143,7 @@ class Grid:
 
     def estimable(self, results: Results, predictors: int | None = None) -> Grid:
         """Without the rows that the design says nothing about."""
-        bases, designs = self.fitted.fit.prepared.whole_bases[:predictors], self.rows().designs
-        known = np.all(
-            [basis.estimable(x) for basis, x in zip(bases, designs, strict=False)], axis=0
-        )
+        known = self.rows().estimable(self.fitted.fit.prepared.whole_bases[:predictors])
         reason = (
             "a combination of levels that they need has no rows, or two terms cannot be told apart"
         )

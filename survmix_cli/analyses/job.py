@@ -1,6 +1,7 @@
 """What a command is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.results import Progress, no_progress
@@ -19,3 +20,6 @@ class Job:
     @property
     def spec(self) -> Spec:
         return self.loaded.spec
+
+    def with_spec(self, **changes: Any) -> "Job":
+        return replace(self, loaded=self.loaded.with_spec(**changes))

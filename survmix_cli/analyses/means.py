@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.assembly import treatments
-from survmix_cli.analyses.fitted import Fitted, fit_spec
+from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.grid import (
     Grid,
     codes_or_values,
@@ -19,7 +19,7 @@ from survmix_cli.analyses.grid import (
     strata_of,
 )
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import describe_fit, time_axis
+from survmix_cli.analyses.tables import fit_and_describe, time_axis
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
 from survmix_cli.errors import quoted, suggestion
@@ -95,9 +95,7 @@ class Family(NamedTuple):
 
 
 def run(job: Job) -> Results:
-    job.progress("Fitting", 0, None)
-    fitted = fit_spec(job)
-    return add_means(fitted, describe_fit(fitted))
+    return add_means(*fit_and_describe(job))
 
 
 def default_factors(fitted: Fitted) -> list[str]:
@@ -295,9 +293,7 @@ def _explain(grid: Grid, of: list[str], by: list[str], results: Results) -> None
             "Some means lie beyond the end of follow-up, and rest on the distribution alone.",
         )
     location, *others = fitted.designs.values()
-    reshaped = {
-        c for design in others for v in design.terms.variables for c in v.columns
-    }.intersection(of)
+    reshaped = {c for design in others for c in design.terms.columns}.intersection(of)
     if reshaped:
         results.warn(
             "location-only",

@@ -35,10 +35,9 @@ def _name(distribution: str) -> str:
 def _data(fitted: Fitted) -> Iterator[str]:
     dataset = fitted.job.dataset
     times, weights, ledger = dataset.lifetimes, dataset.weights, dataset.ledger
-    exact = times.lower == times.upper
     kinds = {
-        "exact event times": exact,
-        "interval-censored events": times.event & ~exact,
+        "exact event times": times.exact,
+        "interval-censored events": times.event & ~times.exact,
         "right-censored times": ~times.event,
     }
     counts = [f"{int(weights @ rows):,} {kind}" for kind, rows in kinds.items() if rows.any()]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.analyses.fitted import Fitted
-from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.arrays import Array, count_combinations
 from survmix_cli.estimation.design_df import ASYMPTOTIC
 from survmix_cli.estimation.variances import mixture_tail
 from survmix_cli.families import CATALOGUE
@@ -74,7 +74,7 @@ def _fixed_inside(smaller: Fitted, larger: Fitted) -> bool:
 
 def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
     def same_groups(one: Array, two: Array) -> bool:
-        return len(cross_codes([one, two], len(one))[1]) == one.max() + 1 == two.max() + 1
+        return count_combinations(one, two) == one.max() + 1 == two.max() + 1
 
     small, large, blocks = smaller.random, larger.random, dict[int, int]()
     for name, effect in zip(small.names, small.effects, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.assembly import cross, treatments
-from survmix_cli.analyses.fitted import Fitted, fit_spec
+from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.grid import (
     MOST_ROWS,
     Grid,
@@ -20,7 +20,7 @@ from survmix_cli.analyses.grid import (
     strata_of,
 )
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import describe_fit, round_times, time_axis
+from survmix_cli.analyses.tables import fit_and_describe, round_times, time_axis
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
 from survmix_cli.data.new_rows import read_new_rows
@@ -48,11 +48,10 @@ class Forecast:
 
     def __init__(self, grid: Grid, kind: str) -> None:
         self.grid, self.kind, self.fit, rows = grid, kind, grid.fitted.fit, grid.rows()
-        self.predictor = Predictor(self.fit, rows, kind == "marginal")
+        self.rows, self.predictor = rows, Predictor(self.fit, rows, kind == "marginal")
         self.sides = infinite_sides(grid.fitted, rows.designs[0])
-        known = [b.estimable(x) for b, x in zip(self.fit.prepared.bases, rows.designs, strict=True)]
         if self.fit.prepared.separation is not None:
-            self.sides[(self.sides == 0) & ~np.all(known, axis=0)] = np.nan
+            self.sides[(self.sides == 0) & ~rows.estimable(self.fit.prepared.bases)] = np.nan
         self.strata = strata_of(grid.fitted, rows.designs)
 
     @cached_property
@@ -123,9 +122,7 @@ class Forecast:
 
 
 def run(job: Job) -> Results:
-    job.progress("Fitting", 0, None)
-    fitted = fit_spec(job)
-    return add_predictions(fitted, describe_fit(fitted))
+    return add_predictions(*fit_and_describe(job))
 
 
 def add_predictions(fitted: Fitted, results: Results) -> Results:
@@ -144,10 +141,11 @@ def add_predictions(fitted: Fitted, results: Results) -> Results:
         Forecast(grid, kind)
         for kind in ("conditional", "marginal")[: 1 + bool(fitted.random.effects)]
     ]
+    hazards = [(forecast, forecast.log_cumulative_hazard(times)) for forecast in forecasts]
     parts: dict[str, list[pd.DataFrame]] = {
         "quantiles": [_quantiles(forecast, probabilities) for forecast in forecasts],
-        "curves": [_curves(forecast, times) for forecast in forecasts],
-        "mortality": [_mortality(forecast, times) for forecast in forecasts],
+        "curves": [_curves(forecast, own, times) for forecast, own in hazards],
+        "mortality": [_mortality(forecast, own, times) for forecast, own in hazards],
         "restricted_means": [
             _restricted_means(forecast, settings.horizon or end) for forecast in forecasts
         ],
@@ -192,8 +190,8 @@ def _survival(found: Interval95) -> dict[str, Array]:
     return {"survival": survival, "std_error": error, "conf_low": low, "conf_high": high}
 
 
-def _curves(forecast: Forecast, times: Array) -> pd.DataFrame:
-    cumulative = forecast.interval(forecast.log_cumulative_hazard(times))
+def _curves(forecast: Forecast, own: Estimate, times: Array) -> pd.DataFrame:
+    cumulative = forecast.interval(own)
     hazard = forecast.interval(forecast.at(Population.log_hazard, times, -np.inf, np.nan))
     columns = (
         _survival(cumulative)
@@ -226,8 +224,7 @@ def _restricted_means(forecast: Forecast, horizon: float) -> pd.DataFrame:
     )
 
 
-def _mortality(forecast: Forecast, times: Array) -> pd.DataFrame:
-    own = forecast.log_cumulative_hazard(times)
+def _mortality(forecast: Forecast, own: Estimate, times: Array) -> pd.DataFrame:
     alive = _survival(found := forecast.interval(own))
     dead, low, high = -np.expm1(-np.exp([found.value, found.low, found.high]))
     columns = {
@@ -253,8 +250,7 @@ def _abbott(
     found = forecast.interval(
         Estimate(hazard - base_hazard, hazard[..., None] * own.gradient - base_slope)
     )
-    bases, designs = forecast.fit.prepared.whole_bases, control.grid.rows().designs
-    known = np.all([basis.estimable(x) for basis, x in zip(bases, designs, strict=True)], axis=0)
+    known = control.rows.estimable(forecast.fit.prepared.whole_bases)
     treated = codes_or_values(forecast.grid.settings[name]) != level
     value, low, high = np.where(
         (known & treated)[:, None],

@@ -8,7 +8,7 @@ import pandas as pd
 from survmix_cli.analyses.assembly import as_factor, treatments
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.tables import table
-from survmix_cli.arrays import cross_codes
+from survmix_cli.arrays import count_combinations
 from survmix_cli.errors import quoted
 from survmix_cli.estimation.variances import Component, Variances
 from survmix_cli.results import Results
@@ -83,7 +83,7 @@ def note_reused_labels(fitted: Fitted, results: Results) -> None:
     }
     for group, grouping in zip(random.groups, random.groupings, strict=True):
         cells = {
-            name: len(cross_codes([grouping.codes, factor.codes], len(dataset.rows))[1])
+            name: count_combinations(grouping.codes, factor.codes)
             for name, factor in factors.items()
         }
         shared = [n for n, f in factors.items() if cells[n] == grouping.levels * len(f.levels)]

@@ -9,21 +9,18 @@ from survmix_cli.analyses.describe import add_description
 from survmix_cli.analyses.diagnose import add_diagnostics
 from survmix_cli.analyses.envelope import add_envelope, check_size
 from survmix_cli.analyses.fit import add_estimates
-from survmix_cli.analyses.fitted import fit_spec
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.means import add_means, default_factors
 from survmix_cli.analyses.methods_text import methods_paragraph
 from survmix_cli.analyses.predict import add_predictions
-from survmix_cli.analyses.tables import describe_fit
+from survmix_cli.analyses.tables import fit_and_describe
 from survmix_cli.errors import EstimationError, InputError
 from survmix_cli.results import Results
 
 
 def run(job: Job) -> Results:
-    job.progress("Fitting", 0, None)
-    fitted, whole = fit_spec(job), Results()
-    model = describe_fit(fitted)
-    data = Results({"data": model.tables.pop("data")})
+    fitted, model = fit_and_describe(job)
+    whole, data = Results(), Results({"data": model.tables.pop("data")})
 
     def checks() -> Results:
         check_size(job)

@@ -73,5 +73,4 @@ def _on_the_same_rows(specs: list[Loaded]) -> Iterator[Loaded]:
             for use in column_uses(other.spec)
         )
         needed = [use.column for use in uses if use.role in NEEDED_ROLES]
-        data = own.spec.data.model_copy(update={"complete": (*own.spec.data.complete, *needed)})
-        yield replace(own, spec=own.spec.model_copy(update={"data": data}))
+        yield own.with_data(complete=(*own.spec.data.complete, *needed))

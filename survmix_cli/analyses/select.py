@@ -160,7 +160,7 @@ def _chosen_spec(search: Search) -> dict[str, Any]:
         if move.levels:
             data.setdefault("pool", {}).setdefault(move.term, []).append(list(move.levels))
     # Rows dropped for a column that has since left the model must stay dropped.
-    still_used = {c for terms in chosen.values() for v in terms.variables for c in v.columns}
+    still_used = {c for terms in chosen.values() for c in terms.columns}
     gone = [
         n for n in job.dataset.ledger.missing if n in job.dataset.columns and n not in still_used
     ]

@@ -8,7 +8,7 @@ import pandas as pd
 from survmix_cli.analyses.assembly import as_factor, cross, treatments
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.wald import coefficient_rows
-from survmix_cli.arrays import Array, cross_codes, slices
+from survmix_cli.arrays import Array, count_combinations, slices
 from survmix_cli.errors import listing
 from survmix_cli.estimation.replicates import replicate
 from survmix_cli.estimation.sensitivity import Bootstrap, Perturbation, Refitter
@@ -38,14 +38,18 @@ def _groupings(fitted: Fitted) -> list[Parts]:
     return found
 
 
+def _each_row(fitted: Fitted) -> Parts:
+    rows = fitted.job.dataset.rows[fitted.fit.prepared.rows] + 1
+    return Parts("row", np.arange(len(rows)), list(map(str, rows.tolist())))
+
+
 def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
     """`misfit` is each row's largest residual, for choosing what to leave out when not all can be."""
     fit, groupings = fitted.fit, _groupings(fitted)
     if not coefficient_rows(fitted)[0]:
         return
-    rows = [str(row + 1) for row in fitted.job.dataset.rows[fit.prepared.rows].tolist()]
     parts, most = [], max(20, ROW_BUDGET // fit.model.rows)
-    for own in groupings or [Parts("row", np.arange(fit.model.rows), rows)]:
+    for own in groupings or [_each_row(fitted)]:
         doubt = np.zeros(len(own.levels))
         np.maximum.at(doubt, own.codes, misfit + 1e-9)
         left_out = np.sort(np.argsort(-doubt, kind="stable")[: min(np.count_nonzero(doubt), most)])
@@ -147,7 +151,7 @@ def _change(fitted: Fitted) -> tuple[Bootstrap | Perturbation, str]:
     between = [
         n
         for n in names
-        if len(cross_codes([top.codes, cross(job.dataset, [n])[0][rows]], len(rows))[1]) == present
+        if count_combinations(top.codes, cross(job.dataset, [n])[0][rows]) == present
     ]
     return Bootstrap(
         refitter, cross(job.dataset, between)[0][rows], top.codes

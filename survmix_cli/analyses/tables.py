@@ -9,7 +9,7 @@ import pandas as pd
 from survmix_cli.analyses.assembly import Formulas, RandomPart
 from survmix_cli.analyses.cautions import check_for_quiet_mistakes
 from survmix_cli.analyses.failures import describe_rows
-from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.fitted import Fitted, fit_spec
 from survmix_cli.analyses.job import Job
 from survmix_cli.arrays import Array
 from survmix_cli.data.dataset import Dataset
@@ -23,6 +23,12 @@ FEW_GROUPS = 5
 
 def table(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(list(rows), columns=list(columns))
+
+
+def fit_and_describe(job: Job) -> tuple[Fitted, Results]:
+    job.progress("Fitting", 0, None)
+    fitted = fit_spec(job)
+    return fitted, describe_fit(fitted)
 
 
 def describe_fit(fitted: Fitted) -> Results:
@@ -49,7 +55,7 @@ def round_times(dataset: Dataset) -> Array:
     steps = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10((end - begin) / 5))
     step = steps[np.argmax(steps >= (end - begin) / 5.01)]
     wanted = on_grid(step * np.arange(begin // step + 1, int(end / step + 1e-9) + 1), step)
-    if (times.lower < times.upper)[times.event].any() and len(seen) <= 100:
+    if times.has_intervals and len(seen) <= 100:
         return np.unique([*seen[np.searchsorted(seen, wanted[wanted <= seen[-1]])], end])
     return wanted
 
@@ -57,7 +63,7 @@ def round_times(dataset: Dataset) -> Array:
 def data_table(job: Job, formulas: Formulas, random: RandomPart) -> pd.DataFrame:
     dataset = job.dataset
     ledger, times, weights = dataset.ledger, dataset.lifetimes, dataset.weights
-    exact = times.lower == times.upper
+    exact = times.exact
     left = times.event & (times.lower == 0)
     counts = [
         ("rows read", ledger.read, dataset.sheet.file),

@@ -69,7 +69,7 @@ def time_ratios(fitted: Fitted, estimates: pd.DataFrame) -> pd.DataFrame:
     """exp(coefficient) in the location. It stretches every quantile only if the spread stays put."""
     family, (location, *others) = fitted.fit.model.family, fitted.designs.values()
     assert isinstance(family, Lifetime)
-    reshaping = {c for design in others for v in design.terms.variables for c in v.columns}
+    reshaping = {c for design in others for c in design.terms.columns}
     ratios = np.exp(estimates[["estimate", "conf_low", "conf_high"]].to_numpy())
     # Beside an aliased column, a coefficient is no longer the comparison that its name says.
     estimable, rows = (

@@ -49,9 +49,8 @@ class Factor:
     @staticmethod
     def cross(factors: Sequence["Factor"], joint: str) -> "Factor":
         """The combinations that occur."""
-        codes, examples = cross_codes([factor.codes for factor in factors], len(factors[0].codes))
-        labels = [[f.levels[code] for code in f.codes[examples].tolist()] for f in factors]
-        return Factor(codes, tuple(map(joint.join, zip(*labels, strict=True))))
+        codes, cells = cross_levels(factors, len(factors[0].codes))
+        return Factor(codes, tuple(map(joint.join, cells)))
 
     def without_empty_levels(self) -> "Factor":
         return Factor.cross([self], "")
@@ -62,6 +61,12 @@ class Factor:
         renamed = [joined if level in levels else level for level in self.levels]
         kept = list(dict.fromkeys(renamed))
         return Factor(np.array([kept.index(name) for name in renamed])[self.codes], tuple(kept))
+
+
+def cross_levels(factors: Sequence[Factor], rows: int) -> tuple[Array, list[tuple[str, ...]]]:
+    codes, examples = cross_codes([factor.codes for factor in factors], rows)
+    labels = [[f.levels[code] for code in f.codes[examples].tolist()] for f in factors]
+    return codes, list(zip(*labels, strict=True)) or [()]
 
 
 class Column:

@@ -34,6 +34,14 @@ class Lifetimes:
         return self.upper < np.inf
 
     @property
+    def exact(self) -> Array:
+        return self.lower == self.upper
+
+    @property
+    def has_intervals(self) -> bool:
+        return bool((self.event & ~self.exact).any())
+
+    @property
     def last_seen(self) -> Array:
         return np.where(self.event, self.upper, self.lower)
 
@@ -49,7 +57,7 @@ class Lifetimes:
     def checked_every(self, step: float) -> Lifetimes:
         """With each exact event widened to the interval since the inspection before."""
         earlier = on_grid(np.maximum(self.upper - step, self.entered), step)
-        return replace(self, lower=np.where(self.lower == self.upper, earlier, self.lower))
+        return replace(self, lower=np.where(self.exact, earlier, self.lower))
 
     def fields(self) -> list[Array]:
         return [self.lower, self.upper, *([] if self.entry is None else [self.entry])]

@@ -53,6 +53,11 @@ class Terms:
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
 
     @property
+    def columns(self) -> list[str]:
+        """Of the data, that the terms read; offsets apart."""
+        return [column for variable in self.variables for column in variable.columns]
+
+    @property
     def text(self) -> str:
         parts = [":".join(variable.text for variable in term) for term in self.terms if term]
         parts += [offset.text for offset in self.offsets]

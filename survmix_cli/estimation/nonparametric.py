@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.profile import Z_95
 
 MOST_CYCLES = 1000
 MOST_SHARED_STEPS = 2000  # for standard errors, which invert a matrix of steps by steps
@@ -107,7 +108,7 @@ class StepCurve:
     @cached_property
     def band(self) -> Array:
         """Pointwise 95% limits of `levels`, symmetric in log(−log S)."""
-        spread = 1.959963984540054 * self.errors / (self.levels * np.abs(np.log(self.levels)))
+        spread = Z_95 * self.errors / (self.levels * np.abs(np.log(self.levels)))
         return np.where(self.errors == 0, np.nan, self.levels ** np.exp([spread, -spread]))
 
     def time_to(self, levels: Array, survival: float) -> float:

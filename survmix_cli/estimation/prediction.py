@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from survmix_cli.arrays import Array, slices
+from survmix_cli.estimation.basis import Basis
 from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.quadrature import hermite_rule
 from survmix_cli.families.jet import Jet
@@ -37,10 +38,10 @@ class Rows(NamedTuple):
     offsets: list[Array]
     covariates: Array  # (rows, effects)
 
-    def take(self, rows: Array | slice) -> Rows:
-        return Rows(
-            [x[rows] for x in self.designs], [o[rows] for o in self.offsets], self.covariates[rows]
-        )
+    def estimable(self, bases: Sequence[Basis]) -> Array:
+        """Whether each row is determined, in the predictors that `bases` covers."""
+        known = [basis.estimable(x) for basis, x in zip(bases, self.designs, strict=False)]
+        return np.all(known, axis=0)
 
 
 @dataclass(frozen=True)

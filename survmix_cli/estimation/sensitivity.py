@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.arrays import Array, count_combinations, cross_codes, members
 from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.model import Grouping, Model
@@ -79,7 +79,7 @@ class Bootstrap:
             )
         model = self.refitter.model
         weights = np.empty((count, model.rows))
-        for rows in _members(self.strata):
+        for rows in members(self.strata):
             own = model.weights[0, rows]
             weights[:, rows] = rng.multinomial(int(own.sum()), own / own.sum(), count)
         return self.refitter.estimates(replace(model, weights=weights), count)
@@ -93,22 +93,14 @@ class Bootstrap:
         return (count / max(count - len(np.unique(self.strata)), 1)) ** 0.5
 
     def _draw(self, clusters: Array, rng: np.random.Generator) -> Model:
-        members, model = _members(clusters), self.refitter.model
-        alike = _members(self.strata[[rows[0] for rows in members]])
-        drawn = [members[cluster] for pool in alike for cluster in rng.choice(pool, len(pool))]
+        rows_of, model = members(clusters), self.refitter.model
+        alike = members(self.strata[[rows[0] for rows in rows_of]])
+        drawn = [rows_of[cluster] for pool in alike for cluster in rng.choice(pool, len(pool))]
         rows = np.concatenate(drawn)
         copy, groupings = np.arange(len(drawn)).repeat(list(map(len, drawn))), []
-        for (
-            grouping
-        ) in model.groupings:  # a cluster drawn twice is two, and so is each group inside it
-            nested = len(cross_codes([grouping.codes, clusters], model.rows)[1]) == len(
-                np.unique(grouping.codes)
-            )
+        # A cluster drawn twice is two, and so is each group inside it.
+        for grouping in model.groupings:
+            nested = count_combinations(grouping.codes, clusters) == len(np.unique(grouping.codes))
             codes, examples = cross_codes([copy * nested, grouping.codes[rows]], len(rows))
             groupings.append(Grouping(codes, len(examples)))
         return replace(model.take(rows), groupings=tuple(groupings))
-
-
-def _members(codes: Array) -> list[Array]:
-    order = np.argsort(codes, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)

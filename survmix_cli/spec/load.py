@@ -29,6 +29,12 @@ class Loaded:
     folder: Path = Path()  # the spec's own
     content: tuple[str, bytes] | None = None  # the data, with a name, if they come from no file
 
+    def with_spec(self, **changes: Any) -> Loaded:
+        return replace(self, spec=self.spec.model_copy(update=changes))
+
+    def with_data(self, **changes: Any) -> Loaded:
+        return self.with_spec(data=self.spec.data.model_copy(update=changes))
+
     def beside(self, name: str, keys: Keys) -> Path:
         if (path := _data_path(name, self.folder)) is None:
             raise self.source.error(

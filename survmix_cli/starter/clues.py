@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.arrays import Array, count_combinations
 from survmix_cli.data.clock import DATE_LIKE, STOPWATCH
 from survmix_cli.data.columns import NO, YES, Column, unaccented
 from survmix_cli.data.names import fold
@@ -99,4 +99,4 @@ class Clue:
 
 
 def combinations(clues: list[Clue]) -> int:
-    return len(cross_codes([clue.codes for clue in clues], len(clues[0].rows))[1]) if clues else 1
+    return count_combinations(*(clue.codes for clue in clues)) if clues else 1
