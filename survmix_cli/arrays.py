@@ -41,3 +41,9 @@ def members(codes: Array) -> list[Array]:
     """The rows of each code that occurs."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+
+
+def totals(values: Array, codes: Array) -> Array:
+    """The rows of a matrix, added up by their codes."""
+    count = int(codes.max()) + 1
+    return np.array([np.bincount(codes, column, count) for column in values.T]).reshape(-1, count).T

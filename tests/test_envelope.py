@@ -111,11 +111,11 @@ def test_failed_refits_are_counted_and_replaced(lab, monkeypatch):
     real, spoiled = simulation.refit, []
 
     def failing_at_first(*arguments):
-        eta, succeeded = real(*arguments)
+        responses, eta, succeeded = real(*arguments)
         if not spoiled:
             succeeded[:7] = False
             spoiled.append(True)
-        return eta, succeeded
+        return responses, eta, succeeded
 
     monkeypatch.setattr(simulation, "refit", failing_at_first)
     tables = lab.run(assay(), "envelope")

@@ -27,6 +27,7 @@ def scipy_law(name, mu, log_sigma, shape):
     k = np.exp(shape)
     return {
         "exponential": stats.expon(scale=scale),
+        "cox": stats.expon(scale=np.exp(-mu)),
         "weibull": stats.weibull_min(1 / sigma, scale=scale),
         "weibull-mean": stats.weibull_min(k, scale=scale / special.gamma(1 + 1 / k)),
         "lognormal": stats.lognorm(sigma, scale=scale),
@@ -37,7 +38,7 @@ def scipy_law(name, mu, log_sigma, shape):
 
 
 def point(name, shape):
-    values = {"location": 1.0, "scale": -0.3, "shape": shape}
+    values = {"location": 1.0, "scale": -0.3, "shape": shape, "hazard": -1.0}
     return np.array([values[predictor] for predictor in CATALOGUE[name].predictors])
 
 

@@ -16,6 +16,7 @@ from survmix_cli.data.terms import INTERCEPT, Term, Terms, expand, term_label
 from survmix_cli.errors import quoted
 from survmix_cli.estimation.model import Effect, Grouping, Model
 from survmix_cli.families.family import load_family
+from survmix_cli.families.frailty import load_frailty
 from survmix_cli.spec.source import Keys
 
 MOST_EFFECTS = 12
@@ -68,6 +69,8 @@ def spec_formulas(job: Job) -> Formulas:
     for name in job.spec.predictors:
         with blaming(job, name):
             formulas[name] = expand(getattr(job.spec, name))
+    if job.spec.is_cox:  # the baseline is an intercept, whatever the formula says
+        formulas["hazard"] = formulas["hazard"].plus(INTERCEPT)
     return formulas
 
 
@@ -80,7 +83,9 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
 
 
 def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Model:
-    bounds = np.array(job.dataset.lifetimes.fields())
+    spec, times = job.spec, job.dataset.lifetimes
+    bounds = np.array((times.at_inspections if spec.is_cox else times).fields())
+    frailty, clusters = spec.frailty, cluster_factor(job)
     return Model(
         family=load_family(str(job.spec.distribution)),
         designs=tuple(design.matrix() for design in designs.values()),
@@ -89,7 +94,24 @@ def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Mode
         weights=job.dataset.weights[None],
         groupings=random.groupings,
         effects=random.effects,
+        clusters=clusters.codes if clusters else None,
+        baselines=baseline_codes(job)[0],
+        efron=spec.ties != "breslow",
+        frailty=load_frailty(frailty.distribution, frailty.power) if frailty else None,
     )
+
+
+def baseline_codes(job: Job) -> tuple[Array | None, list[tuple[str, ...]]]:
+    return cross(job.dataset, list(job.spec.strata)) if job.spec.strata else (None, [()])
+
+
+def cluster_factor(job: Job) -> Factor | None:
+    """The clusters of a marginal model."""
+    return _cells(job, job.spec.cluster.columns) if job.spec.cluster else None
+
+
+def _cells(job: Job, names: list[str]) -> Factor:
+    return Factor.cross([as_factor(job.dataset.columns[name]) for name in names], ":")
 
 
 def make_random_part(job: Job) -> RandomPart:
@@ -100,7 +122,8 @@ def make_random_part(job: Job) -> RandomPart:
     for i, entry in enumerate(job.spec.random):
         with blaming(job, "random", i):
             varying = {
-                name: Design.of(expand(f), job.dataset) for name, f in entry.varying().items()
+                name: Design.of(expand(f), job.dataset)
+                for name, f in entry.varying(job.spec.main).items()
             }
             sources |= {
                 f"{name}:{c.name}": (d, j)
@@ -109,9 +132,7 @@ def make_random_part(job: Job) -> RandomPart:
             }
             for term in expand(entry.group).without(INTERCEPT).terms:
                 if set(term) not in (known := [set(group.term) for group in groups]):
-                    cells = Factor.cross(
-                        [as_factor(job.dataset.columns[v.label]) for v in term], ":"
-                    )
+                    cells = _cells(job, [v.label for v in term])
                     groups.append(Group(term, list(cells.levels), ("random", i)))
                     groupings.append(Grouping(cells.codes, len(cells.levels)))
                 grouping = [*known, set(term)].index(set(term))
@@ -132,7 +153,9 @@ def _add_effects(
 ) -> None:
     count, block = sum(len(design.columns) for design in varying.values()), len(found)
     if not count:
-        raise ValueError("nothing varies by this group. Write `location: 1` for an intercept.")
+        raise ValueError(
+            f"nothing varies by this group. Write `{job.spec.main}: 1` for an intercept."
+        )
     if len(found) + count > MOST_EFFECTS:
         raise ValueError(
             f"there are over {MOST_EFFECTS} random effects. For a factor that varies by group, "

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from survmix_cli.analyses.cox_checks import warn_of_ties
 from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
 from survmix_cli.arrays import Array, count_combinations
 from survmix_cli.data.numbers import show
@@ -19,7 +20,10 @@ LEAST_TIED_EVENTS = 12
 def check_for_quiet_mistakes(fitted: Fitted, results: Results) -> None:
     _numbers_meant_as_labels(fitted, results)
     _units_taken_as_independent(fitted, results)
-    _inspections_taken_as_exact(fitted, results)
+    if fitted.job.spec.is_cox:
+        warn_of_ties(fitted.job, fitted.fit, results)
+    else:
+        _inspections_taken_as_exact(fitted, results)
 
 
 def _numbers_meant_as_labels(fitted: Fitted, results: Results) -> None:
@@ -42,16 +46,22 @@ def _numbers_meant_as_labels(fitted: Fitted, results: Results) -> None:
 
 def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
     job, spec = fitted.job, fitted.job.spec
-    if not spec.response.counts or not (unit := job.dataset.factor(UNIT)):
+    if UNIT in spec.strata:
+        return
+    if not spec.response.counts or spec.cluster or not (unit := job.dataset.factor(UNIT)):
         return
     for effect in (effect for effect in fitted.random.effects if effect.predictor == 0):
         groups = fitted.random.groupings[effect.grouping]
         pairs = count_combinations(groups.codes, unit.codes)
         if groups.levels == pairs == len(unit.levels) and (effect.covariate == 1).all():
             return  # the model has it, under this name or another
-    random = *spec.random, Random.model_validate(UNIT)
+    normal = (entry.model_copy(update={"distribution": "normal"}) for entry in spec.random)
+    random = *normal, Random.model_validate(UNIT)
     entries = [entry.group.text if not entry.formulas() else "…" for entry in random]
     mend = f"Add to the spec: `random: [{', '.join(entries)}]`"
+    if spec.is_cox and not spec.random:  # much quicker than the normal when units are many
+        random = (Random.model_validate({"group": UNIT, "distribution": "gamma"}),)
+        mend = f"Add to the spec: `random: [{{group: {UNIT}, distribution: gamma}}]`"
     try:
         larger = fit_spec(job.with_spec(random=random, method=None), fitted.formulas)
     except InputError:

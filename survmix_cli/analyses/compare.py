@@ -21,6 +21,7 @@ from survmix_cli.results import Results
 from survmix_cli.spec.schema import PREDICTORS, Method, Spec
 
 USUAL = ("exponential", "weibull", "lognormal", "loglogistic", "generalized-gamma")
+USUAL_FRAILTIES = ("gamma", "inverse-gaussian", "positive-stable")
 FIT_COLUMNS = ("method", "loglik", "df", "aic", "bic")
 
 
@@ -29,6 +30,9 @@ def run(job: Job) -> Results:
 
 
 def add_comparison(job: Job, results: Results) -> Results:
+    for own in (own for own in (job, *job.others) if own.spec.cluster):
+        message = "a marginal model has no likelihood to compare. Test its terms with `select`, or use `random`."
+        raise own.loaded.source.error(("method",), message)
     candidates = _one_approximation(
         _specs(job) if job.others else _distributions(job, results), results
     )
@@ -81,8 +85,39 @@ def _row(name: str, job: Job, fits: dict[str, Fitted], results: Results) -> dict
 
 
 def _distributions(job: Job, results: Results) -> dict[str, Job]:
+    if job.spec.is_cox:
+        return _frailties(job, results)
     names = job.spec.compare.distributions or (*USUAL, job.spec.distribution or USUAL[0])
     return {name: job.with_spec(**_as_distribution(job.spec, name, results)) for name in names}
+
+
+def _frailties(job: Job, results: Results) -> dict[str, Job]:
+    """`cox` is the model without frailty."""
+    spec, error, random = job.spec, job.loaded.source.error, make_random_part(job)
+    if not spec.random:
+        mend = "Add `random: [cage]` to compare frailties, or give `compare` several specs."
+        raise error(
+            ("distribution",), f"a partial likelihood can be compared only with another. {mend}"
+        )
+    entry, shared = spec.random[0], random.names == ["hazard:Intercept"]
+    names = spec.compare.distributions or ("cox", *USUAL_FRAILTIES * shared, entry.distribution)
+    if not shared and (unsuited := set(names) - {"cox", "normal"}):
+        reason = f"a {min(unsuited)} frailty is one multiplier for each group of one grouping."
+        raise error(("compare", "distributions"), f"{reason} Remove it, or simplify `random`.")
+    if "pvf" in names and entry.power is None:
+        raise error(
+            ("compare", "distributions"), "`pvf` takes its `power` from `random`. Give it there."
+        )
+    if "normal" in names and set(names) - {"cox", "normal"}:
+        results.note(
+            "Only the normal frailty's likelihood is approximate. With few events in a group, it errs."
+        )
+
+    def with_frailty(name: str) -> Job:
+        random = tuple(own.model_copy(update={"distribution": name}) for own in spec.random)
+        return job.with_spec(random=() if name == "cox" else random, method=None)
+
+    return {name: with_frailty(name) for name in names}
 
 
 def _as_distribution(spec: Spec, name: str, results: Results) -> dict[str, Any]:
@@ -92,7 +127,9 @@ def _as_distribution(spec: Spec, name: str, results: Results) -> dict[str, Any]:
     if lost := [f"`{predictor}`" for predictor in lacking if predictor in written]:
         results.note(f"{name} has no {listing(lost)}, so it is fitted without those terms.")
     random = tuple(
-        e.model_copy(update=lacking) for e in spec.random if set(e.varying()) - set(lacking)
+        e.model_copy(update=lacking)
+        for e in spec.random
+        if set(e.varying(spec.main)) - set(lacking)
     )
     return {"distribution": name, "random": random, **lacking}
 
@@ -120,6 +157,13 @@ def _why_not_comparable(one: Job, two: Job) -> tuple[str, str] | None:
         distinct, kind = np.unique(bounds, axis=0, return_inverse=True)
         return distinct.tobytes(), np.bincount(kind.ravel(), job.dataset.weights).tobytes()
 
+    if one.spec.is_cox != two.spec.is_cox:
+        reason = "a partial likelihood leaves out the baseline, and a parametric one does not."
+        return "distribution", f"{reason} Judge the parametric model with `envelope`."
+    if (one.spec.ties or "efron") != (two.spec.ties or "efron"):
+        return "ties", "the rules for ties differ. Give both specs the same `ties`."
+    if set(one.spec.strata) != set(two.spec.strata):
+        return "strata", "other strata make other risk sets. Give both specs the same `strata`."
     if individuals(one) == individuals(two):
         return None
     if one.spec.response != two.spec.response:

@@ -15,7 +15,7 @@ from survmix_cli.figures.panels import arrange
 
 MOST_CELLS, MOST_OVERLAID = 40, 16
 ENOUGH_AT_RISK = 10
-DRAWS = 400
+DRAWS, MOST_STEPS = 400, 300
 
 
 def curve_plot(fitted: Fitted) -> CurvePlot:
@@ -26,7 +26,7 @@ def curve_plot(fitted: Fitted) -> CurvePlot:
     curves = []
     for cell, place in enumerate(places):
         rows, grid, observed = _observed(dataset, np.flatnonzero(codes == cell))
-        curves.append(Curve(*place, grid, _average(fitted, rows, grid), observed))
+        curves.append(Curve(*place, *_fitted_line(fitted, rows, grid), observed))
     return CurvePlot(curves, time_axis(fitted.job), title, _estimator(dataset))
 
 
@@ -39,8 +39,8 @@ def overlay_plot(fits: dict[str, Fitted]) -> CurvePlot:
     for cell, levels in enumerate(cells):
         rows, grid, observed = _observed(dataset, np.flatnonzero(codes == cell))
         for place, (name, fitted) in enumerate(aligned.items()):
-            fit = _average(fitted, rows, grid)
-            curves.append(Curve(", ".join(levels), name, grid, fit, None if place else observed))
+            line = _fitted_line(fitted, rows, grid)
+            curves.append(Curve(", ".join(levels), name, *line, None if place else observed))
     return CurvePlot(curves, time_axis(largest.job), "", _estimator(dataset), shared=True)
 
 
@@ -72,10 +72,21 @@ def _first_time_shown(entry: Array, last_seen: Array) -> float:
 def _columns_shown(fitted: Fitted, most_cells: int) -> list[str]:
     """As many treatment columns as fit in a figure."""
     shown: list[str] = []
-    for name in treatments(fitted.job.dataset, fitted.formulas):
+    for name in dict.fromkeys(
+        [*treatments(fitted.job.dataset, fitted.formulas), *fitted.job.spec.strata]
+    ):
         if len(cross(fitted.job.dataset, [*shown, name])[1]) <= most_cells:
             shown.append(name)
     return shown
+
+
+def _fitted_line(fitted: Fitted, rows: Array, grid: Array) -> tuple[Array, Array]:
+    if not fitted.job.spec.is_cox:
+        return grid, _average(fitted, rows, grid)
+    steps = np.unique(fitted.job.dataset.lifetimes.upper)
+    steps = steps[(steps > grid[0]) & (steps <= grid[-1])]
+    grid = np.r_[grid[0], steps[:: len(steps) // MOST_STEPS + 1], grid[-1]]
+    return grid.repeat(2)[1:], _average(fitted, rows, grid).repeat(2)[:-1]
 
 
 def _average(fitted: Fitted, rows: Array, grid: Array) -> Array:
@@ -92,8 +103,11 @@ def _average(fitted: Fitted, rows: Array, grid: Array) -> Array:
     if len(model.effects) == 1:
         (effect,), (deviation,) = model.effects, fit.posterior.deviations
         doubt = deviation[model.groupings[0].codes] * rng.permutation(special.ndtri(even))
-        eta[effect.predictor] = eta[effect.predictor] + doubt * effect.covariate
-    log_time, *flat = (x.ravel() for x in np.broadcast_arrays(np.log(grid)[:, None], *eta))
+        if model.frailty:  # its prediction is the log of a mean, and not the mean of a log
+            doubt = np.nan_to_num(doubt - deviation[model.groupings[0].codes] ** 2 / 2)
+        eta[effect.predictor] = np.nan_to_num(eta[effect.predictor]) + doubt * effect.covariate
+    readings = fit.clock.read(np.log(grid)[:, None], model.baselines)
+    log_time, *flat = (x.ravel() for x in np.broadcast_arrays(readings, *eta))
     survival = np.exp(family.log_survival(log_time, flat)).reshape(len(grid), DRAWS)
     if separation is not None:
         limit = np.where(fitted.job.dataset.lifetimes.event[rows], grid[:, None] == 0, 1.0)

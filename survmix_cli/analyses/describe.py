@@ -11,6 +11,7 @@ import pandas as pd
 
 from survmix_cli.analyses.assembly import (
     as_factor,
+    cluster_factor,
     cross,
     make_random_part,
     spec_formulas,
@@ -156,6 +157,8 @@ def _finest_group(job: Job) -> tuple[str, Array] | None:
         (group.name, grouping.codes)
         for group, grouping in zip(random.groups, random.groupings, strict=True)
     ]
+    if (clusters := cluster_factor(job)) and job.spec.cluster:
+        groups.append((job.spec.cluster.text, clusters.codes))
     if job.spec.response.counts:
         groups.append((UNIT, as_factor(job.dataset.columns[UNIT]).codes))
     return max(groups, key=lambda group: group[1].max(), default=None)

@@ -6,11 +6,13 @@ import pandas as pd
 from survmix_cli.analyses import stability, wald
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.random_effects import group_effects
+from survmix_cli.analyses.proportional_hazards import add_proportional_hazards
+from survmix_cli.analyses.random_effects import group_effects, variance_profiles
 from survmix_cli.analyses.tables import fit_and_describe, table
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.profile import linear_end, trace_profiles
 from survmix_cli.estimation.residuals import all_residuals
+from survmix_cli.estimation.residuals import residuals as residuals_of
 from survmix_cli.estimation.variances import Variances
 from survmix_cli.figures.diagnostics import draw_group_quantiles, draw_profiles, draw_residuals
 from survmix_cli.results import Results
@@ -41,9 +43,13 @@ def add_diagnostics(fitted: Fitted, results: Results) -> Results:
             "Residuals are conditional on the predicted group effects. With small groups that bends their "
             "plots, and that of the effects, even for a true model: `envelope` allows for it."
         )
-        results.figures["group_quantiles"] = lambda figure: draw_group_quantiles(figure, effects)
+        if not job.spec.frailty:
+            results.figures["group_quantiles"] = lambda figure: draw_group_quantiles(
+                figure, effects
+            )
+    add_proportional_hazards(fitted, results)
     job.progress("Profiling", 0, None)
-    if len(profiles := _profiles(fitted, results)):
+    if not fitted.fit.robust and len(profiles := _profiles(fitted, results)):
         results.tables["profiles"] = profiles
         results.figures["profiles"] = lambda figure: draw_profiles(figure, profiles)
     misfit = np.zeros(fitted.fit.model.rows)
@@ -56,10 +62,15 @@ def add_diagnostics(fitted: Fitted, results: Results) -> Results:
 def _residuals(fitted: Fitted, rng: np.random.Generator) -> tuple[pd.DataFrame, Array]:
     fit = fitted.fit
     model, places = fit.model.individuals()
-    eta, response = model.linear_predictors(fit.theta, fit.posterior.means), model.response[:, 0]
+    eta = model.linear_predictors(fit.theta, fit.posterior.means)
+    response = fit.clock.response(model.response[:, 0], model.baselines)
     rows = fitted.job.dataset.rows[fit.prepared.rows[places]] + 1
-    columns = {"row": rows, "event": response[1] < np.inf, "location": eta[0]}
-    return pd.DataFrame(columns | all_residuals(model.family, response, eta, rng)), places
+    columns = {"row": rows, "event": response[1] < np.inf, fitted.job.spec.main: eta[0]}
+    columns |= all_residuals(model.family, response, eta, rng)
+    if model.family.semiparametric:  # to be normal, tied events must be spread over their step
+        bounds = fit.clock.bounds(model.response[:, 0], model.baselines)
+        columns["quantile"] = residuals_of("quantile", model.family, bounds, eta, rng)
+    return pd.DataFrame(columns), places
 
 
 def _cox_snell_hazard(residuals: pd.DataFrame) -> tuple[Array, Array]:
@@ -92,9 +103,7 @@ def _profiles(fitted: Fitted, results: Results) -> pd.DataFrame:
     for (name, estimate, error, _), (value, ratio) in zip(ends, found, strict=True):
         rows.append((name, value, ratio, ((value - estimate) / error) ** 2))
     if fitted.random.effects:
-        for d, points in enumerate(Variances(fit).profiles()):
-            name = f"{fitted.random.group_of(d).name}:{fitted.random.names[d]}"
-            rows += [(name, value, ratio, np.nan) for value, ratio in points]
+        rows += variance_profiles(fitted, Variances(fit))
     profiles = table(rows, ("parameter", "value", "lr", "wald")).dropna(subset="lr")
     order = np.lexsort((profiles.value, pd.factorize(profiles.parameter)[0]))
     return profiles.iloc[order].reset_index(drop=True)

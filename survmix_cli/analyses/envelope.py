@@ -25,7 +25,7 @@ BATCH_ROWS = 33_000
 
 
 def run(job: Job) -> Results:
-    check_size(job)
+    check_possible(job)
     return add_envelope(*fit_and_describe(job))
 
 
@@ -34,7 +34,8 @@ def add_envelope(fitted: Fitted, results: Results) -> Results:
     simulator, rows = make_simulator(fitted)
     own_seed, simulation_seed = np.random.SeedSequence(job.spec.seed).spawn(2)
     eta = simulator.model.linear_predictors(simulator.theta, fitted.fit.posterior.means)
-    rng, response = np.random.default_rng(own_seed), simulator.model.response[:, 0]
+    rng, model = np.random.default_rng(own_seed), simulator.model
+    response = simulator.clock.response(model.response[:, 0], model.baselines)
     observed = residuals(settings.residual, simulator.family, response, eta, rng)
     simulated, failed = _simulate(job, simulator, simulation_seed)
     rows = job.dataset.rows[rows] + 1
@@ -66,7 +67,13 @@ def add_envelope(fitted: Fitted, results: Results) -> Results:
     return results
 
 
-def check_size(job: Job) -> None:
+def check_possible(job: Job) -> None:
+    if job.spec.cluster:
+        message = (
+            "a marginal model does not say how the rows of a cluster vary together, so nothing can be "
+            "simulated from it. Check the same terms with `random` in place of `method`."
+        )
+        raise job.loaded.source.error(("method",), message)
     individuals, simulations = int(job.dataset.weights.sum()), job.spec.envelope.simulations
     if individuals * simulations > MOST_RESIDUALS:
         message = (
@@ -85,26 +92,28 @@ def make_simulator(fitted: Fitted) -> tuple[Simulator, Array]:
         as_factor(dataset.columns[name]).codes[rows]
         for name in [
             *treatments(dataset, fitted.formulas),
+            *spec.strata,
             *([UNIT] if spec.response.counts else []),
         ]
     ]
     strata = cross_codes([*codes, *(grouping.codes for grouping in model.groupings)], len(rows))[0]
-    times = dataset.lifetimes[rows]
-    follow_up = FollowUp(
-        times.lower,
-        times.upper,
-        times.entered,
-        strata,
+    times, every, end = (
+        dataset.lifetimes[rows],
         spec.response.checked_every,
         spec.response.censor_at,
     )
+    if spec.is_cox:  # its baseline keeps the inspections, and ends with the data
+        times, every, end = times.at_inspections, None, times.last_seen.max()
+    follow_up = FollowUp(times.lower, times.upper, times.entered, strata, every, end)
     start, like = off_the_boundary(fit.model, fit.theta), fit.maximum.working
-    return Simulator(model, fit.theta, start, like, follow_up, spec.envelope.residual), rows
+    return Simulator(
+        model, fit.theta, start, like, fit.clock, follow_up, spec.envelope.residual
+    ), rows
 
 
 def _simulate(job: Job, simulator: Simulator, seed: np.random.SeedSequence) -> tuple[Array, int]:
     total, model = job.spec.envelope.simulations, simulator.model
-    batch = min(BATCH_ROWS // model.rows, 25 if model.effects else 250)
+    batch = min(BATCH_ROWS // model.rows, 25 if model.effects or job.spec.is_cox else 250)
     curves, done, failed = np.empty((total, model.rows)), 0, 0
     job.progress("Simulating and refitting", 0, total)
     for part in replicate(simulator, total, batch, seed, job.jobs):
@@ -155,7 +164,11 @@ def _explain(fitted: Fitted, results: Results, p_value: float, failed: int) -> N
         f"usually has some outside, so take the verdict from the global test: p = {p_value:.3g}."
     )
     if fitted.fit.prepared.separation is not None:
-        results.note("Rows with an infinite location are fitted perfectly, and left out here.")
+        results.note("Rows with an infinite estimate are fitted perfectly, and left out here.")
+    if fitted.job.spec.is_cox:
+        results.note(
+            "A free baseline fits any shape, so this test is weak. `diagnose` tests proportional hazards."
+        )
     if results.gate_failed:
         results.warn(
             "misfit",

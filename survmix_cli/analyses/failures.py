@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from survmix_cli.analyses.assembly import cross, is_categorical
+from survmix_cli.analyses.assembly import cluster_factor, cross, is_categorical
 from survmix_cli.analyses.job import Job
 from survmix_cli.arrays import Array
 from survmix_cli.data.design import Design
-from survmix_cli.errors import EstimationError, listing
+from survmix_cli.errors import EstimationError, listing, quoted
 from survmix_cli.estimation.fit import NoMaximum
 from survmix_cli.estimation.prepared import Prepared
+from survmix_cli.estimation.sandwich import TooFewClusters
 from survmix_cli.estimation.separation import fits_exactly
 from survmix_cli.estimation.verdict import FLAT
 from survmix_cli.families.jet import Jet
@@ -91,6 +92,8 @@ def explain_failure(
             "the integral over the random effects was still changing at the most quadrature points "
             "allowed. Use fewer random effects, or `method: laplace` for a rougher answer."
         )
+    if model.family.semiparametric:
+        return _explain_cox(job, designs, prepared, failure)
     assert isinstance(model.family, Lifetime)
     parameters = model.family.parameters([Jet(eta) for eta in model.fixed_part(summit.theta)])
     log_sigma, shape = (np.broadcast_to(part.value, model.rows) for part in parameters[1:])
@@ -120,16 +123,58 @@ def explain_failure(
     return _undetermined(job, designs, prepared, failure)
 
 
+def _explain_cox(
+    job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
+) -> str:
+    model, summit = prepared.model, failure.summit
+    if np.abs(summit.theta[model.coefficients :]).max(initial=0) > 8:
+        return (
+            "the frailty's spread grows without limit, as it does when the groups have their events one "
+            "after another, or have one row each. Remove it, or move the group to `strata`."
+        )
+    if not summit.levelled or not np.isfinite(summit.hessian).all():
+        return "the search for the maximum did not converge. Use fewer terms or random effects."
+    return (
+        f"the data do not determine {_flat_part(job, designs, prepared, failure)}: the likelihood is flat, "
+        f"or best at infinity. That happens when some rows are never at risk at an event beside others, or "
+        f"when groups have one row each. Use fewer terms or random effects."
+    )
+
+
+def explain_clusters(job: Job, failure: TooFewClusters) -> str:
+    clusters = cluster_factor(job)
+    assert clusters and job.spec.cluster
+    name = quoted(job.spec.cluster.text)
+    if failure.cluster is None:
+        return (
+            f"robust errors come from differences between clusters, and {len(clusters.levels)} by {name} are "
+            f"too few for so many coefficients. Use fewer terms, or `random` in place of `method`."
+        )
+    return (
+        f"{name} {quoted(clusters.levels[failure.cluster])} is the only one with its treatment, so nothing "
+        f"shows how such clusters vary. Leave it out with `subset`, or use `random` in place of `method`."
+    )
+
+
 def _undetermined(
     job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
 ) -> str:
-    """Name what moves along the flattest direction."""
-    model, summit = prepared.model, failure.summit
+    summit = failure.summit
     if not summit.levelled or not np.isfinite(summit.hessian).all():
         return (
             "the search for the maximum did not converge. The model may ask more than the data can "
             f"tell: use fewer terms or random effects, or a simpler distribution ({SIMPLER})."
         )
+    return (
+        f"the data do not determine {_flat_part(job, designs, prepared, failure)}: the likelihood is flat, or "
+        f"best at infinity. That happens when the events fall within one or two inspections, or when "
+        f"groups have one row each. Use fewer terms there, or a distribution with fewer parameters."
+    )
+
+
+def _flat_part(job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum) -> str:
+    """Name what moves along the flattest direction."""
+    model, summit = prepared.model, failure.summit
     values, vectors = np.linalg.eigh(-summit.hessian + np.diag(summit.held * 1.0))
     flat = vectors[:, values <= max(values[0], FLAT)]
     moves = [
@@ -142,8 +187,4 @@ def _undetermined(
     parts = [f"`{name}`" for name in names]
     if np.abs(flat[model.coefficients :]).max(initial=0) > 0.02:
         parts.append("the random effects")
-    return (
-        f"the data do not determine {' and '.join(parts)} for {which}: the likelihood is flat, or "
-        f"best at infinity. That happens when the events fall within one or two inspections, or when "
-        f"groups have one row each. Use fewer terms there, or a distribution with fewer parameters."
-    )
+    return f"{' and '.join(parts)} for {which}" if names else parts[0]

@@ -7,6 +7,7 @@ import numpy as np
 from survmix_cli.analyses import random_effects, wald
 from survmix_cli.analyses.curves import curve_plot
 from survmix_cli.analyses.fitted import Fitted, refit_formulas
+from survmix_cli.analyses.frailty import add_frailty_results
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.nested import likelihood_ratio
 from survmix_cli.analyses.tables import fit_and_describe
@@ -26,7 +27,8 @@ def add_estimates(fitted: Fitted, results: Results) -> Results:
     tables = results.tables
     tables["coefficients"] = wald.coefficients(fitted)
     tables["anova"] = wald.anova(fitted)
-    tables["time_ratios"] = wald.time_ratios(fitted, tables["coefficients"])
+    ratios = "hazard_ratios" if fitted.job.spec.is_cox else "time_ratios"
+    tables[ratios] = wald.ratios(fitted, tables["coefficients"])
     results.figures["curves"] = lambda figure: draw_curves(figure, curve_plot(fitted))
     _tests_where_wald_fails(fitted, results)
     if fitted.random.effects:
@@ -37,7 +39,10 @@ def add_estimates(fitted: Fitted, results: Results) -> Results:
         effects = tables["group_effects"] = random_effects.group_effects(fitted)
         results.figures["group_effects"] = lambda figure: draw_group_effects(figure, effects)
         random_effects.note_reused_labels(fitted, results)
-    if fitted.strata:
+        add_frailty_results(fitted, variances, results)
+    if fitted.fit.robust:
+        results.note("Errors are robust to likeness within clusters. Intervals are 95%.")
+    elif fitted.strata:
         results.note(
             "Tests and 95% intervals take their degrees of freedom from the design, and use the "
             "adjusted standard error, which allows for the few groups behind a term. Intervals of "
@@ -55,7 +60,7 @@ def _tests_where_wald_fails(fitted: Fitted, results: Results) -> None:
         terms, subject = fitted.formulas[row.predictor], f"{row.predictor}, {row.term}"
         term = next(term for term in terms.terms if term_label(term) == row.term)
         with suppress(EstimationError):
-            if not any(contains(other, term) for other in terms.terms):
+            if not fitted.fit.robust and not any(contains(other, term) for other in terms.terms):
                 smaller = refit_formulas(
                     fitted, fitted.formulas | {row.predictor: terms.without(term)}
                 )

@@ -10,23 +10,27 @@ import numpy as np
 from survmix_cli.analyses.assembly import (
     Formulas,
     RandomPart,
+    cluster_factor,
     make_designs,
     make_model,
     make_random_part,
     spec_formulas,
 )
-from survmix_cli.analyses.failures import explain_failure, refuse_unbounded
+from survmix_cli.analyses.cox_checks import refuse_unsuited
+from survmix_cli.analyses.failures import explain_clusters, explain_failure, refuse_unbounded
 from survmix_cli.analyses.job import Job
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import Term, contains
 from survmix_cli.errors import EstimationError, listing, quoted
 from survmix_cli.estimation.arrowhead import TooManyCrossedGroups
-from survmix_cli.estimation.design_df import ASYMPTOTIC, Strata, Stratum
+from survmix_cli.estimation.design_df import ASYMPTOTIC, ClusterStrata, Strata, Stratum
 from survmix_cli.estimation.fit import Fit, NoMaximum, estimate
 from survmix_cli.estimation.methods import MOST_NODES, Method
 from survmix_cli.estimation.prepared import Prepared, prepare
+from survmix_cli.estimation.sandwich import TooFewClusters
 
 MOST_QUADRATURE_EFFECTS = 4
+FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,10 @@ class Fitted:
     @cached_property
     def strata(self) -> Strata | None:
         method = self.job.spec.method
-        if not self.random.effects or (method and method.df == "asymptotic"):
+        if not (self.random.effects or self.fit.robust) or (method and method.df == "asymptotic"):
             return None
+        if self.fit.robust:
+            return ClusterStrata(self.fit.model, corrected=self.fit.method.correction != "none")
         known = self.whole_strata if self.fit.prepared.separation is None else None
         return known or Strata(self.fit.model)
 
@@ -86,7 +92,9 @@ def _prepare(job: Job, designs: dict[str, Design], random: RandomPart) -> Prepar
             "happen. Check that `response` marks the events, and not the survivors."
         )
     prepared = prepare(lambda: make_model(job, designs, random))
-    if not prepared.model.size:
+    if job.spec.is_cox:
+        refuse_unsuited(job, designs["hazard"], random, prepared)
+    elif not prepared.model.size:
         raise job.loaded.source.error(
             ("location",), "the model has nothing to estimate. Add a term."
         )
@@ -94,6 +102,11 @@ def _prepare(job: Job, designs: dict[str, Design], random: RandomPart) -> Prepar
         raise EstimationError(
             "the terms in `location` tell exactly which rows had had their event, so every estimate "
             "is infinite. The data need a treatment in which some had it and some had not."
+        )
+    if prepared.tiered and not prepared.model.coefficients and prepared.model.baseline_count > 20:
+        raise EstimationError(
+            "the terms in `hazard` tell the exact order of the events, so every estimate is infinite. "
+            "Use fewer terms, and check that none of them is worked out from the times."
         )
     refuse_unbounded(job, designs, prepared)
     return prepared
@@ -110,6 +123,8 @@ def _estimate(
         return estimate(prepared, method, near)
     except NoMaximum as failure:
         raise EstimationError(explain_failure(job, designs, prepared, failure)) from None
+    except TooFewClusters as failure:
+        raise job.loaded.source.error(("method",), explain_clusters(job, failure)) from None
     except TooManyCrossedGroups:
         message = (
             "too many groups are crossed: the limit is about 60 million pairs. If one is nested in "
@@ -120,8 +135,15 @@ def _estimate(
 
 def choose_method(job: Job, random: RandomPart) -> tuple[Method, str]:
     asked, effects = job.spec.method, len(random.effects)
+    if asked and (clusters := cluster_factor(job)):
+        usual = "jackknife" if len(clusters.levels) < FEW_CLUSTERS else "none"
+        return Method("gee", correction=asked.correction or usual), "the spec asks for it"
     if not effects:
         return Method("ml"), "there are no random effects"
+    if job.spec.frailty:
+        return Method("ml"), "this frailty integrates out exactly"
+    if job.spec.is_cox:
+        return Method("laplace"), "a normal frailty has no closed form"
     obstacle = None
     if len(random.groups) > 1:
         obstacle = "the groups are nested or crossed"
@@ -149,6 +171,15 @@ def _check_groups(job: Job, random: RandomPart, strata: Strata) -> None:
         group = random.group_of(d)
         if len(group.levels) < 2:
             reason = "there is only one, and a variance needs several. Remove it from `random`."
+        elif (
+            job.spec.frailty
+            and job.spec.frailty.distribution == "positive-stable"
+            and len(group.levels) == job.dataset.weights.sum()
+        ):
+            reason = (
+                "each group has one member. A positive stable frailty then leaves the hazards proportional, "
+                "and cannot be told from none. Remove it, or use `gamma`."
+            )
         elif df < 1:
             reason = (
                 f"the fixed terms or another group already tell all {len(group.levels)} of them "

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survmix_cli.analyses.assembly import blaming
+from survmix_cli.analyses.assembly import baseline_codes, blaming
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
@@ -119,7 +119,11 @@ class Grid:
         """For each row, the control that is otherwise like it. What only the control has goes with it."""
         columns, settings = self.fitted.job.dataset.columns, dict(self.settings)
         is_control = codes_or_values(columns[name]) == level
-        for other in (other for other in model_columns(self.fitted) if other in settings):
+        for other in (
+            other
+            for other in (*model_columns(self.fitted), *self.fitted.job.spec.strata)
+            if other in settings
+        ):
             values, own = codes_or_values(columns[other]), settings[other]
             if np.array_equal(values == (value := values[np.argmax(is_control)]), is_control):
                 same = np.full(self.size, value)
@@ -139,11 +143,23 @@ class Grid:
             [x for x, _ in fixed],
             [offset for _, offset in fixed],
             np.reshape(varying, (-1, self.size)).T,
+            self._baselines(),
         )
+
+    def _baselines(self) -> Array:
+        """Each row's stratum; −1 if the data have none like it."""
+        job = self.fitted.job
+        if not job.spec.strata or not set(job.spec.strata) <= set(self.settings):
+            return np.zeros(self.size, int)
+        known = {"\0".join(cell): code for code, cell in enumerate(baseline_codes(job)[1])}
+        return np.array([known.get(name, -1) for name in self.names(job.spec.strata, "\0")])
 
     def estimable(self, results: Results, predictors: int | None = None) -> Grid:
         """Without the rows that the design says nothing about."""
-        known = self.rows().estimable(self.fitted.fit.prepared.whole_bases[:predictors])
+        rows = self.rows()
+        known = rows.estimable(self.fitted.fit.prepared.whole_bases[:predictors]) & (
+            rows.baselines >= 0
+        )
         reason = (
             "a combination of levels that they need has no rows, or two terms cannot be told apart"
         )
@@ -203,8 +219,14 @@ def model_columns(fitted: Fitted) -> list[str]:
 
 def _axis(fitted: Fitted, name: str, values: Sequence[float] | None, keys: Keys) -> Array | Factor:
     source, known = fitted.job.loaded.source, model_columns(fitted)
+    if keys[0] != "means":
+        known += fitted.job.spec.strata
     if name not in known:
-        mend = suggestion(name, known, "columns of the model") if known else "Add it to `location`."
+        mend = (
+            suggestion(name, known, "columns of the model")
+            if known
+            else f"Add it to `{fitted.job.spec.main}`."
+        )
         raise source.error(keys, f"{quoted(name)} is not a fixed term of the model. {mend}")
     if isinstance(column := fitted.job.dataset.columns[name], Factor):
         if values is not None:

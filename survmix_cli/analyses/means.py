@@ -63,7 +63,7 @@ class Combinations:
         rows = np.flatnonzero(
             (np.abs(infinite_sides(self.fitted, self.rows)) == 1) & (self.df >= 1)
         )
-        return rows if len(rows) <= MOST_ONE_SIDED else rows[:0]
+        return rows if len(rows) <= MOST_ONE_SIDED and not self.fitted.fit.robust else rows[:0]
 
     def limits(self, critical: Array, alpha: float = 0.05) -> Array:
         limits, rows = self.estimate + np.outer([-1, 1], critical * self.adjusted), self.infinite
@@ -99,11 +99,11 @@ def run(job: Job) -> Results:
 
 
 def default_factors(fitted: Fitted) -> list[str]:
-    settings = fitted.job.spec.means
-    known = treatments(fitted.job.dataset, {"location": fitted.formulas["location"]})
+    settings, main = fitted.job.spec.means, fitted.job.spec.main
+    known = treatments(fitted.job.dataset, {main: fitted.formulas[main]})
     return (
         list(settings.of)
-        or [name for name in known if name not in settings.by]
+        or [name for name in known if name not in (*settings.by, *fitted.job.spec.strata)]
         or list(settings.at)
     )
 
@@ -111,8 +111,11 @@ def default_factors(fitted: Fitted) -> list[str]:
 def add_means(fitted: Fitted, results: Results) -> Results:
     job, settings, of = fitted.job, fitted.job.spec.means, default_factors(fitted)
     if not of:
-        message = "`location` has no factor to take means of. Add one, or name a column: `means: {of: [dose]}`."
+        message = f"`{job.spec.main}` has no factor to take means of. Add one, or write `means: {{of: [dose]}}`."
         raise job.loaded.source.error(("means",), message)
+    for name in (name for name in of if name in job.spec.strata):
+        message = f"each {quoted(name)} has its own baseline, so they have no ratio. Use `by`, or `predict`."
+        raise job.loaded.source.error(("means", "of"), message)
     by = [name for name in dict.fromkeys([*settings.by, *settings.at]) if name not in of]
     grid = Grid.crossing(fitted, [*by, *of], settings.at, ("means", "of")).estimable(
         results, predictors=1
@@ -130,7 +133,11 @@ def add_means(fitted: Fitted, results: Results) -> Results:
     marks = [
         Interval(*mark) for mark in zip(panels, grid.names(of), *numbers.T, notes, strict=True)
     ]
-    axis = f"{time_axis(job)}: {_what_a_mean_is(fitted)}"
+    axis = (
+        "Hazard, relative to the average individual's"
+        if job.spec.is_cox
+        else f"{time_axis(job)}: {_what_a_mean_is(fitted)}"
+    )
     results.figures["means"] = lambda figure: draw_intervals(figure, marks, axis, log=True)
     _explain(grid, of, by, results)
     return results
@@ -270,10 +277,17 @@ def _what_a_mean_is(fitted: Fitted) -> str:
 def _explain(grid: Grid, of: list[str], by: list[str], results: Results) -> None:
     fitted, settings = grid.fitted, grid.fitted.job.spec.means
     typical = " in a typical group" if fitted.random.effects else ""
-    results.note(
-        f"`estimate` is the location, on the scale of log time. `mean` is its exponential: "
-        f"{_what_a_mean_is(fitted)} of the times{typical}, and the limits are its. For other quantiles, use `predict`."
-    )
+    if cox := fitted.job.spec.is_cox:
+        results.note(
+            f"`estimate` is the log hazard{typical}, less the average of all individuals. `mean` is its "
+            f"exponential, so a high one means early events. Each contrast's `ratio` is a hazard ratio."
+        )
+    else:
+        results.note(
+            f"`estimate` is the location, on the scale of log time. `mean` is its exponential: "
+            f"{_what_a_mean_is(fitted)} of the times{typical}, and the limits are its. "
+            f"For other quantiles, use `predict`."
+        )
     grid.explain(results)
     if "contrasts" in results.tables:
         methods = " and ".join(
@@ -287,7 +301,10 @@ def _explain(grid: Grid, of: list[str], by: list[str], results: Results) -> None
             else ""
         )
         results.note(f"Contrasts' p-values and intervals are {adjusted}.{shared}")
-    if (results.tables["means"]["mean"] > fitted.job.dataset.lifetimes.last_seen.max()).any():
+    if (
+        not cox
+        and (results.tables["means"]["mean"] > fitted.job.dataset.lifetimes.last_seen.max()).any()
+    ):
         results.warn(
             "extrapolated",
             "Some means lie beyond the end of follow-up, and rest on the distribution alone.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from survmix_cli.analyses.assembly import cluster_factor
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.means import ADJUSTMENTS
 from survmix_cli.analyses.tables import method_words
@@ -10,6 +11,7 @@ from survmix_cli.results import Results
 from survmix_cli.version import VERSION
 
 NAMES = {"weibull-mean": "Weibull (mean-parameterised)", "loglogistic": "log-logistic"}
+NAMES |= {"inverse-gaussian": "inverse Gaussian", "pvf": "power-variance", "cox": "no"}
 
 
 def methods_paragraph(fitted: Fitted, results: Results) -> str:
@@ -55,9 +57,21 @@ def _model(fitted: Fitted) -> Iterator[str]:
         f"{terms.text} in the {name}" for name, terms in fitted.formulas.items() if terms != Terms()
     ]
     terms = f"with {_and(parts)}" if parts else "without covariates"
-    yield f"Times were modelled by the {_name(str(fitted.job.spec.distribution))} distribution, {terms}."
-    random = fitted.random
-    for g, group in enumerate(random.groups):
+    spec, random = fitted.job.spec, fitted.random
+    if spec.is_cox:
+        strata = (
+            f", and a separate baseline for each {_and(list(spec.strata))}" if spec.strata else ""
+        )
+        yield f"Times were analysed by Cox's proportional-hazards model, {terms}{strata}."
+    else:
+        yield f"Times were modelled by the {_name(str(spec.distribution))} distribution, {terms}."
+    if (clusters := cluster_factor(fitted.job)) and spec.cluster:
+        yield f"Each {spec.cluster.text} (n = {len(clusters.levels):,}) was taken as a cluster."
+    if frailty := spec.frailty:
+        power = "" if frailty.power is None else f", with power {frailty.power:g}"
+        (group,), law = random.groups, _name(frailty.distribution)
+        yield f"Each {group.name} (n = {len(group.levels):,}) had a shared frailty from the {law} distribution{power}."
+    for g, group in enumerate(() if frailty else random.groups):
         own = [d for d in random.reading_order if random.effects[d].grouping == g]
         effects = [
             f"intercept in the {predictor}"
@@ -75,7 +89,12 @@ def _model(fitted: Fitted) -> Iterator[str]:
 
 def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
     tables = results.tables
-    if fitted.strata:
+    if fitted.fit.robust:
+        among = (
+            " F tests, with degrees of freedom from the clusters" if fitted.strata else " χ² tests"
+        )
+        yield f"Terms were tested by robust type III Wald{among}."
+    elif fitted.strata:
         yield (
             "Terms were tested by type III Wald F tests, with containment degrees of freedom and a correction for "
             "the bias of maximum likelihood in each stratum."
@@ -88,7 +107,11 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
             "profile-likelihood intervals."
         )
     if "mortality" in tables:
-        yield "Predicted survival and quantiles have 95% delta-method intervals."
+        yield (
+            "Predicted survival has 95% delta-method intervals, which were inverted for quantiles."
+            if fitted.job.spec.is_cox
+            else "Predicted survival and quantiles have 95% delta-method intervals."
+        )
         if "corrected" in tables["mortality"]:
             yield "Mortality was corrected for the control by Abbott's formula."
     if "contrasts" in tables:
@@ -100,14 +123,22 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
         adjusted = (
             f"adjusted by {_and(methods)}" if methods else "without adjustment for multiplicity"
         )
-        yield f"Estimated marginal means were compared on the scale of log time, {adjusted}."
+        scale = "hazard" if fitted.job.spec.is_cox else "time"
+        yield f"Estimated marginal means were compared on the scale of log {scale}, {adjusted}."
 
 
 def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
     if "comparison" in results.tables:
-        names = [_name(name) for name in results.tables["comparison"].distribution]
-        yield f"The {_and(names)} distributions were compared by AIC."
+        names = [_name(name) for name in results.tables["comparison"].model]
+        models = (
+            f"Models with {_and(names)} frailty"
+            if fitted.job.spec.is_cox
+            else f"The {_and(names)} distributions"
+        )
+        yield f"{models} were compared by AIC."
     for test, residual, *_, p_value in results.tests:
+        if (test, residual) == ("proportional-hazards", "global") and p_value >= 0:
+            yield f"Proportional hazards were checked by a score test for trends in time (p = {p_value:.2g})."
         if test == "global-envelope":
             verdict = "which showed misfit" if results.gate_failed else "which showed no misfit"
             yield (

@@ -36,7 +36,7 @@ class Rules:
     def __init__(self, job: Job) -> None:
         self.settings, start = job.spec.select, spec_formulas(job)
         self.kept = self._by_predictor(job, "keep", list(start))
-        self.offered = self._by_predictor(job, "add", list(job.spec.formulas()) or ["location"])
+        self.offered = self._by_predictor(job, "add", list(job.spec.formulas()) or [job.spec.main])
         self._check_kept(job, start)
         self._check_merges(job, start)
         for entry in job.spec.random:  # a slope that varies by group needs its mean

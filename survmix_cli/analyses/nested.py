@@ -3,9 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
+from scipy.linalg import block_diag
 
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.arrays import Array, count_combinations
+from survmix_cli.data.terms import INTERCEPT
+from survmix_cli.estimation.basis import null_space
 from survmix_cli.estimation.design_df import ASYMPTOTIC
 from survmix_cli.estimation.variances import mixture_tail
 from survmix_cli.families import CATALOGUE
@@ -21,8 +25,11 @@ class LikelihoodRatio(NamedTuple):
 def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     """Added variances get the boundary mixture, and terms between groups those groups' df."""
     one, two = larger.fit, smaller.fit
+    if one.robust:
+        return _robust_wald(larger, smaller)
     statistic = max(2 * (one.loglik - two.loglik), 0.0)
-    same_rows = one.model.rows == two.model.rows  # then what is infinite in both is no difference
+    # What is infinite in both is no difference.
+    same_rows = one.model.rows == two.model.rows and one.prepared.tiered == two.prepared.tiered
     df = one.model.size - two.model.size if same_rows else one.parameters - two.parameters
     if variances := len(one.model.effects) - len(two.model.effects):
         independent = len(one.model.entries[0]) - len(two.model.entries[0]) == variances
@@ -44,12 +51,34 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     )
 
 
+def _robust_wald(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
+    """In place of a likelihood ratio: the Wald test that the larger fit lies in the smaller model."""
+    fit, blocks, strata = larger.fit, [], [ASYMPTOTIC]
+    weights = fit.model.weights[0] / fit.model.weights.sum()
+    for k, (name, design) in enumerate(smaller.designs.items()):
+        columns = (fit.model.designs[k] * weights) @ design.matrix()[:, fit.prepared.rows].T
+        lengths = np.linalg.norm(columns, axis=0)
+        lengths[lengths < 1e-10 * np.abs(design.matrix()).max(axis=1)] = np.inf
+        blocks.append(null_space((columns / lengths).T).T)
+        strata += [larger.stratum(name, INTERCEPT)] * bool(len(blocks[-1]))
+    hypothesis, stratum = block_diag(*blocks), min(strata)
+    estimate, df = hypothesis @ fit.theta, len(hypothesis)
+    if df < fit.parameters - smaller.fit.parameters:  # an infinite estimate has no Wald test
+        return LikelihoodRatio(np.nan, fit.parameters - smaller.fit.parameters, np.nan, np.nan)
+    covariance = hypothesis @ fit.covariance @ hypothesis.T * stratum.inflation
+    statistic = float(estimate @ np.linalg.solve(covariance, estimate))
+    p_value = special.fdtrc(df, min(stratum.df, 1e9), statistic / df) if df else 1.0
+    return LikelihoodRatio(statistic, df, stratum.df, p_value)
+
+
 def is_nested(smaller: Fitted, larger: Fitted) -> bool:
     """Judged from the columns themselves, so pooled levels and a slope inside a factor count."""
     names = smaller.job.spec.distribution, larger.job.spec.distribution
     related = names[0] == names[1] or names[0] in CATALOGUE[str(names[1])].contains
     aligned = np.array_equal(smaller.job.dataset.rows, larger.job.dataset.rows)
     if not related or not aligned or smaller.fit.parameters >= larger.fit.parameters:
+        return False
+    if smaller.random.effects and smaller.fit.model.frailty != larger.fit.model.frailty:
         return False
     return _fixed_inside(smaller, larger) and _random_inside(smaller, larger)
 
@@ -63,7 +92,8 @@ def _fixed_inside(smaller: Fitted, larger: Fitted) -> bool:
             own = list(smaller.designs).index(name)
             columns, offset = small.designs[own], small.offsets[own]
         one, two = (zero if part is None else part for part in (offset, large.offsets[k]))
-        columns = np.vstack([columns, one - two])
+        shift = one - two
+        columns = np.vstack([columns, shift - shift @ weights * (name == "hazard")])
         if (
             np.abs(columns - (columns * weights) @ large.designs[k].T @ large.designs[k]).max()
             > 1e-6

@@ -11,34 +11,40 @@ from survmix_cli.analyses.tables import table
 from survmix_cli.arrays import count_combinations
 from survmix_cli.errors import quoted
 from survmix_cli.estimation.variances import Component, Variances
+from survmix_cli.families.frailty import PositiveStable, lognormal_tau
 from survmix_cli.results import Results
 
 COLUMNS = ("group", "effect", "parameter", "estimate", "std_error", "conf_low", "conf_high")
 
 
 def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd.DataFrame:
-    random, rows = fitted.random, []
+    random, rows = fitted.random, list[tuple[Any, ...]]()
     place = random.reading_order.index
 
     def order(component: Component) -> tuple[int, ...]:
         grouping = random.effects[component.effects[0]].grouping
         return grouping, len(component.effects), *sorted(map(place, component.effects))
 
-    for part in sorted(variances.components(), key=order):
+    for part in sorted(variances.components, key=order):
         group = random.group_of(part.effects[0]).name
         effect = ", ".join(random.names[d] for d in sorted(part.effects, key=place))
         parameter = "variance" if len(part.effects) == 1 else "correlation"
-        rows.append((group, effect, parameter, part.estimate, part.std_error, part.low, part.high))
+        numbers = part.estimate, part.std_error, part.low, part.high
+        if is_stable(fitted):
+            parameter, numbers = "index", _as_index(*numbers)
+        rows.append((group, effect, parameter, *numbers))
+        if len(random.effects) == 1 and (tau := kendall_tau(fitted, part)):
+            rows.append((group, effect, "kendall_tau", *tau))
         subject = f"{parameter} of {effect} by {quoted(group)}"
         if part.on_boundary and not np.isnan(part.estimate):
             meaning = (
                 "the groups differ no more than chance would make them. Keep the effect if the "
                 "design has it; tests still count the groups"
-                if parameter == "variance"
+                if parameter != "correlation"
                 else "the data cannot tell the two effects apart. Try `correlated: false`"
             )
             results.warn(
-                "boundary", f"The {subject} is {part.estimate:g}, on the boundary: {meaning}."
+                "boundary", f"The {subject} is {numbers[0]:g}, on the boundary: {meaning}."
             )
         if not np.isfinite([part.low, part.high]).all():
             results.warn(
@@ -47,6 +53,37 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
                 f"could not be followed until it fell far enough.",
             )
     return table(rows, COLUMNS)
+
+
+def is_stable(fitted: Fitted) -> bool:
+    return isinstance(fitted.fit.model.frailty, PositiveStable)
+
+
+def _as_index(v: float, error: float, low: float, high: float) -> tuple[float, float, float, float]:
+    return 1 / (1 + v), error / (1 + v) ** 2, 1 / (1 + high), 1 / (1 + low)
+
+
+def kendall_tau(fitted: Fitted, variance: Component) -> list[float] | None:
+    """Between two lifetimes in one group, with its error and interval; for a shared frailty only."""
+    model = fitted.fit.model
+    if fitted.random.names != ["hazard:Intercept"]:
+        return None
+    tau = model.frailty.kendall_tau if model.frailty else lognormal_tau
+    if np.isnan(estimate := tau(v := variance.estimate)):
+        return None
+    slope = (tau(1.001 * v) - tau(0.999 * v)) / (0.002 * v) if v else np.nan
+    return [estimate, slope * variance.std_error, tau(variance.low), tau(variance.high)]
+
+
+def variance_profiles(
+    fitted: Fitted, variances: Variances
+) -> list[tuple[str, float, float, float]]:
+    """Rows for the table of profiles."""
+    rows = []
+    for d, points in enumerate(variances.profiles()):
+        name = f"{fitted.random.group_of(d).name}:{'index' if is_stable(fitted) else fitted.random.names[d]}"
+        rows += [(name, 1 / (1 + v) if is_stable(fitted) else v, lr, np.nan) for v, lr in points]
+    return rows
 
 
 def variance_tests(fitted: Fitted, variances: Variances, results: Results) -> list[tuple[Any, ...]]:

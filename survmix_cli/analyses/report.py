@@ -7,7 +7,7 @@ import pandas as pd
 from survmix_cli.analyses.compare import add_comparison
 from survmix_cli.analyses.describe import add_description
 from survmix_cli.analyses.diagnose import add_diagnostics
-from survmix_cli.analyses.envelope import add_envelope, check_size
+from survmix_cli.analyses.envelope import add_envelope, check_possible
 from survmix_cli.analyses.fit import add_estimates
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.means import add_means, default_factors
@@ -23,7 +23,7 @@ def run(job: Job) -> Results:
     whole, data = Results(), Results({"data": model.tables.pop("data")})
 
     def checks() -> Results:
-        check_size(job)
+        check_possible(job)
         return add_envelope(fitted, Results())
 
     parts: list[tuple[str, str, Callable[[], Results]]] = [
@@ -44,7 +44,8 @@ def run(job: Job) -> Results:
             _merge(whole, title, analyse())
         except (EstimationError, InputError) as error:
             if isinstance(error, InputError) and (
-                key in job.loaded.written or error.keys == ("control",)
+                (key in job.loaded.written and error.keys != ("method",))
+                or error.keys == ("control",)
             ):
                 raise  # the user's own setting is at fault, not a default that suits this model badly
             whole.warn("left-out", f"The report has no section '{title}': {error}")

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, field
+from math import isnan
 from typing import Any, NamedTuple
 
 from survmix_cli.analyses.fit import add_estimates
@@ -55,7 +56,12 @@ class Search:
                 self.untested.append(f"{move.words.capitalize()} could not be tested: {error}")
                 continue
             pair = (fitted, self.current) if move.action == "add" else (self.current, fitted)
-            found.append(Trial(move, fitted, *likelihood_ratio(*pair)))
+            if isnan((trial := Trial(move, fitted, *likelihood_ratio(*pair))).p_value):
+                self.untested.append(
+                    f"{move.words.capitalize()} could not be tested: an estimate is infinite."
+                )
+            else:
+                found.append(trial)
         return found
 
     def record(self, trial: Trial, accepted: bool) -> None:
@@ -123,10 +129,15 @@ def run(job: Job) -> Results:
         table(search.trace, COLUMNS),
     )
     results.tables = {"data": results.tables["data"], "trace": trace} | results.tables
-    results.figures["trace"] = lambda figure: draw_trace(figure, trace, alpha)
+    test = "Robust Wald" if first.fit.robust else "Likelihood-ratio"
+    results.figures["trace"] = lambda figure: draw_trace(figure, trace, alpha, test)
     results.specs["selected"] = _chosen_spec(search)
     chosen = "; ".join(f"{name}: {terms.text}" for name, terms in search.current.formulas.items())
     results.notes.insert(0, f"Chosen model: {chosen}.")
+    if first.fit.robust:
+        results.note(
+            "A marginal model has no likelihood, so `lr` in the trace is a robust Wald statistic."
+        )
     _warn(search, results)
     return results
 

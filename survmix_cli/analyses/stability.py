@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from survmix_cli.analyses.assembly import as_factor, cross, treatments
+from survmix_cli.analyses.assembly import as_factor, cluster_factor, cross, treatments
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.wald import coefficient_rows
 from survmix_cli.arrays import Array, count_combinations, slices
@@ -32,6 +32,10 @@ class Parts(NamedTuple):
 def _groupings(fitted: Fitted) -> list[Parts]:
     pairs = zip(fitted.random.groups, fitted.fit.model.groupings, strict=True)
     found = [Parts(group.name, grouping.codes, group.levels) for group, grouping in pairs]
+    if (clusters := cluster_factor(fitted.job)) and (cluster := fitted.job.spec.cluster):
+        found.append(
+            Parts(cluster.text, clusters.codes[fitted.fit.prepared.rows], list(clusters.levels))
+        )
     if not found and fitted.job.spec.response.counts:
         unit = as_factor(fitted.job.dataset.columns[UNIT])
         found.append(Parts(UNIT, unit.codes[fitted.fit.prepared.rows], list(unit.levels)))
@@ -69,7 +73,7 @@ def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
 
 
 def _influence(fitted: Fitted, own: Parts, left_out: Array, one_individual: bool) -> pd.DataFrame:
-    fit, refitter, thetas = fitted.fit, Refitter.of(fitted.fit), []
+    fit, refitter, thetas = fitted.fit, Refitter.of(fitted.fit.model, fitted.fit.maximum), []
     for some in slices(len(left_out), BATCH_ROWS // fit.model.rows):
         fitted.job.progress(f"Leaving out each {own.name}", some.start, len(left_out))
         thetas.append(refitter.without_each(own.codes, left_out[some], one_individual))
@@ -136,7 +140,11 @@ def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Resul
 
 
 def _change(fitted: Fitted) -> tuple[Bootstrap | Perturbation, str]:
-    job, refitter, settings = fitted.job, Refitter.of(fitted.fit), fitted.job.spec.diagnose
+    job, refitter, settings = (
+        fitted.job,
+        Refitter.of(fitted.fit.model, fitted.fit.maximum),
+        fitted.job.spec.diagnose,
+    )
     if settings.sensitivity == "perturb":
         return Perturbation(
             refitter, settings.noise

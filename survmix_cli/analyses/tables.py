@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survmix_cli.analyses.assembly import Formulas, RandomPart
+from survmix_cli.analyses.assembly import Formulas, RandomPart, baseline_codes, cluster_factor
 from survmix_cli.analyses.cautions import check_for_quiet_mistakes
 from survmix_cli.analyses.failures import describe_rows
 from survmix_cli.analyses.fitted import Fitted, fit_spec
@@ -87,22 +87,26 @@ def data_table(job: Job, formulas: Formulas, random: RandomPart) -> pd.DataFrame
         if factor := dataset.factor(name):
             rows.append((f"levels of {name}", len(factor.levels), f"reference: {factor.levels[0]}"))
     rows += [(f"groups by {group.name}", len(group.levels), None) for group in random.groups]
+    if (clusters := cluster_factor(job)) and job.spec.cluster:
+        rows.append((f"clusters by {job.spec.cluster.text}", len(clusters.levels), None))
+    if job.spec.strata:
+        rows.append(("strata", len(baseline_codes(job)[1]), listing(job.spec.strata)))
     return table(rows, ("item", "count", "detail"))
 
 
 def summary_row(fitted: Fitted) -> dict[str, Any]:
     dataset, fit = fitted.job.dataset, fitted.fit
-    n = int(dataset.weights.sum())
+    n, loglik = int(dataset.weights.sum()), np.nan if fit.robust else fit.loglik
     return {
         "distribution": fitted.job.spec.distribution,
         "method": fit.method.name,
         "n": n,
         "dropped": dataset.ledger.dropped,
         "events": int(dataset.weights @ dataset.lifetimes.event),
-        "loglik": fit.loglik,
+        "loglik": loglik,
         "df": fit.parameters,
-        "aic": 2 * fit.parameters - 2 * fit.loglik,
-        "bic": np.log(n) * fit.parameters - 2 * fit.loglik,
+        "aic": 2 * fit.parameters - 2 * loglik,
+        "bic": np.log(n) * fit.parameters - 2 * loglik,
         "dispersion": None,
         "points": fit.maximum.points or fit.method.points,
         "converged": fit.maximum.summit.converged,
@@ -111,12 +115,24 @@ def summary_row(fitted: Fitted) -> dict[str, Any]:
 
 def method_words(fitted: Fitted) -> str:
     method, points = fitted.fit.method, fitted.fit.maximum.points
+    if fitted.job.spec.is_cox:
+        return _cox_method_words(fitted)
     if method.name == "ml":
         return "maximum likelihood"
     if points is None:
         return "maximum likelihood, using the Laplace approximation"
     kind = "adaptive" if method.adaptive else "non-adaptive"
     return f"maximum likelihood, using {kind} Gauss–Hermite quadrature with {points} points"
+
+
+def _cox_method_words(fitted: Fitted) -> str:
+    method, ties = fitted.fit.method, f"{(fitted.job.spec.ties or 'efron').title()}'s rule for ties"
+    if method.name == "gee":
+        errors = "jackknife" if method.correction == "jackknife" else "sandwich"
+        return f"partial likelihood with {ties}, and cluster {errors} errors"
+    if method.name == "laplace":
+        return f"partial likelihood with {ties}, using the Laplace approximation"
+    return f"{'marginal' if fitted.random.effects else 'partial'} likelihood with {ties}"
 
 
 def warn_of_data(job: Job, results: Results) -> None:
@@ -146,7 +162,9 @@ def warn_of_model(fitted: Fitted, results: Results) -> None:
                 f"out: it repeats them, or a combination of levels has no rows. Their estimates then "
                 f"include its effect, and are not the comparisons that their names say.",
             )
-    if prepared.separation is not None:
+    if fitted.job.spec.is_cox:
+        _warn_of_infinite_hazards(fitted, results)
+    elif prepared.separation is not None:
         for event, words in ((False, "no events"), (True, "only events before the first look")):
             rows = prepared.separation.rows & (fitted.job.dataset.lifetimes.event == event)
             if rows.any():
@@ -163,4 +181,26 @@ def warn_of_model(fitted: Fitted, results: Results) -> None:
             "quadrature",
             f"This quadrature rule is off by about {fit.maximum.quadrature_error:.2g} in the "
             f"log-likelihood.{mend}",
+        )
+
+
+def _warn_of_infinite_hazards(fitted: Fitted, results: Results) -> None:
+    prepared, findings = fitted.fit.prepared, []
+    if prepared.separation is None:
+        return
+    design, apart = [fitted.designs["hazard"]], np.zeros(prepared.whole.rows, bool)
+    if prepared.separation.rows.any():
+        which = describe_rows(fitted.job, design, prepared.separation.rows)
+        findings.append(f"There are no events for {which}, so its hazard is estimated as zero.")
+    if prepared.tiered and prepared.model.baselines is not None:
+        apart[prepared.rows] = prepared.model.baselines >= prepared.whole.baseline_count
+        findings.append(
+            f"For {describe_rows(fitted.job, design, apart)}, all events come before or after those of the "
+            f"rest, so the hazard ratio is infinite or zero. `describe` gives its curve."
+        )
+    for finding in findings:
+        results.warn(
+            "infinite-estimate",
+            f"{finding} Coefficients that depend on it have no estimate, at most a one-sided interval; the rest "
+            f"hold. If it is the reference, put another level first in `factors` to compare the others.",
         )

@@ -18,7 +18,10 @@ from survmix_cli.families.lifetime import Lifetime
 
 def coefficients(fitted: Fitted) -> pd.DataFrame:
     parts = [_coefficients(fitted, k, name) for k, name in enumerate(fitted.designs)]
-    return pd.DataFrame({key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
+    shown = slice(fitted.job.spec.is_cox, None)  # a baseline takes the place of the intercept
+    return pd.DataFrame(
+        {key: np.concatenate([part[key] for part in parts])[shown] for key in parts[0]}
+    )
 
 
 def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
@@ -36,7 +39,12 @@ def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
     adjusted = error * np.sqrt([stratum.inflation for stratum in strata])
     margin = t_critical(df) * adjusted
     low, high = estimate - margin, estimate + margin
-    if k == 0 and len(chosen := [j for j in np.flatnonzero(infinite) if strata[j].df >= 1]):
+    infinite[:1] &= not fitted.job.spec.is_cox
+    if (
+        k == 0
+        and not fit.robust
+        and len(chosen := [j for j in np.flatnonzero(infinite) if strata[j].df >= 1])
+    ):
         ratios = [strata[j].critical_ratio() for j in chosen]
         low[chosen], high[chosen] = one_sided_intervals(fit, each[chosen], ratios).T
     return {
@@ -58,19 +66,24 @@ def coefficient_rows(fitted: Fitted) -> tuple[list[str], Array]:
     fit, names, rows = fitted.fit, [], []
     for k, (predictor, design) in enumerate(fitted.designs.items()):
         finite = np.isfinite(fit.linear(k, np.eye(len(design.columns)))[0])
+        finite[:1] &= predictor != "hazard"
         for j in np.flatnonzero(finite & fit.prepared.whole_bases[k].independent):
             names.append(f"{predictor}:{design.columns[j].name}")
             rows.append(np.zeros(fit.model.size))
             rows[-1][fit.model.spans[k]] = fit.prepared.bases[k].to_natural[j]
-    return names, np.array(rows)
+    return names, np.reshape(rows, (len(rows), fit.model.size))
 
 
-def time_ratios(fitted: Fitted, estimates: pd.DataFrame) -> pd.DataFrame:
-    """exp(coefficient) in the location. It stretches every quantile only if the spread stays put."""
+def ratios(fitted: Fitted, estimates: pd.DataFrame) -> pd.DataFrame:
+    """exp(coefficient), of hazards or times. That stretches every quantile only if the spread stays put."""
     family, (location, *others) = fitted.fit.model.family, fitted.designs.values()
     assert isinstance(family, Lifetime)
     reshaping = {c for design in others for c in design.terms.columns}
     ratios = np.exp(estimates[["estimate", "conf_low", "conf_high"]].to_numpy())
+    usual = "every quantile"
+    if family.semiparametric:
+        ratios = np.pad(ratios, ((1, 0), (0, 0)))
+        usual = "hazards" + " within a group" * bool(fitted.random.effects)
     # Beside an aliased column, a coefficient is no longer the comparison that its name says.
     estimable, rows = (
         fitted.fit.prepared.whole_bases[0].estimable(np.eye(len(location.columns))),
@@ -80,7 +93,7 @@ def time_ratios(fitted: Fitted, estimates: pd.DataFrame) -> pd.DataFrame:
         differences = sum(level is None or reduced for _, level, reduced in column.parts)
         if differences and meant and not np.isnan(ratio).all():
             reshapes = any(c in reshaping for variable in column.term for c in variable.columns)
-            compares = family.location_is if reshapes else "every quantile"
+            compares = family.location_is if reshapes else usual
             if any(contains(term, column.term) for term in location.terms.terms):
                 compares += ", at the reference of what it interacts with"
             elif differences > 1:

@@ -54,6 +54,11 @@ class Lifetimes:
         """A row censored as soon as it was first seen says nothing."""
         return self.event | (self.lower > (0 if self.entry is None else self.entry))
 
+    @property
+    def at_inspections(self) -> Lifetimes:
+        """With each event at the time when it was found."""
+        return replace(self, lower=self.last_seen)
+
     def checked_every(self, step: float) -> Lifetimes:
         """With each exact event widened to the interval since the inspection before."""
         earlier = on_grid(np.maximum(self.upper - step, self.entered), step)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,15 @@ class Basis:
         null[np.abs(null) < 1e-7] = 0
         column = norms[:, None]
         return Basis(to_natural / column, coordinates * norms, independent, null / column, norms)
+
+    def without_intercept(self) -> Basis:
+        """With the first axis gone, so that a row's predictor is measured from the mean row's."""
+        return replace(self, to_natural=self.to_natural[:, 1:], coordinates=self.coordinates[1:])
+
+    def measured_from(self, origin: Array) -> Basis:
+        return replace(
+            self, to_natural=np.vstack([self.to_natural[0] - origin, self.to_natural[1:]])
+        )
 
     def whiten(self, design: Array) -> Array:
         """In place: a second copy of a large design costs more than the arithmetic."""

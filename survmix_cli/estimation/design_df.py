@@ -5,6 +5,7 @@ the effects that it is nested in. A fixed term belongs to a stratum if any part 
 within that effect's groups. It takes the fewest of those strata, or else the residual.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,10 +13,12 @@ import numpy as np
 from scipy import sparse, special
 
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.basis import null_space
-from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.basis import Basis, null_space
+from survmix_cli.estimation.model import Effect, Grouping, Model
 
 MOST_COLUMNS = 1500  # beyond this, further groups count in full, which errs towards fewer df
+
+MOST_BASELINES = 300  # beyond this, they count as one
 
 
 class Stratum(NamedTuple):
@@ -50,13 +53,16 @@ ASYMPTOTIC = Stratum(np.inf, np.inf)
 
 class Strata:
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self.absorbed = _with_baselines(model)
         self.columns = [self._columns(d) for d in range(len(model.effects))]
         self.within = [self._within_gram(d, []) for d in range(len(model.effects))]
         self.of_effect = [self._stratum(d) for d in range(len(model.effects))]
 
     def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
         """`term` and `others` are design columns in the predictor's orthonormal coordinates."""
+        if not predictor and len(self.absorbed):
+            room = (0, len(self.absorbed) - len(term)), (0, 0)
+            term, others = np.pad(term, room), np.hstack([self.absorbed, np.pad(others, room)])
         with_term, without = _orthonormal(np.hstack([others, term])), _orthonormal(others)
 
         def between(span: Array, d: int) -> int:
@@ -127,6 +133,36 @@ class Strata:
         if 0 < count <= MOST_COLUMNS:
             gram, count = self._within_gram(largest, further), 0
         return self.columns[largest].shape[1] + _rank(gram[first:, first:]) + count
+
+
+class ClusterStrata(Strata):
+    """A sandwich is estimated from the clusters alone, so every term is tested among them."""
+
+    def __init__(self, model: Model, corrected: bool) -> None:
+        assert model.clusters is not None
+        effects = tuple(Effect(k, np.ones(model.rows), 0, k) for k in range(len(model.designs)))
+        grouping = Grouping(model.clusters, int(model.clusters.max()) + 1)
+        super().__init__(replace(model, groupings=(grouping,), effects=effects))
+        self.corrected = corrected
+
+    def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
+        df, size = self.of_effect[predictor]
+        df = df or size - 1  # the clusters have baselines of their own
+        return Stratum(df, df if self.corrected else size)
+
+
+def _with_baselines(model: Model) -> tuple[Model, Array]:
+    """Each baseline hazard counts as an intercept: the design with those, and their coordinates."""
+    if not model.family.semiparametric:
+        return model, np.zeros((0, 0))
+    codes, x = model.baselines, model.designs[0]
+    if codes is None or model.baseline_count > min(MOST_BASELINES, 5e7 / model.rows):
+        codes = np.zeros(model.rows, int)
+    intercepts, weights = np.equal.outer(np.unique(codes), codes), model.weights[0]
+    design = np.vstack([x, intercepts])
+    basis = Basis.of(design, weights)  # x is orthonormal already, and keeps its coordinates
+    designs = basis.whiten(design), *model.designs[1:]
+    return replace(model, designs=designs), basis.coordinates[:, len(x) :]
 
 
 def _rank(gram: Array) -> int:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.likelihood import Posterior
 from survmix_cli.estimation.methods import Maximum, Method, find_maximum, fixed_effects_maximum
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.prepared import Prepared
+from survmix_cli.estimation.sandwich import Robust, robust_errors
 from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project, with_effects
 from survmix_cli.estimation.verdict import Summit
 
@@ -32,6 +34,7 @@ class Fit:
     method: Method
     maximum: Maximum
     without_effects: Summit | None  # the search that started this one, if there was one
+    robust: Robust | None = None  # of a marginal model, which has no likelihood
 
     @property
     def model(self) -> Model:
@@ -52,8 +55,12 @@ class Fit:
 
     @cached_property
     def covariance(self) -> Array:
-        """Of θ: the inverse observed information, with what is on the boundary held there."""
-        return self.maximum.summit.covariance
+        """Of θ. From a likelihood it is the inverse observed information, with the boundary held."""
+        return (self.robust or self.maximum.summit).covariance
+
+    @cached_property
+    def clock(self) -> Clock:
+        return self.maximum.likelihood.clock(self.theta, 0)
 
     def linear(self, predictor: int, contrasts: Array) -> tuple[Array, Array]:
         """Estimates of combinations of one predictor's own coefficients, and R with covariance RR′.
@@ -75,6 +82,13 @@ class Fit:
 
 def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit:
     """Fit the model, starting from a fit of a similar one to the same rows if there is one."""
+    fit = _by_likelihood(prepared, method, near)
+    if method.name != "gee":
+        return fit
+    return replace(fit, robust=robust_errors(fit.model, fit.maximum, method))
+
+
+def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
     model = prepared.model
     if near is not None and near.model.rows == model.rows:
         coefficients = project(model, near.model.fixed_part(near.theta))

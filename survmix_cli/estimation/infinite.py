@@ -81,10 +81,18 @@ def _nearly_separated(fit: Fit, likelihood: Likelihood) -> Array:
     theta = np.concatenate([*parts, fit.theta[fit.model.coefficients :]])
     direction = np.zeros(len(theta))
     direction[: len(parts[0])] = prepared.separation.direction
-    near, far = -1000.0, 1000.0
-    for _ in range(22):
+
+    def acceptable(distance: float) -> bool:
+        value = likelihood((theta + distance * direction)[None], np.zeros(1, int)).value[0]
+        return value > fit.maximum.working_peak - Z_95**2 / 2
+
+    # Widened by steps, since far out the arithmetic overflows.
+    near, far = -1.0, 1.0
+    while far < 1000 and not acceptable(far):
+        near, far = far, 1.5 * far + 1
+    while near > -1000 and acceptable(near):
+        near, far = 1.5 * near - 1, near
+    for _ in range(12):
         middle = (near + far) / 2 + 1e-4
-        value = likelihood((theta + middle * direction)[None], np.zeros(1, int)).value[0]
-        acceptable = value > fit.maximum.working_peak - Z_95**2 / 2
-        near, far = (near, middle) if acceptable else (middle, far)
+        near, far = (near, middle) if acceptable(middle) else (middle, far)
     return theta + far * direction

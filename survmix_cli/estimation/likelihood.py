@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array, slices
+from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.model import Model, flat_response, of_members
 from survmix_cli.estimation.newton import Evaluation
 from survmix_cli.estimation.pooling import pooled
@@ -45,6 +46,9 @@ class Likelihood(ABC):
 
     @abstractmethod
     def posterior(self, theta: Array, members: Array) -> Posterior: ...
+
+    def clock(self, theta: Array, member: int) -> Clock:
+        return Clock()
 
 
 @dataclass

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.cox.likelihood import PartialLikelihood
+from survmix_cli.estimation.cox.normal_frailty import NormalFrailty
+from survmix_cli.estimation.cox.shared_frailty import SharedFrailty
 from survmix_cli.estimation.differences import OwnGradient
 from survmix_cli.estimation.laplace import Laplace
 from survmix_cli.estimation.likelihood import FixedLikelihood, Likelihood
@@ -25,9 +28,10 @@ CHEAP_ROW_NODES = 30_000
 
 @dataclass(frozen=True)
 class Method:
-    name: str  # ml, quadrature or laplace
+    name: str  # ml, quadrature, laplace or gee
     points: int | None = None
     adaptive: bool = True
+    correction: str = "none"
 
 
 class Maximum(NamedTuple):
@@ -41,12 +45,18 @@ class Maximum(NamedTuple):
 
 def find_maximum(model: Model, method: Method, start: Array) -> Maximum:
     if not model.effects:
-        return _plain(FixedLikelihood(model), start)
+        return _plain(without_effects(model), start)
+    if model.family.semiparametric:
+        return _plain(SharedFrailty(model) if model.frailty else NormalFrailty(model), start)
     if method.name == "laplace" or (method.points == 1 and method.adaptive):
         return _plain(Laplace(model), start)
     if method.points is None:
         return _raise_points_until_stable(model, method.adaptive, start)
     return _fixed_points(model, method.points, method.adaptive, start)
+
+
+def without_effects(model: Model) -> Likelihood:
+    return PartialLikelihood(model) if model.family.semiparametric else FixedLikelihood(model)
 
 
 def _plain(likelihood: Likelihood, start: Array) -> Maximum:
@@ -56,7 +66,7 @@ def _plain(likelihood: Likelihood, start: Array) -> Maximum:
 
 def fixed_effects_maximum(model: Model) -> tuple[Maximum, Array]:
     """The best of the family's starts, and sound coefficients even if that one ran away."""
-    likelihood = FixedLikelihood(model)
+    likelihood = without_effects(model)
     starts = _pilot(likelihood.model) if likelihood.model.rows > 4 * PILOT_ROWS else None
     starts = least_squares_starts(model) if starts is None else starts
     ascent = climb(likelihood, starts)

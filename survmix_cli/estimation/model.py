@@ -10,11 +10,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.family import Family
+from survmix_cli.families.frailty import Frailty
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,24 @@ class Model:
     weights: Array  # (replicates, rows); one replicate, here or above, serves them all
     groupings: tuple[Grouping, ...] = ()
     effects: tuple[Effect, ...] = ()
+    clusters: Array | None = None  # each row's, in a marginal model
+    # Of Cox models only:
+    baselines: Array | None = None  # each row's stratum
+    efron: bool = True
+    frailty: Frailty | None = None  # the law of the one effect, if that is not normal
+
+    @property
+    def replicates(self) -> int:
+        return max(len(self.weights), self.response.shape[1])
+
+    @property
+    def baseline_count(self) -> int:
+        return 1 if self.baselines is None else int(self.baselines.max()) + 1
+
+    @property
+    def row_codes(self) -> dict[str, Array]:
+        named = {"clusters": self.clusters, "baselines": self.baselines}
+        return {name: codes for name, codes in named.items() if codes is not None}
 
     @property
     def rows(self) -> int:
@@ -91,6 +111,7 @@ class Model:
         return eta
 
     def take(self, rows: Array | slice) -> Model:
+        codes: dict[str, Any] = {name: own[rows] for name, own in self.row_codes.items()}
         return replace(
             self,
             designs=tuple(design[:, rows] for design in self.designs),
@@ -99,7 +120,15 @@ class Model:
             weights=self.weights[:, rows],
             groupings=tuple(replace(g, codes=g.codes[rows]) for g in self.groupings),
             effects=tuple(replace(e, covariate=e.covariate[rows]) for e in self.effects),
+            **codes,
         )
+
+    def replicate(self, index: int) -> Model:
+        """One replicate alone, without its rows of weight zero."""
+        member = np.array([index])
+        response, weights = of_members(self.response, member, 1), of_members(self.weights, member)
+        own = replace(self, response=response, weights=weights)
+        return own if weights.all() else own.take(np.flatnonzero(weights))
 
     def individuals(self) -> tuple[Model, Array]:
         """With a row for each individual, and the row that each came from."""

@@ -19,6 +19,7 @@ def pooled(model: Model) -> Model:
     columns += [offset for offset in model.offsets if offset is not None]
     columns += [grouping.codes for grouping in model.groupings]
     columns += [effect.covariate for effect in model.effects]
+    columns += model.row_codes.values()
     keys = _fingerprints([*columns, *model.response])
     _, first, kind = np.unique(keys.ravel(), return_index=True, return_inverse=True)
     if len(first) > WORTHWHILE * model.rows:

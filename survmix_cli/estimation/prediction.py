@@ -23,12 +23,23 @@ MOST_LOCATION_NODES = 801
 OTHER_NODES = 9
 
 
+class Interval95(NamedTuple):
+    """On the scale where the estimate is nearest to normal."""
+
+    value: Array
+    error: Array
+    low: Array
+    high: Array
+
+
 class Estimate(NamedTuple):
     value: Array
     gradient: Array  # one more axis, for θ
+    noise: Array | float = 0.0  # what one SD of a Cox baseline's own error adds, at fixed θ
 
-    def error(self, covariance: Array) -> Array:
-        return np.sqrt(np.vecdot(self.gradient @ covariance, self.gradient))
+    def interval(self, covariance: Array, reach: Array) -> Interval95:
+        error = np.sqrt(np.vecdot(self.gradient @ covariance, self.gradient) + self.noise**2)
+        return Interval95(self.value, error, self.value - reach * error, self.value + reach * error)
 
 
 class Rows(NamedTuple):
@@ -37,6 +48,11 @@ class Rows(NamedTuple):
     designs: list[Array]  # (rows, columns)
     offsets: list[Array]
     covariates: Array  # (rows, effects)
+    baselines: Array  # each row's stratum
+
+    def take(self, rows: Array) -> Rows:
+        designs, offsets = ([part[rows] for part in own] for own in self[:2])
+        return Rows(designs, offsets, self.covariates[rows], self.baselines[rows])
 
     def estimable(self, bases: Sequence[Basis]) -> Array:
         """Whether each row is determined, in the predictors that `bases` covers."""
@@ -180,7 +196,16 @@ class Predictor:
                 gradient[..., j] = slope(along_entry(j))
         return Estimate(value, gradient)
 
-    def log_quantiles(self, probabilities: Array) -> Estimate:
+    def log_cumulative_hazard(self, times: Array) -> Estimate:
+        return self.estimate(lambda own, at: own.log_cumulative_hazard(at), np.log(times))
+
+    def log_hazard(self, times: Array) -> Estimate:
+        return self.estimate(lambda own, at: own.log_hazard(at), np.log(times))
+
+    def log_restricted_mean(self, horizon: Array) -> Estimate:
+        return self.estimate(Population.log_restricted_mean, np.log(horizon))
+
+    def log_quantiles(self, probabilities: Array, reach: Array) -> Interval95:
         """Found by bisection. One that is never reached is +∞."""
         here, target = self.population, np.log1p(-probabilities)
         low = np.tile(here.eta[0][:, None] - 256.0, len(probabilities))
@@ -192,4 +217,6 @@ class Predictor:
             low, high = np.where(early, middle, low), np.where(early, high, middle)
         fall = np.exp(here.log_hazard(high) + high)  # −∂ log S/∂ log t
         gradient = self.estimate(Population.log_survival, high).gradient / fall[..., None]
-        return Estimate(np.where(reached, high, np.inf), gradient)
+        return Estimate(np.where(reached, high, np.inf), gradient).interval(
+            self.fit.covariance, reach
+        )

@@ -15,6 +15,8 @@ TOLERANCE = 1e-5  # the last step is taken too, so residuals are good to about f
 
 def draw_effects(model: Model, theta: Array, count: int, rng: np.random.Generator) -> list[Array]:
     """New values of every random effect: (count, levels) each."""
+    if model.frailty and model.effects:
+        return [np.log(model.frailty.draw(theta[-1] ** 2, (count, model.groupings[0].levels), rng))]
     u = [rng.standard_normal((count, model.groupings[e.grouping].levels)) for e in model.effects]
     factor = model.factor(theta)
     return [
@@ -24,8 +26,9 @@ def draw_effects(model: Model, theta: Array, count: int, rng: np.random.Generato
 
 def refit(
     like: Likelihood, model: Model, start: Array, responses: Array
-) -> tuple[list[Array], Array]:
-    """Each refit's linear predictors, predicted group effects included, and whether it succeeded.
+) -> tuple[Array, list[Array], Array]:
+    """Each refit's response on its own clock, its linear predictors with the predicted group
+    effects, and whether it succeeded.
 
     A refit succeeds if its likelihood stops rising. An estimate may be infinite then, as for a
     simulated control without deaths, but the residuals have reached their limits.
@@ -35,5 +38,12 @@ def refit(
     ascent = maximise(likelihood, np.tile(start, (count, 1)), TOLERANCE, ITERATIONS, like.noise)
     short = ascent.settled & (np.abs(ascent.step).max(axis=1, initial=0) < 0.1)
     theta = np.where(ascent.settled[:, None], ascent.point + ascent.step * short[:, None], start)
-    effects = likelihood.posterior(theta, np.arange(count)).means
-    return model.linear_predictors(theta, effects), ascent.settled
+    done, clocked = np.flatnonzero(ascent.settled), np.full(responses.shape, np.nan)
+    effects = [np.zeros((count, model.groupings[e.grouping].levels)) for e in model.effects]
+    if len(done):
+        for own, found in zip(effects, likelihood.posterior(theta[done], done).means, strict=True):
+            own[done] = found
+    for member in done.tolist():
+        clock = likelihood.clock(theta[member], member)
+        clocked[:, member] = clock.response(responses[:, member], model.baselines)
+    return clocked, model.linear_predictors(theta, effects), ascent.settled

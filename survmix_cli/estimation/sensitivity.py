@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from survmix_cli.arrays import Array, count_combinations, cross_codes, members
-from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.likelihood import Likelihood
+from survmix_cli.estimation.methods import Maximum
 from survmix_cli.estimation.model import Grouping, Model
 from survmix_cli.estimation.newton import maximise
 from survmix_cli.estimation.start import off_the_boundary
@@ -19,8 +19,8 @@ class Refitter:
     start: Array
 
     @staticmethod
-    def of(fit: Fit) -> "Refitter":
-        return Refitter(fit.model, fit.maximum.working, off_the_boundary(fit.model, fit.theta))
+    def of(model: Model, maximum: Maximum) -> "Refitter":
+        return Refitter(model, maximum.working, off_the_boundary(model, maximum.summit.theta))
 
     def estimates(self, model: Model, count: int) -> Array:
         """θ for each replicate in the model; NaN where it has no finite maximum."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.basis import null_space
+from survmix_cli.estimation.newton import Evaluation, maximise
 
 SAMPLE = 2000
 
@@ -51,6 +52,20 @@ def find_separation(design: Array, open_side: Array) -> Separation | None:
         else:
             limit *= 4
     return None
+
+
+def is_pinned(design: Array, open_side: Array) -> bool:
+    """A quick proof that nothing is infinite or undetermined: Σ exp(−margin) has a least value."""
+    free = null_space(design[:, open_side == 0].T)
+    margins = (design.T @ free) * open_side[:, None]
+
+    def objective(direction: Array, _: Array) -> Evaluation:
+        terms = np.exp(-margins @ direction[0])
+        parts = -terms.sum(), terms @ margins, -(margins.T * terms) @ margins
+        return Evaluation(*(np.array([part]) for part in parts))
+
+    found = maximise(objective, np.zeros((1, free.shape[1])), 1e-10, iterations=30)
+    return bool(found.settled[0] and np.linalg.eigvalsh(-found.hessian[0]).min(initial=1) > 1e-3)
 
 
 def _separate(margins: Array) -> tuple[Array, Array]:

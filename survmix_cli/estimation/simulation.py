@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.follow_up import FollowUp
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.model import Model
@@ -28,6 +29,7 @@ class Simulator:
     theta: Array
     start: Array
     like: Likelihood
+    clock: Clock
     follow_up: FollowUp
     residual: str
 
@@ -42,9 +44,9 @@ class Simulator:
         entry = model.response[2:, 0]
         log_survival = -rng.standard_exponential((count, model.rows))
         if len(entry):
-            log_survival += family.log_survival(entry[0], eta)
-        times = np.clip(np.exp(family.log_time(log_survival, eta)), 1e-300, 1e300)
-        bounds = np.log(self.follow_up.observe(times, rng))
+            log_survival += family.log_survival(self.clock.read(entry[0], model.baselines), eta)
+        times = self.clock.times(family.log_time(log_survival, eta), model.baselines)
+        bounds = np.log(self.follow_up.observe(np.clip(np.exp(times), 1e-300, 1e300), rng))
         return np.concatenate([bounds, np.broadcast_to(entry[:, None], (len(entry), *times.shape))])
 
     def __call__(self, count: int, rng: np.random.Generator) -> Simulated:
@@ -52,7 +54,7 @@ class Simulator:
         curves, failed = np.empty((0, self.model.rows)), 0
         while (wanted := count - len(curves)) and failed <= MOST_FAILURES * count + 20:
             responses = self.responses(wanted, rng)
-            eta, succeeded = refit(self.like, self.model, self.start, responses)
+            responses, eta, succeeded = refit(self.like, self.model, self.start, responses)
             flat = responses.reshape(len(responses), -1), [part.ravel() for part in eta]
             new = residuals(self.residual, self.family, *flat, rng).reshape(wanted, -1)
             succeeded &= np.isfinite(new).all(axis=1) & (responses[1] < np.inf).any(axis=1)

@@ -24,6 +24,8 @@ def _regression(model: Model) -> tuple[Array, float]:
 
 
 def least_squares_starts(model: Model) -> Array:
+    if model.family.semiparametric:
+        return np.zeros((1, model.coefficients))
     fitted, spread = _regression(model)
     starts = model.family.starts(spread)
     return np.array([project(model, [fitted + shift, *rest]) for shift, *rest in starts])
@@ -31,7 +33,7 @@ def least_squares_starts(model: Model) -> Array:
 
 def effect_sizes(model: Model) -> Array:
     """A moderate SD for each random effect: half the spread of the location, 0.3 elsewhere."""
-    spread = _regression(model)[1]
+    spread = 1.0 if model.family.semiparametric else _regression(model)[1]
     return np.array([0.3 if effect.predictor else spread / 2 for effect in model.effects])
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 from math import comb
 from typing import NamedTuple
@@ -68,6 +68,7 @@ class Variances:
             statistic, df, mixture_tail(statistic, df, len(dropped), df == len(dropped))
         )
 
+    @cached_property
     def components(self) -> list[Component]:
         blocks = [effect.block for effect in self.model.effects]
         pairs = [p for p in combinations(range(len(blocks)), 2) if blocks[p[0]] == blocks[p[1]]]
@@ -90,7 +91,7 @@ class Variances:
     def profiles(self) -> list[list[tuple[float, float]]]:
         """For each effect, its variance and the likelihood ratio at points across its interval."""
         maximum, curves = self.fit.maximum, []
-        for d, component in enumerate(self.components()[: len(self.model.effects)]):
+        for d, component in enumerate(self.components[: len(self.model.effects)]):
             widest = component.high if np.isfinite(component.high) else 9 * component.estimate or 1
             deviations = np.linspace(
                 0.7 * np.nan_to_num(component.low) ** 0.5, 1.25 * widest**0.5, 9

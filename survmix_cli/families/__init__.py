@@ -30,4 +30,6 @@ CATALOGUE = {
     "generalized-gamma": Entry(
         "generalized_gamma", "GeneralizedGamma", THREE, (*WEIBULLS, "lognormal")
     ),
+    "cox": Entry("cox", "Cox", ("hazard",)),
 }
+FRAILTIES = ("gamma", "inverse-gaussian", "positive-stable", "pvf")  # that integrate out exactly

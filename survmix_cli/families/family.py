@@ -16,6 +16,9 @@ class Family(ABC):
     its last axis; leading axes, such as quadrature nodes, broadcast.
     """
 
+    semiparametric = False  # a baseline hazard takes the place of the first predictor's intercept
+    lengthens = 1  # −1 if raising the first predictor shortens life
+
     def __init__(self, predictors: tuple[str, ...]) -> None:
         self.predictors = predictors
 

@@ -142,6 +142,16 @@ def log(x: Jet) -> Jet:
     return x.chain(np.log(x.value), slope, -slope * slope)
 
 
+def log1p(x: Jet) -> Jet:
+    slope = 1 / (1 + x.value)
+    return x.chain(np.log1p(x.value), slope, -slope * slope)
+
+
+def expm1(x: Jet) -> Jet:
+    slope = np.exp(x.value)
+    return x.chain(np.expm1(x.value), slope, slope)
+
+
 def log1mexp(x: Jet) -> Jet:
     """log(1 − eˣ) for x < 0, to full precision at both ends."""
     odds = 1 / np.expm1(np.abs(x.value))

@@ -19,7 +19,7 @@ MOST_POINTS = 3000
 GUIDE: dict[str, Any] = {"color": GREY, "lw": 0.7, "ls": "--"}
 
 
-def _grid(figure: Figure, count: int, across: int, height: float) -> list[Axes]:
+def panel_grid(figure: Figure, count: int, across: int, height: float) -> list[Axes]:
     across = min(count, across)
     down = -(-count // across)
     figure.set_size_inches(PAGE_WIDTH if across > 1 else COLUMN_WIDTH, down * height + 0.3)
@@ -44,7 +44,8 @@ def _normal_plot(axes: Axes, values: Array, name: str) -> None:
 
 
 def draw_residuals(figure: Figure, residuals: DataFrame, times: Array, hazard: Array) -> None:
-    cox_snell, quantile, *against_location = _grid(figure, 4, 2, 2.7)
+    main = "hazard" if "hazard" in residuals else "location"
+    cox_snell, quantile, *against_location = panel_grid(figure, 4, 2, 2.7)
     _dots(cox_snell, times, hazard)
     cox_snell.set(xlabel="Cox–Snell residual", ylabel="Its cumulative hazard")
     _normal_plot(quantile, residuals["quantile"].to_numpy(), "Quantile residual")
@@ -53,9 +54,12 @@ def draw_residuals(figure: Figure, residuals: DataFrame, times: Array, hazard: A
     for axes, kind in zip(against_location, ("martingale", "deviance"), strict=True):
         for event, colour, name in ((True, BLUE, "Event"), (False, RED, "Censored")):
             own = residuals[residuals.event == event]
-            _dots(axes, own.location.to_numpy(), own[kind].to_numpy(), colour, name)
+            _dots(axes, own[main].to_numpy(), own[kind].to_numpy(), colour, name)
         axes.axhline(0, **GUIDE)
-        axes.set(xlabel="Fitted location", ylabel=f"{kind.title()} residual")
+        axes.set(
+            xlabel="Fitted log hazard ratio" if main == "hazard" else "Fitted location",
+            ylabel=f"{kind.title()} residual",
+        )
     figure.legend(
         *against_location[0].get_legend_handles_labels(),
         loc="outside lower center",
@@ -66,7 +70,9 @@ def draw_residuals(figure: Figure, residuals: DataFrame, times: Array, hazard: A
 
 def draw_group_quantiles(figure: Figure, effects: DataFrame) -> None:
     parts = list(effects.groupby(["group", "effect"], sort=False))
-    for axes, ((group, effect), own) in zip(_grid(figure, len(parts), 2, 2.9), parts, strict=True):
+    for axes, ((group, effect), own) in zip(
+        panel_grid(figure, len(parts), 2, 2.9), parts, strict=True
+    ):
         values = own.estimate.to_numpy()
         _normal_plot(axes, values, f"Effect on {label(effect, 30)}")
         axes.axline((0, values.mean()), slope=values.std(), **GUIDE)
@@ -79,7 +85,7 @@ def draw_profiles(figure: Figure, profiles: DataFrame) -> None:
     parts = list(profiles.groupby("parameter", sort=False))
     across = 3 if len(parts) < 10 else 4
     for place, (axes, (name, own)) in enumerate(
-        zip(_grid(figure, len(parts), across, 1.6), parts, strict=True)
+        zip(panel_grid(figure, len(parts), across, 1.6), parts, strict=True)
     ):
         axes.plot(own.value, np.sqrt(own.wald), color=GREY, lw=0.7, label="Wald approximation")
         axes.plot(
@@ -99,7 +105,7 @@ def draw_profiles(figure: Figure, profiles: DataFrame) -> None:
 
 def draw_influence(figure: Figure, influence: DataFrame) -> None:
     parts = list(influence.groupby("group", sort=False))
-    for axes, (group, own) in zip(_grid(figure, len(parts), 2, 2.7), parts, strict=True):
+    for axes, (group, own) in zip(panel_grid(figure, len(parts), 2, 2.7), parts, strict=True):
         distance, places = own.cook_distance.to_numpy(), np.arange(1, len(own) + 1)
         axes.vlines(places, 0, distance, color=BLUE, lw=1.2 if len(own) < 100 else 0.6)
         for worst in np.argsort(-np.nan_to_num(distance))[:3]:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 SMALLEST = 1e-4
 
 
-def draw_trace(figure: Figure, trace: DataFrame, alpha: float) -> None:
+def draw_trace(figure: Figure, trace: DataFrame, alpha: float, test: str) -> None:
     axes, steps = figure.subplots(), trace.step.to_numpy()
     p_values, accepted = trace.p_value.to_numpy(float), trace.accepted.to_numpy(bool)
     floor = min(SMALLEST, alpha / 10)
@@ -39,7 +39,7 @@ def draw_trace(figure: Figure, trace: DataFrame, alpha: float) -> None:
     figure.set_size_inches(6.2, min(1.3 + (0.1 + 0.14 * lines) * len(trace), 40))
     axes.set_yticks(steps, names)
     axes.set(xscale="log", xlim=(floor / 1.6, 1.3), ylim=(len(trace) + 0.6, 0.4))
-    axes.set_xlabel("Likelihood-ratio p-value")
+    axes.set_xlabel(f"{test} p-value")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()
     axes.grid(axis="y", color="#EEEEEE")

@@ -37,7 +37,7 @@ def as_text(results: Results) -> str:
 
 def _pairs(columns: list[Shown]) -> Text:
     pairs = [f"{column.heading} {column.cells[0]}" for column in columns]
-    split = [column.heading for column in columns].index("loglik")
+    split = 1 + [column.heading for column in columns].index("events")
     return Text("   ".join(pairs[:split]) + "\n" + "   ".join(pairs[split:]))
 
 

@@ -12,7 +12,7 @@ from pydantic import (
 
 from survmix_cli.errors import quoted
 from survmix_cli.spec.fields import (
-    Distribution,
+    Candidate,
     Finite,
     Names,
     Positive,
@@ -113,7 +113,7 @@ class Means(Section):
 
 
 class Compare(Section):
-    distributions: Annotated[tuple[Distribution, ...], BeforeValidator(as_list)] = ()
+    distributions: Annotated[tuple[Candidate, ...], BeforeValidator(as_list)] = ()
 
 
 class Diagnose(Section):

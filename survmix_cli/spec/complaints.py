@@ -9,10 +9,9 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from survmix_cli.errors import quoted, suggestion
-from survmix_cli.families import CATALOGUE
+from survmix_cli.spec.formula import R_HABITS
 from survmix_cli.spec.response import Response
 from survmix_cli.spec.schema import Data, Spec
-from survmix_cli.spec.source import Keys
 
 EXAMPLES = {
     "data": "data: assay.csv",
@@ -27,7 +26,8 @@ R_KEYS = {
     "dist": "Did you mean 'distribution'?",
     "family": "Did you mean 'distribution'?",
     "fixed": "Did you mean 'location'?",
-    "cluster": "Write `random: [cage]`.",
+    "cluster": R_HABITS["cluster"],
+    "frailty": "Write `random: [{group: cage, distribution: gamma}]`.",
     **{key: f"Put it inside `data`: `data: {{path: …, {key}: …}}`." for key in Data.model_fields},
     **{
         key: f"Put it inside `response`: `response: {{…, {key}: …}}`."
@@ -37,11 +37,11 @@ R_KEYS = {
 LINEAR_ONLY = "it rests on a linear model with normal errors, which censored times do not give."
 UNSUITED = {
     **dict.fromkeys(("kenward-roger", "satterthwaite"), f"{LINEAR_ONLY} Use `containment`."),
-    **dict.fromkeys(("reml", "rspl", "mspl"), f"{LINEAR_ONLY} Use `quadrature` or `laplace`."),
+    "exact": "the exact rules cost far more and change little. Use `efron`.",
     **dict.fromkeys(
-        ("gamma", "inverse-gaussian", "positive-stable", "pvf"),
-        "such a frailty multiplies the hazard, and these models' effects add to log time. Use `normal`.",
+        ("lognormal", "gaussian"), "that is a normal effect on the log scale. Write `normal`."
     ),
+    **dict.fromkeys(("reml", "rspl", "mspl"), f"{LINEAR_ONLY} Use `quadrature` or `laplace`."),
 }
 EXPECTED = {
     "string_type": "a single name or value",
@@ -93,47 +93,3 @@ def _section(names: list[str]) -> type[BaseModel]:
     for name in names:
         section = next(models(section.model_fields[name].annotation))
     return section
-
-
-def contradictions(spec: Spec) -> Iterator[tuple[Keys, str]]:
-    named: list[Keys] = [(name,) for name in spec.formulas()]
-    named += [
-        ("random", i, name) for i, entry in enumerate(spec.random) for name in entry.formulas()
-    ]
-    for key, terms in (("keep", spec.select.keep), ("add", spec.select.add)):
-        named += [("select", key, name) for name in terms if name != "any"]
-    for keys in named:
-        if spec.distribution and keys[-1] not in spec.predictors:
-            others = [name for name, entry in CATALOGUE.items() if keys[-1] in entry.predictors]
-            yield (
-                keys,
-                (
-                    f"{spec.distribution} has no `{keys[-1]}`, only {' and '.join(spec.predictors)}. "
-                    f"Remove it, or use one of: {', '.join(others)}."
-                ),
-            )
-    for i, entry in enumerate(spec.random):
-        for name in (name for name, formula in entry.formulas().items() if formula.offsets):
-            yield ("random", i, name), f"an offset cannot vary by group. Move it to `{name}`."
-    if spec.data and spec.response and spec.response.counts:
-        if spec.data.weights:
-            yield ("data", "weights"), "the counts are already the weights. Remove `weights`."
-        for name in set(spec.data.subset) & {spec.response.clock_column, spec.response.count}:
-            mend = "Remove it; to end follow-up early, use `censor_at`."
-            yield (
-                ("data", "subset", str(name)),
-                f"a subset of inspections would lose events. {mend}",
-            )
-    if len(spec.control) > 1:
-        yield (
-            ("control",),
-            "name one column. A dose or level that only the control has goes with it.",
-        )
-    if spec.method and spec.method.name == "ml" and spec.random:
-        yield (
-            ("method",),
-            (
-                "with random effects this likelihood has no closed form, so `ml` does not apply. "
-                "Use `quadrature` or `laplace`, or remove `method`."
-            ),
-        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
@@ -15,7 +16,7 @@ from pydantic import (
 )
 
 from survmix_cli.errors import quoted, suggestion
-from survmix_cli.families import CATALOGUE
+from survmix_cli.families import CATALOGUE, FRAILTIES
 from survmix_cli.spec.formula import NAME, Formula, parse_formula
 
 
@@ -36,9 +37,11 @@ def _formula(value: Any) -> Formula:
     return parse_formula(" + ".join(terms) or "1")
 
 
-def _distribution(value: Any) -> str:
-    if not isinstance(value, str) or value not in CATALOGUE:
-        mend = suggestion(str(value), CATALOGUE, "distributions")
+def _distribution(value: Any, known: Collection[str] = CATALOGUE) -> str:
+    if not isinstance(value, str) or value not in known:
+        mend = suggestion(str(value), known, "distributions")
+        if value in FRAILTIES:
+            mend = f"For a frailty, write `distribution: cox` and `random: [{{group: cage, distribution: {value}}}]`."
         raise ValueError(f"{quoted(value)} is not a distribution. {mend}")
     return value
 
@@ -65,10 +68,11 @@ def _by_predictor(value: Any) -> Any:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Terms = Annotated[Formula, PlainValidator(_formula, json_schema_input_type=str | list[str])]
-ByPredictor = dict[Literal["any", "location", "scale", "shape"], Terms]
+ByPredictor = dict[Literal["any", "location", "hazard", "scale", "shape"], Terms]
 TermsByPredictor = Annotated[
     ByPredictor, BeforeValidator(_by_predictor, json_schema_input_type=Terms | ByPredictor)
 ]
+Group = Annotated[Formula, PlainValidator(as_group, json_schema_input_type=str)]
 Levels = dict[str, Names | None]
 Time = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -92,6 +96,13 @@ Values = Annotated[
     Field(min_length=1),
 ]
 Distribution = Annotated[str, PlainValidator(_distribution, json_schema_input_type=str)]
+Candidate = Annotated[
+    str,
+    PlainValidator(
+        lambda value: _distribution(value, (*CATALOGUE, *FRAILTIES, "normal")),
+        json_schema_input_type=str,
+    ),
+]
 
 
 class Section(BaseModel):

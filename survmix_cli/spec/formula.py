@@ -27,11 +27,12 @@ R_HABITS = {
     "factor": "List the column under `data`, as in `data: {path: …, factors: [dose]}`.",
     "poly": "Write the powers out: `dose + I(dose^2)`.",
     "frailty": "Give groups their own key: `random: [cage]`.",
-    "strata": "To let the spread differ between strata, put the column in `scale`.",
+    "cluster": "Write `random: [cage]`; or with `cox`, `method: {name: gee, cluster: cage}`.",
+    "strata": "With `cox`, add the line `strata: [sex]`; otherwise put the column in `scale`.",
     "relevel": "Order the levels under `data`: `factors: {treatment: [control, A, B]}`.",
 }
 R_HABITS |= dict.fromkeys(("as.factor", "C"), R_HABITS["factor"])
-R_HABITS |= dict.fromkeys(("cluster", "random"), R_HABITS["frailty"])
+R_HABITS |= dict.fromkeys(("random", "frailty.gamma", "frailty.gaussian"), R_HABITS["frailty"])
 
 
 @dataclass(frozen=True)

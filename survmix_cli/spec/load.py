@@ -12,7 +12,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from survmix_cli.errors import InputError, Problem, quoted
-from survmix_cli.spec.complaints import EXAMPLES, contradictions, explain
+from survmix_cli.spec.complaints import EXAMPLES, explain
+from survmix_cli.spec.contradictions import contradictions
 from survmix_cli.spec.schema import Spec
 from survmix_cli.spec.source import MOST_BYTES, Keys, Source, as_written, parse
 from survmix_cli.spec.text import decode, read_bytes

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from pydantic import (
     BeforeValidator,
     Field,
-    PlainValidator,
     field_validator,
     model_validator,
 )
@@ -17,17 +16,17 @@ from survmix_cli.families import CATALOGUE
 from survmix_cli.spec.commands import Compare, Describe, Diagnose, Envelope, Means, Predict, Select
 from survmix_cli.spec.fields import (
     Distribution,
+    Group,
     Levels,
     Names,
     Section,
     Terms,
-    as_group,
     as_mapping,
 )
 from survmix_cli.spec.formula import Formula, parse_formula
 from survmix_cli.spec.response import Response
 
-PREDICTORS = ("location", "scale", "shape")
+PREDICTORS = ("location", "hazard", "scale", "shape")
 UNIT = "unit"  # a count sheet's cage or dish, as a grouping factor
 MOST_POINTS = 201
 
@@ -57,6 +56,7 @@ class Data(Section):
 
 class Predictors(Section):
     location: Terms | None = None
+    hazard: Terms | None = None
     scale: Terms | None = None
     shape: Terms | None = None
 
@@ -68,26 +68,49 @@ class Predictors(Section):
 class Random(Predictors):
     main_key = "group"
 
-    group: Annotated[Formula, PlainValidator(as_group, json_schema_input_type=str)]
+    group: Group
     correlated: bool = True
-    distribution: Literal["normal"] = "normal"
+    distribution: Literal["normal", "gamma", "inverse-gaussian", "positive-stable", "pvf"] = (
+        "normal"
+    )
+    power: Annotated[float, Field(gt=-1, le=100)] | None = None
 
-    def varying(self) -> dict[str, Formula]:
-        return self.formulas() or {"location": parse_formula("1")}
+    def varying(self, main: str) -> dict[str, Formula]:
+        return self.formulas() or {main: parse_formula("1")}
+
+    @model_validator(mode="after")
+    def _power_goes_with_pvf(self) -> Random:
+        if self.distribution == "pvf" and self.power is None:
+            raise ValueError(
+                "`pvf` needs a `power` above −1: −0.5 is the inverse Gaussian, 0 the gamma."
+            )
+        if self.distribution != "pvf" and self.power is not None:
+            raise ValueError("`power` belongs to `distribution: pvf`. Remove it.")
+        return self
 
 
 class Method(Section):
     main_key = "name"
 
-    name: Literal["ml", "quadrature", "laplace"]
+    name: Literal["ml", "quadrature", "laplace", "gee"]
     points: Annotated[int, Field(ge=1, le=MOST_POINTS)] | None = None
     adaptive: bool = True
     df: Literal["containment", "asymptotic"] = "containment"
+    cluster: Group | None = None
+    correlation: Literal["independence"] = "independence"
+    correction: Literal["none", "jackknife"] | None = None
 
     @model_validator(mode="after")
     def _options_apply(self) -> Method:
         if self.name != "quadrature" and (self.points or not self.adaptive):
             raise ValueError("`points` and `adaptive` belong to `name: quadrature`. Remove them.")
+        marginal = self.model_fields_set & {"cluster", "correlation", "correction"}
+        if self.name != "gee" and marginal:
+            raise ValueError(f"`{min(marginal)}` belongs to `name: gee`. Remove it.")
+        if self.name == "gee" and (not self.cluster or "/" in self.cluster.skeleton):
+            raise ValueError(
+                "name the one largest grouping whose rows may be alike: `method: {name: gee, cluster: cage}`."
+            )
         if self.points == 1 and not self.adaptive:
             raise ValueError("one fixed point ignores the random effects. Use more, or `laplace`.")
         return self
@@ -104,6 +127,8 @@ class Spec(Predictors):
             json_schema_input_type=Random | list[Random],
         ),
     ] = ()
+    ties: Literal["efron", "breslow"] | None = None
+    strata: Names = ()
     method: Method | None = None
     select: Select = Select()
     envelope: Envelope = Envelope()
@@ -118,3 +143,21 @@ class Spec(Predictors):
     @property
     def predictors(self) -> tuple[str, ...]:
         return CATALOGUE[self.distribution].predictors if self.distribution else PREDICTORS
+
+    @property
+    def is_cox(self) -> bool:
+        return self.distribution == "cox"
+
+    @property
+    def main(self) -> str:
+        """The predictor that a bare random effect, a mean or an added term belongs to."""
+        return self.predictors[0]
+
+    @property
+    def frailty(self) -> Random | None:
+        """The entry of `random` whose effect is not normal."""
+        return next((entry for entry in self.random if entry.distribution != "normal"), None)
+
+    @property
+    def cluster(self) -> Formula | None:
+        return self.method.cluster if self.method else None

@@ -47,6 +47,9 @@ def _model_uses(spec: Spec, command: str) -> Iterator[Use]:
     for i, entry in enumerate(spec.random):
         yield from (Use(column, ("random", i), "group") for column in entry.group.columns)
         formulas |= {("random", i, name): f.columns for name, f in entry.formulas().items()}
+    yield from (Use(column, ("strata",), "group") for column in spec.strata)
+    for column in spec.cluster.columns if spec.cluster else ():
+        yield Use(column, ("method", "cluster"), "group")
     if command in ("describe", "report"):
         yield from (Use(column, ("describe", "by"), "group") for column in spec.describe.by or ())
     if command == "select":

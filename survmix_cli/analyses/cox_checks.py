@@ -1,0 +1,121 @@
+"""What a Cox model asks of the data, and the warnings that only it needs."""
+
+import numpy as np
+
+from survmix_cli.analyses.assembly import RandomPart, baseline_codes
+from survmix_cli.analyses.job import Job
+from survmix_cli.arrays import count_combinations, totals
+from survmix_cli.data.design import Design
+from survmix_cli.data.numbers import show
+from survmix_cli.data.terms import term_label
+from survmix_cli.errors import listing, quoted
+from survmix_cli.estimation.cox.baseline import Baseline
+from survmix_cli.estimation.fit import Fit
+from survmix_cli.estimation.prepared import Prepared
+from survmix_cli.families.frailty import Gamma
+from survmix_cli.results import Results
+
+MOST_DEATHS = 20_000_000
+MOST_IN_A_GROUP = 5000  # deaths, under a frailty whose cost is their square
+MOST_EFFECTS, MOST_EFFECT_STEPS = 2000, 200_000_000  # of normal frailty
+HEAVILY_TIED = 0.05  # of those at risk, dying at once
+
+
+def refuse_unsuited(job: Job, design: Design, random: RandomPart, prepared: Prepared) -> None:
+    error, dataset, model = job.loaded.source.error, job.dataset, prepared.whole
+    deaths = dataset.weights * dataset.lifetimes.event
+    if deaths.sum() > MOST_DEATHS:
+        raise error(
+            ("data",), f"`cox` takes at most {MOST_DEATHS:,} events. Use a `subset`, or `weibull`."
+        )
+    if not job.spec.response.counts and (overlap := overlapping_interval(job)):
+        raise error(
+            ("response",),
+            f"a Cox model needs the order of the events, but {overlap}. Use a parametric distribution "
+            f"such as `weibull`, which takes the intervals as they are.",
+        )
+    if model.baselines is not None:
+        _refuse_what_strata_absorb(job, design, random, prepared)
+    if model.frailty and not isinstance(model.frailty, Gamma):
+        if (most := np.bincount(model.groupings[0].codes, deaths).max()) > MOST_IN_A_GROUP:
+            message = f"one group has {most:,.0f} events, and this frailty takes at most {MOST_IN_A_GROUP:,}."
+            raise error(("random",), f"{message} Use `gamma` or `normal`.")
+    elif model.effects and not model.frailty:
+        effects = sum(model.groupings[effect.grouping].levels for effect in model.effects)
+        steps = len(np.unique(dataset.lifetimes.upper))
+        if effects > MOST_EFFECTS or effects * steps > MOST_EFFECT_STEPS:
+            raise error(
+                ("random",),
+                f"there are {effects:,} group effects and {steps:,} event times. Normal frailty takes at most "
+                f"{MOST_EFFECTS:,} effects, and {MOST_EFFECT_STEPS:,} effects × times. Write "
+                f"`{{group: {random.groups[-1].name}, distribution: gamma}}`, which has no such limit.",
+            )
+
+
+def overlapping_interval(job: Job) -> str | None:
+    """An event whose interval holds another's time or end, so that their order is unknown."""
+    times = job.dataset.lifetimes
+    if not times.has_intervals:
+        return None
+    rows = np.flatnonzero(times.event)
+    strata = baseline_codes(job)[0]
+    ranks = np.unique([times.lower[rows], times.upper[rows]], return_inverse=True)[1].reshape(2, -1)
+    lower, upper = ranks + (0 if strata is None else strata[rows] * ranks.size)
+    ends = np.unique(upper)
+    for row in rows[np.searchsorted(ends, upper) > np.searchsorted(ends, lower, "right")][:1]:
+        place, bounds = job.dataset.sheet.place(job.dataset.rows[row]), (times.lower, times.upper)
+        between = " and ".join(show(bound[row]) for bound in bounds)
+        return f"one on {place} fell somewhere between {between}, and others were found within that time"
+    return None
+
+
+def _refuse_what_strata_absorb(
+    job: Job, design: Design, random: RandomPart, prepared: Prepared
+) -> None:
+    model, strata = prepared.whole, listing(job.spec.strata)
+    assert model.baselines is not None
+    weights = model.weights[0] / model.weights.sum()
+    sums = totals((model.designs[0] * weights).T, model.baselines)
+    within = np.eye(sums.shape[1]) - (sums.T / np.bincount(model.baselines, weights)) @ sums
+    columns = np.flatnonzero(prepared.whole_bases[0].independent)[1:]
+    for k in range(len(within)) if np.linalg.eigvalsh(within).min(initial=1) < 1e-9 else ():
+        if np.linalg.eigvalsh(within[: k + 1, : k + 1])[0] < 1e-9:
+            term = term_label(design.columns[columns[k]].term)
+            raise job.loaded.source.error(
+                ("strata",),
+                f"the baselines by {strata} already take up the effect of {quoted(term)}, so it has no hazard "
+                f"ratio. Keep it in one place. For an effect that differs between strata, write "
+                f"`hazard: dose + dose:{job.spec.strata[0]}`.",
+            )
+    for group, grouping in zip(random.groups, random.groupings, strict=True):
+        effects = [e for e in random.effects if random.groupings[e.grouping] is grouping]
+        alone = count_combinations(model.baselines, grouping.codes) == model.baseline_count
+        if alone and any(np.ptp(effect.covariate) == 0 for effect in effects):
+            raise job.loaded.source.error(
+                group.keys,
+                f"every stratum of {strata} lies within one {quoted(group.name)}, so the baselines already "
+                f"take up their differences. Remove it from `random` or from `strata`.",
+            )
+
+
+def warn_of_ties(job: Job, fit: Fit, results: Results) -> None:
+    if job.dataset.lifetimes.has_intervals:
+        results.note("An event found at an inspection counts from that inspection.")
+    if overlap := overlapping_interval(job):
+        results.warn(
+            "uneven-inspections",
+            f"The order of some events is unknown: {overlap}. Counting them late lowers their hazard. "
+            f"A parametric distribution takes the intervals as they are.",
+        )
+    if job.spec.ties == "breslow" and (share_tied := _share_tied(fit)) > HEAVILY_TIED:
+        results.warn(
+            "heavy-ties",
+            f"A typical event is tied with {share_tied:.0%} of those at risk, so Breslow's rule pulls hazard "
+            f"ratios towards 1 and variances towards 0. Remove `ties` to use Efron's.",
+        )
+
+
+def _share_tied(fit: Fit) -> float:
+    assert isinstance(fit.clock, Baseline)
+    risk = fit.clock.partial.risk
+    return np.average((risk.counts - 1) / risk.sums(risk.weights), weights=risk.counts)

@@ -1,0 +1,92 @@
+"""Whether each hazard ratio holds throughout: score tests, and Schoenfeld residuals."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.tables import time_axis
+from survmix_cli.analyses.wald import coefficient_rows
+from survmix_cli.arrays import Array, totals
+from survmix_cli.data.terms import INTERCEPT, term_label
+from survmix_cli.errors import listing
+from survmix_cli.estimation.cox.baseline import Baseline
+from survmix_cli.estimation.cox.score_tests import schoenfeld, share_dead, trend_in_time
+from survmix_cli.figures.schoenfeld import draw_schoenfeld
+from survmix_cli.results import Results
+
+MOST_DRAWN = 24
+
+
+def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
+    baseline = fitted.fit.clock
+    if not isinstance(baseline, Baseline) or not len(fitted.fit.model.designs[0]):
+        return
+    tests = _tests(fitted, baseline)
+    results.tests += [("proportional-hazards", name, *test) for name, test in tests.items()]
+    if tests["global"][2] < 0.05:
+        terms = [name for name, test in tests.items() if test[2] < 0.05 and name != "global"]
+        results.warn(
+            "non-proportional",
+            f"Hazard ratios change with time (p = {tests['global'][2]:.2g}){': see ' * bool(terms)}{listing(terms)}. "
+            f"Each is then an average over this follow-up. Move a factor to `strata`, or use a parametric "
+            f"distribution with the term in `scale`.",
+        )
+    residuals = _residuals(fitted, baseline)
+    if len(residuals):
+        results.tables["schoenfeld"] = residuals
+        shown = residuals[residuals.term.isin(residuals.term.unique()[:MOST_DRAWN])]
+        results.figures["schoenfeld"] = lambda figure: draw_schoenfeld(
+            figure, shown, time_axis(fitted.job)
+        )
+
+
+def _tests(fitted: Fitted, baseline: Baseline) -> dict[str, tuple[float, int, float]]:
+    fit, design = fitted.fit, fitted.designs["hazard"]
+    score, covariance, by_row = trend_in_time(baseline, fit.maximum.summit.covariance)
+    scale, clusters = np.abs(baseline.partial.risk.counts.sum()), np.inf
+    if baseline.model.clusters is not None:
+        pulls = totals(by_row, baseline.model.clusters)[np.unique(baseline.model.clusters)]
+        pulls, clusters = pulls - pulls.mean(axis=0), len(pulls)
+        covariance = pulls.T @ pulls
+
+    def test(columns: Array) -> tuple[float, int, float]:
+        columns = columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+        values, vectors = np.linalg.eigh(columns.T @ covariance @ columns)
+        kept = values > 1e-10 * scale
+        statistic = float(((score @ columns @ vectors[:, kept]) ** 2 / values[kept]).sum())
+        if not 0 < (df := int(kept.sum())) < clusters:
+            return np.nan, df, np.nan
+        if np.isinf(clusters):
+            return statistic, df, special.chdtrc(df, statistic)
+        # Hotelling's test of the clusters' mean score.
+        return statistic, df, special.fdtrc(df, clusters - df, statistic * (1 / df - 1 / clusters))
+
+    coordinates = fit.prepared.bases[0].coordinates * fit.prepared.bases[0].independent
+    terms = design.terms.without(INTERCEPT).terms
+    by_term = {term_label(term): test(coordinates[:, design.of_term(term)]) for term in terms}
+    return by_term | {"global": test(np.eye(len(score)))}
+
+
+def _residuals(fitted: Fitted, baseline: Baseline) -> pd.DataFrame:
+    fit, risk = fitted.fit, baseline.partial.risk
+    names, contrasts = coefficient_rows(fitted)
+    own = np.flatnonzero([name.startswith("hazard:") for name in names])
+    contrasts, order = (
+        contrasts[own, fit.model.spans[0]],
+        np.argsort(risk.steps.times, kind="stable"),
+    )
+    estimates = contrasts @ fit.theta[fit.model.spans[0]]
+    by_step = {
+        "time": np.exp(risk.steps.times).astype(np.float32).astype(str).astype(float),
+        "share_dead": share_dead(baseline),
+        "events": risk.step_deaths.astype(int),
+    }
+    columns = {"term": np.repeat([names[j].removeprefix("hazard:") for j in own], risk.size)}
+    columns |= {name: np.tile(values[order], len(own)) for name, values in by_step.items()}
+    columns["estimate"] = np.repeat(estimates, risk.size)
+    columns["residual"] = (contrasts @ schoenfeld(baseline)[order].T).ravel()
+    information = baseline.partial.information(baseline.model.designs[0].T)
+    variances = np.vecdot(contrasts @ np.linalg.inv(information), contrasts) * risk.counts.sum()
+    columns["std_error"] = np.sqrt(np.repeat(variances, risk.size) / columns["events"])
+    return pd.DataFrame(columns)

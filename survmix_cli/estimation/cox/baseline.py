@@ -1,0 +1,99 @@
+"""The estimated baseline hazard: the clock that it keeps, and how uncertain it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.clock import Clock
+from survmix_cli.estimation.cox.partial import Partial
+from survmix_cli.estimation.cox.risk_sets import exit_times
+from survmix_cli.estimation.model import Model
+
+
+@dataclass(frozen=True)
+class Baseline(Clock):
+    model: Model  # the rows of `partial`
+    partial: Partial  # with the predicted frailties in η
+    drift: Array  # ∂η/∂θ for each row, its predicted frailty's response included
+    frailties: Callable[[Array], Array] | None  # multiplies by their covariance in η, at fixed θ
+
+    def latent(self, by_row: Array) -> Array:
+        return self.frailties(by_row) if self.frailties else np.zeros_like(by_row)
+
+    @cached_property
+    def cumulative(self) -> Array:
+        """Before each step, counted on through all the strata."""
+        return np.r_[0, np.cumsum(self.partial.risk.by_step(self.partial.jumps))]
+
+    @cached_property
+    def ends(self) -> Array:
+        """The last log time at which anyone was watched, by stratum."""
+        strata = np.zeros(1, int) if self.model.baselines is None else self.model.baselines
+        ends = np.full(strata.max() + 1, -np.inf)
+        np.maximum.at(ends, np.broadcast_to(strata, self.model.rows), self._exits)
+        return ends
+
+    @property
+    def _exits(self) -> Array:
+        return exit_times(self.model.response[:, 0])
+
+    def end(self, strata: Array | None) -> Array:
+        """A stratum whose rows were all set aside has no baseline."""
+        known = np.r_[self.ends, -np.inf]
+        return known[:1] if strata is None else known[np.minimum(strata, len(self.ends))]
+
+    def read(self, times: Array, strata: Array | None) -> Array:
+        steps = self.partial.risk.steps
+        return self.between(steps.opening(strata), steps.passed(times, strata))
+
+    def between(self, first: Array, last: Array) -> Array:
+        return np.log(self.cumulative[last] - self.cumulative[first])
+
+    def times(self, readings: Array, strata: Array | None) -> Array:
+        """For simulation. Tied deaths recur at their time; a lone one is spread back to the last."""
+        risk, steps = self.partial.risk, self.partial.risk.steps
+        first = steps.opening(strata)
+        wanted = self.cumulative[first] + np.exp(readings)
+        step = np.maximum(np.searchsorted(self.cumulative, wanted) - 1, first)
+        never = step >= steps.passed(np.full(first.shape, np.inf), strata)
+        step = np.minimum(step, risk.size - 1)
+        before, after = np.exp(steps.times[step - 1]) * (step > first), np.exp(steps.times[step])
+        share = (wanted - self.cumulative[step]) / np.diff(self.cumulative)[step]
+        spread = np.log(before + np.clip(share, 1e-9, 1) * (after - before))
+        return np.select([never, risk.step_deaths[step] > 1], [np.inf, steps.times[step]], spread)
+
+    def response(self, response: Array, strata: Array | None) -> Array:
+        """The hazard that each row bore from its entry on."""
+        risk, event = self.partial.risk, response[1] < np.inf
+        first, last = risk.steps.spans(response, strata)
+        spared = np.r_[0, risk.by_step(self.partial.jumps * risk.spared)]
+        borne = np.log(self.cumulative[last] - self.cumulative[first] - event * spared[last])
+        return np.array(
+            [borne, np.where(event, borne, np.inf), -np.inf + 0 * last][: len(response)]
+        )
+
+    def bounds(self, response: Array, strata: Array | None) -> Array:
+        (first, last), event = self.partial.risk.steps.spans(response, strata), response[1] < np.inf
+        lower, upper = self.between(first, last - event), self.between(first, last)
+        return np.array([lower, np.where(event, upper, np.inf)])
+
+    @cached_property
+    def slopes(self) -> Array:
+        """∂/∂θ of each step."""
+        partial = self.partial
+        return partial.risk.by_step(-partial.jumps[:, None] * partial.means(self.drift))
+
+    def sensitivities(self, weights: Array) -> Array:
+        """For sums of the jumps with these weights: how far one more death at each jump moves them."""
+        partial = self.partial
+        direct = weights / partial.totals[:, None]
+        by_row = partial.rates[:, None] * partial.risk.exposure(direct * partial.jumps[:, None])
+        return direct + partial.means(self.latent(by_row))
+
+    def variances(self, weights: Array) -> Array:
+        """Of sums of the steps with these weights, at fixed θ."""
+        weights = weights[self.partial.risk.step]
+        return self.partial.jumps @ (weights * self.sensitivities(weights))

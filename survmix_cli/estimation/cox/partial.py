@@ -1,0 +1,72 @@
+"""The partial likelihood at one set of log hazards η, and all that its derivatives are made of."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from survmix_cli.arrays import Array, slices
+from survmix_cli.estimation.cox.risk_sets import RiskSets
+
+
+class Partial:
+    def __init__(self, risk: RiskSets, eta: Array) -> None:
+        self.risk, self.rates = risk, risk.weights * np.exp(eta)
+        self.totals = risk.sums(self.rates)
+        self.jumps = risk.counts / self.totals  # of the baseline that fits best
+        self.exposure = risk.exposure(self.jumps)
+        self.expected = self.rates * self.exposure
+        self.residuals = risk.deaths - self.expected  # the gradient in η
+        value = risk.deaths @ eta - risk.counts @ np.log(self.totals)
+        self.value = value if np.isfinite(value) else -np.inf
+
+    @cached_property
+    def incidence(self) -> sparse.csc_array:
+        return self.risk.weighted(self.rates)
+
+    @cached_property
+    def _coupling(self) -> tuple[Array, Array, Array]:
+        """Σ deaths/total² over each step's jumps, times the spared share to the powers 0, 1 and 2."""
+        risk, weights = self.risk, self.jumps / self.totals
+        plain, spared = risk.shares @ weights, risk.shares @ (weights * risk.spared)
+        return plain[: risk.size, None], plain[risk.size :, None], -spared[risk.size :, None]
+
+    def couple(self, totals: Array) -> Array:
+        """M·t, where t′Mt sums the squared mean of a covariate over the deaths' risk sets."""
+        (plain, cross, square), size, tied = self._coupling, self.risk.size, self.risk.tied
+        coupled = np.empty_like(totals)
+        np.multiply(totals[:size], plain, out=coupled[:size])
+        if len(tied):
+            coupled[tied] += cross * totals[size:]
+            coupled[size:] = cross * totals[tied] + square * totals[size:]
+        return coupled
+
+    def absorbed(self, changes: Array) -> Array:
+        """`incidence`′ of this is the part of a change in the expected deaths that the baseline undoes."""
+        return self.risk.forwards(self.couple(self.risk.backwards(changes)))
+
+    def information(self, x: Array) -> Array:
+        """Minus the Hessian in the coefficients of these covariates."""
+        totals = self.risk.backwards(self.incidence @ x)
+        information = -totals.T @ self.couple(totals)
+        for rows in slices(len(x), 4096):
+            information += (x[rows].T * self.expected[rows]) @ x[rows]
+        return information
+
+    def curvature(self, x: Array) -> Array:
+        """Minus the Hessian in η, times these columns."""
+        return self.expected[:, None] * x - self.incidence.T @ self.absorbed(self.incidence @ x)
+
+    def means(self, x: Array) -> Array:
+        """Of these covariates, among those at risk at each jump."""
+        return self.risk.sums(self.rates[:, None] * x) / self.totals[:, None]
+
+    def integrals(self, values: Array) -> Array:
+        """∫ values dM for each row, where M is its deaths less those expected so far."""
+        expected = self.rates[:, None] * self.risk.exposure(self.jumps[:, None] * values)
+        return self.risk.at_death(values) - expected
+
+    def scores(self, x: Array, weights: Array | float = 1.0) -> Array:
+        """Each row's share of the score, for covariates that are x times a weight at each jump."""
+        weights = np.broadcast_to(weights, self.jumps.shape)[:, None]
+        return x * self.integrals(weights) - self.integrals(weights * self.means(x))

@@ -1,0 +1,72 @@
+"""Errors that hold however the rows of a cluster are related."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.arrays import Array, slices, totals
+from survmix_cli.estimation.cox.baseline import Baseline
+from survmix_cli.estimation.methods import Maximum, Method
+from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.sensitivity import Refitter
+
+BATCH_ROWS = 60_000
+
+
+class TooFewClusters(Exception):
+    """`cluster` alone decides a coefficient; if it is None, the clusters together are too few."""
+
+    def __init__(self, cluster: int | None = None) -> None:
+        self.cluster = cluster
+
+
+@dataclass(frozen=True)
+class Robust:
+    influence: Array  # (clusters, θ): how far each pulls the estimates
+    spread: Array  # the same, after any correction
+
+    @cached_property
+    def covariance(self) -> Array:
+        return self.spread.T @ self.spread
+
+
+def robust_errors(model: Model, maximum: Maximum, method: Method) -> Robust:
+    baseline = maximum.likelihood.clock(maximum.summit.theta, 0)
+    assert isinstance(baseline, Baseline) and baseline.model.clusters is not None
+    _refuse_lone_clusters(baseline.model)
+    scores = totals(baseline.partial.scores(baseline.drift), baseline.model.clusters)
+    influence = scores @ maximum.summit.covariance
+    spread = (
+        _jackknife(model, maximum, influence) if method.correction == "jackknife" else influence
+    )
+    if np.linalg.eigvalsh(spread.T @ spread).min(initial=1) < 1e-12:
+        raise TooFewClusters
+    return Robust(influence, spread)
+
+
+def _refuse_lone_clusters(model: Model) -> None:
+    """A cluster that has a coefficient to itself is fitted exactly, and shows no error."""
+    assert model.clusters is not None
+    weights = model.weights[0] / model.weights.sum()
+    sizes = np.bincount(model.clusters, weights)
+    if np.count_nonzero(sizes) <= max(model.size, 1):
+        raise TooFewClusters
+    for k, design in enumerate(model.designs):
+        explained = (totals((design * weights).T, model.clusters) ** 2).sum(axis=1)
+        explained += sizes**2 * (model.family.semiparametric and not k)
+        for cluster in np.flatnonzero((explained > sizes * (1 - 1e-8)) & (sizes > 0)):
+            raise TooFewClusters(int(cluster))
+
+
+def _jackknife(model: Model, maximum: Maximum, influence: Array) -> Array:
+    """Where leaving a cluster out makes an estimate infinite, its first-order pull stands in."""
+    assert model.clusters is not None
+    present, refitter = np.unique(model.clusters), Refitter.of(model, maximum)
+    refits = [
+        refitter.without_each(model.clusters, present[some], one_individual=False)
+        for some in slices(len(present), BATCH_ROWS // model.rows)
+    ]
+    pulls, count = maximum.summit.theta - np.concatenate(refits), len(present)
+    pulls = np.where(np.isnan(pulls), influence[present] * count / (count - 1), pulls)
+    return (pulls - pulls.mean(axis=0)) * np.sqrt((count - 1) / count)
