@@ -26,6 +26,8 @@ peers <- list(
   predator_envelope = list(package = "stats", run = predator_envelope),
   weibull_1m = list(package = "survival", run = function(d) survreg(on_covariates(10), d)),
   weibull_mixed_100k = list(package = "survival", run = function(d) survreg(on_covariates(5), d, cluster = cage)),
+  cox_1m = list(package = "survival", run = function(d) coxph(on_covariates(10), d)),
+  frailty_200k = list(package = "survival", run = function(d) coxph(update(on_covariates(5), ~ . + frailty(cage)), d)),
   means_100 = list(package = c("survival", "emmeans"), run = function(d) {
     fit <- survreg(Surv(time, dead) ~ variety, d)
     summary(pairs(emmeans(fit, "variety", data = d)), infer = TRUE)  # Tukey; no letters

@@ -26,9 +26,12 @@ RACES = {  # command, peer, and the least ratio wanted
     "scale_regression_100k": ("fit", "lifelines", 3),
     "weibull_mixed_100k": ("fit", "survreg", 2),
     "two_effects": ("fit", "gamlss", 2),
+    "cox_1m": ("fit", "coxph", 8),
+    "frailty_200k": ("fit", "coxph", 50),
     "means_100": ("means", "emmeans", 2),
 }
 SEEDS = range(11, 16)
+SLOW_PEER = 60  # seconds; such a race is run on one data set only
 
 
 def seconds(function, *arguments, **options):
@@ -77,6 +80,8 @@ def race(folder, name):
         whole = [sys.executable, "-m", "survmix_cli", *words(command, spec)]
         whole = seconds(subprocess.run, whole, capture_output=True, check=True)
         times.append((ours, whole, peer_seconds(name, peer, spec.with_suffix(".csv"))))
+        if times[-1][-1] > SLOW_PEER:
+            break
     ours, whole, theirs = np.median(times, axis=0)
     print(
         f"{name}: {ours:.2f} s (whole command {whole:.1f}), {peer} {theirs:.2f} s: "

@@ -9,6 +9,7 @@ from scipy.special import gamma
 
 CENSORED = {"response": {"time": "time", "event": "dead"}}
 WEIBULL = CENSORED | {"distribution": "weibull"}
+COX = CENSORED | {"distribution": "cox"}
 
 
 def terms(count):
@@ -54,6 +55,15 @@ def scale_regression_100k(rng):
 def weibull_mixed_100k(rng):
     data = regression(rng, 100_000, 5, cages=2000)
     return data, WEIBULL | {"location": terms(5), "random": ["cage"]}
+
+
+def cox_1m(rng):
+    return regression(rng, 1_000_000, 10), COX | {"hazard": terms(10)}
+
+
+def frailty_200k(rng, rows=200_000):
+    spec = COX | {"hazard": terms(5), "random": [{"group": "cage", "distribution": "gamma"}]}
+    return regression(rng, rows, 5, cages=rows // 50), spec
 
 
 def two_effects(rng):

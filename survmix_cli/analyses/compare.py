@@ -100,7 +100,11 @@ def _frailties(job: Job, results: Results) -> dict[str, Job]:
             ("distribution",), f"a partial likelihood can be compared only with another. {mend}"
         )
     entry, shared = spec.random[0], random.names == ["hazard:Intercept"]
-    names = spec.compare.distributions or ("cox", *USUAL_FRAILTIES * shared, entry.distribution)
+    alone = (
+        len(random.groups[0].levels) == job.dataset.weights.sum()
+    )  # which hides a stable frailty
+    usual = USUAL_FRAILTIES[: 3 - alone] if shared else ()
+    names = spec.compare.distributions or ("cox", *usual, entry.distribution)
     if not shared and (unsuited := set(names) - {"cox", "normal"}):
         reason = f"a {min(unsuited)} frailty is one multiplier for each group of one grouping."
         raise error(("compare", "distributions"), f"{reason} Remove it, or simplify `random`.")

@@ -130,7 +130,7 @@ def _explain_cox(
     if np.abs(summit.theta[model.coefficients :]).max(initial=0) > 8:
         return (
             "the frailty's spread grows without limit, as it does when the groups have their events one "
-            "after another, or have one row each. Remove it, or move the group to `strata`."
+            "after another, or have one row each. Try `gamma`, or move the group to `strata`."
         )
     if not summit.levelled or not np.isfinite(summit.hessian).all():
         return "the search for the maximum did not converge. Use fewer terms or random effects."

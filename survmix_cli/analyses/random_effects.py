@@ -46,7 +46,12 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
             results.warn(
                 "boundary", f"The {subject} is {numbers[0]:g}, on the boundary: {meaning}."
             )
-        if not np.isfinite([part.low, part.high]).all():
+        if part.high == np.inf and not is_stable(fitted):
+            results.warn(
+                "profile",
+                f"The {subject} has no upper limit: the likelihood levels off as it grows.",
+            )
+        elif np.isnan([part.low, part.high]).any():
             results.warn(
                 "profile",
                 f"An end of the interval for the {subject} is left empty: the profile likelihood "
@@ -72,7 +77,7 @@ def kendall_tau(fitted: Fitted, variance: Component) -> list[float] | None:
     if np.isnan(estimate := tau(v := variance.estimate)):
         return None
     slope = (tau(1.001 * v) - tau(0.999 * v)) / (0.002 * v) if v else np.nan
-    return [estimate, slope * variance.std_error, tau(variance.low), tau(variance.high)]
+    return [estimate, slope * variance.std_error, tau(variance.low), tau(min(variance.high, 1e4))]
 
 
 def variance_profiles(

@@ -42,7 +42,7 @@ def find_separation(design: Array, open_side: Array) -> Separation | None:
     while free.size:
         margins = (design.T @ free) * open_side[:, None]
         moved = np.abs(margins).max(axis=1) > 1e-7
-        distinct = np.unique(margins[moved].round(9), axis=0)
+        distinct = margins[moved][np.unique(margins[moved].round(9), axis=0, return_index=True)[1]]
         sample = distinct[:: max(1, len(distinct) // limit)]
         direction, separable = _separate(sample)
         if not separable.all():  # rows that cannot move act as timed ones
@@ -74,13 +74,14 @@ def _separate(margins: Array) -> tuple[Array, Array]:
 
     rows, k = margins.shape
     constraints = sparse.hstack([sparse.csr_array(-margins), sparse.eye_array(rows)])
-    cost, bounds = np.r_[np.zeros(k), -np.ones(rows)], [(-1e6, 1e6)] * k + [(0, 1)] * rows
+    cost, bounds = np.r_[np.zeros(k), -np.ones(rows)], [(-1e5, 1e5)] * k + [(0, 1)] * rows
     solution = _linear_programme(cost, constraints, np.zeros(rows), bounds)
     separable = solution[k:] > 0.5
     if separable.all():  # the shortest such direction
         both = np.hstack([-margins, margins])
         parts = _linear_programme(np.ones(2 * k), both, -np.full(rows, 0.5), (0, None))
-        return parts[:k] - parts[k:], separable
+        if parts is not None:
+            return parts[:k] - parts[k:], separable
     return solution[:k], separable
 
 

@@ -96,6 +96,8 @@ class Variances:
             deviations = np.linspace(
                 0.7 * np.nan_to_num(component.low) ** 0.5, 1.25 * widest**0.5, 9
             )
+            if component.high < 1.5 * component.low:  # so narrow a profile is all but a parabola
+                deviations = np.sqrt([component.low * 0.98, component.high * 1.02])
             deviations = deviations[deviations > 0] * self.fit.prepared.effect_units[d]
             ends = [
                 replace(self._end(component, 1), guess=np.log(sd), slope=0.0) for sd in deviations

@@ -129,10 +129,12 @@ class _Joint:
     def _tiles(self) -> list[slice]:
         return list(slices(self.size, TILE // self.changes.shape[0]))
 
+    def _at_fixed_baseline(self) -> Array:
+        weighted = self._matrix(self.entries * self.partial.expected[:, None])
+        return (self.transposed @ weighted).toarray() + np.eye(self.size)
+
     def _hessian(self) -> Array:
-        partial, changes = self.partial, self.changes
-        weighted = self._matrix(self.entries * partial.expected[:, None])
-        hessian = (self.transposed @ weighted).toarray() + np.eye(self.size)
+        partial, changes, hessian = self.partial, self.changes, self._at_fixed_baseline()
         for some in self._tiles():
             hessian[:, some] -= changes.T @ partial.absorbed(changes[:, some].toarray("C"))
         return hessian
@@ -152,14 +154,18 @@ class _Joint:
     def _determinant_slopes(self, inverse: Array) -> tuple[Array, Array]:
         """∂(−log|H|/2) in each row's η, and in each of its entries of U."""
         partial, risk = self.partial, self.sample.risk
-        own = inverse[self.places[:, :, None], self.places[:, None, :]]
-        own = np.einsum("nef,nf->ne", own, self.entries)  # UH⁻¹, at each row's own effects
+        own = self._own_part(inverse)
         absorbed, squares = self._risk_set_terms(inverse)
         leverage = np.vecdot(own, self.entries)
         by_jump = 2 * squares / partial.totals**2 - partial.means(leverage[:, None])[:, 0]
         trace = partial.expected * leverage - 2 * np.vecdot(absorbed, self.entries)
         trace += partial.rates * risk.exposure(partial.jumps * by_jump)
         return -trace / 2, absorbed - partial.expected[:, None] * own
+
+    def _own_part(self, matrix: Array) -> Array:
+        """U times this matrix, at each row's own effects."""
+        own = matrix[self.places[:, :, None], self.places[:, None, :]]
+        return np.einsum("nef,nf->ne", own, self.entries)
 
     def _risk_set_terms(self, inverse: Array) -> tuple[Array, Array]:
         """What the baseline absorbs of UH⁻¹ at each row's own effects; and t′H⁻¹t for each jump,
@@ -193,6 +199,16 @@ class _Joint:
             variances[own] = inverse[places[:, :, None], places[:, None]] @ row[used] @ row[used]
         return means, np.sqrt(variances)
 
+    def _mean_beyond_mode(self, inverse: Array) -> Array:
+        """log E[exp(b) | data] less the mode of b, to first order in its variance.
+
+        Modes alone would make the baseline too high when groups are small.
+        """
+        own = self._own_part(positive_inverse(self._at_fixed_baseline())[0])
+        half = np.vecdot(own, self.entries)[:, None] / 2
+        answer = self.loadings @ (inverse @ (self.transposed @ self.partial.curvature(half)))
+        return (half - answer)[:, 0]
+
     def baseline(self) -> Baseline:
         partial, (rows, columns) = self.partial, self.model.entries
         inverse = positive_inverse(self._hessian())[0]
@@ -206,4 +222,10 @@ class _Joint:
         def latent(by_row: Array) -> Array:
             return self.loadings @ (inverse @ (self.transposed @ by_row))
 
-        return Baseline(self.model, partial, direct + self.loadings @ (inverse @ push), latent)
+        eta = self.fixed + self.loadings @ self.u + self._mean_beyond_mode(inverse)
+        return Baseline(
+            self.model,
+            Partial(partial.risk, eta),
+            direct + self.loadings @ (inverse @ push),
+            latent,
+        )
