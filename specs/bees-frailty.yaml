@@ -1,10 +1,13 @@
 # The analysis of Isiaho et al. (2024), on simulated bees: two species and seven treatments in 111
 # cages, looked at daily for ten days.
-#   survmix describe specs/bees-frailty.yaml    Kaplan–Meier curves, cage by cage
-#   survmix compare specs/bees-frailty.yaml     the Cox model and three frailties
-#   survmix fit specs/bees-frailty.yaml         hazard ratios, the variance, Kendall's τ, both tests
-#   survmix predict specs/bees-frailty.yaml     conditional and marginal hazards and their ratios
-#   survmix report specs/bees-frailty.yaml      all of that, with checks, on one page
+# Kaplan–Meier curves, cage by cage:
+#   survmix describe specs/bees-frailty.yaml
+# The Cox model beside three frailties:
+#   survmix compare specs/bees-frailty.yaml
+# Hazard ratios, the variance, Kendall's τ and both tests of heterogeneity:
+#   survmix fit specs/bees-frailty.yaml
+# Conditional and marginal hazards, and their ratios:
+#   survmix predict specs/bees-frailty.yaml
 # For another frailty: --set 'random=[{group: cage, distribution: positive-stable}]'
 data: ../data/bees-simulated.csv
 response: {time: day, event: dead}

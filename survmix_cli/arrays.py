@@ -47,3 +47,9 @@ def totals(values: Array, codes: Array) -> Array:
     """The rows of a matrix, added up by their codes."""
     count = int(codes.max()) + 1
     return np.array([np.bincount(codes, column, count) for column in values.T]).reshape(-1, count).T
+
+
+def significant(values: Array, digits: int = 10) -> Array:
+    """Rounded to so many digits, so that a time which has been through its log reads as recorded."""
+    scale = 10.0 ** (digits - 1 - np.floor(np.log10(np.where(np.isfinite(values), values, 1))))
+    return np.round(values * scale) / scale

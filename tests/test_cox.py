@@ -221,3 +221,27 @@ def test_simulated_lifetimes_follow_the_fitted_curve(lab):
     upper = np.exp(simulator.responses(2000, np.random.default_rng(1))[1])
     upper = upper[:, data.spray.to_numpy()[rows] == "a"]
     assert_allclose([(upper > 3.01).mean(), (upper > 9.01).mean()], curves.survival, atol=0.008)
+
+
+def test_type_three_tests_with_an_interaction_match_sum_contrasts(lab):
+    data = assay().assign(sex=lambda d: np.where(d.x > 0, "f", "m"))
+    coded = data.assign(a=1 - 2 * (data.spray == "a"), b=1 - 2 * (data.sex == "f"))
+    for strata, terms in (([], "a * b"), (["sex"], "a + a:b")):
+        found = lab.run(data, distribution="cox", hazard="spray * sex", strata=strata)["anova"]
+        expected = lab.run(coded, distribution="cox", hazard=terms, strata=strata)["coefficients"]
+        assert_allclose(found.statistic, expected.statistic**2, 1e-6)
+
+
+def test_the_reference_level_is_judged_on_the_cages_too(lab):
+    assert lab.run(assay(), "means", random=["cage"], **COX)["means"].df.tolist() == [6, 6]
+
+
+def test_a_control_that_dies_at_once_is_refused_where_it_would_shrink_the_rest(lab):
+    data = assay().assign(time=lambda d: np.ceil(d.time))
+    data = pd.concat([data, data.head(20).assign(spray="toxic", time=1, status=1)])
+    assert "all 20 individuals of spray = toxic" in lab.refusal(lab.spec(data, **COX))
+
+
+def test_the_time_cannot_be_a_covariate(lab):
+    spec = lab.spec(assay(), distribution="cox", hazard="x + x:log(time)")
+    assert "would explain itself" in lab.refusal(spec)

@@ -27,7 +27,7 @@ def scipy_law(name, mu, log_sigma, shape):
     k = np.exp(shape)
     return {
         "exponential": stats.expon(scale=scale),
-        "cox": stats.expon(scale=np.exp(-mu)),
+        "cox": stats.expon(scale=scale),
         "weibull": stats.weibull_min(1 / sigma, scale=scale),
         "weibull-mean": stats.weibull_min(k, scale=scale / special.gamma(1 + 1 / k)),
         "lognormal": stats.lognorm(sigma, scale=scale),

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -70,8 +71,18 @@ def spec_formulas(job: Job) -> Formulas:
         with blaming(job, name):
             formulas[name] = expand(getattr(job.spec, name))
     if job.spec.is_cox:  # the baseline is an intercept, whatever the formula says
-        formulas["hazard"] = formulas["hazard"].plus(INTERCEPT)
+        terms = formulas["hazard"].plus(INTERCEPT)
+        for margin in _stratum_margins(job, terms):
+            terms = terms if terms.find(margin) else terms.plus(margin)
+        formulas["hazard"] = terms
     return formulas
+
+
+def _stratum_margins(job: Job, terms: Terms) -> list[Term]:
+    """The parts of interactions that the baselines stand for: `sex`, in `spray:sex` by sex."""
+    parts = ([v for v in term if v.label in job.spec.strata] for term in terms.terms)
+    parts = (part for part, term in zip(parts, terms.terms, strict=True) if len(part) < len(term))
+    return [own for part in parts for k in range(len(part)) for own in combinations(part, k + 1)]
 
 
 def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
@@ -79,6 +90,10 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
     for name, terms in formulas.items():
         with blaming(job, name):
             designs[name] = Design.of(terms, job.dataset)
+    if design := designs.get("hazard"):
+        absorbed = [set(term) for term in _stratum_margins(job, design.terms)]
+        columns = tuple(own for own in design.columns if set(own.term) not in absorbed)
+        designs["hazard"] = replace(design, columns=columns)
     return designs
 
 

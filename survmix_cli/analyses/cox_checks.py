@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from survmix_cli.analyses.assembly import RandomPart, baseline_codes
+from survmix_cli.analyses.assembly import RandomPart, baseline_codes, cross
+from survmix_cli.analyses.failures import cell_columns, describe_rows
 from survmix_cli.analyses.job import Job
 from survmix_cli.arrays import count_combinations, totals
 from survmix_cli.data.design import Design
@@ -18,7 +19,8 @@ from survmix_cli.results import Results
 MOST_DEATHS = 20_000_000
 MOST_IN_A_GROUP = 5000  # deaths, under a frailty whose cost is their square
 MOST_EFFECTS, MOST_EFFECT_STEPS = 2000, 200_000_000  # of normal frailty
-HEAVILY_TIED = 0.05  # of those at risk, dying at once
+HEAVILY_TIED = {"breslow": 0.05, "efron": 0.3}  # of those at risk, dying at once
+LEAST_AT_ONCE = 10
 
 
 def refuse_unsuited(job: Job, design: Design, random: RandomPart, prepared: Prepared) -> None:
@@ -34,6 +36,7 @@ def refuse_unsuited(job: Job, design: Design, random: RandomPart, prepared: Prep
             f"a Cox model needs the order of the events, but {overlap}. Use a parametric distribution "
             f"such as `weibull`, which takes the intervals as they are.",
         )
+    _refuse_instant_kill(job, design, random)
     if model.baselines is not None:
         _refuse_what_strata_absorb(job, design, random, prepared)
     if model.frailty and not isinstance(model.frailty, Gamma):
@@ -50,6 +53,26 @@ def refuse_unsuited(job: Job, design: Design, random: RandomPart, prepared: Prep
                 f"{MOST_EFFECTS:,} effects, and {MOST_EFFECT_STEPS:,} effects × times. Write "
                 f"`{{group: {random.groups[-1].name}, distribution: gamma}}`, which has no such limit.",
             )
+
+
+def _refuse_instant_kill(job: Job, design: Design, random: RandomPart) -> None:
+    """Either rule takes a mass of ties as evidence that nothing else matters."""
+    dataset, times = job.dataset, job.dataset.lifetimes
+    at_once = times.upper == times.upper.min()
+    if dataset.weights @ at_once < LEAST_AT_ONCE:
+        return
+    for names in filter(None, cell_columns(job, design)):
+        codes, cells = cross(dataset, names)
+        sizes, dead = (np.bincount(codes, dataset.weights * rows) for rows in (1, at_once))
+        if len(design.columns) > len(cells) or random.effects:
+            for cell in np.flatnonzero((dead == sizes) & (sizes >= LEAST_AT_ONCE)):
+                raise job.loaded.source.error(
+                    ("hazard",),
+                    f"all {sizes[cell]:.0f} individuals of {describe_rows(job, [design], codes == cell)} had their "
+                    f"event at the first time, {show(times.upper.min())}. A Cox model takes such ties as evidence "
+                    f"that nothing else matters, which would shrink every other estimate. Leave them out with "
+                    f"`subset`, or use `weibull` with `checked_every`.",
+                )
 
 
 def overlapping_interval(job: Job) -> str | None:
@@ -84,8 +107,8 @@ def _refuse_what_strata_absorb(
             raise job.loaded.source.error(
                 ("strata",),
                 f"the baselines by {strata} already take up the effect of {quoted(term)}, so it has no hazard "
-                f"ratio. Keep it in one place. For an effect that differs between strata, write "
-                f"`hazard: dose + dose:{job.spec.strata[0]}`.",
+                f"ratio. Keep it in one place. If the strata are cages that were given the treatments, move "
+                f"them to `random`.",
             )
     for group, grouping in zip(random.groups, random.groupings, strict=True):
         effects = [e for e in random.effects if random.groupings[e.grouping] is grouping]
@@ -107,15 +130,28 @@ def warn_of_ties(job: Job, fit: Fit, results: Results) -> None:
             f"The order of some events is unknown: {overlap}. Counting them late lowers their hazard. "
             f"A parametric distribution takes the intervals as they are.",
         )
-    if job.spec.ties == "breslow" and (share_tied := _share_tied(fit)) > HEAVILY_TIED:
+    rule = job.spec.ties or "efron"
+    if (share_tied := _share_tied(fit)) > HEAVILY_TIED[rule]:
+        mend = (
+            "Remove `ties` to use Efron's"
+            if rule == "breslow"
+            else "A parametric model of the intervals does not"
+        )
         results.warn(
             "heavy-ties",
-            f"A typical event is tied with {share_tied:.0%} of those at risk, so Breslow's rule pulls hazard "
-            f"ratios towards 1 and variances towards 0. Remove `ties` to use Efron's.",
+            f"A typical event is tied with {share_tied:.0%} of those at risk, so {rule.title()}'s rule pulls hazard "
+            f"ratios towards 1 and variances towards 0. {mend}.",
+        )
+    codes, cells = baseline_codes(job)
+    if codes is not None and not (events := np.bincount(codes, job.dataset.lifetimes.event)).all():
+        empty = listing((quoted(", ".join(cells[code])) for code in np.flatnonzero(events == 0)), 6)
+        results.note(
+            f"Strata without events add nothing to the estimates, and have no intervals: {empty}."
         )
 
 
 def _share_tied(fit: Fit) -> float:
     assert isinstance(fit.clock, Baseline)
     risk = fit.clock.partial.risk
-    return np.average((risk.counts - 1) / risk.sums(risk.weights), weights=risk.counts)
+    at_risk = risk.backwards(risk.incidence @ risk.weights)[: risk.size]
+    return np.average((risk.step_deaths - 1) / at_risk, weights=risk.step_deaths)

@@ -24,7 +24,7 @@ def describe_rows(job: Job, designs: list[Design], chosen: Array) -> str:
     if chosen.all():
         return "all rows"
     dataset = job.dataset
-    options = [names for design in designs for names in _cell_columns(job, design)]
+    options = [names for design in designs for names in cell_columns(job, design)]
     options.append(list(dict.fromkeys(name for option in options for name in option)))
     for names in options:
         codes, cells = cross(dataset, names)
@@ -36,7 +36,7 @@ def describe_rows(job: Job, designs: list[Design], chosen: Array) -> str:
     return f"{len(rows)} rows (the first is on {dataset.sheet.place(rows[0])})"
 
 
-def _cell_columns(job: Job, design: Design) -> list[list[str]]:
+def cell_columns(job: Job, design: Design) -> list[list[str]]:
     """The columns of each term that is made of treatments alone."""
     columns = [[name for v in term for name in v.columns] for term in design.terms.terms]
     return [n for n in columns if all(is_categorical(job.dataset.columns[name]) for name in n)]
@@ -54,7 +54,7 @@ def refuse_unbounded(job: Job, designs: dict[str, Design], prepared: Prepared) -
     bounds = model.response[:2, 0]
     lower, upper = bounds if model.offsets[0] is None else bounds - model.offsets[0]
     exact = np.flatnonzero(lower == upper)
-    for names in _cell_columns(job, designs[name]):
+    for names in cell_columns(job, designs[name]):
         codes = cross(job.dataset, names)[0][prepared.rows] if names else np.zeros(model.rows, int)
         by_cell = exact[np.argsort(codes[exact], kind="stable")] if names else exact
         ends = np.cumsum(np.bincount(codes[exact])) if names else [len(exact)]

@@ -167,7 +167,7 @@ def choose_method(job: Job, random: RandomPart) -> tuple[Method, str]:
 
 
 def _check_groups(job: Job, random: RandomPart, strata: Strata) -> None:
-    for d, (df, _) in enumerate(strata.of_effect):
+    for d, (df, *_) in enumerate(strata.of_effect):
         group = random.group_of(d)
         if len(group.levels) < 2:
             reason = "there is only one, and a variance needs several. Remove it from `random`."

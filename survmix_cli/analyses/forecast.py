@@ -114,10 +114,11 @@ def drawn_times(grid: Grid, end: float) -> Array:
     """A step function is drawn at its steps, or at a fair sample of them."""
     if not grid.fitted.job.spec.is_cox:
         return end * np.linspace(0, 1, 61)[1:] ** 1.5
-    times = grid.fitted.job.dataset.lifetimes
+    job, times = grid.fitted.job, grid.fitted.job.dataset.lifetimes
     steps = np.unique(times.upper[times.event])
     most = int(np.clip(5e6 / len(times.upper), 30, 400))
-    return np.union1d(steps[:: -(-len(steps) // most)], [steps[-1], times.last_seen.max()])
+    ends = pd.Series(times.last_seen).groupby(cross(job.dataset, list(job.spec.strata))[0]).max()
+    return np.unique(np.r_[steps[:: -(-len(steps) // most)], steps[-1], ends.nlargest(most)])
 
 
 def cell_names(grid: Grid) -> tuple[list[str], list[tuple[str, ...]]]:

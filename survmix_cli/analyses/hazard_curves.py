@@ -73,5 +73,11 @@ def _plot(
 ) -> HazardPlot:
     grid = forecasts[0].grid
     times = np.r_[0, drawn_times(grid, 0)]
-    curves = {own.kind: np.exp(log_curve(own, times).value) for own in forecasts}
-    return HazardPlot(*cell_names(grid), times, curves, time_axis(grid.fitted.job), name, ratio)
+    found = {own.kind: own.interval(log_curve(own, times)) for own in forecasts}
+    curves, band = (
+        {k: np.exp(v.value) for k, v in found.items()},
+        np.exp(found[forecasts[-1].kind][2:]),
+    )
+    return HazardPlot(
+        *cell_names(grid), times, curves, band, time_axis(grid.fitted.job), name, ratio
+    )

@@ -65,6 +65,8 @@ def _model(fitted: Fitted) -> Iterator[str]:
         yield f"Times were analysed by Cox's proportional-hazards model, {terms}{strata}."
     else:
         yield f"Times were modelled by the {_name(str(spec.distribution))} distribution, {terms}."
+    if spec.is_cox and fitted.job.dataset.lifetimes.has_intervals:
+        yield "Each event was placed at the inspection that found it."
     if (clusters := cluster_factor(fitted.job)) and spec.cluster:
         yield f"Each {spec.cluster.text} (n = {len(clusters.levels):,}) was taken as a cluster."
     if frailty := spec.frailty:
@@ -97,10 +99,17 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
     elif fitted.strata:
         yield (
             "Terms were tested by type III Wald F tests, with containment degrees of freedom and a correction for "
-            "the bias of maximum likelihood in each stratum."
+            "the bias of maximum likelihood when groups are few."
         )
     elif len(tables["anova"]):
         yield "Terms were tested by type III Wald χ² tests."
+    if any(code == "infinite-estimate" for code, _ in results.warnings):
+        instead = (
+            ""
+            if fitted.fit.robust
+            else "; their tests and one-sided intervals are by likelihood ratios"
+        )
+        yield f"Some coefficients were infinite, and the others were taken at their limits{instead}."
     if fitted.random.effects:
         yield (
             "Variances were tested by likelihood ratios, allowing for the boundary, and have "

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 from scipy.linalg import block_diag
 
 from survmix_cli.analyses.fitted import Fitted
@@ -54,21 +53,19 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
 def _robust_wald(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     """In place of a likelihood ratio: the Wald test that the larger fit lies in the smaller model."""
     fit, blocks, strata = larger.fit, [], [ASYMPTOTIC]
-    weights = fit.model.weights[0] / fit.model.weights.sum()
     for k, (name, design) in enumerate(smaller.designs.items()):
-        columns = (fit.model.designs[k] * weights) @ design.matrix()[:, fit.prepared.rows].T
-        lengths = np.linalg.norm(columns, axis=0)
-        lengths[lengths < 1e-10 * np.abs(design.matrix()).max(axis=1)] = np.inf
-        blocks.append(null_space((columns / lengths).T).T)
+        blocks.append(null_space(fit.directions(k, design.matrix()).T).T)
         strata += [larger.stratum(name, INTERCEPT)] * bool(len(blocks[-1]))
     hypothesis, stratum = block_diag(*blocks), min(strata)
     estimate, df = hypothesis @ fit.theta, len(hypothesis)
     if df < fit.parameters - smaller.fit.parameters:  # an infinite estimate has no Wald test
         return LikelihoodRatio(np.nan, fit.parameters - smaller.fit.parameters, np.nan, np.nan)
-    covariance = hypothesis @ fit.covariance @ hypothesis.T * stratum.inflation
-    statistic = float(estimate @ np.linalg.solve(covariance, estimate))
-    p_value = special.fdtrc(df, min(stratum.df, 1e9), statistic / df) if df else 1.0
-    return LikelihoodRatio(statistic, df, stratum.df, p_value)
+    if not df:
+        return LikelihoodRatio(0.0, 0, np.nan, 1.0)
+    statistic = float(
+        estimate @ np.linalg.lstsq(hypothesis @ fit.covariance @ hypothesis.T, estimate)[0]
+    )
+    return LikelihoodRatio(statistic, *stratum.wald_test(statistic, df)[1:])
 
 
 def is_nested(smaller: Fitted, larger: Fitted) -> bool:

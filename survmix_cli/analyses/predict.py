@@ -18,7 +18,7 @@ from survmix_cli.analyses.grid import (
 from survmix_cli.analyses.hazard_curves import add_hazard_curves
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.tables import fit_and_describe, round_times, time_axis
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, significant
 from survmix_cli.data.new_rows import read_new_rows
 from survmix_cli.estimation.prediction import Estimate, Interval95
 from survmix_cli.figures.bands import Band, BandPlot, draw_bands
@@ -116,6 +116,8 @@ def _curves(forecast: Forecast, own: Estimate, times: Array) -> pd.DataFrame:
 def _quantiles(forecast: Forecast, probabilities: Array) -> pd.DataFrame:
     found = forecast.log_quantiles(probabilities)
     columns = exponential(found)
+    if forecast.fit.model.family.semiparametric:  # they are recorded times
+        columns = {name: significant(values) for name, values in columns.items()}
     flags = {
         "extrapolated": forecast.extrapolated(columns["estimate"]),
         "reached": found.value != np.inf,
@@ -185,7 +187,11 @@ def _band_plot(forecast: Forecast, end: float) -> BandPlot:
     )
     (names, levels), times = cell_names(grid), np.r_[0, times]
     if grid.fitted.job.spec.is_cox:
-        times, curves = times.repeat(2)[1:], curves.repeat(2, axis=2)[..., :-1]
+        held = (
+            curves[..., :-1] + 0 * curves[:, :1, 1:]
+        )  # until the next time, if that is in follow-up
+        steps = np.stack([held, curves[..., 1:]], axis=-1).reshape(grid.size, 3, -1)
+        times, curves = times.repeat(2)[1:], np.concatenate([curves[..., :1], steps], axis=2)
     bands = [Band(own, times, *curve) for own, curve in zip(levels, curves, strict=True)]
     kind = f"Survival ({forecast.kind})" if grid.fitted.random.effects else "Survival"
     return BandPlot(bands, names, time_axis(grid.fitted.job), kind)

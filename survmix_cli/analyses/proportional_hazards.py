@@ -7,7 +7,7 @@ from scipy import special
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.tables import time_axis
 from survmix_cli.analyses.wald import coefficient_rows
-from survmix_cli.arrays import Array, totals
+from survmix_cli.arrays import Array, significant, totals
 from survmix_cli.data.terms import INTERCEPT, term_label
 from survmix_cli.errors import listing
 from survmix_cli.estimation.cox.baseline import Baseline
@@ -65,6 +65,7 @@ def _tests(fitted: Fitted, baseline: Baseline) -> dict[str, tuple[float, int, fl
     coordinates = fit.prepared.bases[0].coordinates * fit.prepared.bases[0].independent
     terms = design.terms.without(INTERCEPT).terms
     by_term = {term_label(term): test(coordinates[:, design.of_term(term)]) for term in terms}
+    by_term = {name: own for name, own in by_term.items() if own[1]}
     return by_term | {"global": test(np.eye(len(score)))}
 
 
@@ -78,7 +79,7 @@ def _residuals(fitted: Fitted, baseline: Baseline) -> pd.DataFrame:
     )
     estimates = contrasts @ fit.theta[fit.model.spans[0]]
     by_step = {
-        "time": np.exp(risk.steps.times).astype(np.float32).astype(str).astype(float),
+        "time": significant(np.exp(risk.steps.times)),
         "share_dead": share_dead(baseline),
         "events": risk.step_deaths.astype(int),
     }

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.tables import table
@@ -106,27 +105,20 @@ def anova(fitted: Fitted) -> pd.DataFrame:
     rows = []
     for k, (predictor, design) in enumerate(fitted.designs.items()):
         columns = _sum_coded(fitted, k, design)
-        for term in design.terms.without(INTERCEPT).terms:
+        for term in (term for term in design.terms.terms if term and design.of_term(term).any()):
             statistic, df = _wald(fitted, k, design, term, columns)
             stratum = fitted.stratum(predictor, term) if df else ASYMPTOTIC
-            statistic, below = statistic / stratum.inflation, stratum.df
-            if np.isinf(below):
-                test = statistic, df, np.nan, special.chdtrc(df, statistic)
-            else:
-                test = statistic / df, df, below, special.fdtrc(df, below, statistic / df)
-            rows.append((predictor, term_label(term), *test))
+            rows.append((predictor, term_label(term), *stratum.wald_test(statistic, df)))
     return table(rows, ("predictor", "term", "statistic", "df", "df_den", "p_value"))
 
 
 def _sum_coded(fitted: Fitted, k: int, design: Design) -> Array:
     """The design under sum-to-zero coding, as unit columns in the fit's coordinates."""
-    prepared, model = fitted.fit.prepared, fitted.fit.model
-    columns = prepared.bases[k].coordinates
     if any(len(term) > 1 for term in design.terms.terms) or INTERCEPT not in design.terms.terms:
-        weighted = model.designs[k] * (model.weights[0] / model.weights.sum())
-        columns = weighted @ design.matrix(sum_coding=True)[:, prepared.rows].T
+        return fitted.fit.directions(k, design.matrix(sum_coding=True))
+    columns = fitted.fit.prepared.bases[k].coordinates
     lengths = np.linalg.norm(columns, axis=0)
-    return columns / np.where(lengths > 0, lengths, 1)
+    return columns / np.where(lengths > 1e-10 * fitted.fit.prepared.bases[k].norms, lengths, np.inf)
 
 
 def _wald(fitted: Fitted, k: int, design: Design, term: Term, columns: Array) -> tuple[float, int]:
@@ -142,4 +134,4 @@ def _wald(fitted: Fitted, k: int, design: Design, term: Term, columns: Array) ->
     span = fit.model.spans[k]
     estimate = hypothesis @ fit.theta[span]
     covariance = hypothesis @ fit.covariance[span, span] @ hypothesis.T
-    return float(estimate @ np.linalg.solve(covariance, estimate)), df
+    return float(estimate @ np.linalg.lstsq(covariance, estimate)[0]), df

@@ -30,11 +30,22 @@ class Stratum(NamedTuple):
 
     df: float
     size: float
+    sandwich: bool = False
 
     @property
     def inflation(self) -> float:
         """Of a variance estimated in this stratum."""
         return self.size / self.df if 0 < self.df < self.size else 1.0
+
+    def wald_test(self, statistic: float, df: int) -> tuple[float, int, float, float]:
+        """A Wald χ² as it is reported: the statistic, both degrees of freedom and p."""
+        if np.isinf(below := self.df):
+            return statistic, df, np.nan, special.chdtrc(df, statistic)
+        ratio = statistic / self.inflation / df
+        if self.sandwich:  # a whole matrix was estimated from the clusters, as in Hotelling's T²
+            below = below - df + 1 if below >= df else np.nan
+            ratio *= below / self.df
+        return ratio, df, below, special.fdtrc(df, below, ratio)
 
     def p_value(self, likelihood_ratio: float, df: int) -> float:
         if self.df == self.size:
@@ -61,6 +72,8 @@ class Strata:
     def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
         """`term` and `others` are design columns in the predictor's orthonormal coordinates."""
         if not predictor and len(self.absorbed):
+            if not others.shape[1] and self._on(0):  # the baseline itself
+                return min(self.of_effect[d] for d in self._on(0))
             room = (0, len(self.absorbed) - len(term)), (0, 0)
             term, others = np.pad(term, room), np.hstack([self.absorbed, np.pad(others, room)])
         with_term, without = _orthonormal(np.hstack([others, term])), _orthonormal(others)
@@ -146,9 +159,9 @@ class ClusterStrata(Strata):
         self.corrected = corrected
 
     def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
-        df, size = self.of_effect[predictor]
+        df, size, _ = self.of_effect[predictor]
         df = df or size - 1  # the clusters have baselines of their own
-        return Stratum(df, df if self.corrected else size)
+        return Stratum(df, df if self.corrected else size, sandwich=True)
 
 
 def _with_baselines(model: Model) -> tuple[Model, Array]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, totals
 from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.likelihood import Posterior
 from survmix_cli.estimation.methods import Maximum, Method, find_maximum, fixed_effects_maximum
@@ -72,6 +72,19 @@ class Fit:
         if self.prepared.separation is not None:
             rows[~basis.estimable(contrasts)] = np.nan
         return rows @ self.theta[span], rows @ np.linalg.cholesky(self.covariance[span, span])
+
+    def directions(self, predictor: int, columns: Array) -> Array:
+        """Columns of a design for every row, as unit vectors of θ; zero for what a baseline absorbs."""
+        model, columns = self.model, columns[:, self.prepared.rows]
+        weights, x = model.weights[0] / model.weights.sum(), model.designs[predictor]
+        if model.baselines is None or predictor:
+            found = (x * weights) @ columns.T
+        else:
+            sizes = np.maximum(np.bincount(model.baselines, weights), 1e-300)[:, None]
+            within = x - (totals((x * weights).T, model.baselines) / sizes)[model.baselines].T
+            found = np.linalg.solve((within * weights) @ x.T, (within * weights) @ columns.T)
+        lengths = np.linalg.norm(found, axis=0)
+        return found / np.where(lengths > 1e-10 * np.abs(columns).max(axis=1), lengths, np.inf)
 
     @cached_property
     def posterior(self) -> Posterior:

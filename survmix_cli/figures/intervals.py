@@ -63,6 +63,17 @@ def _draw(axes: Axes, marks: list[Interval]) -> None:
         axes.plot(
             np.where(np.isnan(estimate), end, np.nan), lines, marker, color=BLUE, markersize=4
         )
+    for end, other, marker in (
+        (high, low, ">"),
+        (low, high, "<"),
+    ):  # an open end runs off the panel
+        for line in lines[np.isfinite(estimate + other) & np.isnan(end)]:
+            axes.hlines(line, other[line], estimate[line], color=BLUE, lw=1.1)
+            edge = (int(marker == ">"), line)
+            arrow = {"arrowstyle": "->", "color": BLUE, "lw": 0.8, "ls": ":"}
+            axes.annotate(
+                "", edge, (estimate[line], line), axes.get_yaxis_transform(), "data", arrow
+            )
     axes.set_ylim(len(marks) - 0.4, -0.6)
     named = marks if len(marks) <= MOST_NAMED else []
     axes.set_yticks(lines[: len(named)], [label(mark.name, 44) for mark in named], fontsize=size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from survmix_cli.errors import quoted
 from survmix_cli.families import CATALOGUE
 from survmix_cli.spec.schema import Spec
 from survmix_cli.spec.source import Keys
@@ -12,6 +13,7 @@ TWINS = {"location": "hazard", "hazard": "location"}
 
 def contradictions(spec: Spec) -> Faults:
     yield from _predictors(spec)
+    yield from _outcome_as_cause(spec)
     yield from _counts(spec)
     yield from _method(spec)
     if spec.distribution:
@@ -39,6 +41,20 @@ def _predictors(spec: Spec) -> Faults:
                 mend = f"Write `{TWINS[name]}` in its place."
             has = " and ".join(spec.predictors)
             yield keys, f"{spec.distribution} has no `{name}`, only {has}. {mend}"
+
+
+def _outcome_as_cause(spec: Spec) -> Faults:
+    if not (response := spec.response):
+        return
+    flags = [flag.column for flag in (response.event, response.censored) if flag]
+    outcomes = {response.clock_column, response.lower, response.upper, response.count, *flags}
+    for name, formula in spec.formulas().items():
+        for column in outcomes.intersection(formula.columns):
+            reason = (
+                f"{quoted(column)} is part of the response, so it would explain itself. Remove it."
+            )
+            mend = "`diagnose` tests" if spec.is_cox else "A term in `scale` allows"
+            yield (name,), f"{reason} {mend} for effects that change with time."
 
 
 def _counts(spec: Spec) -> Faults:

@@ -26,9 +26,9 @@ R_HABITS = {
     "Surv": "Give the response its own key: `response: {time: day, event: dead}`.",
     "factor": "List the column under `data`, as in `data: {path: …, factors: [dose]}`.",
     "poly": "Write the powers out: `dose + I(dose^2)`.",
-    "frailty": "Give groups their own key: `random: [cage]`.",
+    "frailty": "Write `random: [cage]`; or with `cox`, `random: [{group: cage, distribution: gamma}]`.",
     "cluster": "Write `random: [cage]`; or with `cox`, `method: {name: gee, cluster: cage}`.",
-    "strata": "With `cox`, add the line `strata: [sex]`; otherwise put the column in `scale`.",
+    "strata": "With `cox`, list the column under the key `strata`; otherwise put it in `scale`.",
     "relevel": "Order the levels under `data`: `factors: {treatment: [control, A, B]}`.",
 }
 R_HABITS |= dict.fromkeys(("as.factor", "C"), R_HABITS["factor"])
@@ -111,7 +111,8 @@ def _tokens(text: str) -> list[Token]:
         group = "".join(words[words.index("|") + 1 :]).lstrip("|").split(")")[0]
         raise ValueError(
             f"random effects have their own key. Remove the bracket with `|`, and add the line "
-            f"`random: [{group}]`; for a slope, `random: [{{group: {group}, location: 1 + x}}]`."
+            f"`random: [{group}]`; for a slope, `random: [{{group: {group}, location: 1 + x}}]` "
+            f"(`hazard`, with `cox`)."
         )
     if "~" in words:
         raise ValueError(f"write only what follows the `~`. {R_HABITS['Surv']}")

@@ -165,7 +165,7 @@ class StepPredictor(Predictor):
         falls = np.exp(own.log_hazard(later) + own.log_survival(later) - value) * widths[1:]
         weights = np.zeros((len(self.steps.times), len(value)))
         weights[first:last] = -np.cumsum(falls.T[::-1], axis=0)[::-1]  # a step lowers all after it
-        moves = self.uncertainty.of_sums(weights)[:, None]
+        moves = self.uncertainty.of_sums(weights)[:, None] * (1 if last > first else np.nan)
         return Estimate(value, gradient + moves[..., :-1], moves[..., -1])
 
 
