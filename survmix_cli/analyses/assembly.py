@@ -16,8 +16,11 @@ from survmix_cli.data.numbers import show
 from survmix_cli.data.terms import INTERCEPT, Term, Terms, expand, term_label
 from survmix_cli.errors import quoted
 from survmix_cli.estimation.model import Effect, Grouping, Model
-from survmix_cli.families.family import load_family
+from survmix_cli.families.cure import Cure
+from survmix_cli.families.family import Family, load_family
 from survmix_cli.families.frailty import load_frailty
+from survmix_cli.families.lifetime import Lifetime
+from survmix_cli.spec.schema import Spec
 from survmix_cli.spec.source import Keys
 
 MOST_EFFECTS = 12
@@ -100,9 +103,9 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
 def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Model:
     spec, times = job.spec, job.dataset.lifetimes
     bounds = np.array((times.at_inspections if spec.is_cox else times).fields())
-    frailty, clusters = spec.frailty, cluster_factor(job)
+    frailty, clusters, positions = spec.frailty, cluster_factor(job), position_factor(job)
     return Model(
-        family=load_family(str(job.spec.distribution)),
+        family=_family(spec),
         designs=tuple(design.matrix() for design in designs.values()),
         offsets=tuple(design.offset() for design in designs.values()),
         response=np.log(bounds, out=bounds)[:, None],
@@ -110,10 +113,22 @@ def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Mode
         groupings=random.groupings,
         effects=random.effects,
         clusters=clusters.codes if clusters else None,
+        positions=positions.codes if positions else None,
+        position_count=len(positions.levels) if positions else 0,
         baselines=baseline_codes(job)[0],
         efron=spec.ties != "breslow",
         frailty=load_frailty(frailty.distribution, frailty.power) if frailty else None,
     )
+
+
+def _family(spec: Spec) -> Family:
+    family = load_family(str(spec.distribution), ("incidence",) * bool(spec.incidence))
+    return Cure(family) if spec.incidence and isinstance(family, Lifetime) else family
+
+
+def position_factor(job: Job) -> Factor | None:
+    order = job.spec.method and job.spec.method.order
+    return as_factor(job.dataset.columns[order]) if order else None
 
 
 def baseline_codes(job: Job) -> tuple[Array | None, list[tuple[str, ...]]]:

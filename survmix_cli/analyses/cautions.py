@@ -20,6 +20,7 @@ LEAST_TIED_EVENTS = 12
 def check_for_quiet_mistakes(fitted: Fitted, results: Results) -> None:
     _numbers_meant_as_labels(fitted, results)
     _units_taken_as_independent(fitted, results)
+    _groups_alike_in_incidence(fitted, results)
     if fitted.job.spec.is_cox:
         warn_of_ties(fitted.job, fitted.fit, results)
     else:
@@ -50,7 +51,9 @@ def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
         return
     if not spec.response.counts or spec.cluster or not (unit := job.dataset.factor(UNIT)):
         return
-    for effect in (effect for effect in fitted.random.effects if effect.predictor == 0):
+    for effect in (
+        effect for effect in fitted.random.effects if effect.predictor == 0 or spec.incidence
+    ):
         groups = fitted.random.groupings[effect.grouping]
         pairs = count_combinations(groups.codes, unit.codes)
         if groups.levels == pairs == len(unit.levels) and (effect.covariate == 1).all():
@@ -59,6 +62,15 @@ def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
     random = *normal, Random.model_validate(UNIT)
     entries = [entry.group.text if not entry.formulas() else "…" for entry in random]
     mend = f"Add to the spec: `random: [{', '.join(entries)}]`"
+    if spec.incidence and spec.is_cox:
+        mend = f"Add to the spec: `method: {{name: gee, cluster: {UNIT}}}`"
+        results.warn(
+            "unit-variation", f"Individuals in one unit are treated as independent. {mend}."
+        )
+        return
+    if spec.incidence:
+        random = *spec.random, Random.model_validate({"group": UNIT, "incidence": "1"})
+        mend = f"Add to `random`: `{{group: {UNIT}, incidence: 1}}`"
     if spec.is_cox and not spec.random:  # much quicker than the normal when units are many
         random = (Random.model_validate({"group": UNIT, "distribution": "gamma"}),)
         mend = f"Add to the spec: `random: [{{group: {UNIT}, distribution: gamma}}]`"
@@ -78,6 +90,17 @@ def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
     results.warn(
         "unit-variation", f"Individuals in one unit are treated as independent. {finding} {mend}."
     )
+
+
+def _groups_alike_in_incidence(fitted: Fitted, results: Results) -> None:
+    random = fitted.random
+    if fitted.job.spec.incidence and random.effects and "incidence:Intercept" not in random.names:
+        name = random.groups[-1].name
+        results.warn(
+            "incidence-variation",
+            f"Each {quoted(name)} has its own timing here, but not its own susceptible fraction, so the tests of "
+            f"`incidence` take individuals as independent. Write `{{group: {name}, location: 1, incidence: 1}}`.",
+        )
 
 
 def inspection_step(times: Array, weights: Array) -> float | None:

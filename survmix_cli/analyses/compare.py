@@ -95,7 +95,9 @@ def _frailties(job: Job, results: Results) -> dict[str, Job]:
     """`cox` is the model without frailty."""
     spec, error, random = job.spec, job.loaded.source.error, make_random_part(job)
     if not spec.random:
-        mend = "Add `random: [cage]` to compare frailties, or give `compare` several specs."
+        mend = "Give `compare` several specs" + (
+            "." if spec.incidence else ", or add `random: [cage]` to compare frailties."
+        )
         raise error(
             ("distribution",), f"a partial likelihood can be compared only with another. {mend}"
         )
@@ -126,7 +128,9 @@ def _frailties(job: Job, results: Results) -> dict[str, Job]:
 
 def _as_distribution(spec: Spec, name: str, results: Results) -> dict[str, Any]:
     """The changes that leave out the predictors which this distribution lacks."""
-    lacking = dict.fromkeys(p for p in PREDICTORS if p not in CATALOGUE[name].predictors)
+    lacking = dict.fromkeys(
+        p for p in PREDICTORS if p not in (*CATALOGUE[name].predictors, "incidence")
+    )
     written = {p for section in (spec, *spec.random) for p in section.formulas()}
     if lost := [f"`{predictor}`" for predictor in lacking if predictor in written]:
         results.note(f"{name} has no {listing(lost)}, so it is fitted without those terms.")
@@ -166,6 +170,11 @@ def _why_not_comparable(one: Job, two: Job) -> tuple[str, str] | None:
         return "distribution", f"{reason} Judge the parametric model with `envelope`."
     if (one.spec.ties or "efron") != (two.spec.ties or "efron"):
         return "ties", "the rules for ties differ. Give both specs the same `ties`."
+    if one.spec.is_cox and bool(one.spec.incidence) != bool(two.spec.incidence):
+        reason = (
+            "the cure model takes all who outlast the last event as cured, and so fits other data."
+        )
+        return "incidence", f"{reason} Compare parametric models with and without `incidence`."
     if set(one.spec.strata) != set(two.spec.strata):
         return "strata", "other strata make other risk sets. Give both specs the same `strata`."
     if individuals(one) == individuals(two):

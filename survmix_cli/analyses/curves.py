@@ -18,7 +18,8 @@ ENOUGH_AT_RISK = 10
 DRAWS, MOST_STEPS = 400, 300
 
 
-def curve_plot(fitted: Fitted) -> CurvePlot:
+def curve_plot(fitted: Fitted, susceptible: bool = False) -> CurvePlot:
+    """For the susceptible alone, the fitted cured fraction is taken out of both curves."""
     dataset = fitted.job.dataset
     names = _columns_shown(fitted, MOST_CELLS)
     codes, cells = cross(dataset, names)
@@ -26,8 +27,14 @@ def curve_plot(fitted: Fitted) -> CurvePlot:
     curves = []
     for cell, place in enumerate(places):
         rows, grid, observed = _observed(dataset, np.flatnonzero(codes == cell))
-        curves.append(Curve(*place, *_fitted_line(fitted, rows, grid), observed))
-    return CurvePlot(curves, time_axis(fitted.job), title, _estimator(dataset))
+        times, survival = _fitted_line(fitted, rows, grid)
+        if susceptible:
+            cured = _average(fitted, rows, np.array([grid[0], np.inf]))[1]
+            survival, seen = ((own - cured) / (1 - cured) for own in (survival, observed.survival))
+            observed = Observed(observed.times, seen, np.zeros(0))
+        curves.append(Curve(*place, times, survival, observed))
+    name = "Survival if susceptible" if susceptible else "Survival"
+    return CurvePlot(curves, time_axis(fitted.job), title, _estimator(dataset), y_name=name)
 
 
 def overlay_plot(fits: dict[str, Fitted]) -> CurvePlot:
@@ -92,7 +99,7 @@ def _fitted_line(fitted: Fitted, rows: Array, grid: Array) -> tuple[Array, Array
 def _average(fitted: Fitted, rows: Array, grid: Array) -> Array:
     """Survival averaged over these rows, with their own covariates and groups."""
     fit, weights = fitted.fit, fitted.job.dataset.weights[rows]
-    family, separation = fit.model.family, fit.prepared.separation
+    family, aside = fit.model.family, fit.prepared.aside
     assert isinstance(family, Lifetime)
     even = (np.arange(DRAWS) + 0.5) / DRAWS
     rows = rows[np.searchsorted(np.cumsum(weights), even * weights.sum())]
@@ -109,7 +116,7 @@ def _average(fitted: Fitted, rows: Array, grid: Array) -> Array:
     readings = fit.clock.read(np.log(grid)[:, None], model.baselines)
     log_time, *flat = (x.ravel() for x in np.broadcast_arrays(readings, *eta))
     survival = np.exp(family.log_survival(log_time, flat)).reshape(len(grid), DRAWS)
-    if separation is not None:
+    if aside.any():
         limit = np.where(fitted.job.dataset.lifetimes.event[rows], grid[:, None] == 0, 1.0)
-        survival = np.where(separation.rows[rows], limit, survival)
+        survival = np.where(aside[rows], limit, survival)
     return survival.mean(axis=1) / survival[0].mean()  # given survival to the first entry

@@ -104,6 +104,8 @@ def make_simulator(fitted: Fitted) -> tuple[Simulator, Array]:
     )
     if spec.is_cox:  # its baseline keeps the inspections, and ends with the data
         times, every, end = times.at_inspections, None, times.last_seen.max()
+    if spec.incidence:  # the cured must be censored some time
+        end = end or times.last_seen.max()
     follow_up = FollowUp(times.lower, times.upper, times.entered, strata, every, end)
     start, like = off_the_boundary(fit.model, fit.theta), fit.maximum.working
     return Simulator(
@@ -163,7 +165,7 @@ def _explain(fitted: Fitted, results: Results, p_value: float, failed: int) -> N
         f"{outside.sum()} of {len(outside)} residuals lie outside the half-normal band. A true model "
         f"usually has some outside, so take the verdict from the global test: p = {p_value:.3g}."
     )
-    if fitted.fit.prepared.separation is not None:
+    if fitted.fit.prepared.aside.any():
         results.note("Rows with an infinite estimate are fitted perfectly, and left out here.")
     if fitted.job.spec.is_cox:
         results.note(

@@ -62,7 +62,7 @@ def refuse_unbounded(job: Job, designs: dict[str, Design], prepared: Prepared) -
             some = timed[:5000]
             if not 0 < len(np.unique(lower[some])) <= len(model.designs[0]):
                 continue  # no exact times, or more of them than the location has coefficients
-            rows = codes == cell
+            rows = (codes == cell) & ((upper < np.inf) | ("incidence" not in designs))
             if fits_exactly(model.designs[0][:, rows], lower[rows], upper[rows]):
                 raise EstimationError(_unbounded(job, designs, prepared, rows))
 
@@ -87,7 +87,12 @@ def explain_failure(
     job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
 ) -> str:
     model, summit = prepared.model, failure.summit
-    if failure.unstable_quadrature:
+    if failure.stage == "equations":
+        return (
+            "the estimating equations have no root near the estimates under independence. Use "
+            "`correlation: independence`, whose robust errors hold too, or fewer terms."
+        )
+    if failure.stage == "quadrature":
         return (
             "the integral over the random effects was still changing at the most quadrature points "
             "allowed. Use fewer random effects, or `method: laplace` for a rougher answer."
@@ -147,8 +152,8 @@ def explain_clusters(job: Job, failure: TooFewClusters) -> str:
     name = quoted(job.spec.cluster.text)
     if failure.cluster is None:
         return (
-            f"robust errors come from differences between clusters, and {len(clusters.levels)} by {name} are "
-            f"too few for so many coefficients. Use fewer terms, or `random` in place of `method`."
+            f"robust errors come from differences between clusters, and need three or more. There are too "
+            f"few by {name}. Make it a fixed term, and remove `method`."
         )
     return (
         f"{name} {quoted(clusters.levels[failure.cluster])} is the only one with its treatment, so nothing "
@@ -160,6 +165,11 @@ def _undetermined(
     job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
 ) -> str:
     summit = failure.summit
+    cause = (
+        "follow-up is too short to tell cure from late events"
+        if "incidence" in designs
+        else "groups have one row each"
+    )
     if not summit.levelled or not np.isfinite(summit.hessian).all():
         return (
             "the search for the maximum did not converge. The model may ask more than the data can "
@@ -167,8 +177,8 @@ def _undetermined(
         )
     return (
         f"the data do not determine {_flat_part(job, designs, prepared, failure)}: the likelihood is flat, or "
-        f"best at infinity. That happens when the events fall within one or two inspections, or when "
-        f"groups have one row each. Use fewer terms there, or a distribution with fewer parameters."
+        f"best at infinity. That happens when the events fall within one or two inspections, or when {cause}. "
+        f"Use fewer terms there, or a distribution with fewer parameters."
     )
 
 

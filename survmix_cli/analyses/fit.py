@@ -5,6 +5,8 @@ from contextlib import suppress
 import numpy as np
 
 from survmix_cli.analyses import random_effects, wald
+from survmix_cli.analyses.clusters import working_correlations
+from survmix_cli.analyses.cure import add_cure_results
 from survmix_cli.analyses.curves import curve_plot
 from survmix_cli.analyses.fitted import Fitted, refit_formulas
 from survmix_cli.analyses.frailty import add_frailty_results
@@ -18,6 +20,8 @@ from survmix_cli.figures.curves import draw_curves
 from survmix_cli.figures.group_effects import draw_group_effects
 from survmix_cli.results import Results
 
+RATIOS = {"location": "time_ratios", "hazard": "hazard_ratios", "incidence": "odds_ratios"}
+
 
 def run(job: Job) -> Results:
     return add_estimates(*fit_and_describe(job))
@@ -27,8 +31,12 @@ def add_estimates(fitted: Fitted, results: Results) -> Results:
     tables = results.tables
     tables["coefficients"] = wald.coefficients(fitted)
     tables["anova"] = wald.anova(fitted)
-    ratios = "hazard_ratios" if fitted.job.spec.is_cox else "time_ratios"
-    tables[ratios] = wald.ratios(fitted, tables["coefficients"])
+    for predictor in (name for name in fitted.designs if name in RATIOS):
+        tables[RATIOS[predictor]] = wald.ratios(fitted, predictor, tables["coefficients"])
+    if fitted.job.spec.incidence:
+        add_cure_results(fitted, results)
+    if fitted.fit.robust and len(correlations := working_correlations(fitted.job, fitted.fit)):
+        tables["random"] = correlations
     results.figures["curves"] = lambda figure: draw_curves(figure, curve_plot(fitted))
     _tests_where_wald_fails(fitted, results)
     if fitted.random.effects:
@@ -42,6 +50,10 @@ def add_estimates(fitted: Fitted, results: Results) -> Results:
         add_frailty_results(fitted, variances, results)
     if fitted.fit.robust:
         results.note("Errors are robust to likeness within clusters. Intervals are 95%.")
+        if "random" in tables and "hazard" in fitted.designs:
+            results.note(
+                "The working correlation of `hazard` only weights the rows. It is not one of lifetimes."
+            )
     elif fitted.strata:
         results.note(
             "Tests and 95% intervals take their degrees of freedom from the design, and use the "
@@ -70,9 +82,14 @@ def _tests_where_wald_fails(fitted: Fitted, results: Results) -> None:
                     )
                     continue
         untested.append(f"{row.term} in `{row.predictor}`")
+    reason = (
+        "it would involve a treatment that has no rows or an infinite estimate. To compare the other "
+        "treatments, leave that one out with `subset`."
+    )
+    if fitted.fit.robust and not fitted.fit.prepared.limits:
+        reason = "a treatment has no rows, or the clusters are too few for so many coefficients."
     if untested:
         results.warn(
             "no-test",
-            f"There is no test of {listing(untested)}: it would involve a treatment that has no rows or "
-            f"no events. To compare the other treatments, leave that one out with `subset`.",
+            f"There is no test of {listing(untested)}: {reason}",
         )

@@ -16,6 +16,7 @@ from survmix_cli.analyses.assembly import (
     make_random_part,
     spec_formulas,
 )
+from survmix_cli.analyses.clusters import check_order, with_bootstrap
 from survmix_cli.analyses.cox_checks import refuse_unsuited
 from survmix_cli.analyses.failures import explain_clusters, explain_failure, refuse_unbounded
 from survmix_cli.analyses.job import Job
@@ -53,7 +54,7 @@ class Fitted:
             return None
         if self.fit.robust:
             return ClusterStrata(self.fit.model, corrected=self.fit.method.correction != "none")
-        known = self.whole_strata if self.fit.prepared.separation is None else None
+        known = self.whole_strata if not self.fit.prepared.limits else None
         return known or Strata(self.fit.model)
 
     def stratum(self, predictor: str, term: Term) -> Stratum:
@@ -91,6 +92,7 @@ def _prepare(job: Job, designs: dict[str, Design], random: RandomPart) -> Prepar
             "there is no event in the data: every row is censored, so nothing shows when events "
             "happen. Check that `response` marks the events, and not the survivors."
         )
+    check_order(job)
     prepared = prepare(lambda: make_model(job, designs, random))
     if job.spec.is_cox:
         refuse_unsuited(job, designs["hazard"], random, prepared)
@@ -98,7 +100,7 @@ def _prepare(job: Job, designs: dict[str, Design], random: RandomPart) -> Prepar
         raise job.loaded.source.error(
             ("location",), "the model has nothing to estimate. Add a term."
         )
-    if prepared.separation is not None and prepared.separation.rows.all():
+    if prepared.aside.all():
         raise EstimationError(
             "the terms in `location` tell exactly which rows had had their event, so every estimate "
             "is infinite. The data need a treatment in which some had it and some had not."
@@ -120,9 +122,9 @@ def _estimate(
     near: Fit | None = None,
 ) -> Fit:
     try:
-        return estimate(prepared, method, near)
+        fit = estimate(prepared, method, near)
     except NoMaximum as failure:
-        raise EstimationError(explain_failure(job, designs, prepared, failure)) from None
+        raise EstimationError(explain_failure(job, designs, failure.prepared, failure)) from None
     except TooFewClusters as failure:
         raise job.loaded.source.error(("method",), explain_clusters(job, failure)) from None
     except TooManyCrossedGroups:
@@ -131,13 +133,17 @@ def _estimate(
             "another, write `outer/inner`; otherwise drop one."
         )
         raise job.loaded.source.error(("random",), message) from None
+    return with_bootstrap(job, designs, fit) if method.correction == "bootstrap" else fit
 
 
 def choose_method(job: Job, random: RandomPart) -> tuple[Method, str]:
     asked, effects = job.spec.method, len(random.effects)
     if asked and (clusters := cluster_factor(job)):
         usual = "jackknife" if len(clusters.levels) < FEW_CLUSTERS else "none"
-        return Method("gee", correction=asked.correction or usual), "the spec asks for it"
+        correction = "bootstrap" if asked.bootstrap else asked.correction or usual
+        return Method(
+            "gee", correlation=asked.correlation, correction=correction
+        ), "the spec asks for it"
     if not effects:
         return Method("ml"), "there are no random effects"
     if job.spec.frailty:

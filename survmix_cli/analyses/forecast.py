@@ -9,28 +9,26 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.assembly import cross
+from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.grid import Grid, infinite_sides, strata_of
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
 from survmix_cli.estimation.cox.prediction import make_predictor
 from survmix_cli.estimation.multiplicity import t_critical
-from survmix_cli.estimation.prediction import Estimate, Interval95
+from survmix_cli.estimation.prediction import Estimate, Interval95, Rows
+from survmix_cli.estimation.prepared import PINNED
+from survmix_cli.families.cure import Cure
 
 
 class Forecast:
     """One grid's predictions, of one kind."""
 
-    def __init__(self, grid: Grid, kind: str) -> None:
-        self.grid, self.kind, self.fit, rows = grid, kind, grid.fitted.fit, grid.rows()
-        marginal, prepared = kind == "marginal" and not self.fit.robust, self.fit.prepared
-        self.rows, self.predictor = rows, make_predictor(self.fit, rows, marginal)
-        # +1 for a row that never has the event, and −1 for one that has it at once.
-        self.sides = infinite_sides(grid.fitted, rows.designs[0]) * self.fit.model.family.lengthens
-        if prepared.separation is not None:
-            self.sides[(self.sides == 0) & ~rows.estimable(prepared.bases)] = np.nan
-            if self.fit.model.family.semiparametric:  # it says nothing of when they die
-                self.sides[(self.sides < 0) | ((self.sides > 0) & prepared.tiered)] = np.nan
-        self.strata = strata_of(grid.fitted, rows.designs)
+    def __init__(self, grid: Grid, kind: str, susceptible: bool = False) -> None:
+        self.grid, self.kind, self.fit, self.rows = grid, kind, grid.fitted.fit, grid.rows()
+        self.strata = strata_of(grid.fitted, dict(enumerate(self.rows.designs)))
+        self.sides, rows = _fates(grid.fitted, self.rows, susceptible)
+        marginal = kind == "marginal" and not self.fit.robust
+        self.predictor = make_predictor(self.fit, rows, marginal, susceptible)
 
     @cached_property
     def _reach(self) -> Array:
@@ -101,6 +99,35 @@ class Forecast:
             zip(*(labels[name] for name in names), strict=True) if names else [()] * self.grid.size
         )
         return np.array([ends.get(key, times.last_seen.max()) for key in keys])[:, None]
+
+
+def _fates(fitted: Fitted, rows: Rows, susceptible: bool) -> tuple[Array, Rows]:
+    """+1 for a row that never has the event, −1 if it has it at once, NaN if unknown, and else 0.
+
+    The rows come back with any infinite incidence pinned, as in the fit.
+    """
+    family, prepared = fitted.fit.model.family, fitted.fit.prepared
+    first, *others = (infinite_sides(fitted, k, x) for k, x in enumerate(rows.designs))
+    incidence = others.pop() if isinstance(family, Cure) else np.zeros(len(first))
+    fates = first * family.lengthens
+    fates[(fates == 0) & np.isnan(others).any(axis=0)] = np.nan
+    if family.semiparametric:  # it says nothing of when they die
+        fates[(fates < 0) | ((fates > 0) & prepared.tiered)] = np.nan
+    if not isinstance(family, Cure):
+        return fates, rows
+    fates[(fates < 0) | np.isnan(incidence)] = np.nan
+    fates[incidence < 0] = np.nan if susceptible else 1
+    design = np.where(incidence[:, None], 0, rows.designs[-1])
+    offset = np.where(incidence, PINNED * np.nan_to_num(incidence), rows.offsets[-1])
+    return fates, rows._replace(
+        designs=[*rows.designs[:-1], design], offsets=[*rows.offsets[:-1], offset]
+    )
+
+
+def kinds(fitted: Fitted) -> list[str]:
+    if fitted.fit.robust:
+        return ["marginal"]
+    return ["conditional", "marginal"][: 1 + bool(fitted.random.effects)]
 
 
 def exponential(found: Interval95, prefix: str = "") -> dict[str, Array]:

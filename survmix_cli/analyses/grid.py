@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -154,11 +155,14 @@ class Grid:
         known = {"\0".join(cell): code for code, cell in enumerate(baseline_codes(job)[1])}
         return np.array([known.get(name, -1) for name in self.names(job.spec.strata, "\0")])
 
-    def estimable(self, results: Results, predictors: int | None = None) -> Grid:
+    def estimable(self, results: Results, predictor: int | None = None) -> Grid:
         """Without the rows that the design says nothing about."""
         rows = self.rows()
-        known = rows.estimable(self.fitted.fit.prepared.whole_bases[:predictors]) & (
-            rows.baselines >= 0
+        bases = self.fitted.fit.prepared.whole_bases
+        known = (
+            rows.estimable(bases) & (rows.baselines >= 0)
+            if predictor is None
+            else bases[predictor].estimable(rows.designs[predictor])
         )
         reason = (
             "a combination of levels that they need has no rows, or two terms cannot be told apart"
@@ -199,6 +203,16 @@ def labelled(labels: Mapping[str, Any], columns: Mapping[str, Any]) -> pd.DataFr
     """A column for each factor, then the results. A factor named like a result gets a `_`."""
     renamed = {f"{name}_" if name in columns else name: values for name, values in labels.items()}
     return pd.DataFrame({**renamed, **columns}).infer_objects()
+
+
+def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """A factor that only a later table has goes in beside the other factors."""
+    order = list(tables[0])
+    for own in map(list, tables[1:]):
+        for before, name in pairwise([None, *own]):
+            if name not in order:
+                order.insert(0 if before is None else order.index(before) + 1, name)
+    return pd.concat(tables, ignore_index=True)[order]
 
 
 def _plain(values: Array) -> list[float]:
@@ -259,10 +273,11 @@ def control_level(fitted: Fitted) -> tuple[str, int | float] | None:
     return None
 
 
-def strata_of(fitted: Fitted, designs: Sequence[Array]) -> list[Stratum]:
+def strata_of(fitted: Fitted, designs: Mapping[int, Array]) -> list[Stratum]:
     """For each combination of coefficients, the coarsest stratum among the terms that it involves."""
-    found = [ASYMPTOTIC] * len(designs[0])
-    for (name, design), rows in zip(fitted.designs.items(), designs, strict=False):
+    found = [ASYMPTOTIC] * len(next(iter(designs.values())))
+    for k, rows in designs.items():
+        name, design = list(fitted.designs.items())[k]
         for term in design.terms.terms if fitted.strata else ():
             stratum = fitted.stratum(name, term)
             involved = np.count_nonzero(rows[:, design.of_term(term)], axis=1).tolist()
@@ -273,14 +288,16 @@ def strata_of(fitted: Fitted, designs: Sequence[Array]) -> list[Stratum]:
     return found
 
 
-def infinite_sides(fitted: Fitted, location: Array) -> Array:
-    """For combinations of the location's coefficients: 0 if finite, ±1 if infinite, NaN if either."""
-    prepared, sides = fitted.fit.prepared, np.zeros(len(location))
-    if prepared.separation is not None:
+def infinite_sides(fitted: Fitted, k: int, rows: Array) -> Array:
+    """For combinations of a predictor's coefficients: 0 if finite, ±1 if infinite, NaN if unknown."""
+    prepared, sides = fitted.fit.prepared, np.zeros(len(rows))
+    if prepared.limits:
+        sides[~prepared.bases[k].estimable(rows)] = np.nan
+    if limit := prepared.limits.get(k):
         known: dict[bytes, float] = {}
-        for row in np.flatnonzero(~prepared.bases[0].estimable(location)):
-            contrast = location[row] @ prepared.whole_bases[0].to_natural
-            if (key := (contrast @ prepared.separation.free).round(8).tobytes()) not in known:
-                known[key] = prepared.separation.side(contrast) or np.nan
+        for row in np.flatnonzero(sides):
+            contrast = rows[row] @ prepared.whole_bases[k].to_natural
+            if (key := (contrast @ limit.free).round(8).tobytes()) not in known:
+                known[key] = limit.side(contrast) or np.nan
             sides[row] = known[key]
     return sides

@@ -1,8 +1,8 @@
-"""`survmix means`: estimated marginal means of the location, and their contrasts."""
+"""`survmix means`: estimated marginal means, and their contrasts."""
 
 from __future__ import annotations
 
-from functools import cached_property
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -10,80 +10,27 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.assembly import treatments
+from survmix_cli.analyses.combinations import Combinations
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.grid import (
     Grid,
     codes_or_values,
     control_level,
-    infinite_sides,
-    strata_of,
+    model_columns,
+    stack,
 )
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import fit_and_describe, time_axis
+from survmix_cli.analyses.scales import Scale
+from survmix_cli.analyses.tables import fit_and_describe
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.estimation import multiplicity
-from survmix_cli.estimation.design_df import Stratum
-from survmix_cli.estimation.infinite import one_sided_intervals, ratios_against
-from survmix_cli.families.lifetime import Lifetime
 from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.results import Results
 
 MOST_MEANS = 300  # in one family of comparisons
-MOST_ONE_SIDED = 40
 ADJUSTMENTS = {"tukey": "Tukey's method", "dunnett": "Dunnett's method", "holm": "Holm's method"}
-
-
-class Combinations:
-    """Linear combinations of the location's coefficients. An infinite one is NaN."""
-
-    def __init__(self, fitted: Fitted, rows: Array, offset: Array) -> None:
-        self.fitted, self.rows, self.offset = fitted, rows, offset
-        estimate, self.root = fitted.fit.linear(0, rows)
-        self.estimate, self.error = estimate + offset, np.linalg.norm(self.root, axis=1)
-        self.strata: list[Stratum] = strata_of(fitted, [rows])
-        self.df, inflation = np.reshape([(s.df, s.inflation) for s in self.strata], (-1, 2)).T
-        self.adjusted = self.error * np.sqrt(inflation)
-        self.testable = (self.error > 0) & (self.df >= 1)
-
-    def columns(self) -> dict[str, Array]:
-        designed = self.testable & np.isfinite(self.df)
-        adjusted, df = np.where(designed, [self.adjusted, self.df], np.nan)
-        return {
-            "estimate": self.estimate,
-            "std_error": self.error,
-            "adjusted_std_error": adjusted,
-            "df": df,
-        }
-
-    @cached_property
-    def infinite(self) -> Array:
-        """Those that are profiled, having no standard error."""
-        rows = np.flatnonzero(
-            (np.abs(infinite_sides(self.fitted, self.rows)) == 1) & (self.df >= 1)
-        )
-        return rows if len(rows) <= MOST_ONE_SIDED and not self.fitted.fit.robust else rows[:0]
-
-    def limits(self, critical: Array, alpha: float = 0.05) -> Array:
-        limits, rows = self.estimate + np.outer([-1, 1], critical * self.adjusted), self.infinite
-        if len(rows):
-            ratios = [self.strata[row].critical_ratio(alpha) for row in rows]
-            limits[:, rows] = (
-                one_sided_intervals(self.fitted.fit, self.rows[rows], ratios).T + self.offset[rows]
-            )
-        return limits
-
-    def infinite_p_values(self) -> Array:
-        ratios = ratios_against(
-            self.fitted.fit, self.rows[self.infinite], -self.offset[self.infinite]
-        )
-        return np.array(
-            [
-                self.strata[row].p_value(ratio, 1)
-                for row, ratio in zip(self.infinite, ratios, strict=True)
-            ]
-        )
 
 
 class Family(NamedTuple):
@@ -98,64 +45,80 @@ def run(job: Job) -> Results:
     return add_means(*fit_and_describe(job))
 
 
-def default_factors(fitted: Fitted) -> list[str]:
-    settings, main = fitted.job.spec.means, fitted.job.spec.main
-    known = treatments(fitted.job.dataset, {main: fitted.formulas[main]})
-    return (
-        list(settings.of)
-        or [name for name in known if name not in (*settings.by, *fitted.job.spec.strata)]
-        or list(settings.at)
-    )
+def default_factors(fitted: Fitted, predictor: str) -> list[str]:
+    spec, terms = fitted.job.spec, fitted.formulas[predictor]
+    settings, known = spec.means, treatments(fitted.job.dataset, {predictor: terms})
+    factors = [name for name in known if name not in (*settings.by, *spec.strata)]
+    names = list(settings.of) or factors or list(settings.at)
+    # In a cure model, a factor may act on just one of the two parts.
+    elsewhere = set(model_columns(fitted)) - set(terms.columns) if spec.incidence else set()
+    return [name for name in names if name not in elsewhere]
+
+
+def predictors_with_means(fitted: Fitted) -> list[str]:
+    names = [*["incidence"] * bool(fitted.job.spec.incidence), fitted.job.spec.main]
+    return [name for name in names if default_factors(fitted, name)]
 
 
 def add_means(fitted: Fitted, results: Results) -> Results:
-    job, settings, of = fitted.job, fitted.job.spec.means, default_factors(fitted)
-    if not of:
+    job = fitted.job
+    if not (predictors := predictors_with_means(fitted)):
         message = f"`{job.spec.main}` has no factor to take means of. Add one, or write `means: {{of: [dose]}}`."
         raise job.loaded.source.error(("means",), message)
-    for name in (name for name in of if name in job.spec.strata):
+    for name in (
+        name for name in job.spec.means.of if name in job.spec.strata and not job.spec.incidence
+    ):
         message = f"each {quoted(name)} has its own baseline, so they have no ratio. Use `by`, or `predict`."
         raise job.loaded.source.error(("means", "of"), message)
+    found = [_of_predictor(fitted, Scale.of(fitted, name), results) for name in predictors]
+    for name, parts in zip(("means", "contrasts"), zip(*found, strict=True), strict=True):
+        if tables := [table for own in parts for table in own]:
+            results.tables[name] = stack(tables)
+    return results
+
+
+def _of_predictor(
+    fitted: Fitted, scale: Scale, results: Results
+) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
+    settings, of = fitted.job.spec.means, default_factors(fitted, scale.predictor)
     by = [name for name in dict.fromkeys([*settings.by, *settings.at]) if name not in of]
     grid = Grid.crossing(fitted, [*by, *of], settings.at, ("means", "of")).estimable(
-        results, predictors=1
+        results, scale.k
     )
     slices = pd.factorize(np.array(grid.names(by, "\0"), object))[0]
     parts = [
-        _one_slice(grid.take(np.flatnonzero(slices == s)), of, by, results)
+        _one_slice(grid.take(np.flatnonzero(slices == s)), scale, of, by, results)
         for s in range(slices.max() + 1)
     ]
-    means = results.tables["means"] = pd.concat([own for own, _ in parts], ignore_index=True)
-    if contrasts := [table for _, tables in parts for table in tables]:
-        results.tables["contrasts"] = pd.concat(contrasts, ignore_index=True)
+    means = pd.concat([own for own, _ in parts], ignore_index=True)
+    contrasts = [table for _, tables in parts for table in tables]
     panels = [f"{', '.join(by)} = {name}" if by else "" for name in grid.names(by)]
     numbers, notes = means[["mean", "conf_low", "conf_high"]].to_numpy(), means.letters.fillna("")
     marks = [
         Interval(*mark) for mark in zip(panels, grid.names(of), *numbers.T, notes, strict=True)
     ]
-    axis = (
-        "Hazard, relative to the average individual's"
-        if job.spec.is_cox
-        else f"{time_axis(job)}: {_what_a_mean_is(fitted)}"
+    results.figures[f"{scale.predictor}_means" if scale.k else "means"] = lambda figure: (
+        draw_intervals(figure, marks, scale.axis, log=not scale.k)
     )
-    results.figures["means"] = lambda figure: draw_intervals(figure, marks, axis, log=True)
-    _explain(grid, of, by, results)
-    return results
+    results.note(scale.words)
+    grid.explain(results)
+    _explain_contrasts(fitted, contrasts, by, results)
+    _warn(grid, scale, of, means, results)
+    for table in (means, *contrasts) if fitted.job.spec.incidence else ():
+        table.insert(0, "predictor", scale.predictor, allow_duplicates=True)
+    return [means], contrasts
 
 
 def _one_slice(
-    grid: Grid, of: list[str], by: list[str], results: Results
+    grid: Grid, scale: Scale, of: list[str], by: list[str], results: Results
 ) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
     fitted, rows = grid.fitted, grid.rows()
     if grid.size > MOST_MEANS and fitted.job.spec.means.compare == "pairwise":
         message = f"{grid.size} means are too many to compare in pairs; the limit is {MOST_MEANS}. Use `by`."
         raise fitted.job.loaded.source.error(("means", "of"), message)
-    means, tables, letters = (
-        Combinations(fitted, rows.designs[0], rows.offsets[0]),
-        [],
-        np.full(grid.size, None),
-    )
-    one_row = Grid(fitted, {name: grid.settings[name] for name in by}, grid.size, grid.keys).take(
+    means = Combinations(fitted, scale.k, rows.designs[scale.k], rows.offsets[scale.k])
+    tables, letters = [], np.full(grid.size, None)
+    one_row = replace(grid, settings={name: grid.settings[name] for name in by}).take(
         np.zeros(1, int)
     )
     for family in filter(None, (_standard(grid, of, results), _written(grid, of))):
@@ -163,11 +126,10 @@ def _one_slice(
         tables.append(one_row.table(columns, len(family.names)))
         if fitted.job.spec.means.compare == "pairwise" and len(tables) == 1 and grid.size > 1:
             letters = _letters(means, columns["p_value"])
-    low, high = np.exp(means.limits(multiplicity.t_critical(means.df)))
-    mean = np.exp(means.estimate)
+    low, high = scale.inverse(means.limits(multiplicity.t_critical(means.df)))
     on_data_scale = {
-        "mean": mean,
-        "mean_std_error": mean * means.error,
+        "mean": scale.inverse(means.estimate),
+        "mean_std_error": scale.slope(means.estimate) * means.error,
         "conf_low": low,
         "conf_high": high,
     }
@@ -225,7 +187,7 @@ def _written(grid: Grid, of: list[str]) -> Family | None:
 def _contrasts(means: Combinations, family: Family) -> dict[str, Any]:
     rows = family.weights @ means.rows
     rows[np.abs(rows) < 1e-12 * np.abs(means.rows).max(axis=0)] = 0
-    own = Combinations(means.fitted, rows, family.weights @ means.offset)
+    own = Combinations(means.fitted, means.k, rows, family.weights @ means.offset)
     statistic = np.where(own.testable, own.estimate / own.adjusted, np.nan)
     p_value, critical = np.full((2, len(rows)), np.nan)
     if own.testable.any():
@@ -261,65 +223,44 @@ def _letters(means: Combinations, p_values: Array) -> Array:
     """An infinite mean gets letters too, if it could be tested against every finite one."""
     p, pairs = np.ones((len(means.rows),) * 2), np.triu_indices(len(means.rows), 1)
     p[pairs] = p[pairs[::-1]] = p_values
-    sides = infinite_sides(means.fitted, means.rows)
+    sides = means.sides
     known = means.testable | ((np.abs(sides) == 1) & ~np.isnan(p[:, means.testable]).any(axis=1))
     values, shown = np.where(means.testable, means.estimate, sides * np.inf), np.full(len(p), None)
     shown[known] = multiplicity.letters(values[known], p[np.ix_(known, known)] < 0.05)
     return shown
 
 
-def _what_a_mean_is(fitted: Fitted) -> str:
-    family = fitted.fit.model.family
-    assert isinstance(family, Lifetime)
-    return family.location_is
+def _explain_contrasts(
+    fitted: Fitted, contrasts: list[pd.DataFrame], by: list[str], results: Results
+) -> None:
+    if not contrasts:
+        return
+    used = dict.fromkeys(table.adjust[0] for table in contrasts)
+    methods = " and ".join(ADJUSTMENTS[method] for method in used if method != "none")
+    within = f", within each {' and '.join(by)}" if by else ""
+    adjusted = f"adjusted by {methods}{within}" if methods else "not adjusted for their number"
+    shared = " Means that share a letter are not shown to differ." * (
+        fitted.job.spec.means.compare == "pairwise"
+    )
+    results.note(f"Contrasts' p-values and intervals are {adjusted}.{shared}")
 
 
-def _explain(grid: Grid, of: list[str], by: list[str], results: Results) -> None:
-    fitted, settings = grid.fitted, grid.fitted.job.spec.means
-    typical = " in a typical group" if fitted.random.effects else ""
-    if cox := fitted.job.spec.is_cox:
-        results.note(
-            f"`estimate` is the log hazard{typical}, less the average of all individuals. `mean` is its "
-            f"exponential, so a high one means early events. Each contrast's `ratio` is a hazard ratio."
-        )
-    else:
-        results.note(
-            f"`estimate` is the location, on the scale of log time. `mean` is its exponential: "
-            f"{_what_a_mean_is(fitted)} of the times{typical}, and the limits are its. "
-            f"For other quantiles, use `predict`."
-        )
-    grid.explain(results)
-    if "contrasts" in results.tables:
-        methods = " and ".join(
-            ADJUSTMENTS[m] for m in results.tables["contrasts"].adjust.unique() if m != "none"
-        )
-        within = f", within each {' and '.join(by)}" if by else ""
-        adjusted = f"adjusted by {methods}{within}" if methods else "not adjusted for their number"
-        shared = (
-            " Means that share a letter are not shown to differ."
-            if settings.compare == "pairwise"
-            else ""
-        )
-        results.note(f"Contrasts' p-values and intervals are {adjusted}.{shared}")
-    if (
-        not cox
-        and (results.tables["means"]["mean"] > fitted.job.dataset.lifetimes.last_seen.max()).any()
-    ):
-        results.warn(
-            "extrapolated",
-            "Some means lie beyond the end of follow-up, and rest on the distribution alone.",
-        )
-    location, *others = fitted.designs.values()
-    reshaped = {c for design in others for c in design.terms.columns}.intersection(of)
-    if reshaped:
-        results.warn(
-            "location-only",
-            f"{quoted(min(reshaped))} also changes the spread, which these means do not show.",
-        )
-    for term in location.terms.terms:
+def _warn(grid: Grid, scale: Scale, of: list[str], means: pd.DataFrame, results: Results) -> None:
+    fitted = grid.fitted
+    if scale.predictor == "location":
+        if (means["mean"] > fitted.job.dataset.lifetimes.last_seen.max()).any():
+            message = (
+                "Some means lie beyond the end of follow-up, and rest on the distribution alone."
+            )
+            results.warn("extrapolated", message)
+        spreads = (terms for name, terms in fitted.formulas.items() if name in ("scale", "shape"))
+        if reshaped := {column for terms in spreads for column in terms.columns}.intersection(of):
+            message = (
+                f"{quoted(min(reshaped))} also changes the spread, which these means do not show."
+            )
+            results.warn("location-only", message)
+    for term in fitted.formulas[scale.predictor].terms:
         columns = {column for variable in term for column in variable.columns}
         if columns.intersection(of) and (hidden := sorted(columns - set(grid.settings))):
-            results.warn(
-                "interaction",
-                f"These means hide an interaction with {quoted(hidden[0])}. See it with `by` or `at`.",
-            )
+            message = f"These means hide an interaction with {quoted(hidden[0])}. See it with `by` or `at`."
+            results.warn("interaction", message)

@@ -65,6 +65,12 @@ def _model(fitted: Fitted) -> Iterator[str]:
         yield f"Times were analysed by Cox's proportional-hazards model, {terms}{strata}."
     else:
         yield f"Times were modelled by the {_name(str(spec.distribution))} distribution, {terms}."
+    if spec.incidence:
+        tail = " Those who outlasted the last event were taken as cured." if spec.is_cox else ""
+        yield (
+            f"This was a mixture cure model: that law applied to the susceptible, and the incidence was the logit "
+            f"of the probability of being susceptible.{tail}"
+        )
     if spec.is_cox and fitted.job.dataset.lifetimes.has_intervals:
         yield "Each event was placed at the inspection that found it."
     if (clusters := cluster_factor(fitted.job)) and spec.cluster:
@@ -133,6 +139,7 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
             f"adjusted by {_and(methods)}" if methods else "without adjustment for multiplicity"
         )
         scale = "hazard" if fitted.job.spec.is_cox else "time"
+        scale += " and of log odds" * bool(fitted.job.spec.incidence)
         yield f"Estimated marginal means were compared on the scale of log {scale}, {adjusted}."
 
 
@@ -148,6 +155,13 @@ def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
     for test, residual, *_, p_value in results.tests:
         if (test, residual) == ("proportional-hazards", "global") and p_value >= 0:
             yield f"Proportional hazards were checked by a score test for trends in time (p = {p_value:.2g})."
+        if test == "short-follow-up" and residual == "all":
+            finding = (
+                "was too short to tell cure from late events"
+                if p_value > 0.05
+                else "reached a plateau"
+            )
+            yield f"By Maller and Zhou's test, follow-up {finding} (p = {p_value:.2g})."
         if test == "global-envelope":
             verdict = "which showed misfit" if results.gate_failed else "which showed no misfit"
             yield (

@@ -28,8 +28,12 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
         return _robust_wald(larger, smaller)
     statistic = max(2 * (one.loglik - two.loglik), 0.0)
     # What is infinite in both is no difference.
-    same_rows = one.model.rows == two.model.rows and one.prepared.tiered == two.prepared.tiered
-    df = one.model.size - two.model.size if same_rows else one.parameters - two.parameters
+    same_rows = one.prepared.same_limits(two.prepared)
+    df = (
+        one.model.size - two.model.size
+        if same_rows
+        else one.prepared.whole.size - two.prepared.whole.size
+    )
     if variances := len(one.model.effects) - len(two.model.effects):
         independent = len(one.model.entries[0]) - len(two.model.entries[0]) == variances
         return LikelihoodRatio(
@@ -75,6 +79,8 @@ def is_nested(smaller: Fitted, larger: Fitted) -> bool:
     aligned = np.array_equal(smaller.job.dataset.rows, larger.job.dataset.rows)
     if not related or not aligned or smaller.fit.parameters >= larger.fit.parameters:
         return False
+    if bool(smaller.job.spec.incidence) != bool(larger.job.spec.incidence):
+        return False  # without a cured fraction, its terms mean nothing, and the ratio is not χ²
     if smaller.random.effects and smaller.fit.model.frailty != larger.fit.model.frailty:
         return False
     return _fixed_inside(smaller, larger) and _random_inside(smaller, larger)

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.assembly import cross, treatments
+from survmix_cli.analyses.cure import add_fractions
 from survmix_cli.analyses.fitted import Fitted
-from survmix_cli.analyses.forecast import Forecast, cell_names, drawn_times, exponential
+from survmix_cli.analyses.forecast import Forecast, cell_names, drawn_times, exponential, kinds
 from survmix_cli.analyses.grid import (
     MOST_ROWS,
     Grid,
@@ -45,9 +46,7 @@ def add_predictions(fitted: Fitted, results: Results) -> Results:
         raise job.loaded.source.error(
             ("predict",), f"that is over {MOST_VALUES:,} predictions. Ask for fewer."
         )
-    kinds = ["conditional"] * (not fitted.fit.robust)
-    kinds += ["marginal"] * bool(fitted.random.effects or fitted.fit.robust)
-    forecasts = [Forecast(grid, kind) for kind in kinds]
+    forecasts = [Forecast(grid, kind) for kind in kinds(fitted)]
     hazards = [(forecast, forecast.log_cumulative_hazard(times)) for forecast in forecasts]
     parts: dict[str, list[pd.DataFrame]] = {
         "quantiles": [_quantiles(forecast, probabilities) for forecast in forecasts],
@@ -70,10 +69,24 @@ def add_predictions(fitted: Fitted, results: Results) -> Results:
             f"{time_axis(job)} ({last.kind})",
             log=True,
         )
-    if job.spec.is_cox:
+    if job.spec.incidence:
+        add_fractions(grid, results)
+        _add_susceptible(grid, times, probabilities, results)
+    elif job.spec.is_cox:
         add_hazard_curves(forecasts, times, grid.size <= MOST_DRAWN, results)
     _explain(grid, results)
     return results
+
+
+def _add_susceptible(grid: Grid, times: Array, probabilities: Array, results: Results) -> None:
+    forecasts = [Forecast(grid, kind, susceptible=True) for kind in kinds(grid.fitted)]
+    curves = [_curves(own, own.log_cumulative_hazard(times), times) for own in forecasts]
+    quantiles = [_quantiles(own, probabilities) for own in forecasts]
+    results.tables["susceptible_quantiles"] = pd.concat(quantiles, ignore_index=True)
+    results.tables["susceptible_curves"] = pd.concat(curves, ignore_index=True)
+    results.note(
+        "Survival, mortality and quantiles are of everyone, the cured included, unless they say susceptible."
+    )
 
 
 def _grid(fitted: Fitted) -> Grid:
@@ -215,7 +228,11 @@ def _explain(grid: Grid, results: Results) -> None:
             "over groups. Intervals take their degrees of freedom from the design."
         )
     first_entry = job.dataset.lifetimes.entered.min()
-    if job.spec.is_cox:
+    if job.spec.is_cox and job.spec.incidence:
+        results.note(
+            "Cox curves fall only at observed event times. By the last, all the susceptible are taken to be dead."
+        )
+    elif job.spec.is_cox:
         given = (
             f" They are for those alive at {first_entry:g}, the first entry." if first_entry else ""
         )
@@ -239,7 +256,7 @@ def _explain(grid: Grid, results: Results) -> None:
             "A quantile that is not `reached` has no estimate: in the fit, the event "
             + (
                 "does not get that common during follow-up."
-                if job.spec.is_cox
+                if job.spec.is_cox and not job.spec.incidence
                 else "never gets that common."
             )
         )

@@ -43,10 +43,10 @@ def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
 
 def _tests(fitted: Fitted, baseline: Baseline) -> dict[str, tuple[float, int, float]]:
     fit, design = fitted.fit, fitted.designs["hazard"]
-    score, covariance, by_row = trend_in_time(baseline, fit.maximum.summit.covariance)
+    score, covariance, by_row, cross = trend_in_time(baseline, fit.maximum.summit.covariance)
     scale, clusters = np.abs(baseline.partial.risk.counts.sum()), np.inf
-    if baseline.model.clusters is not None:
-        pulls = totals(by_row, baseline.model.clusters)[np.unique(baseline.model.clusters)]
+    if fit.robust and (codes := baseline.model.clusters) is not None:
+        pulls = (totals(by_row, codes) - fit.robust.influence @ cross.T)[np.unique(codes)]
         pulls, clusters = pulls - pulls.mean(axis=0), len(pulls)
         covariance = pulls.T @ pulls
 

@@ -10,7 +10,7 @@ from survmix_cli.analyses.diagnose import add_diagnostics
 from survmix_cli.analyses.envelope import add_envelope, check_possible
 from survmix_cli.analyses.fit import add_estimates
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.means import add_means, default_factors
+from survmix_cli.analyses.means import add_means, predictors_with_means
 from survmix_cli.analyses.methods_text import methods_paragraph
 from survmix_cli.analyses.predict import add_predictions
 from survmix_cli.analyses.tables import fit_and_describe
@@ -31,7 +31,7 @@ def run(job: Job) -> Results:
         ("Model", "fit", lambda: add_estimates(fitted, model)),
         ("Predictions", "predict", lambda: add_predictions(fitted, Results())),
     ]
-    if default_factors(fitted):
+    if predictors_with_means(fitted):
         parts.append(("Means and contrasts", "means", lambda: add_means(fitted, Results())))
     if job.spec.compare.distributions:
         parts.append(("Other distributions", "compare", lambda: add_comparison(job, Results())))
@@ -57,7 +57,7 @@ def _merge(whole: Results, title: str, part: Results) -> None:
     for name, table in list(part.tables.items()):
         if name not in whole.tables:
             whole.tables[name] = table
-        elif "kind" in table:  # observed and predicted rows share a table
+        elif "kind" in table and name != "fractions":  # observed and predicted rows share a table
             whole.tables[name] = pd.concat([whole.tables[name], table], ignore_index=True)
         else:
             del part.tables[name]

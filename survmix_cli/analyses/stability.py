@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.assembly import as_factor, cluster_factor, cross, treatments
+from survmix_cli.analyses.clusters import cluster_bootstrap
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.wald import coefficient_rows
-from survmix_cli.arrays import Array, count_combinations, slices
+from survmix_cli.arrays import Array, slices
 from survmix_cli.errors import listing
 from survmix_cli.estimation.replicates import replicate
 from survmix_cli.estimation.sensitivity import Bootstrap, Perturbation, Refitter
@@ -80,7 +81,9 @@ def _influence(fitted: Fitted, own: Parts, left_out: Array, one_individual: bool
     names, contrasts = coefficient_rows(fitted)
     change, fixed = np.concatenate(thetas) - fit.theta, slice(fit.model.coefficients)
     cook = (
-        np.vecdot(change[:, fixed] @ np.linalg.inv(fit.covariance[fixed, fixed]), change[:, fixed])
+        np.vecdot(
+            change[:, fixed] @ np.linalg.pinv(fit.covariance[fixed, fixed], 1e-10), change[:, fixed]
+        )
         / fixed.stop
     )
     shifts = change @ contrasts.T / np.sqrt(np.vecdot(contrasts @ fit.covariance, contrasts))
@@ -155,12 +158,6 @@ def _change(fitted: Fitted) -> tuple[Bootstrap | Perturbation, str]:
             refitter, cross(job.dataset, names)[0][rows], None
         ), "resampling individuals within treatments"
     top = min(groupings, key=lambda own: len(own.levels))
-    present = len(np.unique(top.codes))
-    between = [
-        n
-        for n in names
-        if count_combinations(top.codes, cross(job.dataset, [n])[0][rows]) == present
-    ]
-    return Bootstrap(
-        refitter, cross(job.dataset, between)[0][rows], top.codes
+    return cluster_bootstrap(
+        job, names, fitted.fit, top.codes
     ), f"resampling whole groups by {top.name}"

@@ -8,9 +8,10 @@ import pandas as pd
 
 from survmix_cli.analyses.assembly import Formulas, RandomPart, baseline_codes, cluster_factor
 from survmix_cli.analyses.cautions import check_for_quiet_mistakes
-from survmix_cli.analyses.failures import describe_rows
 from survmix_cli.analyses.fitted import Fitted, fit_spec
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.limits import warn_of_limits
+from survmix_cli.analyses.plateau import check_follow_up
 from survmix_cli.arrays import Array
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.lifetimes import on_grid
@@ -39,6 +40,8 @@ def describe_fit(fitted: Fitted) -> Results:
     warn_of_data(fitted.job, results)
     warn_of_model(fitted, results)
     check_for_quiet_mistakes(fitted, results)
+    if fitted.job.spec.incidence:
+        check_follow_up(fitted, results)
     return results
 
 
@@ -128,8 +131,11 @@ def method_words(fitted: Fitted) -> str:
 def _cox_method_words(fitted: Fitted) -> str:
     method, ties = fitted.fit.method, f"{(fitted.job.spec.ties or 'efron').title()}'s rule for ties"
     if method.name == "gee":
-        errors = "jackknife" if method.correction == "jackknife" else "sandwich"
-        return f"partial likelihood with {ties}, and cluster {errors} errors"
+        errors = {"none": "sandwich"}.get(method.correction, method.correction)
+        working = {"ar1": "AR-1"}.get(method.correlation, method.correlation)
+        return f"estimating equations with {ties}, an {working} working correlation and cluster {errors} errors"
+    if fitted.job.spec.incidence:
+        return f"maximum likelihood with {ties}"
     if method.name == "laplace":
         return f"partial likelihood with {ties}, using the Laplace approximation"
     return f"{'marginal' if fitted.random.effects else 'partial'} likelihood with {ties}"
@@ -162,45 +168,14 @@ def warn_of_model(fitted: Fitted, results: Results) -> None:
                 f"out: it repeats them, or a combination of levels has no rows. Their estimates then "
                 f"include its effect, and are not the comparisons that their names say.",
             )
-    if fitted.job.spec.is_cox:
-        _warn_of_infinite_hazards(fitted, results)
-    elif prepared.separation is not None:
-        for event, words in ((False, "no events"), (True, "only events before the first look")):
-            rows = prepared.separation.rows & (fitted.job.dataset.lifetimes.event == event)
-            if rows.any():
-                which = describe_rows(fitted.job, [fitted.designs["location"]], rows)
-                results.warn(
-                    "infinite-estimate",
-                    f"There are {words} for {which}, so its location is infinite. Coefficients that "
-                    f"depend on it have no estimate, at most a one-sided interval; the rest hold. If it "
-                    f"is the reference, put another level first in `factors` to compare the others.",
-                )
+    warn_of_limits(fitted, results)
+    if fit.robust and fit.robust.failed:
+        message = f"{fit.robust.failed} of the bootstrap's data sets had no finite estimate, and are left out."
+        results.warn("failed-refits", f"{message} The errors may be too small.")
     if fit.maximum.quadrature_error > (10 if fit.method.points else 3) * STABLE:
         mend = " Remove `points` and `adaptive` to let survmix choose." if fit.method.points else ""
         results.warn(
             "quadrature",
             f"This quadrature rule is off by about {fit.maximum.quadrature_error:.2g} in the "
             f"log-likelihood.{mend}",
-        )
-
-
-def _warn_of_infinite_hazards(fitted: Fitted, results: Results) -> None:
-    prepared, findings = fitted.fit.prepared, []
-    if prepared.separation is None:
-        return
-    design, apart = [fitted.designs["hazard"]], np.zeros(prepared.whole.rows, bool)
-    if prepared.separation.rows.any():
-        which = describe_rows(fitted.job, design, prepared.separation.rows)
-        findings.append(f"There are no events for {which}, so its hazard is estimated as zero.")
-    if prepared.tiered and prepared.model.baselines is not None:
-        apart[prepared.rows] = prepared.model.baselines >= prepared.whole.baseline_count
-        findings.append(
-            f"For {describe_rows(fitted.job, design, apart)}, all events come before or after those of the "
-            f"rest, so the hazard ratio is infinite or zero. `describe` gives its curve."
-        )
-    for finding in findings:
-        results.warn(
-            "infinite-estimate",
-            f"{finding} Coefficients that depend on it have no estimate, at most a one-sided interval; the rest "
-            f"hold. If it is the reference, put another level first in `factors` to compare the others.",
         )

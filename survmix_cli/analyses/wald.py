@@ -14,6 +14,12 @@ from survmix_cli.estimation.infinite import one_sided_intervals
 from survmix_cli.estimation.multiplicity import t_critical, unadjusted
 from survmix_cli.families.lifetime import Lifetime
 
+COMPARED = {
+    "location": "every quantile",
+    "hazard": "hazards",
+    "incidence": "the odds of being susceptible",
+}
+
 
 def coefficients(fitted: Fitted) -> pd.DataFrame:
     parts = [_coefficients(fitted, k, name) for k, name in enumerate(fitted.designs)]
@@ -38,14 +44,14 @@ def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
     adjusted = error * np.sqrt([stratum.inflation for stratum in strata])
     margin = t_critical(df) * adjusted
     low, high = estimate - margin, estimate + margin
-    infinite[:1] &= not fitted.job.spec.is_cox
+    infinite[:1] &= predictor != "hazard"
     if (
-        k == 0
+        k in fit.prepared.limits
         and not fit.robust
         and len(chosen := [j for j in np.flatnonzero(infinite) if strata[j].df >= 1])
     ):
         ratios = [strata[j].critical_ratio() for j in chosen]
-        low[chosen], high[chosen] = one_sided_intervals(fit, each[chosen], ratios).T
+        low[chosen], high[chosen] = one_sided_intervals(fit, k, each[chosen], ratios).T
     return {
         "predictor": np.full(len(each), predictor, object),
         "term": np.array([column.name for column in design.columns], object),
@@ -73,27 +79,32 @@ def coefficient_rows(fitted: Fitted) -> tuple[list[str], Array]:
     return names, np.reshape(rows, (len(rows), fit.model.size))
 
 
-def ratios(fitted: Fitted, estimates: pd.DataFrame) -> pd.DataFrame:
-    """exp(coefficient), of hazards or times. That stretches every quantile only if the spread stays put."""
-    family, (location, *others) = fitted.fit.model.family, fitted.designs.values()
+def ratios(fitted: Fitted, predictor: str, estimates: pd.DataFrame) -> pd.DataFrame:
+    """exp(coefficient). A time ratio stretches every quantile only if the spread stays put."""
+    family, design, rows = fitted.fit.model.family, fitted.designs[predictor], []
     assert isinstance(family, Lifetime)
-    reshaping = {c for design in others for c in design.terms.columns}
-    ratios = np.exp(estimates[["estimate", "conf_low", "conf_high"]].to_numpy())
-    usual = "every quantile"
-    if family.semiparametric:
-        ratios = np.pad(ratios, ((1, 0), (0, 0)))
-        usual = "hazards" + " within a group" * bool(fitted.random.effects)
+    spreads = (own for name, own in fitted.designs.items() if name in ("scale", "shape"))
+    reshaping = {c for own in spreads for c in own.terms.columns if predictor == "location"}
+    own = estimates[estimates.predictor == predictor].set_index("term")
+    ratios = np.exp(own[["estimate", "conf_low", "conf_high"]].astype(float))
     # Beside an aliased column, a coefficient is no longer the comparison that its name says.
-    estimable, rows = (
-        fitted.fit.prepared.whole_bases[0].estimable(np.eye(len(location.columns))),
-        [],
-    )
-    for column, ratio, meant in zip(location.columns, ratios, estimable, strict=False):
+    basis = fitted.fit.prepared.whole_bases[list(fitted.designs).index(predictor)]
+    for column, meant in zip(
+        design.columns, basis.estimable(np.eye(len(design.columns))), strict=True
+    ):
         differences = sum(level is None or reduced for _, level, reduced in column.parts)
-        if differences and meant and not np.isnan(ratio).all():
+        if (
+            differences
+            and meant
+            and not np.isnan(ratio := ratios.loc[[column.name]].to_numpy()[0]).all()
+        ):
             reshapes = any(c in reshaping for variable in column.term for c in variable.columns)
-            compares = family.location_is if reshapes else usual
-            if any(contains(term, column.term) for term in location.terms.terms):
+            compares = family.location_is if reshapes else COMPARED[predictor]
+            if fitted.job.spec.incidence and predictor != "incidence":
+                compares += " of the susceptible"
+            if fitted.random.effects and predictor != "location":
+                compares += " within a group"
+            if any(contains(term, column.term) for term in design.terms.terms):
                 compares += ", at the reference of what it interacts with"
             elif differences > 1:
                 compares += ", as a ratio of ratios"

@@ -10,10 +10,16 @@ import numpy as np
 from survmix_cli.arrays import Array, totals
 from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.likelihood import Posterior
-from survmix_cli.estimation.methods import Maximum, Method, find_maximum, fixed_effects_maximum
+from survmix_cli.estimation.methods import (
+    Maximum,
+    Method,
+    find_maximum,
+    fixed_effects_maximum,
+    solve_equations,
+)
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.prepared import Prepared
-from survmix_cli.estimation.sandwich import Robust, robust_errors
+from survmix_cli.estimation.sandwich import Robust, refuse_lone_clusters, robust_errors
 from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project, with_effects
 from survmix_cli.estimation.verdict import Summit
 
@@ -24,8 +30,8 @@ UNSTABLE = 0.02  # the finest affordable rule still moved the log-likelihood thi
 class NoMaximum(Exception):
     """The search found no estimate. `summit` is where it stopped, for the explanation."""
 
-    def __init__(self, summit: Summit, unstable_quadrature: bool = False) -> None:
-        self.summit, self.unstable_quadrature = summit, unstable_quadrature
+    def __init__(self, prepared: Prepared, summit: Summit, stage: str = "search") -> None:
+        self.prepared, self.summit, self.stage = prepared, summit, stage
 
 
 @dataclass(frozen=True)
@@ -50,8 +56,9 @@ class Fit:
 
     @property
     def parameters(self) -> int:
-        """Infinite locations and variances at zero count; what the data say nothing of does not."""
-        return self.model.size + len(self.prepared.whole.designs[0]) - len(self.model.designs[0])
+        """Infinite estimates and variances at zero count; what the data say nothing of does not."""
+        whole, own = self.prepared.whole.designs, self.model.designs
+        return self.model.size + sum(len(whole[k]) - len(own[k]) for k in self.prepared.limits)
 
     @cached_property
     def covariance(self) -> Array:
@@ -68,10 +75,13 @@ class Fit:
         An aliased coefficient counts as zero. A combination that is infinite is NaN.
         """
         basis, span = self.prepared.bases[predictor], self.model.spans[predictor]
-        rows = contrasts @ basis.to_natural
-        if self.prepared.separation is not None:
-            rows[~basis.estimable(contrasts)] = np.nan
-        return rows @ self.theta[span], rows @ np.linalg.cholesky(self.covariance[span, span])
+        known = (
+            basis.estimable(contrasts) if self.prepared.limits else np.ones(len(contrasts), bool)
+        )
+        values, vectors = np.linalg.eigh(self.covariance[span, span])  # a sandwich may be singular
+        rows, unknown = contrasts @ basis.to_natural, np.where(known, 0, np.nan)
+        root = np.c_[rows @ (vectors * np.sqrt(np.maximum(values, 0))), unknown]
+        return rows @ self.theta[span] + unknown, root
 
     def directions(self, predictor: int, columns: Array) -> Array:
         """Columns of a design for every row, as unit vectors of θ; zero for what a baseline absorbs."""
@@ -95,15 +105,36 @@ class Fit:
 
 def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit:
     """Fit the model, starting from a fit of a similar one to the same rows if there is one."""
-    fit = _by_likelihood(prepared, method, near)
-    if method.name != "gee":
+    marginal = method.name == "gee"
+    if marginal:
+        refuse_lone_clusters(prepared.model)
+    fit = _in_the_limit(prepared, method, near)
+    if not marginal:
         return fit
-    return replace(fit, robust=robust_errors(fit.model, fit.maximum, method))
+    equations, maximum = solve_equations(fit.maximum, method.correlation)
+    if not maximum.summit.converged:
+        raise NoMaximum(fit.prepared, maximum.summit, "equations")
+    return replace(
+        fit, maximum=maximum, robust=robust_errors(fit.model, equations, maximum, method)
+    )
+
+
+def _in_the_limit(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
+    """A search that slides towards one of the family's limits is run again from there."""
+    try:
+        return _by_likelihood(prepared, method, near)
+    except NoMaximum as failure:
+        if (further := prepared.at_further_limit(failure.summit.theta)) is None:
+            raise
+        fit = _in_the_limit(further, method, None)
+        if fit.loglik < failure.summit.loglik - 0.01:
+            raise
+        return fit
 
 
 def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
     model = prepared.model
-    if near is not None and near.model.rows == model.rows:
+    if near is not None and near.prepared.same_limits(prepared):
         coefficients = project(model, near.model.fixed_part(near.theta))
         start = off_the_boundary(model, np.r_[coefficients, near.theta[near.model.coefficients :]])
         maximum = find_maximum(model, method, start)
@@ -114,9 +145,9 @@ def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
     if model.effects:
         maximum = mixed_maximum(model, method, coefficients, fixed)
     if not maximum.summit.converged:
-        raise NoMaximum(maximum.summit)
+        raise NoMaximum(prepared, maximum.summit)
     if method.points is None and maximum.quadrature_error > UNSTABLE:
-        raise NoMaximum(maximum.summit, unstable_quadrature=True)
+        raise NoMaximum(prepared, maximum.summit, "quadrature")
     return Fit(prepared, method, maximum, fixed)
 
 

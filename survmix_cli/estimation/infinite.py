@@ -11,13 +11,13 @@ from survmix_cli.estimation.newton import positive_inverse
 from survmix_cli.estimation.profile import Z_95, End, find_ends, linear, trace_profiles
 
 
-def one_sided_intervals(fit: Fit, contrasts: Array, ratios: list[float]) -> Array:
-    """(low, high) for each combination of the location coefficients; an open end is NaN.
+def one_sided_intervals(fit: Fit, k: int, contrasts: Array, ratios: list[float]) -> Array:
+    """(low, high) for each combination of predictor k's coefficients; an open end is NaN.
 
     The other end is where the likelihood ratio reaches its entry of `ratios`.
     """
     (likelihood, searches), intervals = (
-        _searches(fit, contrasts),
+        _searches(fit, k, contrasts),
         np.full((len(contrasts), 2), np.nan),
     )
     ends = [replace(end, root=np.sqrt(ratios[place])) for place, end in searches.items()]
@@ -27,9 +27,9 @@ def one_sided_intervals(fit: Fit, contrasts: Array, ratios: list[float]) -> Arra
     return intervals
 
 
-def ratios_against(fit: Fit, contrasts: Array, values: Array) -> Array:
+def ratios_against(fit: Fit, k: int, contrasts: Array, values: Array) -> Array:
     """The likelihood ratio against each infinite combination's having this value; NaN if none is found."""
-    (likelihood, searches), ratios = _searches(fit, contrasts), np.full(len(contrasts), np.nan)
+    (likelihood, searches), ratios = _searches(fit, k, contrasts), np.full(len(contrasts), np.nan)
     if ends := [
         replace(end, guess=values[place], scale=end.scale / 100) for place, end in searches.items()
     ]:
@@ -39,21 +39,18 @@ def ratios_against(fit: Fit, contrasts: Array, values: Array) -> Array:
     return ratios
 
 
-def _searches(fit: Fit, contrasts: Array) -> tuple[Likelihood, dict[int, End]]:
+def _searches(fit: Fit, k: int, contrasts: Array) -> tuple[Likelihood, dict[int, End]]:
     """The likelihood of all rows, and a search for each combination that runs one known way."""
-    prepared, searches = fit.prepared, {}
-    assert prepared.separation is not None
-    likelihood, direction = (
-        fit.maximum.working.branch(1, prepared.whole),
-        prepared.separation.direction,
-    )
-    theta = _nearly_separated(fit, likelihood)
+    prepared, limit, searches = fit.prepared, fit.prepared.limits[k], {}
+    likelihood, span = fit.maximum.working.branch(1, prepared.whole), prepared.whole.spans[k]
+    theta = _nearly_separated(fit, k, likelihood)
     _, gradient, hessian = likelihood.exactly(theta[None], np.zeros(1, int))
     covariance = positive_inverse(-hessian)[0][0]
-    for place, contrast in enumerate(contrasts @ prepared.whole_bases[0].to_natural):
-        if side := -prepared.separation.side(contrast):
-            row = np.r_[contrast, np.zeros(len(theta) - len(contrast))]
-            slope = gradient[0, : len(contrast)] @ direction / (contrast @ direction)
+    for place, contrast in enumerate(contrasts @ prepared.whole_bases[k].to_natural):
+        if side := -limit.side(contrast):
+            row = np.zeros(len(theta))
+            row[span] = contrast
+            slope = gradient[0, span] @ limit.direction / (contrast @ limit.direction)
             scale, psi = min(2 / abs(slope), np.sqrt(row @ covariance @ row)), float(row @ theta)
             searches[place] = End(
                 linear(row),
@@ -68,10 +65,9 @@ def _searches(fit: Fit, contrasts: Array) -> tuple[Likelihood, dict[int, End]]:
     return likelihood, searches
 
 
-def _nearly_separated(fit: Fit, likelihood: Likelihood) -> Array:
+def _nearly_separated(fit: Fit, k: int, likelihood: Likelihood) -> Array:
     """The estimate, with the infinite part brought in until the likelihood starts to object."""
     prepared = fit.prepared
-    assert prepared.separation is not None
     parts = [
         whole.coordinates @ basis.to_natural @ fit.theta[span]
         for whole, basis, span in zip(
@@ -80,7 +76,10 @@ def _nearly_separated(fit: Fit, likelihood: Likelihood) -> Array:
     ]
     theta = np.concatenate([*parts, fit.theta[fit.model.coefficients :]])
     direction = np.zeros(len(theta))
-    direction[: len(parts[0])] = prepared.separation.direction
+    direction[prepared.whole.spans[k]] = prepared.limits[k].direction
+    for other, limit in prepared.limits.items():
+        if other != k:
+            theta[prepared.whole.spans[other]] += 30 * limit.direction
 
     def acceptable(distance: float) -> bool:
         value = likelihood((theta + distance * direction)[None], np.zeros(1, int)).value[0]

@@ -6,16 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.cox.cure import CureLikelihood
+from survmix_cli.estimation.cox.equations import MarginalCox
 from survmix_cli.estimation.cox.likelihood import PartialLikelihood
 from survmix_cli.estimation.cox.normal_frailty import NormalFrailty
 from survmix_cli.estimation.cox.shared_frailty import SharedFrailty
 from survmix_cli.estimation.differences import OwnGradient
+from survmix_cli.estimation.estimating_equations import Marginal
 from survmix_cli.estimation.laplace import Laplace
 from survmix_cli.estimation.likelihood import FixedLikelihood, Likelihood
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.quadrature import Quadrature
 from survmix_cli.estimation.start import least_squares_starts
 from survmix_cli.estimation.verdict import Summit, climb, judge
+from survmix_cli.families.cure import Cure
 
 LADDER = (5, 9, 15, 23, 35, 55, 85, 135, 201)
 MOST_NODES = 20_000  # for each group
@@ -31,6 +35,7 @@ class Method:
     name: str  # ml, quadrature, laplace or gee
     points: int | None = None
     adaptive: bool = True
+    correlation: str = "independence"
     correction: str = "none"
 
 
@@ -56,7 +61,17 @@ def find_maximum(model: Model, method: Method, start: Array) -> Maximum:
 
 
 def without_effects(model: Model) -> Likelihood:
-    return PartialLikelihood(model) if model.family.semiparametric else FixedLikelihood(model)
+    if not model.family.semiparametric:
+        return FixedLikelihood(model)
+    return CureLikelihood(model) if isinstance(model.family, Cure) else PartialLikelihood(model)
+
+
+def solve_equations(independent: Maximum, correlation: str) -> tuple[Marginal, Maximum]:
+    """Under independence, their root is the likelihood's maximum."""
+    likelihood = independent.likelihood
+    marginal = MarginalCox(likelihood, likelihood.model, correlation)
+    same = correlation == "independence"
+    return marginal, independent if same else _plain(marginal, independent.summit.theta)
 
 
 def _plain(likelihood: Likelihood, start: Array) -> Maximum:

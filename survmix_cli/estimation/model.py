@@ -45,6 +45,8 @@ class Model:
     groupings: tuple[Grouping, ...] = ()
     effects: tuple[Effect, ...] = ()
     clusters: Array | None = None  # each row's, in a marginal model
+    positions: Array | None = None  # and its place there
+    position_count: int = 0
     # Of Cox models only:
     baselines: Array | None = None  # each row's stratum
     efron: bool = True
@@ -60,7 +62,11 @@ class Model:
 
     @property
     def row_codes(self) -> dict[str, Array]:
-        named = {"clusters": self.clusters, "baselines": self.baselines}
+        named = {
+            "clusters": self.clusters,
+            "positions": self.positions,
+            "baselines": self.baselines,
+        }
         return {name: codes for name, codes in named.items() if codes is not None}
 
     @property

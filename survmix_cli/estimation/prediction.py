@@ -9,18 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
+from scipy import special
 
 from survmix_cli.arrays import Array, slices
 from survmix_cli.estimation.basis import Basis
 from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.quadrature import hermite_rule
+from survmix_cli.families.cure import Cure
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetime import Lifetime
 
 STEP = 1e-5
 TILE = 60_000
 MOST_LOCATION_NODES = 801
-OTHER_NODES = 9
+OTHER_NODES, NODES = 9, {"incidence": 41}
 
 
 class Interval95(NamedTuple):
@@ -77,8 +79,10 @@ class Population:
         """
         z = np.linspace(-6, 6, self.location_nodes) if self.location_nodes > 1 else np.zeros(1)
         rules = [(z, np.exp(-z * z / 2))]
-        for k in range(1, len(self.eta)):
-            z, log_weights = hermite_rule(OTHER_NODES if self.loadings[:, k].any() else 1)
+        for k, name in enumerate(self.family.predictors[1:], start=1):
+            z, log_weights = hermite_rule(
+                NODES.get(name, OTHER_NODES) if self.loadings[:, k].any() else 1
+            )
             rules.append((z, np.exp(log_weights - z * z / 2)))
         nodes, weights = (
             np.reshape(np.meshgrid(*part), (len(rules), -1)) for part in zip(*rules, strict=True)
@@ -133,6 +137,21 @@ class Population:
         survival = np.exp(self.log_survival(points)).reshape(*log_times.shape, -1)
         return log_times + np.log(survival @ (x * np.tile(weights, 32) / 32))
 
+    def susceptible_logit(self, at: Array) -> Array:
+        """Of a cure model."""
+        cured = self._mix(lambda _, eta: special.expit(-eta[-1]), at)
+        return np.log(self._mix(lambda _, eta: special.expit(eta[-1]), at) / cured)
+
+
+class Susceptible(Population):
+    """Those who would have the event in the end. A group counts by its share of them."""
+
+    def _mix(self, function: Callable[[Array, list[Array]], Array], log_times: Array) -> Array:
+        if len(self._grid[1]) == 1:
+            return super()._mix(function, log_times)
+        weighted = super()._mix(lambda t, eta: function(t, eta) * special.expit(eta[-1]), log_times)
+        return weighted / super()._mix(lambda _, eta: special.expit(eta[-1]), log_times[:, :1])
+
 
 Quantity = Callable[[Population, Array], Array]
 
@@ -140,9 +159,11 @@ Quantity = Callable[[Population, Array], Array]
 class Predictor:
     """`marginal` averages over the random effects; otherwise they are zero."""
 
-    def __init__(self, fit: Fit, rows: Rows, marginal: bool) -> None:
-        assert isinstance(fit.model.family, Lifetime)
-        self.fit, self.marginal, self.family = fit, marginal, fit.model.family
+    def __init__(self, fit: Fit, rows: Rows, marginal: bool, susceptible: bool = False) -> None:
+        family = fit.model.family
+        assert isinstance(family, Lifetime)
+        self.fit, self.marginal, self.susceptible = fit, marginal, susceptible
+        self.family = family.susceptible if isinstance(family, Cure) else family
         self.designs = [
             x @ b.to_natural for x, b in zip(rows.designs, fit.prepared.bases, strict=True)
         ]
@@ -150,9 +171,8 @@ class Predictor:
         spans = zip(self.designs, fit.model.spans, rows.offsets, strict=True)
         eta = [x @ fit.theta[span] + offset for x, span, offset in spans]
         loadings = self._loadings(fit.theta)
-        self.population = Population(
-            self.family, eta, loadings, self._location_nodes(eta, loadings)
-        )
+        kind, law = (Susceptible, self.family) if susceptible else (Population, family)
+        self.population = kind(law, eta, loadings, self._location_nodes(eta, loadings))
 
     def _loadings(self, theta: Array) -> Array:
         model = self.fit.model
@@ -166,7 +186,8 @@ class Predictor:
         if not spreads[:, 0].any():
             return 1
         quartiles = self.family.log_time(np.log([[0.75], [0.25]]), eta)
-        narrowest = (quartiles[1] - quartiles[0]) * np.exp(-1.5 * spreads[:, 1:].sum(axis=1))
+        reshaping = np.isin(self.family.predictors, ("scale", "shape"))
+        narrowest = (quartiles[1] - quartiles[0]) * np.exp(-1.5 * spreads @ reshaping)
         return int(np.clip(30 * np.nanmax(spreads[:, 0] / narrowest), 21, MOST_LOCATION_NODES))
 
     def estimate(self, quantity: Quantity, log_times: Array) -> Estimate:
@@ -198,6 +219,9 @@ class Predictor:
 
     def log_cumulative_hazard(self, times: Array) -> Estimate:
         return self.estimate(lambda own, at: own.log_cumulative_hazard(at), np.log(times))
+
+    def susceptible_logit(self) -> Estimate:
+        return Predictor.estimate(self, Population.susceptible_logit, np.zeros(1))
 
     def log_hazard(self, times: Array) -> Estimate:
         return self.estimate(lambda own, at: own.log_hazard(at), np.log(times))

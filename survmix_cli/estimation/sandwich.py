@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from survmix_cli.arrays import Array, slices, totals
-from survmix_cli.estimation.cox.baseline import Baseline
+from survmix_cli.estimation.estimating_equations import Marginal
 from survmix_cli.estimation.methods import Maximum, Method
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.sensitivity import Refitter
@@ -24,33 +24,32 @@ class TooFewClusters(Exception):
 @dataclass(frozen=True)
 class Robust:
     influence: Array  # (clusters, θ): how far each pulls the estimates
-    spread: Array  # the same, after any correction
+    spread: Array  # R with covariance R′R; by cluster too, unless it is from a bootstrap
+    correlations: list[Array]  # the working ones, for each predictor
+    failed: int = 0  # of a bootstrap's refits
 
     @cached_property
     def covariance(self) -> Array:
         return self.spread.T @ self.spread
 
 
-def robust_errors(model: Model, maximum: Maximum, method: Method) -> Robust:
-    baseline = maximum.likelihood.clock(maximum.summit.theta, 0)
-    assert isinstance(baseline, Baseline) and baseline.model.clusters is not None
-    _refuse_lone_clusters(baseline.model)
-    scores = totals(baseline.partial.scores(baseline.drift), baseline.model.clusters)
-    influence = scores @ maximum.summit.covariance
+def robust_errors(model: Model, marginal: Marginal, maximum: Maximum, method: Method) -> Robust:
+    state = marginal.state(maximum.summit.theta, 0)
+    assert state is not None
+    equations = state.equations
+    influence = -np.linalg.solve(equations.jacobian(), equations.cluster_scores().T).T
     spread = (
         _jackknife(model, maximum, influence) if method.correction == "jackknife" else influence
     )
-    if np.linalg.eigvalsh(spread.T @ spread).min(initial=1) < 1e-12:
-        raise TooFewClusters
-    return Robust(influence, spread)
+    return Robust(influence, spread, equations.correlations)
 
 
-def _refuse_lone_clusters(model: Model) -> None:
+def refuse_lone_clusters(model: Model) -> None:
     """A cluster that has a coefficient to itself is fitted exactly, and shows no error."""
     assert model.clusters is not None
     weights = model.weights[0] / model.weights.sum()
     sizes = np.bincount(model.clusters, weights)
-    if np.count_nonzero(sizes) <= max(model.size, 1):
+    if np.count_nonzero(sizes) < 3:
         raise TooFewClusters
     for k, design in enumerate(model.designs):
         explained = (totals((design * weights).T, model.clusters) ** 2).sum(axis=1)
@@ -69,4 +68,6 @@ def _jackknife(model: Model, maximum: Maximum, influence: Array) -> Array:
     ]
     pulls, count = maximum.summit.theta - np.concatenate(refits), len(present)
     pulls = np.where(np.isnan(pulls), influence[present] * count / (count - 1), pulls)
-    return (pulls - pulls.mean(axis=0)) * np.sqrt((count - 1) / count)
+    spread = np.zeros_like(influence)
+    spread[present] = (pulls - pulls.mean(axis=0)) * np.sqrt((count - 1) / count)
+    return spread

@@ -17,15 +17,21 @@ SAMPLE = 2000
 
 @dataclass(frozen=True)
 class Separation:
-    rows: Array  # the rows whose likelihood tends to one
+    sides: Array  # the infinity that each row runs to, or 0
     free: Array  # (coefficients, k): directions that change only those rows
     margins: Array  # (distinct rows, k): how far each direction moves them the open way
     direction: Array  # one that moves them all
 
+    @property
+    def rows(self) -> Array:
+        return self.sides != 0
+
     def side(self, contrast: Array) -> int:
         """+1 or −1 if the contrast must run to that infinity, or 0 if it may go either way."""
         along = contrast @ self.free
-        along = along / np.linalg.norm(along)
+        if not (length := np.linalg.norm(along)) > 1e-9:
+            return 0
+        along = along / length
         sign = 1 if contrast @ self.direction > 0 else -1
         bounds = np.zeros(len(self.margins))
         least = _linear_programme(sign * along, -self.margins, bounds, (-1, 1))
@@ -42,13 +48,15 @@ def find_separation(design: Array, open_side: Array) -> Separation | None:
     while free.size:
         margins = (design.T @ free) * open_side[:, None]
         moved = np.abs(margins).max(axis=1) > 1e-7
+        if not moved.any():
+            break
         distinct = margins[moved][np.unique(margins[moved].round(9), axis=0, return_index=True)[1]]
         sample = distinct[:: max(1, len(distinct) // limit)]
         direction, separable = _separate(sample)
         if not separable.all():  # rows that cannot move act as timed ones
             free = free @ null_space(sample[~separable], 1e-7)
         elif (distinct @ direction > 1e-7).all():
-            return Separation(moved, free, distinct, free @ direction)
+            return Separation(moved * open_side, free, distinct, free @ direction)
         else:
             limit *= 4
     return None

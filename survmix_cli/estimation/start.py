@@ -4,6 +4,8 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.prepared import PINNED
+from survmix_cli.families.cure import Cure
 
 
 def project(model: Model, eta: list[Array]) -> Array:
@@ -15,20 +17,39 @@ def project(model: Model, eta: list[Array]) -> Array:
     return np.concatenate(parts)
 
 
-def _regression(model: Model) -> tuple[Array, float]:
+def _regression(model: Model, weights: Array | None = None) -> tuple[Array, float]:
     """The least-squares fit to the family's rough locations, and its residual SD."""
-    rough = model.family.rough_location(model.response[:, 0])
+    rough, design = model.family.rough_location(model.response[:, 0]), model.designs[0]
     others = [np.zeros(1)] * (len(model.designs) - 1)
-    fitted = model.fixed_part(project(model, [rough, *others]))[0]
-    return fitted, max(np.average((rough - fitted) ** 2, weights=model.weights[0]) ** 0.5, 1e-4)
+    theta = project(model, [rough, *others])
+    if weights is not None:
+        residuals = rough - model.fixed_part(theta)[0]
+        theta[: len(design)] += np.linalg.lstsq(
+            (design * weights) @ design.T, design @ (weights * residuals)
+        )[0]
+    fitted = model.fixed_part(theta)[0]
+    weights = model.weights[0] if weights is None else weights
+    free = np.abs(rough - fitted) < PINNED / 2
+    return fitted, max(((weights * free) @ (rough - fitted) ** 2 / weights.sum()) ** 0.5, 1e-4)
 
 
 def least_squares_starts(model: Model) -> Array:
+    """A cure model starts twice: as if all the censored were cured, and as if few were."""
+    if not isinstance(model.family, Cure):
+        return np.array([project(model, eta) for eta in _timings(model, None)])
+    events = model.weights[0] * (model.response[1, 0] < np.inf)
+    odds = (events.sum() + 1) / (model.weights.sum() - events.sum() + 1)
+    plateau = [[*eta, np.log(odds)] for eta in _timings(model, events + 1e-6)]
+    slope = [[*eta, np.log(2 * odds + 3)] for eta in _timings(model, None)]
+    return np.array([project(model, eta) for eta in plateau + slope])
+
+
+def _timings(model: Model, weights: Array | None) -> list[list[Array]]:
     if model.family.semiparametric:
-        return np.zeros((1, model.coefficients))
-    fitted, spread = _regression(model)
-    starts = model.family.starts(spread)
-    return np.array([project(model, [fitted + shift, *rest]) for shift, *rest in starts])
+        return [[np.zeros(1) if model.offsets[0] is None else model.offsets[0]]]
+    fitted, spread = _regression(model, weights)
+    spread = spread if weights is None else max(spread, 0.1)
+    return [[fitted + shift, *rest] for shift, *rest in model.family.starts(spread)]
 
 
 def effect_sizes(model: Model) -> Array:

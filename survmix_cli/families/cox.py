@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from survmix_cli.arrays import Array
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.weibull import Weibull
 
@@ -13,6 +12,3 @@ class Cox(Weibull):
 
     def parameters(self, eta: Sequence[Jet]) -> tuple[Jet, Jet, Jet]:
         return -eta[0], Jet(0.0), Jet(0.0)
-
-    def open_side(self, response: Array) -> Array:
-        return -super().open_side(response)

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from importlib import import_module
 
+import numpy as np
+
 from survmix_cli.arrays import Array
 from survmix_cli.families import CATALOGUE
 from survmix_cli.families.jet import Jet
@@ -18,6 +20,7 @@ class Family(ABC):
 
     semiparametric = False  # a baseline hazard takes the place of the first predictor's intercept
     lengthens = 1  # −1 if raising the first predictor shortens life
+    limits: dict[int, int] = {}  # predictors that may be best at an infinity, by its sign
 
     def __init__(self, predictors: tuple[str, ...]) -> None:
         self.predictors = predictors
@@ -35,11 +38,16 @@ class Family(ABC):
         """Rows of constants to add to each predictor, given that start's residual SD."""
 
     @abstractmethod
-    def open_side(self, response: Array) -> Array:
-        """+1 for a row that becomes certain as its location → +∞, −1 for −∞, otherwise 0."""
+    def open_sides(self, response: Array) -> dict[int, Array]:
+        """By predictor: +1 for a row whose likelihood keeps rising as that grows, −1 as it falls, else 0."""
+
+    def can_be_certain(self, response: Array) -> Array:
+        """The rows whose likelihood then tends to 1."""
+        return np.ones(response.shape[1], bool)
 
 
-def load_family(distribution: str) -> Family:
+def load_family(distribution: str, extra: tuple[str, ...] = ()) -> Family:
+    """`extra` are predictors that the family is to pass over."""
     entry = CATALOGUE[distribution]
     module = import_module(f"survmix_cli.families.{entry.module}")
-    return getattr(module, entry.name)(entry.predictors)
+    return getattr(module, entry.name)(entry.predictors + extra)

@@ -152,6 +152,14 @@ def expm1(x: Jet) -> Jet:
     return x.chain(np.expm1(x.value), slope, slope)
 
 
+def softplus(x: Jet) -> Jet:
+    """log(1 + eˣ)."""
+    small = np.exp(-np.abs(x.value))
+    larger = 1 / (1 + small)
+    slope = np.where(x.value > 0, larger, small * larger)
+    return x.chain(np.maximum(x.value, 0) + np.log1p(small), slope, small * larger * larger)
+
+
 def log1mexp(x: Jet) -> Jet:
     """log(1 − eˣ) for x < 0, to full precision at both ends."""
     odds = 1 / np.expm1(np.abs(x.value))

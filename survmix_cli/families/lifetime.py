@@ -44,7 +44,7 @@ class Lifetime(Family):
     def predictor_values(self, mu: float, log_sigma: float, shape: float) -> list[float]:
         """The inverse of `parameters`, near enough for a start."""
         named = {"location": mu, "scale": log_sigma, "shape": shape}
-        return [named[name] for name in self.predictors]
+        return [named[name] for name in self.predictors if name in named]
 
     def log_likelihood(self, response: Array, eta: Sequence[Jet]) -> Jet:
         lower, upper = response[0], response[1]
@@ -53,8 +53,10 @@ class Lifetime(Family):
         total = by_rows(timed, self._exact_or_right, self._bracketed, lower, upper, *parameters)
         if len(response) == 2:
             return total
-        entry = response[2]
-        return total - by_rows(entry > -np.inf, self._survival, _certain, entry, *parameters)
+        return total - self.log_survival_to_entry(response[2], parameters)
+
+    def log_survival_to_entry(self, entry: Array, parameters: Sequence[Jet]) -> Jet:
+        return by_rows(entry > -np.inf, self._survival, _certain, entry, *parameters)
 
     def _exact_or_right(
         self, time: Array, upper: Array, mu: Jet, log_sigma: Jet, shape: Jet
@@ -113,8 +115,10 @@ class Lifetime(Family):
             rows.append(self.predictor_values(-sigma * median, np.log(sigma), shape))
         return np.array(rows)
 
-    def open_side(self, response: Array) -> Array:
-        return (response[1] == np.inf).astype(np.int8) - (response[0] == -np.inf)
+    def open_sides(self, response: Array) -> dict[int, Array]:
+        return {
+            0: ((response[1] == np.inf).astype(np.int8) - (response[0] == -np.inf)) * self.lengthens
+        }
 
 
 def _standardise(log_time: Array, mu: Jet, log_sigma: Jet) -> Jet:

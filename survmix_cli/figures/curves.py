@@ -36,6 +36,7 @@ class CurvePlot(NamedTuple):
     legend_title: str
     estimator: str
     shared: bool = False  # the curves of a panel have one observed curve between them
+    y_name: str = "Survival"
 
 
 def corners(
@@ -49,7 +50,7 @@ def corners(
 
 def draw_curves(figure: Figure, plot: CurvePlot) -> None:
     begin, end = min(c.times[0] for c in plot.curves), max(c.times[-1] for c in plot.curves)
-    y_name = "Survival from the time first shown" if begin > 0 else "Survival"
+    y_name = plot.y_name + " from the time first shown" * bool(begin > 0)
     panels = survival_panels(figure, [curve.panel for curve in plot.curves], plot.time_name, y_name)
     labels = list(dict.fromkeys(curve.label for curve in plot.curves))
     for curve in plot.curves:

@@ -18,11 +18,15 @@ TITLES = {
     "anova": "Type III tests",
     "time_ratios": "Time ratios",
     "hazard_ratios": "Hazard ratios",
+    "odds_ratios": "Odds ratios",
+    "fractions": "Susceptible and cured fractions",
+    "follow_up": "Plateaus",
     "random": "Random effects",
     "counts": "Counts",
     "quantiles": "Time until a share has had the event",
     "curves": "Survival",
     "mortality": "Mortality",
+    "susceptible_quantiles": "Time until a share of the susceptible has had the event",
     "ratio_curves": "Hazard ratios over time",
     "restricted_means": "Mean time up to a horizon",
     "means": "Estimated marginal means",
@@ -50,7 +54,7 @@ LEFT_TO_FILES = {
 }
 USUAL = {"extrapolated": False, "reached": True, "kind": "conditional"}  # not shown if always so
 TWO_DECIMALS = ("loglik", "aic", "bic", "delta_aic", "statistic", "lr")
-AS_GIVEN = ("time", "probability", "horizon", "last_time")
+AS_GIVEN = ("time", "probability", "horizon", "last_time", "last_event")
 
 
 class Shown(NamedTuple):

@@ -25,6 +25,9 @@ R_KEYS = {
     "formula": "Split it into `response: {time: day, event: dead}`, `location: a + b` and `random: [cage]`.",
     "dist": "Did you mean 'distribution'?",
     "family": "Did you mean 'distribution'?",
+    **dict.fromkeys(
+        ("cure", "cureform"), "Write `incidence`, a formula for the logit of being susceptible."
+    ),
     "fixed": "Did you mean 'location'?",
     "cluster": R_HABITS["cluster"],
     "frailty": "Write `random: [{group: cage, distribution: gamma}]`.",

@@ -39,6 +39,12 @@ def _predictors(spec: Spec) -> Faults:
             mend = f"Remove it, or use one of: {', '.join(others)}."
             if name in TWINS:
                 mend = f"Write `{TWINS[name]}` in its place."
+            if name == "incidence":
+                yield (
+                    keys,
+                    "this is not a cure model yet. Add the line `incidence: 1`, or a formula there.",
+                )
+                continue
             has = " and ".join(spec.predictors)
             yield keys, f"{spec.distribution} has no `{name}`, only {has}. {mend}"
 
@@ -93,6 +99,15 @@ def _method(spec: Spec) -> Faults:
 
 
 def _cox(spec: Spec) -> Faults:
+    if spec.incidence and spec.random:
+        reason = (
+            "with a free baseline, a frailty and a cured share cannot be integrated out together."
+        )
+        mend = "Write `method: {name: gee, cluster: cage}` in place of `random`, or use `weibull`."
+        yield ("random",), f"{reason} {mend}"
+    if spec.incidence and spec.response and spec.response.entry:
+        reason = "a free baseline is unknown before the first entry, and so is the share that was susceptible."
+        yield ("response", "entry"), f"{reason} Use a parametric distribution."
     for i, entry in enumerate(spec.random):
         slopes = any(formula.skeleton != "1" for formula in entry.formulas().values())
         several = len(spec.random) > 1 or "/" in entry.group.skeleton

@@ -68,7 +68,7 @@ def _by_predictor(value: Any) -> Any:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Terms = Annotated[Formula, PlainValidator(_formula, json_schema_input_type=str | list[str])]
-ByPredictor = dict[Literal["any", "location", "hazard", "scale", "shape"], Terms]
+ByPredictor = dict[Literal["any", "location", "hazard", "scale", "shape", "incidence"], Terms]
 TermsByPredictor = Annotated[
     ByPredictor, BeforeValidator(_by_predictor, json_schema_input_type=Terms | ByPredictor)
 ]

@@ -13,7 +13,16 @@ from pydantic import (
 
 from survmix_cli.errors import quoted
 from survmix_cli.families import CATALOGUE
-from survmix_cli.spec.commands import Compare, Describe, Diagnose, Envelope, Means, Predict, Select
+from survmix_cli.spec.commands import (
+    MOST_SIMULATIONS,
+    Compare,
+    Describe,
+    Diagnose,
+    Envelope,
+    Means,
+    Predict,
+    Select,
+)
 from survmix_cli.spec.fields import (
     Distribution,
     Group,
@@ -26,7 +35,7 @@ from survmix_cli.spec.fields import (
 from survmix_cli.spec.formula import Formula, parse_formula
 from survmix_cli.spec.response import Response
 
-PREDICTORS = ("location", "hazard", "scale", "shape")
+PREDICTORS = ("location", "hazard", "scale", "shape", "incidence")
 UNIT = "unit"  # a count sheet's cage or dish, as a grouping factor
 MOST_POINTS = 201
 
@@ -59,6 +68,7 @@ class Predictors(Section):
     hazard: Terms | None = None
     scale: Terms | None = None
     shape: Terms | None = None
+    incidence: Terms | None = None
 
     def formulas(self) -> dict[str, Formula]:
         """The predictors that were written down."""
@@ -97,20 +107,35 @@ class Method(Section):
     adaptive: bool = True
     df: Literal["containment", "asymptotic"] = "containment"
     cluster: Group | None = None
-    correlation: Literal["independence"] = "independence"
+    correlation: Literal["independence", "exchangeable", "ar1", "unstructured"] = "independence"
+    order: str | None = None
+    bootstrap: Annotated[int, Field(ge=50, le=MOST_SIMULATIONS)] | None = None
     correction: Literal["none", "jackknife"] | None = None
 
     @model_validator(mode="after")
     def _options_apply(self) -> Method:
         if self.name != "quadrature" and (self.points or not self.adaptive):
             raise ValueError("`points` and `adaptive` belong to `name: quadrature`. Remove them.")
-        marginal = self.model_fields_set & {"cluster", "correlation", "correction"}
+        marginal = self.model_fields_set & {
+            "cluster",
+            "correlation",
+            "order",
+            "correction",
+            "bootstrap",
+        }
         if self.name != "gee" and marginal:
             raise ValueError(f"`{min(marginal)}` belongs to `name: gee`. Remove it.")
         if self.name == "gee" and (not self.cluster or "/" in self.cluster.skeleton):
             raise ValueError(
                 "name the one largest grouping whose rows may be alike: `method: {name: gee, cluster: cage}`."
             )
+        if (self.correlation in ("ar1", "unstructured")) != bool(self.order):
+            raise ValueError(
+                "`ar1` and `unstructured` need `order`, a column with each row's place in its cluster, and the "
+                "other correlations take none. For individuals in a cage, use `exchangeable`."
+            )
+        if self.bootstrap and self.correction:
+            raise ValueError("`bootstrap` takes the place of `correction`. Keep one.")
         if self.points == 1 and not self.adaptive:
             raise ValueError("one fixed point ignores the random effects. Use more, or `laplace`.")
         return self
@@ -142,7 +167,9 @@ class Spec(Predictors):
 
     @property
     def predictors(self) -> tuple[str, ...]:
-        return CATALOGUE[self.distribution].predictors if self.distribution else PREDICTORS
+        if not self.distribution:
+            return PREDICTORS
+        return CATALOGUE[self.distribution].predictors + ("incidence",) * bool(self.incidence)
 
     @property
     def is_cox(self) -> bool:

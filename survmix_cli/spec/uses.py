@@ -50,6 +50,8 @@ def _model_uses(spec: Spec, command: str) -> Iterator[Use]:
     yield from (Use(column, ("strata",), "group") for column in spec.strata)
     for column in spec.cluster.columns if spec.cluster else ():
         yield Use(column, ("method", "cluster"), "group")
+    if spec.method and spec.method.order:
+        yield Use(spec.method.order, ("method", "order"), "covariate")
     if command in ("describe", "report"):
         yield from (Use(column, ("describe", "by"), "group") for column in spec.describe.by or ())
     if command == "select":

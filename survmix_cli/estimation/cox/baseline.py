@@ -11,6 +11,7 @@ from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.cox.partial import Partial
 from survmix_cli.estimation.cox.risk_sets import exit_times
 from survmix_cli.estimation.model import Model
+from survmix_cli.families.cure import Cure
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,22 @@ class Baseline(Clock):
     def end(self, strata: Array | None) -> Array:
         """A stratum whose rows were all set aside has no baseline."""
         known = np.r_[self.ends, -np.inf]
+        known[:-1] += np.inf if self.curable else 0  # its curves are level for ever
         return known[:1] if strata is None else known[np.minimum(strata, len(self.ends))]
 
     def read(self, times: Array, strata: Array | None) -> Array:
         steps = self.partial.risk.steps
-        return self.between(steps.opening(strata), steps.passed(times, strata))
+        return self.reading(strata, steps.passed(times, strata))
+
+    def reading(self, strata: Array | None, last: Array) -> Array:
+        """In a cure model the clock runs out at the last event."""
+        steps = self.partial.risk.steps
+        ended = (last == steps.passed(np.array(np.inf), strata)) & self.curable
+        return np.where(ended, np.inf, self.between(steps.opening(strata), last))
+
+    @property
+    def curable(self) -> bool:
+        return isinstance(self.model.family, Cure)
 
     def between(self, first: Array, last: Array) -> Array:
         return np.log(self.cumulative[last] - self.cumulative[first])
@@ -58,8 +70,9 @@ class Baseline(Clock):
         first = steps.opening(strata)
         wanted = self.cumulative[first] + np.exp(readings)
         step = np.maximum(np.searchsorted(self.cumulative, wanted) - 1, first)
-        never = step >= steps.passed(np.full(first.shape, np.inf), strata)
-        step = np.minimum(step, risk.size - 1)
+        stop = steps.passed(np.array(np.inf), strata)
+        never = (readings == np.inf) | (stop == first) if self.curable else step >= stop
+        step = np.minimum(step, stop - 1)
         before, after = np.exp(steps.times[step - 1]) * (step > first), np.exp(steps.times[step])
         share = (wanted - self.cumulative[step]) / np.diff(self.cumulative)[step]
         spread = np.log(before + np.clip(share, 1e-9, 1) * (after - before))
@@ -71,13 +84,18 @@ class Baseline(Clock):
         first, last = risk.steps.spans(response, strata)
         spared = np.r_[0, risk.by_step(self.partial.jumps * risk.spared)]
         borne = np.log(self.cumulative[last] - self.cumulative[first] - event * spared[last])
+        lower = np.where(event, borne, self._censored(borne, last, strata))
         return np.array(
-            [borne, np.where(event, borne, np.inf), -np.inf + 0 * last][: len(response)]
+            [lower, np.where(event, borne, np.inf), -np.inf + 0 * last][: len(response)]
         )
+
+    def _censored(self, borne: Array, last: Array, strata: Array | None) -> Array:
+        return self.reading(strata, last) if self.curable else borne
 
     def bounds(self, response: Array, strata: Array | None) -> Array:
         (first, last), event = self.partial.risk.steps.spans(response, strata), response[1] < np.inf
         lower, upper = self.between(first, last - event), self.between(first, last)
+        lower = np.where(event, lower, self._censored(lower, last, strata))
         return np.array([lower, np.where(event, upper, np.inf)])
 
     @cached_property

@@ -16,7 +16,7 @@ from survmix_cli.estimation.separation import SAMPLE, Separation, find_separatio
 
 
 def find_ordering(model: Model) -> tuple[Separation, Array] | None:
-    """With each row's tier. Tier 0 has the most deaths; `rows` are in tiers that have none."""
+    """With each row's tier. Tier 0 has the most deaths; those that have none run to −∞."""
     if is_pinned(*_comparisons(model.take(slice(None, None, max(1, model.rows // SAMPLE))))):
         return None
     if (separation := find_separation(*_comparisons(model))) is None:
@@ -25,7 +25,7 @@ def find_ordering(model: Model) -> tuple[Separation, Array] | None:
     tiers = cross_codes([np.unique(h, return_inverse=True)[1] for h in heights], model.rows)[0]
     deaths = np.bincount(tiers, model.weights[0] * (model.response[1, 0] < np.inf))
     ranks = np.argsort(np.argsort(-deaths, kind="stable"))
-    return replace(separation, rows=deaths[tiers] == 0), ranks[tiers]
+    return replace(separation, sides=-1 * (deaths[tiers] == 0)), ranks[tiers]
 
 
 def _comparisons(model: Model) -> tuple[Array, Array]:

@@ -57,7 +57,9 @@ class Uncertainty:
         assert baseline.model.clusters is not None
         by_row = baseline.partial.integrals(baseline.sensitivities(weights[self.risk.step]))
         pulls, influence = totals(by_row, baseline.model.clusters), self.robust.influence
-        shared = np.linalg.lstsq(influence, pulls)[0]  # the part that goes with the pull on θ
+        if len(self.robust.spread) == len(influence):  # a jackknife's rows are the clusters too
+            influence = self.robust.spread
+        shared = np.linalg.lstsq(influence, pulls, rcond=1e-6)[0]  # what goes with the pull on θ
         return np.c_[slopes + shared.T, np.linalg.norm(pulls - influence @ shared, axis=0)]
 
     @cached_property
@@ -84,8 +86,8 @@ class Uncertainty:
 class StepPredictor(Predictor):
     """Beyond the end of follow-up the baseline is unknown, and so is every prediction."""
 
-    def __init__(self, fit: Fit, rows: Rows, marginal: bool) -> None:
-        super().__init__(fit, rows, marginal)
+    def __init__(self, fit: Fit, rows: Rows, marginal: bool, susceptible: bool = False) -> None:
+        super().__init__(fit, rows, marginal, susceptible)
         self.rows, self.uncertainty = rows, Uncertainty(fit)
         self.baseline, self.steps = self.uncertainty.baseline, self.uncertainty.risk.steps
         self.strata = rows.baselines[:, None]
@@ -100,11 +102,11 @@ class StepPredictor(Predictor):
 
     def _after(self, quantity: Quantity, last: Array, near: Array | None = None) -> Estimate:
         """The baseline's relative error is taken from the step `near`, if one is given."""
-        readings, near = self.baseline.between(self.first, last), last if near is None else near
+        readings, near = self.baseline.reading(self.strata, last), last if near is None else near
         value, gradient, _ = super().estimate(quantity, readings)
         above, below = (quantity(self.population, readings + h) for h in (STEP, -STEP))
         size = np.exp(self.baseline.between(self.first, near))
-        slope = np.where(size > 0, (above - below) / (2 * STEP * size), 0)
+        slope = np.where((size > 0) & (readings < np.inf), (above - below) / (2 * STEP * size), 0)
         moves = slope[..., None] * self.uncertainty.of_cumulative(self.first, near)
         return Estimate(value, gradient + moves[..., :-1], moves[..., -1])
 
@@ -143,7 +145,9 @@ class StepPredictor(Predictor):
         whole = Estimate(np.empty(size), np.empty((*size, self.fit.model.size)), np.empty(size))
         for rows in members(self.rows.baselines):
             for some in slices(len(rows), TILE // self.baseline.model.rows):
-                part = StepPredictor(self.fit, self.rows.take(rows[some]), self.marginal)
+                part = StepPredictor(
+                    self.fit, self.rows.take(rows[some]), self.marginal, self.susceptible
+                )
                 for known, new in zip(whole, part._log_area(horizon[0]), strict=True):
                     np.asarray(known)[rows[some]] = new
         return whole._replace(
@@ -155,7 +159,7 @@ class StepPredictor(Predictor):
         first, last = self.first[0, 0], self.steps.passed(np.log([horizon]), self.strata[0])[0]
         times = np.minimum(np.exp(self.steps.times[first:last]), horizon)
         widths = np.diff(np.r_[0, times, horizon])
-        readings = self.baseline.between(self.first, np.arange(first, last + 1))
+        readings = self.baseline.reading(self.strata, np.arange(first, last + 1))
 
         def log_area(own: Population, _: Array) -> Array:
             return np.log(np.exp(own.log_survival(readings)) @ widths)[:, None]
@@ -163,11 +167,13 @@ class StepPredictor(Predictor):
         value, gradient, _ = super().estimate(log_area, np.zeros(1))
         own, later = self.population, readings[:, 1:]
         falls = np.exp(own.log_hazard(later) + own.log_survival(later) - value) * widths[1:]
+        falls[later == np.inf] = 0
         weights = np.zeros((len(self.steps.times), len(value)))
         weights[first:last] = -np.cumsum(falls.T[::-1], axis=0)[::-1]  # a step lowers all after it
         moves = self.uncertainty.of_sums(weights)[:, None] * (1 if last > first else np.nan)
         return Estimate(value, gradient + moves[..., :-1], moves[..., -1])
 
 
-def make_predictor(fit: Fit, rows: Rows, marginal: bool) -> Predictor:
-    return (StepPredictor if fit.model.family.semiparametric else Predictor)(fit, rows, marginal)
+def make_predictor(fit: Fit, rows: Rows, marginal: bool, susceptible: bool) -> Predictor:
+    kind = StepPredictor if fit.model.family.semiparametric else Predictor
+    return kind(fit, rows, marginal, susceptible)

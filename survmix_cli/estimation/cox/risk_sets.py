@@ -56,6 +56,15 @@ def exit_times(response: Array) -> Array:
     return np.where(response[1] < np.inf, response[1], response[0])
 
 
+def in_tail(response: Array, strata: Array | None) -> Array:
+    """The rows that are censored at or after the last event of their stratum."""
+    event, times = response[1] < np.inf, exit_times(response).round(DIGITS)
+    strata = np.zeros(len(times), int) if strata is None else strata
+    last = np.full(strata.max() + 1, -np.inf)
+    np.maximum.at(last, strata[event], times[event])
+    return ~event & (times >= last[strata])
+
+
 def _distinct(values: Array) -> Array:
     ordered = np.sort(values)
     return ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]]

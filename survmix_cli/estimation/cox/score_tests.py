@@ -15,7 +15,8 @@ class Trend(NamedTuple):
 
     score: Array
     covariance: Array
-    by_row: Array  # each row's share of it, where there is no frailty
+    by_row: Array  # each row's share of it, at fixed θ
+    cross: Array  # minus its derivative in θ
 
 
 def share_dead(baseline: Baseline) -> Array:
@@ -43,8 +44,8 @@ def trend_in_time(baseline: Baseline, covariance: Array) -> Trend:
     information = x.T @ pulls(g * g) - pull.T @ baseline.latent(pull) - cross @ covariance @ cross.T
     by_row = partial.scores(x, g)
     score = by_row.sum(axis=0)
-    by_row -= partial.scores(baseline.drift) @ covariance @ cross.T
-    return Trend(score, (information + information.T) / 2, by_row)
+    by_row += partial.integrals(partial.means(baseline.latent(pull)))
+    return Trend(score, (information + information.T) / 2, by_row, cross)
 
 
 def schoenfeld(baseline: Baseline) -> Array:

@@ -1,0 +1,67 @@
+"""Linear combinations of one predictor's coefficients, with their errors and limits."""
+
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.grid import infinite_sides, strata_of
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.design_df import Stratum
+from survmix_cli.estimation.infinite import one_sided_intervals, ratios_against
+
+MOST_ONE_SIDED = 40
+
+
+class Combinations:
+    """An infinite one is NaN."""
+
+    def __init__(self, fitted: Fitted, k: int, rows: Array, offset: Array) -> None:
+        self.fitted, self.k, self.rows, self.offset = fitted, k, rows, offset
+        estimate, self.root = fitted.fit.linear(k, rows)
+        self.estimate, self.error = estimate + offset, np.linalg.norm(self.root, axis=1)
+        self.strata: list[Stratum] = strata_of(fitted, {k: rows})
+        self.df, inflation = np.reshape([(s.df, s.inflation) for s in self.strata], (-1, 2)).T
+        self.adjusted = self.error * np.sqrt(inflation)
+        self.testable = (self.error > 0) & (self.df >= 1)
+
+    def columns(self) -> dict[str, Array]:
+        designed = self.testable & np.isfinite(self.df)
+        adjusted, df = np.where(designed, [self.adjusted, self.df], np.nan)
+        return {
+            "estimate": self.estimate,
+            "std_error": self.error,
+            "adjusted_std_error": adjusted,
+            "df": df,
+        }
+
+    @cached_property
+    def sides(self) -> Array:
+        return infinite_sides(self.fitted, self.k, self.rows)
+
+    @cached_property
+    def infinite(self) -> Array:
+        """Those that are profiled, having no standard error."""
+        rows = np.flatnonzero((np.abs(self.sides) == 1) & (self.df >= 1))
+        return rows if len(rows) <= MOST_ONE_SIDED and not self.fitted.fit.robust else rows[:0]
+
+    def limits(self, critical: Array, alpha: float = 0.05) -> Array:
+        limits, rows = self.estimate + np.outer([-1, 1], critical * self.adjusted), self.infinite
+        if len(rows):
+            ratios = [self.strata[row].critical_ratio(alpha) for row in rows]
+            limits[:, rows] = (
+                one_sided_intervals(self.fitted.fit, self.k, self.rows[rows], ratios).T
+                + self.offset[rows]
+            )
+        return limits
+
+    def infinite_p_values(self) -> Array:
+        ratios = ratios_against(
+            self.fitted.fit, self.k, self.rows[self.infinite], -self.offset[self.infinite]
+        )
+        return np.array(
+            [
+                self.strata[row].p_value(ratio, 1)
+                for row, ratio in zip(self.infinite, ratios, strict=True)
+            ]
+        )

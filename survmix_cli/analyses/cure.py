@@ -1,0 +1,67 @@
+"""The susceptible and cured fractions of a cure model."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from survmix_cli.analyses.assembly import treatments
+from survmix_cli.analyses.combinations import Combinations
+from survmix_cli.analyses.curves import curve_plot
+from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.forecast import Forecast, kinds
+from survmix_cli.analyses.grid import Grid
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.multiplicity import t_critical
+from survmix_cli.figures.curves import draw_curves
+from survmix_cli.figures.intervals import Interval, draw_intervals
+from survmix_cli.results import Results
+
+MOST_DRAWN = 120
+
+
+def add_cure_results(fitted: Fitted, results: Results) -> None:
+    names = treatments(fitted.job.dataset, {"incidence": fitted.formulas["incidence"]})
+    grid = Grid.crossing(fitted, names, {}, ("incidence",))
+    add_fractions(grid.estimable(results, len(fitted.designs) - 1), results)
+    grid.explain(results)
+    results.figures["susceptible"] = lambda figure: draw_curves(figure, curve_plot(fitted, True))
+    results.note(
+        "`incidence` is the logit of being susceptible: a positive coefficient means fewer are cured."
+    )
+
+
+def add_fractions(grid: Grid, results: Results) -> None:
+    fitted, rows = grid.fitted, grid.rows()
+    own = Combinations(fitted, len(rows.designs) - 1, rows.designs[-1], rows.offsets[-1])
+    low, high = own.limits(t_critical(own.df))
+    value = np.where(own.sides, own.sides * np.inf, own.estimate)
+    low, high = np.where(own.sides < 0, -np.inf, low), np.where(own.sides > 0, np.inf, high)
+    first, *rest = kinds(fitted)
+    tables = [_table(grid, first, value, own.error, low, high)]
+    if rest and any(name.startswith("incidence:") for name in fitted.random.names):
+        estimate = Forecast(grid, "marginal").predictor.susceptible_logit()
+        reach = (t_critical(own.df) * own.adjusted / own.error)[:, None]
+        found = [part[:, 0] for part in estimate.interval(fitted.fit.covariance, reach)]
+        limits = [np.where(own.sides, np.nan, part) for part in found[1:]]
+        tables.append(_table(grid, "marginal", np.where(own.sides, value, found[0]), *limits))
+    results.tables["fractions"] = pd.concat(tables, ignore_index=True)
+    if grid.size <= MOST_DRAWN:
+        numbers = tables[-1][["susceptible", "susceptible_low", "susceptible_high"]].to_numpy()
+        marks = [
+            Interval("", name, x, low, high, "")
+            for name, (x, low, high) in zip(grid.names(), numbers, strict=True)
+        ]
+        axis = "Fraction that is susceptible" + f" ({tables[-1].kind[0]})" * (len(tables) > 1)
+        results.figures["fractions"] = lambda figure: draw_intervals(figure, marks, axis, log=False)
+
+
+def _table(
+    grid: Grid, kind: str, logit: Array, error: Array, low: Array, high: Array
+) -> pd.DataFrame:
+    names = [f"{name}{end}" for name in ("susceptible", "cured") for end in ("", "_low", "_high")]
+    shares = dict(zip(names, special.expit([logit, low, high, -logit, -high, -low]), strict=True))
+    return grid.table(
+        {"kind": [kind] * grid.size}
+        | shares
+        | {"std_error": shares["susceptible"] * shares["cured"] * error}
+    )
