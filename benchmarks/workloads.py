@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import yaml
-from scipy.special import gamma
+from scipy.special import expit, gamma, ndtr
 
 CENSORED = {"response": {"time": "time", "event": "dead"}}
 WEIBULL = CENSORED | {"distribution": "weibull"}
@@ -64,6 +64,34 @@ def cox_1m(rng):
 def frailty_200k(rng, rows=200_000):
     spec = COX | {"hazard": terms(5), "random": [{"group": "cage", "distribution": "gamma"}]}
     return regression(rng, rows, 5, cages=rows // 50), spec
+
+
+BEE_INCIDENCE = np.array(
+    [-1.4, -0.9, 1.1, 0.0, 0.5, 0.6, 0.6, 0.3]
+)  # intercept, species, six fungi
+BEE_HAZARD = np.array([-0.1, 0.3, -0.2, 0.0, 0.0, 0.2, -0.1])
+
+
+def cure_bees(rng, correlation="exchangeable", sizes=(25,) * 50 + (30,) * 61, alike=0.05):
+    """Isiaho et al.'s design. A normal copula makes cage-mates alike and leaves the margins true."""
+    cage = np.arange(len(sizes)).repeat(sizes)
+    species, fungus = cage % 2, cage // 2 % 7
+    x = np.c_[species, fungus[:, None] == np.arange(1, 7)]
+    shared, own = rng.standard_normal((2, len(sizes)))[:, cage], rng.standard_normal((2, len(cage)))
+    whether, when = ndtr(np.sqrt(alike) * shared + np.sqrt(1 - alike) * own)
+    dead = whether < expit(BEE_INCIDENCE[0] + x @ BEE_INCIDENCE[1:])
+    day = np.minimum(np.ceil(4.3 * np.sqrt(-np.log(when) / np.exp(x @ BEE_HAZARD))), 10)
+    data = pd.DataFrame({"cage": cage, "species": species, "fungus": [f"f{f}" for f in fungus]})
+    data = data.assign(
+        place=data.groupby("cage").cumcount(), time=np.where(dead, day, 10), dead=dead * 1
+    )
+    method = {"name": "gee", "cluster": "cage", "correlation": correlation}
+    method |= {"order": "place"} if correlation == "ar1" else {}
+    return data, COX | {
+        "hazard": "species + fungus",
+        "incidence": "species + fungus",
+        "method": method,
+    }
 
 
 def two_effects(rng):

@@ -325,3 +325,19 @@ def test_the_papers_model_splits_into_two_under_independence():
         (-0.8855098, 0.1081239), 1e-5
     )  # geepack
     assert "short-follow-up" in codes(tables)
+
+
+def test_a_treatment_whose_events_all_precede_the_first_look_keeps_its_fraction(lab):
+    quick = pd.DataFrame(
+        {"spray": "quick", "time": [1] * 15 + [14] * 5, "status": [1] * 15 + [0] * 5}
+    )
+    data = pd.concat([seeds().assign(time=lambda d: np.ceil(d.time)), quick])
+    keys = WEIBULL | {"incidence": "spray", "predict": {"times": [3]}}
+    tables = lab.run(
+        data, "predict", response={"time": "time", "event": "status", "checked_every": 1}, **keys
+    )
+    curve = row(tables["curves"], spray="quick")
+    assert (curve.survival, curve.std_error) == pytest.approx(
+        (0.25, np.sqrt(0.25 * 0.75 / 20)), 1e-4
+    )
+    assert np.isnan(row(tables["quantiles"], spray="quick", probability=0.5).estimate)

@@ -10,6 +10,7 @@ from survmix_cli.analyses.curves import curve_plot
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.forecast import Forecast, kinds
 from survmix_cli.analyses.grid import Grid
+from survmix_cli.analyses.plateau import follow_up_table
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.multiplicity import t_critical
 from survmix_cli.figures.curves import draw_curves
@@ -23,6 +24,7 @@ def add_cure_results(fitted: Fitted, results: Results) -> None:
     names = treatments(fitted.job.dataset, {"incidence": fitted.formulas["incidence"]})
     grid = Grid.crossing(fitted, names, {}, ("incidence",))
     add_fractions(grid.estimable(results, len(fitted.designs) - 1), results)
+    results.tables["follow_up"] = follow_up_table(fitted)
     grid.explain(results)
     results.figures["susceptible"] = lambda figure: draw_curves(figure, curve_plot(fitted, True))
     results.note(

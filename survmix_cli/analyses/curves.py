@@ -19,7 +19,7 @@ DRAWS, MOST_STEPS = 400, 300
 
 
 def curve_plot(fitted: Fitted, susceptible: bool = False) -> CurvePlot:
-    """For the susceptible alone, the fitted cured fraction is taken out of both curves."""
+    """For the susceptible alone, the observed curve is stretched to end where the fitted one does."""
     dataset = fitted.job.dataset
     names = _columns_shown(fitted, MOST_CELLS)
     codes, cells = cross(dataset, names)
@@ -30,7 +30,8 @@ def curve_plot(fitted: Fitted, susceptible: bool = False) -> CurvePlot:
         times, survival = _fitted_line(fitted, rows, grid)
         if susceptible:
             cured = _average(fitted, rows, np.array([grid[0], np.inf]))[1]
-            survival, seen = ((own - cured) / (1 - cured) for own in (survival, observed.survival))
+            survival, dead = (survival - cured) / (1 - cured), 1 - observed.survival
+            seen = 1 - dead / dead[-1] * (1 - survival[-1])
             observed = Observed(observed.times, seen, np.zeros(0))
         curves.append(Curve(*place, times, survival, observed))
     name = "Survival if susceptible" if susceptible else "Survival"

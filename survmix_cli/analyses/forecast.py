@@ -57,6 +57,8 @@ class Forecast:
     def log_quantiles(self, probabilities: Array) -> Interval95:
         found, side = self.predictor.log_quantiles(probabilities, self._reach), self.sides[:, None]
         found = Interval95(*(np.where(side == 0, part, np.nan) for part in found))
+        at_once = found.value < -PINNED / 2  # by the first look, and no more is known
+        found = Interval95(*(np.where(at_once, np.nan, part) for part in found))
         return found._replace(value=np.where(side > 0, np.inf, found.value))
 
     def table(self, key: str, points: Array, columns: dict[str, Any]) -> pd.DataFrame:
@@ -104,7 +106,7 @@ class Forecast:
 def _fates(fitted: Fitted, rows: Rows, susceptible: bool) -> tuple[Array, Rows]:
     """+1 for a row that never has the event, −1 if it has it at once, NaN if unknown, and else 0.
 
-    The rows come back with any infinite incidence pinned, as in the fit.
+    A cure model's rows come back with their infinite predictors pinned, as in the fit.
     """
     family, prepared = fitted.fit.model.family, fitted.fit.prepared
     first, *others = (infinite_sides(fitted, k, x) for k, x in enumerate(rows.designs))
@@ -115,13 +117,14 @@ def _fates(fitted: Fitted, rows: Rows, susceptible: bool) -> tuple[Array, Rows]:
         fates[(fates < 0) | ((fates > 0) & prepared.tiered)] = np.nan
     if not isinstance(family, Cure):
         return fates, rows
-    fates[(fates < 0) | np.isnan(incidence)] = np.nan
+    designs, offsets = list(rows.designs), list(rows.offsets)
+    for k, sides in ((0, -1.0 * (fates < 0)), (-1, incidence)):
+        designs[k] = np.where(sides[:, None], 0, designs[k])
+        offsets[k] = np.where(sides, PINNED * np.nan_to_num(sides), offsets[k])
+    fates[(fates < 0) & (incidence <= 0) & (not susceptible)] = 0
+    fates[np.isnan(incidence)] = np.nan
     fates[incidence < 0] = np.nan if susceptible else 1
-    design = np.where(incidence[:, None], 0, rows.designs[-1])
-    offset = np.where(incidence, PINNED * np.nan_to_num(incidence), rows.offsets[-1])
-    return fates, rows._replace(
-        designs=[*rows.designs[:-1], design], offsets=[*rows.offsets[:-1], offset]
-    )
+    return fates, rows._replace(designs=designs, offsets=offsets)
 
 
 def kinds(fitted: Fitted) -> list[str]:

@@ -35,7 +35,7 @@ def _evidence(times: Lifetimes, weights: Array) -> tuple[int, int, float, float,
     return int(n), int(events), last, end, int(plateau), int(recent), (1 - recent / n) ** n
 
 
-def check_follow_up(fitted: Fitted, results: Results) -> None:
+def follow_up_table(fitted: Fitted) -> pd.DataFrame:
     dataset = fitted.job.dataset
     codes, cells = cross(dataset, treatments(dataset, {"incidence": fitted.formulas["incidence"]}))
     parts: dict[str, Array | slice] = {"all": slice(None)}
@@ -49,7 +49,11 @@ def check_follow_up(fitted: Fitted, results: Results) -> None:
         (name, *_evidence(dataset.lifetimes[own], dataset.weights[own]))
         for name, own in parts.items()
     ]
-    table = results.tables["follow_up"] = pd.DataFrame(rows, columns=COLUMNS)
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def check_follow_up(fitted: Fitted, results: Results) -> None:
+    table = follow_up_table(fitted)
     whole = next(table.itertuples())
     results.tests.append(("short-follow-up", "all", whole.recent_events, None, whole.p_value))
     short = table[(table.p_value > 0.05) & (table.events < table.n)].treatment.tolist()
@@ -69,5 +73,5 @@ def check_follow_up(fitted: Fitted, results: Results) -> None:
         results.warn(
             "short-follow-up",
             f"The curves of {listing(map(quoted, short), 6)} show no clear plateau, so their fractions lean on "
-            f"the model. The evidence is in the table `follow_up`.",
+            f"the model. `fit` gives the evidence, as `follow_up`.",
         )

@@ -21,7 +21,6 @@ from survmix_cli.estimation.separation import Separation, find_separation
 from survmix_cli.families.cure import Cure
 
 PINNED = 40.0
-FAR = 7.0  # a predictor beyond this, and still rising, is on its way to a limit
 
 
 @dataclass(frozen=True)
@@ -58,10 +57,11 @@ class Prepared:
 
     def at_further_limit(self, theta: Array) -> Prepared | None:
         """If a search ended with some rows far out where the family has a limit, such as nobody cured."""
-        for k, side in self.model.family.limits.items():
+        model = self.model
+        for k, far in model.family.far_sides(model.response[:, 0], model.fixed_part(theta)).items():
             known = self.limits[k].sides if k in self.limits else np.zeros(self.whole.rows, int)
             sides = known.copy()
-            sides[self.rows[side * self.model.fixed_part(theta)[k] > FAR]] = side
+            sides[self.rows[far != 0]] = far[far != 0]
             counted = (sides != 0) | ~self.aside
             found = _separate(self.whole.designs[k], sides, counted)
             if found and np.count_nonzero(found.sides) > np.count_nonzero(known):

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
+from survmix_cli.families.family import FAR
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetime import Lifetime
 from survmix_cli.families.mixture import log_mixture
@@ -19,7 +20,7 @@ class Cure(Lifetime):
         super().__init__(susceptible.predictors)
         self.susceptible, self.incidence = susceptible, len(self.predictors) - 1
         self.semiparametric, self.lengthens = susceptible.semiparametric, susceptible.lengthens
-        self.location_is, self.limits = susceptible.location_is, {self.incidence: 1}
+        self.location_is = susceptible.location_is
 
     def log_density_or_survival(self, z: Jet, shape: Jet, exact: Array) -> Jet:
         return self.susceptible.log_density_or_survival(z, shape, exact)
@@ -58,6 +59,15 @@ class Cure(Lifetime):
     def open_sides(self, response: Array) -> dict[int, Array]:
         incidence = np.where(response[1] < np.inf, 1, -1)
         return {self.incidence: incidence} | self.susceptible.open_sides(response)
+
+    def far_sides(self, response: Array, eta: list[Array]) -> dict[int, Array]:
+        """None may be cured; or all the susceptible may be dead by the first look."""
+        sides = {self.incidence: 1 * (eta[-1] > FAR)}
+        if not self.semiparametric:
+            bound = np.where(response[0] == -np.inf, response[1], response[0])
+            untimed = np.isinf(response[:2]).any(axis=0)
+            sides[0] = -1 * (untimed & (self.susceptible.log_survival(bound, eta) < -FAR))
+        return sides
 
     def can_be_certain(self, response: Array) -> Array:
         return response[1] == np.inf

@@ -10,6 +10,8 @@ from survmix_cli.arrays import Array
 from survmix_cli.families import CATALOGUE
 from survmix_cli.families.jet import Jet
 
+FAR = 7.0  # on a log or logit scale
+
 
 class Family(ABC):
     """A response is an array of shape (fields, rows); the family knows what the fields mean.
@@ -20,7 +22,6 @@ class Family(ABC):
 
     semiparametric = False  # a baseline hazard takes the place of the first predictor's intercept
     lengthens = 1  # −1 if raising the first predictor shortens life
-    limits: dict[int, int] = {}  # predictors that may be best at an infinity, by its sign
 
     def __init__(self, predictors: tuple[str, ...]) -> None:
         self.predictors = predictors
@@ -40,6 +41,10 @@ class Family(ABC):
     @abstractmethod
     def open_sides(self, response: Array) -> dict[int, Array]:
         """By predictor: +1 for a row whose likelihood keeps rising as that grows, −1 as it falls, else 0."""
+
+    def far_sides(self, response: Array, eta: list[Array]) -> dict[int, Array]:
+        """By predictor, ±1 for the rows that are all but at a limit which the data alone do not show."""
+        return {}
 
     def can_be_certain(self, response: Array) -> Array:
         """The rows whose likelihood then tends to 1."""

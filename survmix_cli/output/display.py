@@ -43,10 +43,16 @@ HEADINGS = {
     "conf_low": "2.5%",
     "conf_high": "97.5%",
 }
+HEADINGS |= {
+    f"{name}_{end}": text
+    for name in ("susceptible", "cured")
+    for end, text in (("low", "2.5%"), ("high", "97.5%"))
+}
 HEADINGS |= {"p_value": "p", "statistic": "stat", "probability": "share", "delta_aic": "ΔAIC"}
 LEFT_TO_FILES = {
     "curves": r"(cumulative_)?hazard.*",
     "mortality": r"(corrected_)?std_error",
+    "fractions": r"std_error",
     "means": r"mean_std_error",
     "contrasts": r"conf_.*|adjust",
     "comparison": r"converged|method|distribution",
