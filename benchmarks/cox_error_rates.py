@@ -1,14 +1,23 @@
 """False alarms of Cox models in cages: python benchmarks/cox_error_rates.py [DATA SETS]"""
 
 import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from workloads import CENSORED
+from workloads import CENSORED, save
 
 from survmix_cli import run
+from survmix_cli.analyses.fitted import fit_spec
+from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.proportional_hazards import add_proportional_hazards
+from survmix_cli.analyses.wald import anova
+from survmix_cli.data.dataset import load_dataset
 from survmix_cli.errors import EstimationError
+from survmix_cli.results import Results
+from survmix_cli.spec.load import load_spec
 
 MODELS = {
     "gamma": {"random": [{"group": "cage", "distribution": "gamma"}]},
@@ -27,12 +36,19 @@ def rejects(model, design, seed):
     time = np.ceil(time) if daily else time
     data = pd.DataFrame({"cage": cage, "spray": [f"s{c % treatments}" for c in cage]})
     data = data.assign(time=np.minimum(time, 12), dead=(time <= 12) * 1)
-    spec = CENSORED | {"data": "-", "distribution": "cox", "hazard": "spray"} | MODELS[model]
-    spec |= {"diagnose": {"sensitivity": "none"}, "envelope": {"simulations": 19}, "seed": seed}
+    spec = CENSORED | {"distribution": "cox", "hazard": "spray"} | MODELS[model]
+    spec |= {"envelope": {"simulations": 19}, "seed": seed}
     try:
-        treatment = run("fit", spec, data)["anova"].p_value[0]
-        trend = run("diagnose", spec, data)["tests"].set_index("subject").p_value["global"]
-        misfit = run("envelope", spec, data, jobs=1).gate_failed if model == "gamma" else np.nan
+        with tempfile.TemporaryDirectory() as scratch, np.errstate(all="ignore"):
+            loaded, checks = load_spec(save(Path(scratch), "data", data, spec)), Results()
+            fitted = fit_spec(Job(loaded, load_dataset(loaded)))
+            add_proportional_hazards(fitted, checks)
+            treatment, trend = anova(fitted).p_value[0], checks.tests[-1][-1]
+        misfit = (
+            run("envelope", spec | {"data": "-"}, data, jobs=1).gate_failed
+            if model == "gamma"
+            else np.nan
+        )
     except EstimationError:
         return np.nan, np.nan, np.nan
     return treatment < 0.05, trend < 0.05, misfit

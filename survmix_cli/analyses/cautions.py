@@ -20,7 +20,7 @@ LEAST_TIED_EVENTS = 12
 def check_for_quiet_mistakes(fitted: Fitted, results: Results) -> None:
     _numbers_meant_as_labels(fitted, results)
     _units_taken_as_independent(fitted, results)
-    _groups_alike_in_incidence(fitted, results)
+    _groups_vary_in_one_part(fitted, results)
     if fitted.job.spec.is_cox:
         warn_of_ties(fitted.job, fitted.fit, results)
     else:
@@ -70,7 +70,7 @@ def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
         return
     if spec.incidence:
         random = *spec.random, Random.model_validate({"group": UNIT, "incidence": "1"})
-        mend = f"Add to `random`: `{{group: {UNIT}, incidence: 1}}`"
+        mend = f"Add to `random`: `{{group: {UNIT}, location: 1, incidence: 1}}`"
     if spec.is_cox and not spec.random:  # much quicker than the normal when units are many
         random = (Random.model_validate({"group": UNIT, "distribution": "gamma"}),)
         mend = f"Add to the spec: `random: [{{group: {UNIT}, distribution: gamma}}]`"
@@ -92,15 +92,18 @@ def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
     )
 
 
-def _groups_alike_in_incidence(fitted: Fitted, results: Results) -> None:
+def _groups_vary_in_one_part(fitted: Fitted, results: Results) -> None:
     random = fitted.random
-    if fitted.job.spec.incidence and random.effects and "incidence:Intercept" not in random.names:
-        name = random.groups[-1].name
-        results.warn(
-            "incidence-variation",
-            f"Each {quoted(name)} has its own timing here, but not its own susceptible fraction, so the tests of "
-            f"`incidence` take individuals as independent. Write `{{group: {name}, location: 1, incidence: 1}}`.",
-        )
+    if not (fitted.job.spec.incidence and random.effects):
+        return
+    name = random.groups[-1].name
+    for part, what in (("incidence", "susceptible fraction"), ("location", "timing")):
+        if f"{part}:Intercept" not in random.names and fitted.formulas[part].variables:
+            results.warn(
+                f"{part}-variation",
+                f"Here every {quoted(name)} of a treatment has the same {what}, so the tests of `{part}` take "
+                f"individuals as independent. Write `{{group: {name}, location: 1, incidence: 1}}`.",
+            )
 
 
 def inspection_step(times: Array, weights: Array) -> float | None:

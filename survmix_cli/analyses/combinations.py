@@ -1,5 +1,6 @@
 """Linear combinations of one predictor's coefficients, with their errors and limits."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +10,11 @@ from survmix_cli.analyses.grid import infinite_sides, strata_of
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.design_df import Stratum
 from survmix_cli.estimation.infinite import one_sided_intervals, ratios_against
+from survmix_cli.estimation.multiplicity import t_critical
+from survmix_cli.estimation.profile import find_ends, linear_end
 
 MOST_ONE_SIDED = 40
+OPEN = 12  # an interval that reaches this far from its estimate has no end
 
 
 class Combinations:
@@ -39,6 +43,11 @@ class Combinations:
     def sides(self) -> Array:
         return infinite_sides(self.fitted, self.k, self.rows)
 
+    @property
+    def values(self) -> Array:
+        """The estimates, with the infinite ones at ±∞."""
+        return np.where(self.sides, self.sides * np.inf, self.estimate)
+
     @cached_property
     def infinite(self) -> Array:
         """Those that are profiled, having no standard error."""
@@ -53,6 +62,29 @@ class Combinations:
                 one_sided_intervals(self.fitted.fit, self.k, self.rows[rows], ratios).T
                 + self.offset[rows]
             )
+        return limits
+
+    def profile_limits(self) -> Array:
+        """95% limits of the finite ones from the profile likelihood; Wald's where that fails."""
+        fit, limits = self.fitted.fit, self.limits(t_critical(self.df))
+        rows, ends = np.flatnonzero(self.testable), []
+        for row in rows:
+            contrast = np.zeros(fit.model.size)
+            contrast[fit.model.spans[self.k]] = (
+                self.rows[row] @ fit.prepared.bases[self.k].to_natural
+            )
+            root = np.sqrt(self.strata[row].critical_ratio())
+            for side in (-1, 1):
+                end = linear_end(
+                    contrast, fit.theta, fit.covariance, side * min(root, 2 / self.error[row])
+                )
+                ends.append(
+                    replace(end, root=root, scale=min(end.scale, 1), limit=end.inside + side * OPEN)
+                )
+        if ends:
+            reached = find_ends(fit.maximum.working, fit.maximum.working_peak, ends)
+            found = np.reshape(reached, (-1, 2)).T + self.offset[rows]
+            limits[:, rows] = np.where(np.isnan(found), limits[:, rows], found)
         return limits
 
     def infinite_p_values(self) -> Array:

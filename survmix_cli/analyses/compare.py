@@ -88,7 +88,13 @@ def _distributions(job: Job, results: Results) -> dict[str, Job]:
     if job.spec.is_cox:
         return _frailties(job, results)
     names = job.spec.compare.distributions or (*USUAL, job.spec.distribution or USUAL[0])
-    return {name: job.with_spec(**_as_distribution(job.spec, name, results)) for name in names}
+    jobs = {name: job.with_spec(**_as_distribution(job.spec, name, results)) for name in names}
+    if job.spec.incidence and (own := job.spec.distribution):
+        results.note("Each is a cure model, except the last.")
+        jobs[f"{own} without cure"] = job.with_spec(
+            **_as_distribution(job.spec, own, results, cure=False)
+        )
+    return jobs
 
 
 def _frailties(job: Job, results: Results) -> dict[str, Job]:
@@ -126,13 +132,13 @@ def _frailties(job: Job, results: Results) -> dict[str, Job]:
     return {name: with_frailty(name) for name in names}
 
 
-def _as_distribution(spec: Spec, name: str, results: Results) -> dict[str, Any]:
+def _as_distribution(spec: Spec, name: str, results: Results, cure: bool = True) -> dict[str, Any]:
     """The changes that leave out the predictors which this distribution lacks."""
     lacking = dict.fromkeys(
-        p for p in PREDICTORS if p not in (*CATALOGUE[name].predictors, "incidence")
+        p for p in PREDICTORS if p not in (*CATALOGUE[name].predictors, "incidence" * cure)
     )
     written = {p for section in (spec, *spec.random) for p in section.formulas()}
-    if lost := [f"`{predictor}`" for predictor in lacking if predictor in written]:
+    if lost := [f"`{predictor}`" for predictor in lacking if predictor in written and cure]:
         results.note(f"{name} has no {listing(lost)}, so it is fitted without those terms.")
     random = tuple(
         e.model_copy(update=lacking)

@@ -9,7 +9,7 @@ from survmix_cli.analyses.combinations import Combinations
 from survmix_cli.analyses.curves import curve_plot
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.forecast import Forecast, kinds
-from survmix_cli.analyses.grid import Grid
+from survmix_cli.analyses.grid import Grid, codes_or_values
 from survmix_cli.analyses.plateau import follow_up_table
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.multiplicity import t_critical
@@ -17,12 +17,23 @@ from survmix_cli.figures.curves import draw_curves
 from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.results import Results
 
-MOST_DRAWN = 120
+MOST_DRAWN, FEW_DOSES = 120, 12
+PROFILE_BUDGET = 300_000  # fractions × distinct rows
 
 
 def add_cure_results(fitted: Fitted, results: Results) -> None:
     names = treatments(fitted.job.dataset, {"incidence": fitted.formulas["incidence"]})
-    grid = Grid.crossing(fitted, names, {}, ("incidence",))
+    columns, terms = fitted.job.dataset.columns, fitted.formulas["incidence"]
+    doses = [
+        n
+        for n in terms.columns
+        if n not in names and len(np.unique(codes_or_values(columns[n]))) <= FEW_DOSES
+    ]
+    grid = (
+        Grid.observed(fitted, [*names, *doses], ("incidence",))
+        if doses
+        else Grid.crossing(fitted, names, {}, ("incidence",))
+    )
     add_fractions(grid.estimable(results, len(fitted.designs) - 1), results)
     results.tables["follow_up"] = follow_up_table(fitted)
     grid.explain(results)
@@ -35,16 +46,24 @@ def add_cure_results(fitted: Fitted, results: Results) -> None:
 def add_fractions(grid: Grid, results: Results) -> None:
     fitted, rows = grid.fitted, grid.rows()
     own = Combinations(fitted, len(rows.designs) - 1, rows.designs[-1], rows.offsets[-1])
-    low, high = own.limits(t_critical(own.df))
-    value = np.where(own.sides, own.sides * np.inf, own.estimate)
+    # With a doubtful plateau, a parametric likelihood falls far more slowly towards π = 1 than Wald's.
+    profiled = (
+        not fitted.job.spec.is_cox
+        and grid.size * fitted.fit.maximum.working.model.rows <= PROFILE_BUDGET
+    )
+    value, (low, high) = (
+        own.values,
+        own.profile_limits() if profiled else own.limits(t_critical(own.df)),
+    )
     low, high = np.where(own.sides < 0, -np.inf, low), np.where(own.sides > 0, np.inf, high)
     first, *rest = kinds(fitted)
     tables = [_table(grid, first, value, own.error, low, high)]
     if rest and any(name.startswith("incidence:") for name in fitted.random.names):
         estimate = Forecast(grid, "marginal").predictor.susceptible_logit()
-        reach = (t_critical(own.df) * own.adjusted / own.error)[:, None]
-        found = [part[:, 0] for part in estimate.interval(fitted.fit.covariance, reach)]
-        limits = [np.where(own.sides, np.nan, part) for part in found[1:]]
+        found = [part[:, 0] for part in estimate.interval(fitted.fit.covariance, np.ones(1))]
+        # The conditional limits are carried over, in standard errors, so that they keep their skew.
+        ends = [found[0] + found[1] * (end - value) / own.error for end in (low, high)]
+        limits = [np.where(own.sides, np.nan, part) for part in (found[1], *ends)]
         tables.append(_table(grid, "marginal", np.where(own.sides, value, found[0]), *limits))
     results.tables["fractions"] = pd.concat(tables, ignore_index=True)
     if grid.size <= MOST_DRAWN:
@@ -53,7 +72,10 @@ def add_fractions(grid: Grid, results: Results) -> None:
             Interval("", name, x, low, high, "")
             for name, (x, low, high) in zip(grid.names(), numbers, strict=True)
         ]
-        axis = "Fraction that is susceptible" + f" ({tables[-1].kind[0]})" * (len(tables) > 1)
+        axis = (
+            f"Fraction that is susceptible{', by ' * bool(grid.settings)}{', '.join(grid.settings)}"
+            + f" ({tables[-1].kind[0]})" * (len(tables) > 1)
+        )
         results.figures["fractions"] = lambda figure: draw_intervals(figure, marks, axis, log=False)
 
 

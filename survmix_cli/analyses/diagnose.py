@@ -52,6 +52,10 @@ def add_diagnostics(fitted: Fitted, results: Results) -> Results:
     if not fitted.fit.robust and len(profiles := _profiles(fitted, results)):
         results.tables["profiles"] = profiles
         results.figures["profiles"] = lambda figure: draw_profiles(figure, profiles)
+    if fitted.fit.prepared.limits and not wald.coefficient_rows(fitted)[0]:
+        results.note(
+            "No coefficient is finite, so there are no profiles, influence or sensitivity."
+        )
     misfit = np.zeros(fitted.fit.model.rows)
     np.maximum.at(misfit, places, residuals.deviance.abs().to_numpy())
     stability.add_influence(fitted, misfit, results)
@@ -77,9 +81,14 @@ def _cox_snell_hazard(residuals: pd.DataFrame) -> tuple[Array, Array]:
     """Nelson and Aalen's estimate. The residuals of a true model are standard exponential."""
     ordered = residuals.sort_values(["cox_snell", "event"], ascending=[True, False])
     event = ordered.event.to_numpy()
-    return ordered.cox_snell.to_numpy()[event], np.cumsum(event / np.arange(len(event), 0, -1))[
-        event
-    ]
+    times, hazard = (
+        ordered.cox_snell.to_numpy()[event],
+        np.cumsum(event / np.arange(len(event), 0, -1))[event],
+    )
+    distinct, kind = np.unique(times, return_inverse=True)
+    return distinct, np.bincount(kind, hazard) / np.bincount(
+        kind
+    )  # tied residuals share their step
 
 
 def _profiles(fitted: Fitted, results: Results) -> pd.DataFrame:

@@ -155,6 +155,11 @@ def explain_clusters(job: Job, failure: TooFewClusters) -> str:
             f"robust errors come from differences between clusters, and need three or more. There are too "
             f"few by {name}. Make it a fixed term, and remove `method`."
         )
+    if failure.among_events:
+        return (
+            f"{name} {quoted(clusters.levels[failure.cluster])} has all the events of its treatment, so nothing shows "
+            f"how their timing varies between clusters. Take that term out of `hazard`, or use a `subset`."
+        )
     return (
         f"{name} {quoted(clusters.levels[failure.cluster])} is the only one with its treatment, so nothing "
         f"shows how such clusters vary. Leave it out with `subset`, or use `random` in place of `method`."
@@ -165,11 +170,10 @@ def _undetermined(
     job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
 ) -> str:
     summit = failure.summit
-    cause = (
-        "follow-up is too short to tell cure from late events"
-        if "incidence" in designs
-        else "groups have one row each"
-    )
+    cause, mend = "groups have one row each", "a distribution with fewer parameters"
+    if "incidence" in designs:
+        cause = "a treatment was counted only once or followed too briefly to tell cure from late events"
+        mend = "give all treatments one timing with `location: 1`"
     if not summit.levelled or not np.isfinite(summit.hessian).all():
         return (
             "the search for the maximum did not converge. The model may ask more than the data can "
@@ -178,7 +182,7 @@ def _undetermined(
     return (
         f"the data do not determine {_flat_part(job, designs, prepared, failure)}: the likelihood is flat, or "
         f"best at infinity. That happens when the events fall within one or two inspections, or when {cause}. "
-        f"Use fewer terms there, or a distribution with fewer parameters."
+        f"Use fewer terms there, or {mend}."
     )
 
 

@@ -13,7 +13,7 @@ from survmix_cli.analyses.frailty import add_frailty_results
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.nested import likelihood_ratio
 from survmix_cli.analyses.tables import fit_and_describe
-from survmix_cli.data.terms import contains, term_label
+from survmix_cli.data.terms import Term, contains, term_label
 from survmix_cli.errors import EstimationError, listing
 from survmix_cli.estimation.variances import Variances
 from survmix_cli.figures.curves import draw_curves
@@ -69,18 +69,11 @@ def _tests_where_wald_fails(fitted: Fitted, results: Results) -> None:
     """An infinite estimate has no Wald test, but the likelihood ratio keeps its meaning."""
     anova, untested = results.tables["anova"], []
     for row in anova[np.isnan(anova.statistic.astype(float)) & (anova.df > 0)].itertuples():
-        terms, subject = fitted.formulas[row.predictor], f"{row.predictor}, {row.term}"
-        term = next(term for term in terms.terms if term_label(term) == row.term)
+        term = next(t for t in fitted.formulas[row.predictor].terms if term_label(t) == row.term)
         with suppress(EstimationError):
-            if not fitted.fit.robust and not any(contains(other, term) for other in terms.terms):
-                smaller = refit_formulas(
-                    fitted, fitted.formulas | {row.predictor: terms.without(term)}
-                )
-                if (test := likelihood_ratio(fitted, smaller)).df:
-                    results.tests.append(
-                        ("likelihood-ratio", subject, test.lr, test.df, test.p_value)
-                    )
-                    continue
+            if not fitted.fit.robust and (test := _test_by_dropping(fitted, row.predictor, term)):
+                results.tests.append(test)
+                continue
         untested.append(f"{row.term} in `{row.predictor}`")
     reason = (
         "it would involve a treatment that has no rows or an infinite estimate. To compare the other "
@@ -93,3 +86,21 @@ def _tests_where_wald_fails(fitted: Fitted, results: Results) -> None:
             "no-test",
             f"There is no test of {listing(untested)}: {reason}",
         )
+
+
+def _test_by_dropping(fitted: Fitted, predictor: str, term: Term) -> tuple[object, ...] | None:
+    """In a cure model, it may have to leave both parts before a treatment without events objects."""
+    for names in ([predictor], list(dict.fromkeys([predictor, fitted.job.spec.main]))):
+        if any(contains(other, term) for name in names for other in fitted.formulas[name].terms):
+            return None
+        dropped = {name: fitted.formulas[name].without(term) for name in names}
+        test = likelihood_ratio(fitted, refit_formulas(fitted, fitted.formulas | dropped))
+        if test.df and not np.isnan(test.lr):
+            return (
+                "likelihood-ratio",
+                f"{' and '.join(names)}, {term_label(term)}",
+                test.lr,
+                test.df,
+                test.p_value,
+            )
+    return None

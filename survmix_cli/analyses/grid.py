@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survmix_cli.analyses.assembly import baseline_codes, blaming
+from survmix_cli.analyses.assembly import baseline_codes, blaming, cross
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
@@ -55,6 +55,13 @@ class Grid:
             name: axis[place] for name, axis, place in zip(names, axes, places, strict=True)
         }
         return Grid(fitted, settings, prod(sizes), keys)
+
+    @staticmethod
+    def observed(fitted: Fitted, names: Sequence[str], keys: Keys) -> Grid:
+        """The combinations that the data have."""
+        dataset, names = fitted.job.dataset, list(dict.fromkeys(names))
+        rows = np.unique(cross(dataset, names)[0], return_index=True)[1][:MOST_ROWS]
+        return Grid(fitted, {name: dataset.columns[name][rows] for name in names}, len(rows), keys)
 
     def take(self, rows: Array) -> Grid:
         return replace(

@@ -22,7 +22,7 @@ FINDINGS = {  # by predictor and side
     (
         "incidence",
         1,
-    ): "The data show no cured fraction for {}: the best fit has them all susceptible.",
+    ): "The best fit has all of {} susceptible, though some may be cured: see the limit in `fractions`.",
 }
 
 

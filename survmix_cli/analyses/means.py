@@ -128,7 +128,7 @@ def _one_slice(
             letters = _letters(means, columns["p_value"])
     low, high = scale.inverse(means.limits(multiplicity.t_critical(means.df)))
     on_data_scale = {
-        "mean": scale.inverse(means.estimate),
+        "mean": scale.inverse(means.values if scale.closed else means.estimate),
         "mean_std_error": scale.slope(means.estimate) * means.error,
         "conf_low": low,
         "conf_high": high,
@@ -191,10 +191,16 @@ def _contrasts(means: Combinations, family: Family) -> dict[str, Any]:
     statistic = np.where(own.testable, own.estimate / own.adjusted, np.nan)
     p_value, critical = np.full((2, len(rows)), np.nan)
     if own.testable.any():
-        count = int(np.count_nonzero(family.weights[own.testable].any(axis=0)))
+        members = np.r_[np.flatnonzero(own.testable), own.infinite]
+        count = int(np.count_nonzero(family.weights[members].any(axis=0)))
         unit = (own.root / own.error[:, None])[own.testable]
         p_value[own.testable], critical[own.testable] = _adjust(
-            family.adjust, statistic[own.testable], own.df[own.testable], count, unit
+            family.adjust,
+            statistic[own.testable],
+            own.df[own.testable],
+            count,
+            unit,
+            len(own.infinite),
         )
     bonferroni = 1 if family.adjust == "none" else len(rows)
     if len(own.infinite):
@@ -208,15 +214,20 @@ def _contrasts(means: Combinations, family: Family) -> dict[str, Any]:
 
 
 def _adjust(
-    method: str, statistics: Array, df: Array, means: int, unit_roots: Array
+    method: str, statistics: Array, df: Array, means: int, unit_roots: Array, infinite: int
 ) -> multiplicity.Adjusted:
-    if method == "none" or len(statistics) == 1:
+    """Infinite contrasts are tested apart, but still count among the family."""
+    count = len(statistics)
+    if method == "none" or count + infinite == 1:
         return multiplicity.unadjusted(statistics, df)
     if method == "tukey":
         return multiplicity.tukey(statistics, df, means)
     if method == "dunnett":
-        return multiplicity.dunnett(statistics, df, unit_roots @ unit_roots.T)
-    return multiplicity.holm(statistics, df)
+        correlation = np.pad(unit_roots @ unit_roots.T, (0, infinite), constant_values=0.5)
+        np.fill_diagonal(correlation, 1)
+        return multiplicity.dunnett(statistics, df, correlation)
+    padded = multiplicity.holm(np.pad(statistics, (0, infinite)), np.pad(df, (0, infinite), "edge"))
+    return multiplicity.Adjusted(*(part[:count] for part in padded))
 
 
 def _letters(means: Combinations, p_values: Array) -> Array:

@@ -58,19 +58,18 @@ def _model(fitted: Fitted) -> Iterator[str]:
     ]
     terms = f"with {_and(parts)}" if parts else "without covariates"
     spec, random = fitted.job.spec, fitted.random
-    if spec.is_cox:
-        strata = (
-            f", and a separate baseline for each {_and(list(spec.strata))}" if spec.strata else ""
-        )
-        yield f"Times were analysed by Cox's proportional-hazards model, {terms}{strata}."
-    else:
-        yield f"Times were modelled by the {_name(str(spec.distribution))} distribution, {terms}."
+    law = (
+        "Cox's proportional-hazards model"
+        if spec.is_cox
+        else f"the {_name(str(spec.distribution))} distribution"
+    )
+    strata = f", and a separate baseline for each {_and(list(spec.strata))}" if spec.strata else ""
     if spec.incidence:
-        tail = " Those who outlasted the last event were taken as cured." if spec.is_cox else ""
-        yield (
-            f"This was a mixture cure model: that law applied to the susceptible, and the incidence was the logit "
-            f"of the probability of being susceptible.{tail}"
-        )
+        yield f"We used a {'marginal ' * bool(spec.cluster)}mixture cure model, {terms}{strata}."
+        yield f"The incidence was the logit of being susceptible, and the susceptible's times followed {law}."
+        yield from ["Those who outlasted the last event were taken as cured."] * spec.is_cox
+    else:
+        yield f"Times were modelled by {law}, {terms}{strata}."
     if spec.is_cox and fitted.job.dataset.lifetimes.has_intervals:
         yield "Each event was placed at the inspection that found it."
     if (clusters := cluster_factor(fitted.job)) and spec.cluster:

@@ -24,6 +24,8 @@ class LikelihoodRatio(NamedTuple):
 def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     """Added variances get the boundary mixture, and terms between groups those groups' df."""
     one, two = larger.fit, smaller.fit
+    if _limit_moves(larger, smaller):
+        return LikelihoodRatio(np.nan, one.parameters - two.parameters, np.nan, np.nan)
     if one.robust:
         return _robust_wald(larger, smaller)
     statistic = max(2 * (one.loglik - two.loglik), 0.0)
@@ -52,6 +54,18 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     return LikelihoodRatio(
         statistic, df, below, float(stratum.p_value(statistic, df)) if df > 0 else 1.0
     )
+
+
+def _limit_moves(larger: Fitted, smaller: Fitted) -> bool:
+    """Whether a treatment without events is fitted as well by an endless wait as by its cure.
+
+    The two fits then differ only on the other treatments, which is no test of the term.
+    """
+    if not larger.job.spec.incidence:
+        return False
+    k, aside = len(larger.designs) - 1, smaller.fit.prepared.aside
+    one, two = (own.fit.prepared.limits.get(k) for own in (larger, smaller))
+    return bool(one and ((one.sides < 0) & aside & (two.sides == 0 if two else True)).any())
 
 
 def _robust_wald(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:

@@ -32,7 +32,15 @@ def _evidence(times: Lifetimes, weights: Array) -> tuple[int, int, float, float,
     last = times.upper[times.event].max()
     recent = weights @ ((times.upper > 2 * last - end + 1e-9 * end) & times.event)
     plateau = weights @ (~times.event & (times.lower >= last))
-    return int(n), int(events), last, end, int(plateau), int(recent), (1 - recent / n) ** n
+    return (
+        int(n),
+        int(events),
+        last,
+        end,
+        int(plateau),
+        int(recent),
+        (1 - recent / n) ** n if events < n else np.nan,
+    )
 
 
 def follow_up_table(fitted: Fitted) -> pd.DataFrame:
@@ -56,8 +64,13 @@ def check_follow_up(fitted: Fitted, results: Results) -> None:
     table = follow_up_table(fitted)
     whole = next(table.itertuples())
     results.tests.append(("short-follow-up", "all", whole.recent_events, None, whole.p_value))
-    short = table[(table.p_value > 0.05) & (table.events < table.n)].treatment.tolist()
+    short = table[table.p_value > 0.05].treatment.tolist()
     if "all" in short:
+        only = (
+            f" That holds for {listing(map(quoted, short[1:]), 6)}; the others level off."
+            if 1 < len(short) < table.p_value.count()
+            else ""
+        )
         rests = (
             "the assumption that the susceptible had all died"
             if fitted.job.spec.is_cox
@@ -67,11 +80,11 @@ def check_follow_up(fitted: Fitted, results: Results) -> None:
             "short-follow-up",
             f"Follow-up is too short to tell cure from a late event: it ended at {show(whole.last_time)}, and the "
             f"last event was at {show(whole.last_event)} (Maller and Zhou's p = {whole.p_value:.2g}). The fractions "
-            f"rest on {rests}, and 'cured' may mean no more than alive at the end.",
+            f"rest on {rests}, and 'cured' may mean no more than alive at the end.{only}",
         )
     elif short:
         results.warn(
             "short-follow-up",
             f"The curves of {listing(map(quoted, short), 6)} show no clear plateau, so their fractions lean on "
-            f"the model. `fit` gives the evidence, as `follow_up`.",
+            f"the model. The evidence is in the table `follow_up` of `fit`.",
         )

@@ -28,6 +28,7 @@ from survmix_cli.results import Results
 
 MOST_VALUES = 300_000  # rows × times
 MOST_DRAWN = 48
+DIED_OUT = 3  # a control's cumulative hazard, at which 5% are left: too few to correct by
 
 
 def run(job: Job) -> Results:
@@ -66,7 +67,7 @@ def add_predictions(fitted: Fitted, results: Results) -> Results:
         results.figures["quantiles"] = lambda figure: draw_intervals(
             figure,
             _quantile_marks(grid, parts["quantiles"][-1]),
-            f"{time_axis(job)} ({last.kind})",
+            time_axis(job) + f" ({last.kind})" * bool(fitted.random.effects),
             log=True,
         )
     if job.spec.incidence:
@@ -179,7 +180,7 @@ def _abbott(
     known = control.rows.estimable(forecast.fit.prepared.whole_bases)
     treated = codes_or_values(forecast.grid.settings[name]) != level
     value, low, high = np.where(
-        (known & treated)[:, None],
+        (known & treated)[:, None] & (base_hazard < DIED_OUT),
         -np.expm1(-np.array([found.value, found.low, found.high])),
         np.nan,
     )

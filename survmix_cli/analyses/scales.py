@@ -21,6 +21,7 @@ class Scale(NamedTuple):
     slope: Callable[[Array], Array]
     axis: str
     words: str
+    closed: bool = True  # an infinite estimate is a mean of exactly 0 or 1
 
     @staticmethod
     def of(fitted: Fitted, predictor: str) -> Scale:
@@ -51,7 +52,12 @@ class Scale(NamedTuple):
             f"For other quantiles, use `predict`."
         )
         return Scale(
-            *place, np.exp, np.exp, f"{time_axis(fitted.job)}: {family.location_is}{whose}", words
+            *place,
+            np.exp,
+            np.exp,
+            f"{time_axis(fitted.job)}: {family.location_is}{whose}",
+            words,
+            False,
         )
 
 

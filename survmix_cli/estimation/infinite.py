@@ -9,6 +9,7 @@ from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.newton import positive_inverse
 from survmix_cli.estimation.profile import Z_95, End, find_ends, linear, trace_profiles
+from survmix_cli.estimation.separation import find_separation
 
 
 def one_sided_intervals(fit: Fit, k: int, contrasts: Array, ratios: list[float]) -> Array:
@@ -51,6 +52,8 @@ def _searches(fit: Fit, k: int, contrasts: Array) -> tuple[Likelihood, dict[int,
             row = np.zeros(len(theta))
             row[span] = contrast
             slope = gradient[0, span] @ limit.direction / (contrast @ limit.direction)
+            if not abs(slope) > 1e-6:  # nothing objects
+                continue
             scale, psi = min(2 / abs(slope), np.sqrt(row @ covariance @ row)), float(row @ theta)
             searches[place] = End(
                 linear(row),
@@ -80,6 +83,11 @@ def _nearly_separated(fit: Fit, k: int, likelihood: Likelihood) -> Array:
     for other, limit in prepared.limits.items():
         if other != k:
             theta[prepared.whole.spans[other]] += 30 * limit.direction
+    if (
+        k and not fit.model.family.semiparametric
+    ):  # an endless wait may explain no events as well as cure does
+        waiting = find_separation(prepared.whole.designs[0], prepared.aside * 1)
+        theta[prepared.whole.spans[0]] += 30 * waiting.direction if waiting else 0
 
     def acceptable(distance: float) -> bool:
         value = likelihood((theta + distance * direction)[None], np.zeros(1, int)).value[0]

@@ -19,8 +19,7 @@ from survmix_cli.estimation.cox.risk_sets import in_tail
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.separation import Separation, find_separation
 from survmix_cli.families.cure import Cure
-
-PINNED = 40.0
+from survmix_cli.families.family import PINNED
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from survmix_cli.estimation.estimating_equations import Marginal
 from survmix_cli.estimation.methods import Maximum, Method
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.sensitivity import Refitter
+from survmix_cli.families.cure import Cure
 
 BATCH_ROWS = 60_000
 
@@ -17,8 +18,8 @@ BATCH_ROWS = 60_000
 class TooFewClusters(Exception):
     """`cluster` alone decides a coefficient; if it is None, the clusters together are too few."""
 
-    def __init__(self, cluster: int | None = None) -> None:
-        self.cluster = cluster
+    def __init__(self, cluster: int | None = None, among_events: bool = False) -> None:
+        self.cluster, self.among_events = cluster, among_events
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,22 @@ def robust_errors(model: Model, marginal: Marginal, maximum: Maximum, method: Me
 def refuse_lone_clusters(model: Model) -> None:
     """A cluster that has a coefficient to itself is fitted exactly, and shows no error."""
     assert model.clusters is not None
-    weights = model.weights[0] / model.weights.sum()
-    sizes = np.bincount(model.clusters, weights)
-    if np.count_nonzero(sizes) < 3:
+    if len(np.unique(model.clusters)) < 3:
         raise TooFewClusters
-    for k, design in enumerate(model.designs):
-        explained = (totals((design * weights).T, model.clusters) ** 2).sum(axis=1)
-        explained += sizes**2 * (model.family.semiparametric and not k)
+    designs = list(model.designs)
+    if model.family.semiparametric:
+        designs[0] = np.vstack([np.ones(model.rows), designs[0]])
+    checks = [(design, model.weights[0], False) for design in designs]
+    if isinstance(model.family, Cure):  # the cured say nothing of timing
+        checks.append((designs[0], model.weights[0] * (model.response[1, 0] < np.inf), True))
+    for design, weights, among_events in checks:
+        sizes, sums = (
+            np.bincount(model.clusters, weights),
+            totals((design * weights).T, model.clusters),
+        )
+        explained = np.vecdot(sums @ np.linalg.pinv((design * weights) @ design.T), sums)
         for cluster in np.flatnonzero((explained > sizes * (1 - 1e-8)) & (sizes > 0)):
-            raise TooFewClusters(int(cluster))
+            raise TooFewClusters(int(cluster), among_events)
 
 
 def _jackknife(model: Model, maximum: Maximum, influence: Array) -> Array:

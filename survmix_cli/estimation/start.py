@@ -4,8 +4,8 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.model import Model
-from survmix_cli.estimation.prepared import PINNED
 from survmix_cli.families.cure import Cure
+from survmix_cli.families.family import PINNED
 
 
 def project(model: Model, eta: list[Array]) -> Array:

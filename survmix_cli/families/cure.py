@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.family import FAR
+from survmix_cli.families.family import FAR, PINNED
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetime import Lifetime
 from survmix_cli.families.mixture import log_mixture
@@ -46,7 +46,7 @@ class Cure(Lifetime):
         own = self.susceptible.log_survival(log_time, eta)
         dead = special.expit(eta[-1]) * -np.expm1(own)
         late = np.logaddexp(0, eta[-1] + own) - np.logaddexp(0, eta[-1])
-        return np.where(dead < 0.5, np.log1p(-dead), late)
+        return np.select([eta[-1] > PINNED - 1, dead < 0.5], [own, np.log1p(-dead)], late)
 
     def log_time(self, log_survival: Array, eta: Sequence[Array]) -> Array:
         dead = -np.expm1(log_survival) / special.expit(eta[-1])

@@ -11,6 +11,7 @@ from survmix_cli.families import CATALOGUE
 from survmix_cli.families.jet import Jet
 
 FAR = 7.0  # on a log or logit scale
+PINNED = 40.0  # stands for infinity there
 
 
 class Family(ABC):

@@ -27,7 +27,7 @@ CAPTIONS = {
     "ratio_curves": "Hazard ratios within a group, and in the population, where the frail die first.",
     "frailty_profile": "The profile likelihood of the frailty. Its 95% interval lies below the dashed line.",
     "schoenfeld": "Scaled Schoenfeld residuals. Under proportional hazards the trend is level.",
-    "susceptible": "The same for the susceptible alone: each observed curve is stretched to end where the fitted one does.",
+    "susceptible": "The same for the susceptible alone. Each observed curve is stretched to end with the fitted one.",
     "fractions": "The fraction that is susceptible, with 95% intervals. The rest are cured.",
     "incidence_means": "Estimated marginal probabilities of being susceptible, with 95% intervals.",
     "means": "Estimated marginal means, with 95% intervals.",
