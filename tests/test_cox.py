@@ -195,7 +195,7 @@ def test_an_infinite_hazard_ratio_leaves_the_rest_and_one_limit(lab, fate):
         ({"random": [{"group": "cage", "distribution": "pvf"}]}, "needs a `power`"),
         ({"compare": {"distributions": ["weibull"]}}, "cannot be compared"),
         ({"method": "gee"}, "cluster: cage"),
-        ({"distribution": "gamma"}, "For a frailty"),
+        ({"distribution": "gamma"}, "with a gamma frailty"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused_with_its_mend(lab, keys, words):

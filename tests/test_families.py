@@ -14,7 +14,7 @@ from survmix_cli.families.special import trigamma
 LOWER = np.array([2.0, 3.0, 0.0, 1.5, 4.0, 2.5])
 UPPER = np.array([2.0, np.inf, 1.2, 5.0, 4.0, 3.5])
 ENTRY = np.array([0.0, 0.0, 0.0, 0.0, 1.0, 2.0])
-CASES = [(name, 0.7) for name in CATALOGUE]
+CASES = [(name, 0.7) for name, entry in CATALOGUE.items() if entry.support == "lifetime"]
 CASES += [("generalized-gamma", q) for q in (-1.3, -0.1, 0.05, 2.5)]
 CASES += [("exponentiated-weibull", log_a) for log_a in (-2.0, 4.0)]
 

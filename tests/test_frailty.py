@@ -170,7 +170,7 @@ def test_normal_frailty_is_the_laplace_approximation(lab, monkeypatch, few):
         return partial - u @ u / 2 - np.linalg.slogdet(hessian)[1] / 2
 
     theta = np.array([0.3, -0.2, 0.6, 0.2, 0.3, 0.4])
-    value, gradient = fit.maximum.likelihood.value_and_gradient(theta[None], np.zeros(1, int))
+    value, gradient, _ = fit.maximum.likelihood.derivatives(theta[None], np.zeros(1, int), False)
     assert value[0] == pytest.approx(laplace(theta))
     assert_allclose(gradient[0], jacobian(laplace, theta), 1e-4, 1e-6)
     assert fit.loglik == pytest.approx(laplace(fit.theta), abs=1e-5)

@@ -119,7 +119,7 @@ def test_the_others_can_be_compared_beside_a_reference_without_events(lab):
     whole, rest = (
         lab.run(d, "means", location="spray")["contrasts"] for d in (data, data[data.spray != "a"])
     )
-    assert row(whole, contrast="c - b").p_value == pytest.approx(rest.p_value[0], 1e-4)
+    assert row(whole, contrast="c - b").statistic == pytest.approx(rest.statistic[0], 1e-4)
     infinite = row(whole, contrast="b - a")
     assert np.isnan([infinite.estimate, infinite.ratio_low]).all() and infinite.ratio_high < 1
     pooled = lab.run(data, options={"pool": {"spray": [["a", "b"]]}}, location="spray")

@@ -7,6 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
+from survmix_cli.analyses.glm.response import make_family
 from survmix_cli.analyses.job import Job
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor, cross_levels
@@ -17,10 +18,9 @@ from survmix_cli.data.terms import INTERCEPT, Term, Terms, expand, term_label
 from survmix_cli.errors import quoted
 from survmix_cli.estimation.model import Effect, Grouping, Model
 from survmix_cli.families.cure import Cure
-from survmix_cli.families.family import Family, load_family
+from survmix_cli.families.family import PINNED, Family, load_family
 from survmix_cli.families.frailty import load_frailty
 from survmix_cli.families.lifetime import Lifetime
-from survmix_cli.spec.schema import Spec
 from survmix_cli.spec.source import Keys
 
 MOST_EFFECTS = 12
@@ -101,14 +101,25 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
 
 
 def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Model:
-    spec, times = job.spec, job.dataset.lifetimes
-    bounds = np.array((times.at_inspections if spec.is_cox else times).fields())
+    spec, (family, response) = (
+        job.spec,
+        _lifetimes(job) if job.spec.is_lifetime else make_family(job),
+    )
     frailty, clusters, positions = spec.frailty, cluster_factor(job), position_factor(job)
+    matrices, offsets = (
+        [own.matrix() for own in designs.values()],
+        [own.offset() for own in designs.values()],
+    )
+    if (offset := offsets[0]) is not None:
+        offsets[0] = offset / family.unit
+    if spec.natural_mortality:  # the control has no response of its own
+        matrices[0][:, ~job.dataset.treated] = 0
+        offsets[0] = np.where(job.dataset.treated, 0 if offset is None else offset, -PINNED)
     return Model(
-        family=_family(spec),
-        designs=tuple(design.matrix() for design in designs.values()),
-        offsets=tuple(design.offset() for design in designs.values()),
-        response=np.log(bounds, out=bounds)[:, None],
+        family=family,
+        designs=tuple(matrices),
+        offsets=tuple(offsets),
+        response=response[:, None],
         weights=job.dataset.weights[None],
         groupings=random.groupings,
         effects=random.effects,
@@ -121,9 +132,17 @@ def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Mode
     )
 
 
-def _family(spec: Spec) -> Family:
+def _lifetimes(job: Job) -> tuple[Family, Array]:
+    spec, times = job.spec, job.dataset.lifetimes
+    bounds = np.array((times.at_inspections if spec.is_cox else times).fields())
+    if (bounds[1] <= 0).any():  # read as other values, for a comparison
+        raise job.dataset.sheet.error(
+            job.dataset.rows[bounds[1].argmin()], f"{spec.distribution} takes only values above 0."
+        )
     family = load_family(str(spec.distribution), ("incidence",) * bool(spec.incidence))
-    return Cure(family) if spec.incidence and isinstance(family, Lifetime) else family
+    return Cure(family) if spec.incidence and isinstance(family, Lifetime) else family, np.log(
+        bounds, out=bounds
+    )
 
 
 def position_factor(job: Job) -> Factor | None:

@@ -23,7 +23,7 @@ def check_for_quiet_mistakes(fitted: Fitted, results: Results) -> None:
     _groups_vary_in_one_part(fitted, results)
     if fitted.job.spec.is_cox:
         warn_of_ties(fitted.job, fitted.fit, results)
-    else:
+    elif fitted.job.spec.is_lifetime:
         _inspections_taken_as_exact(fitted, results)
 
 
@@ -141,7 +141,7 @@ def _inspections_taken_as_exact(fitted: Fitted, results: Results) -> None:
 def _shift(fitted: Fitted, step: float) -> str:
     dataset = fitted.job.dataset
     job = replace(
-        fitted.job, dataset=replace(dataset, lifetimes=dataset.lifetimes.checked_every(step))
+        fitted.job, dataset=replace(dataset, outcome=dataset.lifetimes.checked_every(step))
     )
     try:
         other = refit_formulas(fitted, fitted.formulas, job).fit

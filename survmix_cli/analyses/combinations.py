@@ -1,5 +1,7 @@
 """Linear combinations of one predictor's coefficients, with their errors and limits."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,6 +10,7 @@ import numpy as np
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.grid import infinite_sides, strata_of
 from survmix_cli.arrays import Array
+from survmix_cli.errors import EstimationError
 from survmix_cli.estimation.design_df import Stratum
 from survmix_cli.estimation.infinite import one_sided_intervals, ratios_against
 from survmix_cli.estimation.multiplicity import t_critical
@@ -25,8 +28,8 @@ class Combinations:
         estimate, self.root = fitted.fit.linear(k, rows)
         self.estimate, self.error = estimate + offset, np.linalg.norm(self.root, axis=1)
         self.strata: list[Stratum] = strata_of(fitted, {k: rows})
-        self.df, inflation = np.reshape([(s.df, s.inflation) for s in self.strata], (-1, 2)).T
-        self.adjusted = self.error * np.sqrt(inflation)
+        self.df, self.inflation = np.reshape([(s.df, s.inflation) for s in self.strata], (-1, 2)).T
+        self.adjusted = self.error * np.sqrt(self.inflation)
         self.testable = (self.error > 0) & (self.df >= 1)
 
     def columns(self) -> dict[str, Array]:
@@ -51,16 +54,29 @@ class Combinations:
     @cached_property
     def infinite(self) -> Array:
         """Those that are profiled, having no standard error."""
-        rows = np.flatnonzero((np.abs(self.sides) == 1) & (self.df >= 1))
-        return rows if len(rows) <= MOST_ONE_SIDED and not self.fitted.fit.robust else rows[:0]
+        rows = np.flatnonzero((np.abs(self.sides) == 1) & ~(self.df < 1))
+        return rows if len(rows) <= MOST_ONE_SIDED else rows[:0]
+
+    @cached_property
+    def _by_likelihood(self) -> Combinations | None:
+        """The infinite ones, in a fit that can be profiled."""
+        try:
+            fitted = self.fitted.by_likelihood
+        except EstimationError:
+            return None
+        known = fitted.fit.has_likelihood and self.k in fitted.fit.prepared.limits
+        return (
+            Combinations(fitted, self.k, self.rows[self.infinite], self.offset[self.infinite])
+            if known
+            else None
+        )
 
     def limits(self, critical: Array, alpha: float = 0.05) -> Array:
         limits, rows = self.estimate + np.outer([-1, 1], critical * self.adjusted), self.infinite
-        if len(rows):
-            ratios = [self.strata[row].critical_ratio(alpha) for row in rows]
+        if len(rows) and (own := self._by_likelihood):
+            ratios = [stratum.critical_ratio(alpha) for stratum in own.strata]
             limits[:, rows] = (
-                one_sided_intervals(self.fitted.fit, self.k, self.rows[rows], ratios).T
-                + self.offset[rows]
+                one_sided_intervals(own.fitted.fit, self.k, own.rows, ratios).T + own.offset
             )
         return limits
 
@@ -88,12 +104,9 @@ class Combinations:
         return limits
 
     def infinite_p_values(self) -> Array:
-        ratios = ratios_against(
-            self.fitted.fit, self.k, self.rows[self.infinite], -self.offset[self.infinite]
-        )
+        if (own := self._by_likelihood) is None:
+            return np.full(len(self.infinite), np.nan)
+        ratios = ratios_against(own.fitted.fit, self.k, own.rows, -own.offset)
         return np.array(
-            [
-                self.strata[row].p_value(ratio, 1)
-                for row, ratio in zip(self.infinite, ratios, strict=True)
-            ]
+            [stratum.p_value(ratio, 1) for stratum, ratio in zip(own.strata, ratios, strict=True)]
         )

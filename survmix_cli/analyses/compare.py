@@ -10,17 +10,26 @@ import pandas as pd
 
 from survmix_cli.analyses.assembly import make_random_part
 from survmix_cli.analyses.curves import overlay_plot
-from survmix_cli.analyses.fitted import Fitted, choose_method, fit_spec
+from survmix_cli.analyses.fitted import Fitted, fit_spec
+from survmix_cli.analyses.glm.response import has_density
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.method_choice import choose_method
 from survmix_cli.analyses.nested import is_nested, likelihood_ratio
 from survmix_cli.analyses.tables import data_table, summary_row, warn_of_data, warn_of_model
-from survmix_cli.errors import EstimationError, listing
-from survmix_cli.families import CATALOGUE
+from survmix_cli.errors import EstimationError, InputError, listing
+from survmix_cli.estimation.methods import LINEAR
+from survmix_cli.families import CATALOGUE, DISCRETE
 from survmix_cli.figures.curves import draw_curves
 from survmix_cli.results import Results
-from survmix_cli.spec.schema import PREDICTORS, Method, Spec
+from survmix_cli.spec.schema import EXTRAS, PREDICTORS, Method, Spec
 
-USUAL = ("exponential", "weibull", "lognormal", "loglogistic", "generalized-gamma")
+USUAL = {
+    "lifetime": ("exponential", "weibull", "lognormal", "loglogistic", "generalized-gamma"),
+    "count": ("poisson", "negative-binomial"),
+    "trials": ("binomial", "beta-binomial"),
+    "proportion": ("normal", "beta"),
+    **dict.fromkeys(("real", "positive"), ("normal", "gamma")),
+}
 USUAL_FRAILTIES = ("gamma", "inverse-gaussian", "positive-stable")
 FIT_COLUMNS = ("method", "loglik", "df", "aic", "bic")
 
@@ -30,9 +39,14 @@ def run(job: Job) -> Results:
 
 
 def add_comparison(job: Job, results: Results) -> Results:
-    for own in (own for own in (job, *job.others) if own.spec.cluster):
-        message = "a marginal model has no likelihood to compare. Test its terms with `select`, or use `random`."
-        raise own.loaded.source.error(("method",), message)
+    for own in (own for own in (job, *job.others) if own.spec.cluster or own.spec.quasi):
+        key, kind, other = (
+            ("quasi", "quasi", "a distribution with a `scale`")
+            if own.spec.quasi
+            else ("method", "marginal", "`random`")
+        )
+        message = f"a {kind} model has no likelihood to compare. Test its terms with `select`, or use {other}."
+        raise own.loaded.source.error((key,), message)
     candidates = _one_approximation(
         _specs(job) if job.others else _distributions(job, results), results
     )
@@ -40,8 +54,17 @@ def add_comparison(job: Job, results: Results) -> Results:
     for done, (name, own) in enumerate(candidates.items()):
         job.progress("Fitting", done, len(candidates))
         try:
-            fits[name] = fit_spec(own)
-        except EstimationError as error:
+            fits[name] = fit_spec(own, comparable=True)
+            if not has_density(own):
+                del fits[name]
+                raise EstimationError(
+                    "its transformation is infinitely steep at some values, so it has no likelihood."
+                )
+        except (EstimationError, InputError) as error:
+            if isinstance(error, InputError) and (
+                job.others or own.spec.distribution == job.spec.distribution
+            ):
+                raise
             if done == len(candidates) - 1 and not fits:
                 raise
             results.warn("not-fitted", f"{name} could not be estimated: {error}")
@@ -53,7 +76,12 @@ def add_comparison(job: Job, results: Results) -> Results:
     table = pd.DataFrame([_row(name, own, fits, results) for name, own in candidates.items()])
     table.insert(list(table).index("bic") + 1, "delta_aic", table.aic - table.aic.min())
     results.tables["comparison"] = table
-    results.figures["comparison"] = lambda figure: draw_curves(figure, overlay_plot(fits))
+    if job.spec.is_lifetime and all(own.job.spec.is_lifetime for own in fits.values()):
+        results.figures["comparison"] = lambda figure: draw_curves(figure, overlay_plot(fits))
+    if any(choose_method(own.job, own.random)[0].name in LINEAR for own in fits.values()):
+        results.note(
+            "These are fits by maximum likelihood: restricted and pseudo-likelihoods cannot be compared."
+        )
     results.note(
         f"{table.model[table.aic.idxmin()]} has the lowest AIC. The comparison tests each model against the "
         f"largest that it contains, and the tests cover every nested pair. `envelope` says whether a model fits."
@@ -87,7 +115,8 @@ def _row(name: str, job: Job, fits: dict[str, Fitted], results: Results) -> dict
 def _distributions(job: Job, results: Results) -> dict[str, Job]:
     if job.spec.is_cox:
         return _frailties(job, results)
-    names = job.spec.compare.distributions or (*USUAL, job.spec.distribution or USUAL[0])
+    usual = USUAL[job.spec.support]
+    names = job.spec.compare.distributions or (*usual, job.spec.distribution or usual[0])
     jobs = {name: job.with_spec(**_as_distribution(job.spec, name, results)) for name in names}
     if job.spec.incidence and (own := job.spec.distribution):
         results.note("Each is a cure model, except the last.")
@@ -135,7 +164,7 @@ def _frailties(job: Job, results: Results) -> dict[str, Job]:
 def _as_distribution(spec: Spec, name: str, results: Results, cure: bool = True) -> dict[str, Any]:
     """The changes that leave out the predictors which this distribution lacks."""
     lacking = dict.fromkeys(
-        p for p in PREDICTORS if p not in (*CATALOGUE[name].predictors, "incidence" * cure)
+        p for p in PREDICTORS if p not in (*CATALOGUE[name].predictors, *EXTRAS * cure)
     )
     written = {p for section in (spec, *spec.random) for p in section.formulas()}
     if lost := [f"`{predictor}`" for predictor in lacking if predictor in written and cure]:
@@ -145,7 +174,18 @@ def _as_distribution(spec: Spec, name: str, results: Results, cure: bool = True)
         for e in spec.random
         if set(e.varying(spec.main)) - set(lacking)
     )
-    return {"distribution": name, "random": random, **lacking}
+    changes = {"distribution": name, "random": random, **lacking}
+    if name != spec.distribution and not (
+        spec.is_lifetime and CATALOGUE[name].support == "lifetime"
+    ):
+        same_links = CATALOGUE[name].links == CATALOGUE[spec.distribution or name].links
+        keeps_method = spec.method and spec.method.name in ("quadrature", "laplace")
+        changes |= {
+            "link": spec.link if same_links else None,
+            "transform": None,
+            "method": spec.method if keeps_method else None,
+        }
+    return changes
 
 
 def _specs(job: Job) -> dict[str, Job]:
@@ -166,14 +206,23 @@ def _specs(job: Job) -> dict[str, Job]:
 
 def _why_not_comparable(one: Job, two: Job) -> tuple[str, str] | None:
     def individuals(job: Job) -> tuple[bytes, bytes]:
-        times = job.dataset.lifetimes
-        bounds = np.c_[times.lower, times.upper, times.entered]
+        if job.spec.is_lifetime:
+            times = job.dataset.lifetimes
+            bounds = np.c_[times.lower, times.upper, times.entered]
+        else:
+            values = job.dataset.values
+            bounds = np.c_[values.observed, values.observed, values.y - values.observed]
         distinct, kind = np.unique(bounds, axis=0, return_inverse=True)
         return distinct.tobytes(), np.bincount(kind.ravel(), job.dataset.weights).tobytes()
 
     if one.spec.is_cox != two.spec.is_cox:
         reason = "a partial likelihood leaves out the baseline, and a parametric one does not."
         return "distribution", f"{reason} Judge the parametric model with `envelope`."
+    if (one.spec.support in DISCRETE) != (two.spec.support in DISCRETE):
+        return (
+            "distribution",
+            "a count has a probability, and a measurement has a density. Judge each with `envelope`.",
+        )
     if (one.spec.ties or "efron") != (two.spec.ties or "efron"):
         return "ties", "the rules for ties differ. Give both specs the same `ties`."
     if one.spec.is_cox and bool(one.spec.incidence) != bool(two.spec.incidence):
@@ -198,7 +247,10 @@ def _why_not_comparable(one: Job, two: Job) -> tuple[str, str] | None:
 
 def _one_approximation(jobs: dict[str, Job], results: Results) -> dict[str, Job]:
     """Otherwise the approximation's own error would count for or against a model."""
-    methods = {name: choose_method(job, make_random_part(job))[0] for name, job in jobs.items()}
+    methods = {
+        name: choose_method(job, make_random_part(job), comparable=True)[0]
+        for name, job in jobs.items()
+    }
     rough = [
         name for name, method in methods.items() if method.name == "laplace" or method.points == 1
     ]
@@ -208,7 +260,7 @@ def _one_approximation(jobs: dict[str, Job], results: Results) -> dict[str, Job]
         if method.name == "quadrature" and name not in rough
     ]
     for name in fine if rough else ():
-        if jobs[name].spec.method:
+        if (asked := jobs[name].spec.method) and asked.name == "quadrature":
             message = (
                 f"{rough[0]} is fitted by the Laplace approximation, whose error would count as a difference "
                 f"between the models. Write `method: laplace` here too, or remove `method`."

@@ -5,7 +5,6 @@ from scipy import special
 
 from survmix_cli.analyses.assembly import cross, treatments
 from survmix_cli.analyses.fitted import Fitted
-from survmix_cli.analyses.tables import time_axis
 from survmix_cli.arrays import Array
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.estimation.nonparametric import StepCurve
@@ -35,7 +34,7 @@ def curve_plot(fitted: Fitted, susceptible: bool = False) -> CurvePlot:
             observed = Observed(observed.times, seen, np.zeros(0))
         curves.append(Curve(*place, times, survival, observed))
     name = "Survival if susceptible" if susceptible else "Survival"
-    return CurvePlot(curves, time_axis(fitted.job), title, _estimator(dataset), y_name=name)
+    return CurvePlot(curves, fitted.job.time_axis, title, _estimator(dataset), y_name=name)
 
 
 def overlay_plot(fits: dict[str, Fitted]) -> CurvePlot:
@@ -49,7 +48,7 @@ def overlay_plot(fits: dict[str, Fitted]) -> CurvePlot:
         for place, (name, fitted) in enumerate(aligned.items()):
             line = _fitted_line(fitted, rows, grid)
             curves.append(Curve(", ".join(levels), name, *line, None if place else observed))
-    return CurvePlot(curves, time_axis(largest.job), "", _estimator(dataset), shared=True)
+    return CurvePlot(curves, largest.job.time_axis, "", _estimator(dataset), shared=True)
 
 
 def _estimator(dataset: Dataset) -> str:

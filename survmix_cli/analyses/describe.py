@@ -17,9 +17,10 @@ from survmix_cli.analyses.assembly import (
     spec_formulas,
     treatments,
 )
+from survmix_cli.analyses.glm.plots import add_summaries
 from survmix_cli.analyses.grid import labelled
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import data_table, round_times, time_axis, warn_of_data
+from survmix_cli.analyses.tables import data_table, round_times, warn_of_data
 from survmix_cli.arrays import Array, members
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.errors import listing, quoted
@@ -116,8 +117,10 @@ def add_description(job: Job, results: Results) -> Results:
     names = treatments(dataset, spec_formulas(job)) if settings.by is None else list(settings.by)
     codes, levels = cross(dataset, names)
     if len(levels) > MOST_CELLS:
-        message = f"{listing(names)} make {len(levels):,} curves; the limit is {MOST_CELLS:,}."
+        message = f"{listing(names)} make {len(levels):,} cells; the limit is {MOST_CELLS:,}."
         raise job.loaded.source.error(("describe", "by"), f"{message} Name fewer in `describe.by`.")
+    if not job.spec.is_lifetime:
+        return add_summaries(job, names, results)
     cells = [Cell(dataset, own, rows) for own, rows in zip(levels, members(codes), strict=True)]
     times = np.unique(settings.times or round_times(dataset))
 
@@ -145,7 +148,7 @@ def add_description(job: Job, results: Results) -> Results:
         )
         if group:
             results.figures["groups"] = lambda figure: draw_group_curves(
-                figure, [_group_panel(cell, group[1]) for cell in cells], group[0], time_axis(job)
+                figure, [_group_panel(cell, group[1]) for cell in cells], group[0], job.time_axis
             )
     _explain(cells, group, results)
     return results
@@ -184,7 +187,7 @@ def _band_plot(job: Job, cells: list[Cell], names: list[str], times: Array) -> B
             cell.outline, (cell.curve.levels, *cell.curve.band)
         )
         bands.append(Band(cell.levels, x, survival, low, high, cell.at_risk(ticks)))
-    return BandPlot(bands, names, time_axis(job), "Survival", ticks)
+    return BandPlot(bands, names, job.time_axis, "Survival", ticks)
 
 
 def _group_panel(cell: Cell, groups: Array) -> GroupPanel:

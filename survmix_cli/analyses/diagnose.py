@@ -5,6 +5,7 @@ import pandas as pd
 
 from survmix_cli.analyses import stability, wald
 from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.glm.checks import add_residuals, add_simulated_tests
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.proportional_hazards import add_proportional_hazards
 from survmix_cli.analyses.random_effects import group_effects, variance_profiles
@@ -31,12 +32,11 @@ def add_diagnostics(fitted: Fitted, results: Results) -> Results:
     if job.dataset.weights.sum() > MOST_INDIVIDUALS:
         message = f"there are over {MOST_INDIVIDUALS:,} individuals to give residuals for. Use a `subset`."
         raise job.loaded.source.error(("data",), message)
-    seeds = np.random.SeedSequence(job.spec.seed).spawn(2)
-    residuals, places = _residuals(fitted, np.random.default_rng(seeds[0]))
-    results.tables["residuals"] = residuals
-    results.figures["residuals"] = lambda figure: draw_residuals(
-        figure, residuals, *_cox_snell_hazard(residuals)
-    )
+    seeds = np.random.SeedSequence(job.spec.seed).spawn(3)
+    add = _add_lifetime_residuals if job.spec.is_lifetime else add_residuals
+    places, sizes = add(fitted, np.random.default_rng(seeds[0]), results)
+    if not job.spec.is_lifetime:
+        add_simulated_tests(fitted, seeds[2], results)
     if fitted.random.effects:
         effects = results.tables["group_effects"] = group_effects(fitted)
         results.note(
@@ -57,10 +57,21 @@ def add_diagnostics(fitted: Fitted, results: Results) -> Results:
             "No coefficient is finite, so there are no profiles, influence or sensitivity."
         )
     misfit = np.zeros(fitted.fit.model.rows)
-    np.maximum.at(misfit, places, residuals.deviance.abs().to_numpy())
+    np.maximum.at(misfit, places, sizes)
     stability.add_influence(fitted, misfit, results)
     stability.add_sensitivity(fitted, seeds[1], results)
     return results
+
+
+def _add_lifetime_residuals(
+    fitted: Fitted, rng: np.random.Generator, results: Results
+) -> tuple[Array, Array]:
+    residuals, places = _residuals(fitted, rng)
+    results.tables["residuals"] = residuals
+    results.figures["residuals"] = lambda figure: draw_residuals(
+        figure, residuals, *_cox_snell_hazard(residuals)
+    )
+    return places, residuals.deviance.abs().to_numpy()
 
 
 def _residuals(fitted: Fitted, rng: np.random.Generator) -> tuple[pd.DataFrame, Array]:
@@ -94,6 +105,8 @@ def _cox_snell_hazard(residuals: pd.DataFrame) -> tuple[Array, Array]:
 def _profiles(fitted: Fitted, results: Results) -> pd.DataFrame:
     fit, rows, ends = fitted.fit, [], []
     names, contrasts = wald.coefficient_rows(fitted)
+    if not fit.has_likelihood:  # only the variances have a profile
+        names, contrasts = [], contrasts[:0]
     if len(names) > MOST_PROFILES:
         results.note(f"Only the last {MOST_PROFILES} coefficients are profiled.")
     for name, contrast in list(zip(names, contrasts, strict=True))[-MOST_PROFILES:]:

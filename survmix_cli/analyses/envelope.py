@@ -11,11 +11,14 @@ from survmix_cli.analyses.tables import fit_and_describe, table
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimation.follow_up import FollowUp
+from survmix_cli.estimation.glm_residuals import has_deviance
+from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.rank_envelope import global_envelope
 from survmix_cli.estimation.replicates import replicate
 from survmix_cli.estimation.residuals import residuals
 from survmix_cli.estimation.simulation import Simulator
 from survmix_cli.estimation.start import off_the_boundary
+from survmix_cli.families.glm import Glm
 from survmix_cli.figures.envelope import draw_global_envelope, draw_half_normal
 from survmix_cli.results import Results
 from survmix_cli.spec.schema import UNIT
@@ -36,8 +39,9 @@ def add_envelope(fitted: Fitted, results: Results) -> Results:
     eta = simulator.model.linear_predictors(simulator.theta, fitted.fit.posterior.means)
     rng, model = np.random.default_rng(own_seed), simulator.model
     response = simulator.clock.response(model.response[:, 0], model.baselines)
-    observed = residuals(settings.residual, simulator.family, response, eta, rng)
-    simulated, failed = _simulate(job, simulator, simulation_seed)
+    kind = str(simulator.residual)
+    observed = residuals(kind, model.family, response, eta, rng)
+    simulated, failed = simulate(job, simulator, settings.simulations, simulation_seed)
     rows = job.dataset.rows[rows] + 1
     test = global_envelope(np.sort(observed), simulated, settings.level)
     signed = _signed_table(observed, rows, simulated, test.lower, test.upper)
@@ -48,19 +52,15 @@ def add_envelope(fitted: Fitted, results: Results) -> Results:
         "envelope": half_normal,
         "global_envelope": signed,
         "simulations": table(
-            [(settings.residual, settings.simulations, failed, job.spec.seed, verdict)],
+            [(kind, settings.simulations, failed, job.spec.seed, verdict)],
             ("residual", "simulations", "failed", "seed", "verdict"),
         ),
     }
-    results.tests.append(
-        ("global-envelope", settings.residual, test.extreme_rank, None, test.p_value)
-    )
+    results.tests.append(("global-envelope", kind, test.extreme_rank, None, test.p_value))
     results.figures = {
-        "envelope": lambda figure: draw_half_normal(
-            figure, half_normal, settings.residual, settings.level
-        ),
+        "envelope": lambda figure: draw_half_normal(figure, half_normal, kind, settings.level),
         "global_envelope": lambda figure: draw_global_envelope(
-            figure, signed, settings.residual, settings.level, test.p_value
+            figure, signed, kind, settings.level, test.p_value
         ),
     }
     _explain(fitted, results, test.p_value, failed)
@@ -85,9 +85,22 @@ def check_possible(job: Job) -> None:
 
 def make_simulator(fitted: Fitted) -> tuple[Simulator, Array]:
     """A simulator of every individual that the fit rests on, and each one's row in the data set."""
-    fit, dataset, spec = fitted.fit, fitted.job.dataset, fitted.job.spec
+    fit, family, kind = fitted.fit, fitted.fit.model.family, fitted.job.spec.envelope.residual
     model, places = fit.model.individuals()
-    rows = fit.prepared.rows[places]
+    rows, start = fit.prepared.rows[places], off_the_boundary(fit.model, fit.theta)
+    if isinstance(family, Glm) and not has_deviance(family):
+        if kind == "deviance":
+            message = "this distribution has no best fit to a single row, and so no deviance. Use `quantile`."
+            raise fitted.job.loaded.source.error(("envelope", "residual"), message)
+        kind = "quantile"
+    follow_up = None if isinstance(family, Glm) else _follow_up(fitted, model, rows)
+    return Simulator(
+        model, fit.theta, start, fit.maximum.working, fit.clock, follow_up, kind or "deviance"
+    ), rows
+
+
+def _follow_up(fitted: Fitted, model: Model, rows: Array) -> FollowUp:
+    dataset, spec = fitted.job.dataset, fitted.job.spec
     codes = [
         as_factor(dataset.columns[name]).codes[rows]
         for name in [
@@ -106,17 +119,16 @@ def make_simulator(fitted: Fitted) -> tuple[Simulator, Array]:
         times, every, end = times.at_inspections, None, times.last_seen.max()
     if spec.incidence:  # the cured must be censored some time
         end = end or times.last_seen.max()
-    follow_up = FollowUp(times.lower, times.upper, times.entered, strata, every, end)
-    start, like = off_the_boundary(fit.model, fit.theta), fit.maximum.working
-    return Simulator(
-        model, fit.theta, start, like, fit.clock, follow_up, spec.envelope.residual
-    ), rows
+    return FollowUp(times.lower, times.upper, times.entered, strata, every, end)
 
 
-def _simulate(job: Job, simulator: Simulator, seed: np.random.SeedSequence) -> tuple[Array, int]:
-    total, model = job.spec.envelope.simulations, simulator.model
-    batch = min(BATCH_ROWS // model.rows, 25 if model.effects or job.spec.is_cox else 250)
-    curves, done, failed = np.empty((total, model.rows)), 0, 0
+def simulate(
+    job: Job, simulator: Simulator, total: int, seed: np.random.SeedSequence
+) -> tuple[Array, int]:
+    model = simulator.model
+    one_at_a_time = job.spec.is_cox or (model.effects and not simulator.like.approximate_hessian)
+    batch = min(BATCH_ROWS // model.rows, 25 if one_at_a_time else 500 if model.effects else 250)
+    curves, done, failed = np.empty((total, model.rows if simulator.residual else 2)), 0, 0
     job.progress("Simulating and refitting", 0, total)
     for part in replicate(simulator, total, batch, seed, job.jobs):
         curves[done : done + len(part.residuals)] = part.residuals

@@ -23,13 +23,13 @@ def describe_rows(job: Job, designs: list[Design], chosen: Array) -> str:
     """The marked rows, by the simplest treatments that make them up exactly, or else by line."""
     if chosen.all():
         return "all rows"
-    dataset = job.dataset
+    dataset, counted = job.dataset, job.dataset.treated | chosen
     options = [names for design in designs for names in cell_columns(job, design)]
     options.append(list(dict.fromkeys(name for option in options for name in option)))
     for names in options:
         codes, cells = cross(dataset, names)
         touched = np.unique(codes[chosen])
-        if np.count_nonzero(np.isin(codes, touched)) == np.count_nonzero(chosen):
+        if np.count_nonzero(np.isin(codes, touched) & counted) == np.count_nonzero(chosen):
             pairs = (zip(names, cells[cell], strict=True) for cell in touched)
             return listing((" with ".join(f"{n} = {v}" for n, v in pair) for pair in pairs), 6)
     rows = dataset.rows[chosen]
@@ -140,7 +140,7 @@ def _explain_cox(
     if not summit.levelled or not np.isfinite(summit.hessian).all():
         return "the search for the maximum did not converge. Use fewer terms or random effects."
     return (
-        f"the data do not determine {_flat_part(job, designs, prepared, failure)}: the likelihood is flat, "
+        f"the data do not determine {flat_part(job, designs, prepared, failure)}: the likelihood is flat, "
         f"or best at infinity. That happens when some rows are never at risk at an event beside others, or "
         f"when groups have one row each. Use fewer terms or random effects."
     )
@@ -180,13 +180,13 @@ def _undetermined(
             f"tell: use fewer terms or random effects, or a simpler distribution ({SIMPLER})."
         )
     return (
-        f"the data do not determine {_flat_part(job, designs, prepared, failure)}: the likelihood is flat, or "
+        f"the data do not determine {flat_part(job, designs, prepared, failure)}: the likelihood is flat, or "
         f"best at infinity. That happens when the events fall within one or two inspections, or when {cause}. "
         f"Use fewer terms there, or {mend}."
     )
 
 
-def _flat_part(job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum) -> str:
+def flat_part(job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum) -> str:
     """Name what moves along the flattest direction."""
     model, summit = prepared.model, failure.summit
     values, vectors = np.linalg.eigh(-summit.hessian + np.diag(summit.held * 1.0))

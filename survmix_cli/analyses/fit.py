@@ -10,11 +10,14 @@ from survmix_cli.analyses.cure import add_cure_results
 from survmix_cli.analyses.curves import curve_plot
 from survmix_cli.analyses.fitted import Fitted, refit_formulas
 from survmix_cli.analyses.frailty import add_frailty_results
+from survmix_cli.analyses.glm.plots import add_fit_figure
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.nested import likelihood_ratio
-from survmix_cli.analyses.tables import fit_and_describe
+from survmix_cli.analyses.scales import Scale
+from survmix_cli.analyses.tables import DF_WORDS, fit_and_describe
 from survmix_cli.data.terms import Term, contains, term_label
 from survmix_cli.errors import EstimationError, listing
+from survmix_cli.estimation.methods import LINEAR, PSEUDO
 from survmix_cli.estimation.variances import Variances
 from survmix_cli.figures.curves import draw_curves
 from survmix_cli.figures.group_effects import draw_group_effects
@@ -31,13 +34,16 @@ def add_estimates(fitted: Fitted, results: Results) -> Results:
     tables = results.tables
     tables["coefficients"] = wald.coefficients(fitted)
     tables["anova"] = wald.anova(fitted)
-    for predictor in (name for name in fitted.designs if name in RATIOS):
-        tables[RATIOS[predictor]] = wald.ratios(fitted, predictor, tables["coefficients"])
+    for predictor, name in _ratio_tables(fitted).items():
+        tables[name] = wald.ratios(fitted, predictor, tables["coefficients"])
     if fitted.job.spec.incidence:
         add_cure_results(fitted, results)
     if fitted.fit.robust and len(correlations := working_correlations(fitted.job, fitted.fit)):
         tables["random"] = correlations
-    results.figures["curves"] = lambda figure: draw_curves(figure, curve_plot(fitted))
+    if fitted.job.spec.is_lifetime:
+        results.figures["curves"] = lambda figure: draw_curves(figure, curve_plot(fitted))
+    else:
+        add_fit_figure(fitted, results)
     _tests_where_wald_fails(fitted, results)
     if fitted.random.effects:
         fitted.job.progress("Profiling the variances", 0, None)
@@ -54,6 +60,12 @@ def add_estimates(fitted: Fitted, results: Results) -> Results:
             results.note(
                 "The working correlation of `hazard` only weights the rows. It is not one of lifetimes."
             )
+    elif fitted.fit.method.name in LINEAR and fitted.fit.method.df != "asymptotic":
+        _explain_linear(fitted, results)
+    elif fitted.strata and not fitted.random.effects:
+        results.note(
+            "Tests and 95% intervals use the adjusted standard error, which is that of least squares."
+        )
     elif fitted.strata:
         results.note(
             "Tests and 95% intervals take their degrees of freedom from the design, and use the "
@@ -65,13 +77,36 @@ def add_estimates(fitted: Fitted, results: Results) -> Results:
     return results
 
 
+def _ratio_tables(fitted: Fitted) -> dict[str, str]:
+    if fitted.job.spec.is_lifetime:
+        return {name: RATIOS[name] for name in fitted.designs if name in RATIOS}
+    ratio = Scale.of(fitted, "location").ratio
+    return (
+        {"location": {"odds": "odds_ratios", "hazards": "hazard_ratios"}.get(ratio, "ratios")}
+        if ratio
+        else {}
+    )
+
+
+def _explain_linear(fitted: Fitted, results: Results) -> None:
+    if not fitted.random.effects:
+        results.note("Tests are t and F. Intervals are 95%.")
+        return
+    results.note(f"Tests and 95% intervals use {DF_WORDS[str(fitted.fit.method.df)]}.")
+    if fitted.fit.method.name in PSEUDO:
+        results.note(
+            "The variances' tests and intervals are from the last linearised model, so they are approximate."
+        )
+
+
 def _tests_where_wald_fails(fitted: Fitted, results: Results) -> None:
     """An infinite estimate has no Wald test, but the likelihood ratio keeps its meaning."""
     anova, untested = results.tables["anova"], []
     for row in anova[np.isnan(anova.statistic.astype(float)) & (anova.df > 0)].itertuples():
         term = next(t for t in fitted.formulas[row.predictor].terms if term_label(t) == row.term)
         with suppress(EstimationError):
-            if not fitted.fit.robust and (test := _test_by_dropping(fitted, row.predictor, term)):
+            own = fitted.by_likelihood
+            if own.fit.has_likelihood and (test := _test_by_dropping(own, row.predictor, term)):
                 results.tests.append(test)
                 continue
         untested.append(f"{row.term} in `{row.predictor}`")

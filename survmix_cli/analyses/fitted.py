@@ -10,7 +10,6 @@ import numpy as np
 from survmix_cli.analyses.assembly import (
     Formulas,
     RandomPart,
-    cluster_factor,
     make_designs,
     make_model,
     make_random_part,
@@ -19,19 +18,22 @@ from survmix_cli.analyses.assembly import (
 from survmix_cli.analyses.clusters import check_order, with_bootstrap
 from survmix_cli.analyses.cox_checks import refuse_unsuited
 from survmix_cli.analyses.failures import explain_clusters, explain_failure, refuse_unbounded
+from survmix_cli.analyses.glm.failures import (
+    confounded_with_residual,
+    explain_glm_failure,
+    refuse_degenerate,
+)
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.method_choice import choose_method
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import Term, contains
 from survmix_cli.errors import EstimationError, listing, quoted
 from survmix_cli.estimation.arrowhead import TooManyCrossedGroups
 from survmix_cli.estimation.design_df import ASYMPTOTIC, ClusterStrata, Strata, Stratum
 from survmix_cli.estimation.fit import Fit, NoMaximum, estimate
-from survmix_cli.estimation.methods import MOST_NODES, Method
+from survmix_cli.estimation.methods import LINEAR, Method
 from survmix_cli.estimation.prepared import Prepared, prepare
 from survmix_cli.estimation.sandwich import TooFewClusters
-
-MOST_QUADRATURE_EFFECTS = 4
-FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,29 @@ class Fitted:
         return {name: design.terms for name, design in self.designs.items()}
 
     @cached_property
+    def design_strata(self) -> Strata:
+        return (None if self.fit.prepared.limits else self.whole_strata) or Strata(self.fit.model)
+
+    @cached_property
     def strata(self) -> Strata | None:
-        method = self.job.spec.method
-        if not (self.random.effects or self.fit.robust) or (method and method.df == "asymptotic"):
+        """If the degrees of freedom are counted from the design."""
+        fit, spec = self.fit, self.job.spec
+        if fit.method.df == "asymptotic" or fit.small_sample:
             return None
-        if self.fit.robust:
-            return ClusterStrata(self.fit.model, corrected=self.fit.method.correction != "none")
-        known = self.whole_strata if not self.fit.prepared.limits else None
-        return known or Strata(self.fit.model)
+        if fit.robust:
+            return ClusterStrata(fit.model, corrected=fit.method.correction != "none")
+        return (
+            self.design_strata
+            if self.random.effects or spec.quasi or spec.distribution == "normal"
+            else None
+        )
+
+    @cached_property
+    def by_likelihood(self) -> Fitted:
+        """The same model by a method that has a likelihood, for what a Wald test cannot do."""
+        if self.fit.has_likelihood or self.fit.robust or self.job.spec.quasi:
+            return self
+        return fit_spec(self.job, self.formulas, comparable=True)
 
     def stratum(self, predictor: str, term: Term) -> Stratum:
         """Where in the design this term is tested."""
@@ -64,13 +81,14 @@ class Fitted:
         design, k = self.designs[predictor], list(self.designs).index(predictor)
         own, columns = design.of_term(term), self.fit.prepared.bases[k].coordinates
         above = np.array([contains(column.term, term) for column in design.columns], bool)
-        return self.strata.of_term(k, columns[:, own], columns[:, ~own & ~above])
+        found = self.strata.of_term(k, columns[:, own], columns[:, ~own & ~above])
+        return Stratum(found.df, found.df) if self.fit.method.name in LINEAR else found
 
 
-def fit_spec(job: Job, formulas: Formulas | None = None) -> Fitted:
+def fit_spec(job: Job, formulas: Formulas | None = None, comparable: bool = False) -> Fitted:
     """The spec's model, or the spec with these formulas."""
     designs, random = make_designs(job, formulas or spec_formulas(job)), make_random_part(job)
-    method, why = choose_method(job, random)
+    method, why = choose_method(job, random, comparable)
     prepared = _prepare(job, designs, random)
     strata = Strata(prepared.whole) if random.effects else None
     if strata:
@@ -87,7 +105,7 @@ def refit_formulas(near: Fitted, formulas: Formulas, job: Job | None = None) -> 
 
 
 def _prepare(job: Job, designs: dict[str, Design], random: RandomPart) -> Prepared:
-    if not job.dataset.lifetimes.event.any():
+    if job.spec.is_lifetime and not job.dataset.lifetimes.event.any():
         raise EstimationError(
             "there is no event in the data: every row is censored, so nothing shows when events "
             "happen. Check that `response` marks the events, and not the survivors."
@@ -100,6 +118,9 @@ def _prepare(job: Job, designs: dict[str, Design], random: RandomPart) -> Prepar
         raise job.loaded.source.error(
             ("location",), "the model has nothing to estimate. Add a term."
         )
+    if not job.spec.is_lifetime:
+        refuse_degenerate(job, designs, prepared)
+        return prepared
     if prepared.aside.all():
         raise EstimationError(
             "the terms in `location` tell exactly which rows had had their event, so every estimate "
@@ -124,7 +145,11 @@ def _estimate(
     try:
         fit = estimate(prepared, method, near)
     except NoMaximum as failure:
-        raise EstimationError(explain_failure(job, designs, failure.prepared, failure)) from None
+        raise EstimationError(
+            (explain_failure if job.spec.is_lifetime else explain_glm_failure)(
+                job, designs, failure.prepared, failure
+            )
+        ) from None
     except TooFewClusters as failure:
         raise job.loaded.source.error(("method",), explain_clusters(job, failure)) from None
     except TooManyCrossedGroups:
@@ -134,42 +159,6 @@ def _estimate(
         )
         raise job.loaded.source.error(("random",), message) from None
     return with_bootstrap(job, designs, fit) if method.correction == "bootstrap" else fit
-
-
-def choose_method(job: Job, random: RandomPart) -> tuple[Method, str]:
-    asked, effects = job.spec.method, len(random.effects)
-    if asked and (clusters := cluster_factor(job)):
-        usual = "jackknife" if len(clusters.levels) < FEW_CLUSTERS else "none"
-        correction = "bootstrap" if asked.bootstrap else asked.correction or usual
-        return Method(
-            "gee", correlation=asked.correlation, correction=correction
-        ), "the spec asks for it"
-    if not effects:
-        return Method("ml"), "there are no random effects"
-    if job.spec.frailty:
-        return Method("ml"), "this frailty integrates out exactly"
-    if job.spec.is_cox:
-        return Method("laplace"), "a normal frailty has no closed form"
-    obstacle = None
-    if len(random.groups) > 1:
-        obstacle = "the groups are nested or crossed"
-    elif effects > MOST_QUADRATURE_EFFECTS:
-        obstacle = f"each group has more than {MOST_QUADRATURE_EFFECTS} effects"
-    if asked is None:
-        if obstacle:
-            return Method("laplace"), obstacle
-        return Method("quadrature"), "the random effects share one grouping"
-    if asked.name == "quadrature" and asked.points != 1:
-        if obstacle:
-            message = f"{obstacle}, so the integral has too many dimensions for quadrature."
-            raise job.loaded.source.error(("method",), f"{message} Use `method: laplace`.")
-        if (asked.points or 0) ** effects > MOST_NODES:
-            most = int(MOST_NODES ** (1 / effects))
-            message = (
-                f"that is over {MOST_NODES:,} nodes for each group. Use at most {most} points."
-            )
-            raise job.loaded.source.error(("method", "points"), message)
-    return Method(asked.name, asked.points, asked.adaptive), "the spec asks for it"
 
 
 def _check_groups(job: Job, random: RandomPart, strata: Strata) -> None:
@@ -186,6 +175,8 @@ def _check_groups(job: Job, random: RandomPart, strata: Strata) -> None:
                 "each group has one member. A positive stable frailty then leaves the hazards proportional, "
                 "and cannot be told from none. Remove it, or use `gamma`."
             )
+        elif reason_or_none := confounded_with_residual(job, random, d):
+            reason = reason_or_none
         elif df < 1:
             reason = (
                 f"the fixed terms or another group already tell all {len(group.levels)} of them "

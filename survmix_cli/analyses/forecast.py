@@ -14,8 +14,8 @@ from survmix_cli.analyses.grid import Grid, infinite_sides, strata_of
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
 from survmix_cli.estimation.cox.prediction import make_predictor
+from survmix_cli.estimation.mixture_nodes import Estimate, Interval95, Rows
 from survmix_cli.estimation.multiplicity import t_critical
-from survmix_cli.estimation.prediction import Estimate, Interval95, Rows
 from survmix_cli.families.cure import Cure
 from survmix_cli.families.family import PINNED
 

@@ -13,12 +13,12 @@ import pandas as pd
 
 from survmix_cli.analyses.assembly import baseline_codes, blaming, cross
 from survmix_cli.analyses.fitted import Fitted
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, significant
 from survmix_cli.data.columns import Factor
 from survmix_cli.data.numbers import show, to_number
 from survmix_cli.errors import listing, quoted, suggestion
 from survmix_cli.estimation.design_df import ASYMPTOTIC, Stratum
-from survmix_cli.estimation.prediction import Rows
+from survmix_cli.estimation.mixture_nodes import Rows
 from survmix_cli.results import Results
 from survmix_cli.spec.source import Keys
 
@@ -92,7 +92,7 @@ class Grid:
         for name in (name for name in model_columns(self.fitted) if name not in self.settings):
             if isinstance(column := dataset.columns[name], np.ndarray):
                 none = self._untreated(column)
-                weights = dataset.weights * (column != 0) if none.any() else dataset.weights
+                weights = dataset.weights * (column != 0 if none.any() else dataset.treated)
                 held[name] = float(np.average(column, weights=weights)), none
         return held
 
@@ -264,7 +264,7 @@ def _axis(fitted: Fitted, name: str, values: Sequence[float] | None, keys: Keys)
 
 def control_level(fitted: Fitted) -> tuple[str, int | float] | None:
     """The column of the spec's `control`, with its level's code or its value."""
-    for name, level in fitted.job.spec.control.items():
+    for name, level in () if fitted.job.spec.natural_mortality else fitted.job.spec.control.items():
         column = _axis(fitted, name, None, ("control",))
         levels = column.levels if isinstance(column, Factor) else tuple(map(show, column))
         number = to_number(level, ".")
@@ -284,6 +284,9 @@ def strata_of(fitted: Fitted, designs: Mapping[int, Array]) -> list[Stratum]:
     """For each combination of coefficients, the coarsest stratum among the terms that it involves."""
     found = [ASYMPTOTIC] * len(next(iter(designs.values())))
     for k, rows in designs.items():
+        if not k and (own := fitted.fit.small_sample):
+            dfs = significant(own.df(rows @ fitted.fit.prepared.bases[0].to_natural), 6)
+            found = [Stratum(df, df) if df > 0 else ASYMPTOTIC for df in dfs.tolist()]
         name, design = list(fitted.designs.items())[k]
         for term in design.terms.terms if fitted.strata else ():
             stratum = fitted.stratum(name, term)

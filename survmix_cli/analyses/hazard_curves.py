@@ -7,9 +7,8 @@ import pandas as pd
 
 from survmix_cli.analyses.forecast import Forecast, cell_names, drawn_times, exponential
 from survmix_cli.analyses.grid import Grid, control_level
-from survmix_cli.analyses.tables import time_axis
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.prediction import Estimate
+from survmix_cli.estimation.mixture_nodes import Estimate
 from survmix_cli.figures.hazards import HazardPlot, draw_hazards
 from survmix_cli.results import Results
 
@@ -79,5 +78,5 @@ def _plot(
         np.exp(found[forecasts[-1].kind][2:]),
     )
     return HazardPlot(
-        *cell_names(grid), times, curves, band, time_axis(grid.fitted.job), name, ratio
+        *cell_names(grid), times, curves, band, grid.fitted.job.time_axis, name, ratio
     )

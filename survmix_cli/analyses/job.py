@@ -21,5 +21,10 @@ class Job:
     def spec(self) -> Spec:
         return self.loaded.spec
 
+    @property
+    def time_axis(self) -> str:
+        unit = self.dataset.ledger.time_unit
+        return f"Time ({unit})" if unit else self.spec.response.time or "Time"
+
     def with_spec(self, **changes: Any) -> "Job":
         return replace(self, loaded=self.loaded.with_spec(**changes))

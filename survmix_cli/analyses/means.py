@@ -12,6 +12,9 @@ import pandas as pd
 from survmix_cli.analyses.assembly import treatments
 from survmix_cli.analyses.combinations import Combinations
 from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.glm.control import against_control
+from survmix_cli.analyses.glm.doses import add_doses
+from survmix_cli.analyses.glm.expected import expected, has_marginal
 from survmix_cli.analyses.grid import (
     Grid,
     codes_or_values,
@@ -62,8 +65,13 @@ def predictors_with_means(fitted: Fitted) -> list[str]:
 
 def add_means(fitted: Fitted, results: Results) -> Results:
     job = fitted.job
+    if job.spec.means.dose:
+        add_doses(fitted, [*job.spec.means.by, *default_factors(fitted, "location")], results)
     if not (predictors := predictors_with_means(fitted)):
+        if job.spec.means.dose:
+            return results
         message = f"`{job.spec.main}` has no factor to take means of. Add one, or write `means: {{of: [dose]}}`."
+        message += " For an LC50, write `means: {dose: dose}`." * (job.spec.support == "trials")
         raise job.loaded.source.error(("means",), message)
     for name in (
         name for name in job.spec.means.of if name in job.spec.strata and not job.spec.incidence
@@ -74,6 +82,8 @@ def add_means(fitted: Fitted, results: Results) -> Results:
     for name, parts in zip(("means", "contrasts"), zip(*found, strict=True), strict=True):
         if tables := [table for own in parts for table in own]:
             results.tables[name] = stack(tables)
+    if "control" in results.tables:  # shown last
+        results.tables["control"] = results.tables.pop("control")
     return results
 
 
@@ -98,7 +108,7 @@ def _of_predictor(
         Interval(*mark) for mark in zip(panels, grid.names(of), *numbers.T, notes, strict=True)
     ]
     results.figures[f"{scale.predictor}_means" if scale.k else "means"] = lambda figure: (
-        draw_intervals(figure, marks, scale.axis, log=not scale.k)
+        draw_intervals(figure, marks, scale.axis, log=not scale.k and scale.name == "log")
     )
     results.note(scale.words)
     grid.explain(results)
@@ -122,18 +132,47 @@ def _one_slice(
         np.zeros(1, int)
     )
     for family in filter(None, (_standard(grid, of, results), _written(grid, of))):
-        columns = _contrasts(means, family)
+        columns = _contrasts(means, family, bool(scale.ratio))
         tables.append(one_row.table(columns, len(family.names)))
         if fitted.job.spec.means.compare == "pairwise" and len(tables) == 1 and grid.size > 1:
-            letters = _letters(means, columns["p_value"])
-    low, high = scale.inverse(means.limits(multiplicity.t_critical(means.df)))
+            letters = _letters(means, columns["p_value"], -1 if scale.name == "inverse" else 1)
+    low, high = scale.limits(means.limits(multiplicity.t_critical(means.df)), means.sides)
     on_data_scale = {
         "mean": scale.inverse(means.values if scale.closed else means.estimate),
-        "mean_std_error": scale.slope(means.estimate) * means.error,
+        "mean_std_error": np.abs(scale.slope(means.estimate)) * means.error,
         "conf_low": low,
         "conf_high": high,
     }
-    return grid.table(means.columns() | on_data_scale | {"letters": letters}), tables
+    columns = means.columns() | on_data_scale | {"letters": letters}
+    if not fitted.job.spec.is_lifetime:
+        columns |= _for_values(grid, means, scale, of, results)
+    return grid.table(columns), tables
+
+
+def _for_values(
+    grid: Grid, means: Combinations, scale: Scale, of: list[str], results: Results
+) -> dict[str, Array]:
+    """The columns of the marginal means; and on the way, the table against the control."""
+    if (control := control_level(grid.fitted)) and control[0] in of:
+        own = against_control(grid, means, np.array(_controls(grid, of, results)), scale)
+        results.tables["control"] = pd.concat(
+            [*filter(len, [results.tables.get("control", ())]), own], ignore_index=True
+        )
+        abbott = (
+            ", and `abbott` the rise as a percentage of what the control leaves" * scale.bounded
+        )
+        results.note(
+            f"`percent_control` is the fall from the control's mean{abbott}. Their limits are not adjusted."
+        )
+    if not has_marginal(grid.fitted):
+        return {}
+    results.note("`marginal` is the mean over all groups and rows.")
+    found = expected(grid, marginal=True)
+    return {
+        "marginal": found["mean"],
+        "marginal_low": found["conf_low"],
+        "marginal_high": found["conf_high"],
+    }
 
 
 def _standard(grid: Grid, of: list[str], results: Results) -> Family | None:
@@ -184,7 +223,7 @@ def _written(grid: Grid, of: list[str]) -> Family | None:
     return Family(list(written), rows, adjust) if written else None
 
 
-def _contrasts(means: Combinations, family: Family) -> dict[str, Any]:
+def _contrasts(means: Combinations, family: Family, has_ratio: bool) -> dict[str, Any]:
     rows = family.weights @ means.rows
     rows[np.abs(rows) < 1e-12 * np.abs(means.rows).max(axis=0)] = 0
     own = Combinations(means.fitted, means.k, rows, family.weights @ means.offset)
@@ -208,7 +247,11 @@ def _contrasts(means: Combinations, family: Family) -> dict[str, Any]:
     low, high = own.limits(critical, 0.05 / bonferroni)
     tests = {"statistic": statistic, "p_value": p_value, "conf_low": low, "conf_high": high}
     ratios = dict(
-        zip(("ratio", "ratio_low", "ratio_high"), np.exp([own.estimate, low, high]), strict=True)
+        zip(
+            ("ratio", "ratio_low", "ratio_high"),
+            np.exp([own.estimate, low, high]) * (1 if has_ratio else np.nan),
+            strict=True,
+        )
     )
     return {"contrast": family.names} | own.columns() | tests | ratios | {"adjust": family.adjust}
 
@@ -230,14 +273,14 @@ def _adjust(
     return multiplicity.Adjusted(*(part[:count] for part in padded))
 
 
-def _letters(means: Combinations, p_values: Array) -> Array:
+def _letters(means: Combinations, p_values: Array, sign: int) -> Array:
     """An infinite mean gets letters too, if it could be tested against every finite one."""
     p, pairs = np.ones((len(means.rows),) * 2), np.triu_indices(len(means.rows), 1)
     p[pairs] = p[pairs[::-1]] = p_values
     sides = means.sides
     known = means.testable | ((np.abs(sides) == 1) & ~np.isnan(p[:, means.testable]).any(axis=1))
     values, shown = np.where(means.testable, means.estimate, sides * np.inf), np.full(len(p), None)
-    shown[known] = multiplicity.letters(values[known], p[np.ix_(known, known)] < 0.05)
+    shown[known] = multiplicity.letters(sign * values[known], p[np.ix_(known, known)] < 0.05)
     return shown
 
 
@@ -258,7 +301,7 @@ def _explain_contrasts(
 
 def _warn(grid: Grid, scale: Scale, of: list[str], means: pd.DataFrame, results: Results) -> None:
     fitted = grid.fitted
-    if scale.predictor == "location":
+    if scale.predictor == "location" and fitted.job.spec.is_lifetime:
         if (means["mean"] > fitted.job.dataset.lifetimes.last_seen.max()).any():
             message = (
                 "Some means lie beyond the end of follow-up, and rest on the distribution alone."

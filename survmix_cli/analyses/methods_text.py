@@ -5,12 +5,20 @@ from collections.abc import Iterator
 from survmix_cli.analyses.assembly import cluster_factor
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.means import ADJUSTMENTS
-from survmix_cli.analyses.tables import method_words
+from survmix_cli.analyses.tables import DF_WORDS, method_words
+from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.terms import Terms
+from survmix_cli.estimation.methods import LINEAR, PSEUDO
+from survmix_cli.families.glm import Glm
 from survmix_cli.results import Results
 from survmix_cli.version import VERSION
 
-NAMES = {"weibull-mean": "Weibull (mean-parameterised)", "loglogistic": "log-logistic"}
+NAMES = {
+    "weibull-mean": "Weibull (mean-parameterised)",
+    "loglogistic": "log-logistic",
+    "poisson": "Poisson",
+    "beta-binomial": "beta-binomial",
+}
 NAMES |= {"inverse-gaussian": "inverse Gaussian", "pvf": "power-variance", "cox": "no"}
 
 
@@ -36,7 +44,26 @@ def _name(distribution: str) -> str:
 
 def _data(fitted: Fitted) -> Iterator[str]:
     dataset = fitted.job.dataset
-    times, weights, ledger = dataset.lifetimes, dataset.weights, dataset.ledger
+    yield _lifetimes(dataset) if fitted.job.spec.is_lifetime else _values(fitted)
+    if subset := fitted.job.spec.data.subset:
+        kept = [f"{name} = {' or '.join(values)}" for name, values in subset.items()]
+        yield f"Only rows with {_and(kept)} were used."
+    if dataset.ledger.dropped:
+        yield f"Rows with missing values ({dataset.ledger.dropped:,}) were left out."
+
+
+def _values(fitted: Fitted) -> str:
+    dataset, response = fitted.job.dataset, fitted.job.spec.response
+    trials = (
+        ""
+        if dataset.values.trials is None
+        else f", out of {int(dataset.weights @ dataset.values.trials):,} trials in all"
+    )
+    return f"We analysed {int(dataset.weights.sum()):,} observations of {response.successes or response.time}{trials}."
+
+
+def _lifetimes(dataset: Dataset) -> str:
+    times, weights = dataset.lifetimes, dataset.weights
     kinds = {
         "exact event times": times.exact,
         "interval-censored events": times.event & ~times.exact,
@@ -44,17 +71,14 @@ def _data(fitted: Fitted) -> Iterator[str]:
     }
     counts = [f"{int(weights @ rows):,} {kind}" for kind, rows in kinds.items() if rows.any()]
     entry = "" if times.entry is None else ", allowing for delayed entry"
-    yield f"We analysed {int(weights.sum()):,} individuals ({_and(counts)}){entry}."
-    if subset := fitted.job.spec.data.subset:
-        kept = [f"{name} = {' or '.join(values)}" for name, values in subset.items()]
-        yield f"Only rows with {_and(kept)} were used."
-    if ledger.dropped:
-        yield f"Rows with missing values ({ledger.dropped:,}) were left out."
+    return f"We analysed {int(weights.sum()):,} individuals ({_and(counts)}){entry}."
 
 
 def _model(fitted: Fitted) -> Iterator[str]:
     parts = [
-        f"{terms.text} in the {name}" for name, terms in fitted.formulas.items() if terms != Terms()
+        f"{terms.text} in the {name.replace('_', ' ')}"
+        for name, terms in fitted.formulas.items()
+        if terms != Terms()
     ]
     terms = f"with {_and(parts)}" if parts else "without covariates"
     spec, random = fitted.job.spec, fitted.random
@@ -68,6 +92,15 @@ def _model(fitted: Fitted) -> Iterator[str]:
         yield f"We used a {'marginal ' * bool(spec.cluster)}mixture cure model, {terms}{strata}."
         yield f"The incidence was the logit of being susceptible, and the susceptible's times followed {law}."
         yield from ["Those who outlasted the last event were taken as cured."] * spec.is_cox
+    elif isinstance(family := fitted.fit.model.family, Glm):
+        subject = (
+            f"After the {spec.transform.name} transformation, they" if spec.transform else "They"
+        )
+        link = f" and the {family.link_name} link" * (family.link_name != "identity")
+        yield f"{subject} were modelled by {law}{link}, {terms}."
+        yield from ["The variance had a free multiplier, for overdispersion."] * spec.quasi
+        yield from ["The model had a share of structural zeros."] * bool(spec.zero_inflation)
+        yield from ["Natural mortality was estimated along with it."] * bool(spec.natural_mortality)
     else:
         yield f"Times were modelled by {law}, {terms}{strata}."
     if spec.is_cox and fitted.job.dataset.lifetimes.has_intervals:
@@ -101,6 +134,9 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
             " F tests, with degrees of freedom from the clusters" if fitted.strata else " χ² tests"
         )
         yield f"Terms were tested by robust type III Wald{among}."
+    elif fitted.fit.method.name in LINEAR and fitted.fit.method.df in DF_WORDS:
+        words = f", with {DF_WORDS[fitted.fit.method.df]}" * bool(fitted.random.effects)
+        yield f"Terms were tested by type III F tests{words}."
     elif fitted.strata:
         yield (
             "Terms were tested by type III Wald F tests, with containment degrees of freedom and a correction for "
@@ -116,10 +152,15 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
         )
         yield f"Some coefficients were infinite, and the others were taken at their limits{instead}."
     if fitted.random.effects:
+        pseudo = " Both were taken from the last linearised model." * (
+            fitted.fit.method.name in PSEUDO
+        )
         yield (
             "Variances were tested by likelihood ratios, allowing for the boundary, and have "
-            "profile-likelihood intervals."
+            f"profile-likelihood intervals.{pseudo}"
         )
+    if "doses" in tables:
+        yield "Effective doses have Fieller's 95% limits."
     if "mortality" in tables:
         yield (
             "Predicted survival has 95% delta-method intervals, which were inverted for quantiles."
@@ -139,7 +180,8 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
         )
         scale = "hazard" if fitted.job.spec.is_cox else "time"
         scale += " and of log odds" * bool(fitted.job.spec.incidence)
-        yield f"Estimated marginal means were compared on the scale of log {scale}, {adjusted}."
+        scale = f"log {scale}" if fitted.job.spec.is_lifetime else "the linear predictor"
+        yield f"Estimated marginal means were compared on the scale of {scale}, {adjusted}."
 
 
 def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
@@ -151,7 +193,7 @@ def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
             else f"The {_and(names)} distributions"
         )
         yield f"{models} were compared by AIC."
-    for test, residual, *_, p_value in results.tests:
+    for test, residual, statistic, _, p_value in results.tests:
         if (test, residual) == ("proportional-hazards", "global") and p_value >= 0:
             yield f"Proportional hazards were checked by a score test for trends in time (p = {p_value:.2g})."
         if test == "short-follow-up" and residual == "all":
@@ -161,6 +203,8 @@ def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
                 else "reached a plateau"
             )
             yield f"By Maller and Zhou's test, follow-up {finding} (p = {p_value:.2g})."
+        if test == "overdispersion":
+            yield f"Pearson's χ² was {statistic:.2g} times its degrees of freedom (p = {p_value:.2g})."
         if test == "global-envelope":
             verdict = "which showed misfit" if results.gate_failed else "which showed no misfit"
             yield (

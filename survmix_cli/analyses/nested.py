@@ -7,9 +7,8 @@ from scipy.linalg import block_diag
 
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.arrays import Array, count_combinations
-from survmix_cli.data.terms import INTERCEPT
 from survmix_cli.estimation.basis import null_space
-from survmix_cli.estimation.design_df import ASYMPTOTIC
+from survmix_cli.estimation.design_df import ASYMPTOTIC, Stratum
 from survmix_cli.estimation.variances import mixture_tail
 from survmix_cli.families import CATALOGUE
 
@@ -26,8 +25,12 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     one, two = larger.fit, smaller.fit
     if _limit_moves(larger, smaller):
         return LikelihoodRatio(np.nan, one.parameters - two.parameters, np.nan, np.nan)
-    if one.robust:
-        return _robust_wald(larger, smaller)
+    if (
+        not one.has_likelihood
+        and len(one.model.effects) == len(two.model.effects)
+        and one.method.name != "reml"
+    ):
+        return _wald_between(larger, smaller)
     statistic = max(2 * (one.loglik - two.loglik), 0.0)
     # What is infinite in both is no difference.
     same_rows = one.prepared.same_limits(two.prepared)
@@ -36,20 +39,14 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
         if same_rows
         else one.prepared.whole.size - two.prepared.whole.size
     )
-    if variances := len(one.model.effects) - len(two.model.effects):
-        independent = len(one.model.entries[0]) - len(two.model.entries[0]) == variances
+    vanishing = len(_vanishing(smaller, larger))
+    if variances := len(one.model.effects) - len(two.model.effects) + vanishing:
+        independent = len(one.model.entries[0]) - len(two.model.entries[0]) + vanishing == variances
+        df = one.prepared.whole.size - two.prepared.whole.size if vanishing else df
         return LikelihoodRatio(
             statistic, df, np.nan, mixture_tail(statistic, df, variances, independent)
         )
-    strata = [
-        larger.stratum(name, term)
-        for name, design in larger.designs.items()
-        for term in design.terms.terms
-        if name not in smaller.designs
-        or (kept := smaller.formulas[name].find(term)) is None
-        or smaller.designs[name].of_term(kept).sum() < design.of_term(term).sum()
-    ]
-    stratum = min((s for s in strata if 0 < s.df < s.size), default=ASYMPTOTIC)
+    stratum = _coarsest_difference(larger, smaller)
     below = np.nan if stratum is ASYMPTOTIC else stratum.df
     return LikelihoodRatio(
         statistic, df, below, float(stratum.p_value(statistic, df)) if df > 0 else 1.0
@@ -68,22 +65,67 @@ def _limit_moves(larger: Fitted, smaller: Fitted) -> bool:
     return bool(one and ((one.sides < 0) & aside & (two.sides == 0 if two else True)).any())
 
 
-def _robust_wald(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
-    """In place of a likelihood ratio: the Wald test that the larger fit lies in the smaller model."""
-    fit, blocks, strata = larger.fit, [], [ASYMPTOTIC]
-    for k, (name, design) in enumerate(smaller.designs.items()):
-        blocks.append(null_space(fit.directions(k, design.matrix()).T).T)
-        strata += [larger.stratum(name, INTERCEPT)] * bool(len(blocks[-1]))
-    hypothesis, stratum = block_diag(*blocks), min(strata)
-    estimate, df = hypothesis @ fit.theta, len(hypothesis)
-    if df < fit.parameters - smaller.fit.parameters:  # an infinite estimate has no Wald test
-        return LikelihoodRatio(np.nan, fit.parameters - smaller.fit.parameters, np.nan, np.nan)
-    if not df:
-        return LikelihoodRatio(0.0, 0, np.nan, 1.0)
-    statistic = float(
-        estimate @ np.linalg.lstsq(hypothesis @ fit.covariance @ hypothesis.T, estimate)[0]
+def wald_test(
+    fitted: Fitted, k: int, hypothesis: Array, stratum: Stratum
+) -> tuple[float, int, float, float]:
+    """That these combinations of one predictor's part of θ are all zero."""
+    fit, span = fitted.fit, fitted.fit.model.spans[k]
+    if fit.small_sample and not k:
+        return fit.small_sample.test(hypothesis)
+    return stratum.wald_test(
+        _chi_squared(hypothesis, fit.theta[span], fit.covariance[span, span]), len(hypothesis)
     )
-    return LikelihoodRatio(statistic, *stratum.wald_test(statistic, df)[1:])
+
+
+def _chi_squared(hypothesis: Array, theta: Array, covariance: Array) -> float:
+    estimate = hypothesis @ theta
+    return float(estimate @ np.linalg.lstsq(hypothesis @ covariance @ hypothesis.T, estimate)[0])
+
+
+def _wald_between(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
+    """In place of a likelihood ratio: the Wald test that the larger fit lies in the smaller model."""
+    fit, stratum = larger.fit, _coarsest_difference(larger, smaller)
+    blocks = [
+        null_space(fit.directions(k, own.matrix()).T).T
+        for k, own in enumerate(smaller.designs.values())
+    ]
+    df, lost = sum(map(len, blocks)), fit.parameters - smaller.fit.parameters
+    if not df or df < lost:  # an infinite estimate has no Wald test
+        return (
+            LikelihoodRatio(np.nan, lost, np.nan, np.nan)
+            if lost
+            else LikelihoodRatio(0.0, 0, np.nan, 1.0)
+        )
+    own = slice(fit.model.coefficients)
+    statistic = _chi_squared(block_diag(*blocks), fit.theta[own], fit.covariance[own, own])
+    test = (
+        wald_test(larger, 0, blocks[0], stratum)
+        if len(blocks[0]) == df
+        else stratum.wald_test(statistic, df)
+    )
+    return LikelihoodRatio(statistic, *test[1:])
+
+
+def _coarsest_difference(larger: Fitted, smaller: Fitted) -> Stratum:
+    strata = [
+        larger.stratum(name, term)
+        for name, design in larger.designs.items()
+        for term in design.terms.terms
+        if name not in smaller.designs
+        or (kept := smaller.formulas[name].find(term)) is None
+        or smaller.designs[name].of_term(kept).sum() < design.of_term(term).sum()
+    ]
+    exact = not larger.fit.has_likelihood
+    return min((s for s in strata if s.df > 0 and (exact or s.df < s.size)), default=ASYMPTOTIC)
+
+
+def _vanishing(smaller: Fitted, larger: Fitted) -> list[str]:
+    """The larger model's predictors that the smaller has only in a limit, as a Poisson has a dispersion."""
+    return (
+        []
+        if larger.job.spec.is_lifetime
+        else [name for name in larger.designs if name not in smaller.designs]
+    )
 
 
 def is_nested(smaller: Fitted, larger: Fitted) -> bool:
@@ -95,9 +137,17 @@ def is_nested(smaller: Fitted, larger: Fitted) -> bool:
         return False
     if bool(smaller.job.spec.incidence) != bool(larger.job.spec.incidence):
         return False  # without a cured fraction, its terms mean nothing, and the ratio is not χ²
+    if any(len(larger.designs[name].columns) > 1 for name in _vanishing(smaller, larger)):
+        return False
+    if set(smaller.designs) - set(larger.designs) or _form(smaller) != _form(larger):
+        return False
     if smaller.random.effects and smaller.fit.model.frailty != larger.fit.model.frailty:
         return False
     return _fixed_inside(smaller, larger) and _random_inside(smaller, larger)
+
+
+def _form(fitted: Fitted) -> tuple[object, ...]:
+    return getattr(fitted.fit.model.family, "link_name", None), fitted.job.spec.transform
 
 
 def _fixed_inside(smaller: Fitted, larger: Fitted) -> bool:

@@ -9,6 +9,7 @@ from survmix_cli.analyses.assembly import cross, treatments
 from survmix_cli.analyses.cure import add_fractions
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.forecast import Forecast, cell_names, drawn_times, exponential, kinds
+from survmix_cli.analyses.glm.predict import add_expected
 from survmix_cli.analyses.grid import (
     MOST_ROWS,
     Grid,
@@ -18,10 +19,10 @@ from survmix_cli.analyses.grid import (
 )
 from survmix_cli.analyses.hazard_curves import add_hazard_curves
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import fit_and_describe, round_times, time_axis
+from survmix_cli.analyses.tables import fit_and_describe, round_times
 from survmix_cli.arrays import Array, significant
 from survmix_cli.data.new_rows import read_new_rows
-from survmix_cli.estimation.prediction import Estimate, Interval95
+from survmix_cli.estimation.mixture_nodes import Estimate, Interval95
 from survmix_cli.figures.bands import Band, BandPlot, draw_bands
 from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.results import Results
@@ -38,7 +39,10 @@ def run(job: Job) -> Results:
 def add_predictions(fitted: Fitted, results: Results) -> Results:
     job, settings = fitted.job, fitted.job.spec.predict
     job.progress("Predicting", 0, None)
-    grid, end = _grid(fitted).estimable(results), job.dataset.lifetimes.last_seen.max()
+    grid = _grid(fitted).estimable(results)
+    if not job.spec.is_lifetime:
+        return add_expected(grid, results)
+    end = job.dataset.lifetimes.last_seen.max()
     times, probabilities = (
         np.unique(settings.times or round_times(job.dataset)),
         np.unique(settings.quantiles),
@@ -67,7 +71,7 @@ def add_predictions(fitted: Fitted, results: Results) -> Results:
         results.figures["quantiles"] = lambda figure: draw_intervals(
             figure,
             _quantile_marks(grid, parts["quantiles"][-1]),
-            time_axis(job) + f" ({last.kind})" * bool(fitted.random.effects),
+            job.time_axis + f" ({last.kind})" * bool(fitted.random.effects),
             log=True,
         )
     if job.spec.incidence:
@@ -208,7 +212,7 @@ def _band_plot(forecast: Forecast, end: float) -> BandPlot:
         times, curves = times.repeat(2)[1:], np.concatenate([curves[..., :1], steps], axis=2)
     bands = [Band(own, times, *curve) for own, curve in zip(levels, curves, strict=True)]
     kind = f"Survival ({forecast.kind})" if grid.fitted.random.effects else "Survival"
-    return BandPlot(bands, names, time_axis(grid.fitted.job), kind)
+    return BandPlot(bands, names, grid.fitted.job.time_axis, kind)
 
 
 def _quantile_marks(grid: Grid, table: pd.DataFrame) -> list[Interval]:

@@ -5,7 +5,6 @@ import pandas as pd
 from scipy import special
 
 from survmix_cli.analyses.fitted import Fitted
-from survmix_cli.analyses.tables import time_axis
 from survmix_cli.analyses.wald import coefficient_rows
 from survmix_cli.arrays import Array, significant, totals
 from survmix_cli.data.terms import INTERCEPT, term_label
@@ -37,7 +36,7 @@ def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
         results.tables["schoenfeld"] = residuals
         shown = residuals[residuals.term.isin(residuals.term.unique()[:MOST_DRAWN])]
         results.figures["schoenfeld"] = lambda figure: draw_schoenfeld(
-            figure, shown, time_axis(fitted.job)
+            figure, shown, fitted.job.time_axis
         )
 
 

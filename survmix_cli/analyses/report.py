@@ -31,7 +31,7 @@ def run(job: Job) -> Results:
         ("Model", "fit", lambda: add_estimates(fitted, model)),
         ("Predictions", "predict", lambda: add_predictions(fitted, Results())),
     ]
-    if predictors_with_means(fitted):
+    if predictors_with_means(fitted) or job.spec.means.dose:
         parts.append(("Means and contrasts", "means", lambda: add_means(fitted, Results())))
     if job.spec.compare.distributions:
         parts.append(("Other distributions", "compare", lambda: add_comparison(job, Results())))

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.analyses.fitted import Fitted
-from survmix_cli.analyses.tables import time_axis
+from survmix_cli.analyses.glm.response import response_name, transform_of
 from survmix_cli.arrays import Array
+from survmix_cli.families.glm import Glm
 from survmix_cli.families.lifetime import Lifetime
 
 
@@ -22,10 +23,26 @@ class Scale(NamedTuple):
     axis: str
     words: str
     closed: bool = True  # an infinite estimate is a mean of exactly 0 or 1
+    name: str = "log"
+    forward: Callable[[Array], Array] = np.log
+    ratio: str | None = "ratio"  # what the exponential of a contrast is a ratio of
+    bounded: bool = False
+
+    def limits(self, linked: Array, sides: Array) -> tuple[Array, Array]:
+        """A (low, high) pair on the data's scale. An infinite estimate is its own limit on one side."""
+        low, high = linked
+        if self.closed:
+            low, high = np.where(sides < 0, -np.inf, low), np.where(sides > 0, np.inf, high)
+        if self.name in ("inverse", "sqrt"):  # no mean has a predictor below 0
+            low, high = np.maximum(low, 0), np.maximum(high, 0)
+        low, high = self.inverse(low), self.inverse(high)
+        return (high, low) if self.name == "inverse" else (low, high)
 
     @staticmethod
     def of(fitted: Fitted, predictor: str) -> Scale:
         family, place = fitted.fit.model.family, (predictor, list(fitted.designs).index(predictor))
+        if isinstance(family, Glm):
+            return _of_values(fitted, family)
         assert isinstance(family, Lifetime)
         typical, cure = (
             " in a typical group" * bool(fitted.random.effects),
@@ -55,10 +72,52 @@ class Scale(NamedTuple):
             *place,
             np.exp,
             np.exp,
-            f"{time_axis(fitted.job)}: {family.location_is}{whose}",
+            f"{fitted.job.time_axis}: {family.location_is}{whose}",
             words,
             False,
         )
+
+
+def _of_values(fitted: Fitted, family: Glm) -> Scale:
+    spec, link, transform = fitted.job.spec, family.link, transform_of(fitted.job.spec)
+
+    def inverse(eta: Array) -> Array:
+        ends = np.where(eta > 0, 1 if family.bounded else np.inf, 0)
+        return np.where(
+            np.isinf(eta) & bool(link.open_sides), ends, transform.inverse(link.inverse(eta))
+        )
+
+    def slope(eta: Array) -> Array:
+        return link.slope(eta) * np.exp(-transform.log_slope(inverse(eta)))
+
+    name = transform.name if spec.transform else link.name
+    words = f"`estimate` is on the {name} scale. `mean` and its limits are transformed back"
+    if spec.transform:
+        words += ", which gives a median."
+    else:
+        words += ", and are those of a typical group." if fitted.random.effects else "."
+    if name == "identity":
+        words = "Means are adjusted for the model's other terms."
+    if extra := [
+        own.replace("_", " ") for own in fitted.designs if own not in ("location", "scale")
+    ]:
+        words += f" They leave out the {' and '.join(extra)}; `predict` includes it."
+    ratio = transform.ratio if spec.transform else link.ratio
+    bounded = family.bounded or name in ("angular", "logit", "piepho")
+    kind = "transform" if spec.transform else link.name
+    return Scale(
+        "location",
+        0,
+        inverse,
+        slope,
+        response_name(spec),
+        words,
+        True,
+        kind,
+        lambda mu: link.forward(transform.forward(mu)),
+        ratio,
+        bounded,
+    )
 
 
 def _logistic_density(eta: Array) -> Array:

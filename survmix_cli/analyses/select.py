@@ -10,7 +10,7 @@ from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.moves import Move, Rules
 from survmix_cli.analyses.nested import likelihood_ratio
-from survmix_cli.analyses.tables import describe_fit, table
+from survmix_cli.analyses.tables import describe_fit, method_words, table
 from survmix_cli.errors import EstimationError
 from survmix_cli.figures.trace import draw_trace
 from survmix_cli.results import Results
@@ -117,27 +117,25 @@ class Search:
 def run(job: Job) -> Results:
     job.progress("Fitting", 0, None)
     rules, alpha = Rules(job), job.spec.select.alpha
-    first = fit_spec(job)
+    first = fit_spec(job, comparable=True)
     search = Search(first, first)
     search.eliminate(rules)
     search.offer(rules)
     # Fitted afresh, so that the tables are exactly what `fit` gives for the chosen spec.
-    search.current = fit_spec(search.current.job, search.current.formulas)
+    final = fit_spec(search.current.job, search.current.formulas)
+    search.current = final if final.fit.method == first.fit.method else search.current
     search.close(alpha)
-    results, trace = (
-        add_estimates(search.current, describe_fit(search.current)),
-        table(search.trace, COLUMNS),
-    )
+    results, trace = add_estimates(final, describe_fit(final)), table(search.trace, COLUMNS)
     results.tables = {"data": results.tables["data"], "trace": trace} | results.tables
-    test = "Robust Wald" if first.fit.robust else "Likelihood-ratio"
+    test = "Likelihood-ratio" if first.fit.has_likelihood else "Wald"
     results.figures["trace"] = lambda figure: draw_trace(figure, trace, alpha, test)
     results.specs["selected"] = _chosen_spec(search)
     chosen = "; ".join(f"{name}: {terms.text}" for name, terms in search.current.formulas.items())
     results.notes.insert(0, f"Chosen model: {chosen}.")
-    if first.fit.robust:
-        results.note(
-            "A marginal model has no likelihood, so `lr` in the trace is a robust Wald statistic."
-        )
+    if not first.fit.has_likelihood:
+        results.note("This model has no likelihood, so `lr` in the trace is a Wald statistic.")
+    elif not final.fit.has_likelihood:
+        results.note(f"The steps were tested by {method_words(first)}, which can compare models.")
     _warn(search, results)
     return results
 

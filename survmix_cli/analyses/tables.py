@@ -9,6 +9,8 @@ import pandas as pd
 from survmix_cli.analyses.assembly import Formulas, RandomPart, baseline_codes, cluster_factor
 from survmix_cli.analyses.cautions import check_for_quiet_mistakes
 from survmix_cli.analyses.fitted import Fitted, fit_spec
+from survmix_cli.analyses.glm.dispersion import check_dispersion
+from survmix_cli.analyses.glm.response import has_density
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.limits import warn_of_limits
 from survmix_cli.analyses.plateau import check_follow_up
@@ -16,10 +18,21 @@ from survmix_cli.arrays import Array
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.lifetimes import on_grid
 from survmix_cli.errors import listing, quoted
-from survmix_cli.estimation.methods import STABLE
+from survmix_cli.estimation.methods import STABLE, Method
 from survmix_cli.results import Results
 
 FEW_GROUPS = 5
+METHOD_WORDS = {
+    "ml": "maximum likelihood",
+    "reml": "restricted maximum likelihood (REML)",
+    "rspl": "restricted pseudo-likelihood (RSPL)",
+    "mspl": "maximum pseudo-likelihood (MSPL)",
+}
+DF_WORDS = {
+    "kenward-roger": "Kenward and Roger's standard errors and degrees of freedom",
+    "satterthwaite": "Satterthwaite's degrees of freedom",
+    "containment": "containment degrees of freedom",
+}
 
 
 def table(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:
@@ -40,14 +53,15 @@ def describe_fit(fitted: Fitted) -> Results:
     warn_of_data(fitted.job, results)
     warn_of_model(fitted, results)
     check_for_quiet_mistakes(fitted, results)
+    if not fitted.job.spec.is_lifetime:
+        check_dispersion(fitted, results)
+    if not has_density(fitted.job):
+        results.note(
+            "There is no log-likelihood: the transformation is infinitely steep at some of the values."
+        )
     if fitted.job.spec.incidence:
         check_follow_up(fitted, results)
     return results
-
-
-def time_axis(job: Job) -> str:
-    unit = job.dataset.ledger.time_unit
-    return f"Time ({unit})" if unit else job.spec.response.time or "Time"
 
 
 def round_times(dataset: Dataset) -> Array:
@@ -65,24 +79,20 @@ def round_times(dataset: Dataset) -> Array:
 
 def data_table(job: Job, formulas: Formulas, random: RandomPart) -> pd.DataFrame:
     dataset = job.dataset
-    ledger, times, weights = dataset.ledger, dataset.lifetimes, dataset.weights
-    exact = times.exact
-    left = times.event & (times.lower == 0)
+    ledger = dataset.ledger
     counts = [
         ("rows read", ledger.read, dataset.sheet.file),
         ("rows outside the subset", ledger.outside_subset, None),
         ("rows dropped", ledger.dropped, f"no value for {listing(ledger.missing)}"),
-        ("rows that add nothing", ledger.without_information, "weight 0, or censored at the start"),
-        *((item, count, None) for item, count in ledger.facts),
         (
-            "individuals",
-            weights.sum(),
-            f"times from {times.last_seen.min():.6g} to {times.last_seen.max():.6g}{ledger.clock}",
+            "rows that add nothing",
+            ledger.without_information,
+            "weight 0, or censored at the start"
+            if job.spec.is_lifetime
+            else "weight 0, or no trials",
         ),
-        ("events at exact times", weights @ exact, None),
-        ("events in intervals", weights @ (times.event & ~exact & ~left), None),
-        ("events before the first look", weights @ left, None),
-        ("censored", weights @ ~times.event, ledger.censored_as),
+        *((item, count, None) for item, count in ledger.facts),
+        *(_lifetime_counts(dataset) if job.spec.is_lifetime else _value_counts(dataset)),
     ]
     rows = [(item, int(count), detail) for item, count, detail in counts if count]
     names = (v.label for terms in formulas.values() for v in terms.variables if not v.expression)
@@ -97,20 +107,60 @@ def data_table(job: Job, formulas: Formulas, random: RandomPart) -> pd.DataFrame
     return table(rows, ("item", "count", "detail"))
 
 
+def _lifetime_counts(dataset: Dataset) -> list[tuple[str, Any, str | None]]:
+    ledger, times, weights = dataset.ledger, dataset.lifetimes, dataset.weights
+    exact, left, seen = times.exact, times.event & (times.lower == 0), times.last_seen
+    return [
+        (
+            "individuals",
+            weights.sum(),
+            f"times from {seen.min():.6g} to {seen.max():.6g}{ledger.clock}",
+        ),
+        ("events at exact times", weights @ exact, None),
+        ("events in intervals", weights @ (times.event & ~exact & ~left), None),
+        ("events before the first look", weights @ left, None),
+        ("censored", weights @ ~times.event, ledger.censored_as),
+    ]
+
+
+def _value_counts(dataset: Dataset) -> list[tuple[str, Any, str | None]]:
+    values, weights = dataset.values, dataset.weights
+    span = f"values from {values.observed.min():.6g} to {values.observed.max():.6g}"
+    counts = [("observations", weights.sum(), span), ("zeros", weights @ (values.y == 0), None)]
+    if values.trials is not None:
+        counts += [
+            ("trials", weights @ values.trials, None),
+            ("successes", weights @ values.y, None),
+        ]
+    return [*counts, ("controls", weights @ ~dataset.treated, None)]
+
+
+def _dispersion(fitted: Fitted) -> float | None:
+    """φ, if there is one throughout."""
+    if not fitted.job.spec.quasi or len(fitted.designs["scale"].columns) > 1:
+        return None
+    return float(np.exp(fitted.fit.linear(1, np.ones((1, 1)))[0][0]))
+
+
 def summary_row(fitted: Fitted) -> dict[str, Any]:
     dataset, fit = fitted.job.dataset, fitted.fit
-    n, loglik = int(dataset.weights.sum()), np.nan if fit.robust else fit.loglik
+    n, loglik = (
+        int(dataset.weights.sum()),
+        fit.reported_loglik if has_density(fitted.job) else np.nan,
+    )
     return {
         "distribution": fitted.job.spec.distribution,
         "method": fit.method.name,
         "n": n,
         "dropped": dataset.ledger.dropped,
-        "events": int(dataset.weights @ dataset.lifetimes.event),
+        "events": int(dataset.weights @ dataset.lifetimes.event)
+        if fitted.job.spec.is_lifetime
+        else None,
         "loglik": loglik,
         "df": fit.parameters,
         "aic": 2 * fit.parameters - 2 * loglik,
         "bic": np.log(n) * fit.parameters - 2 * loglik,
-        "dispersion": None,
+        "dispersion": _dispersion(fitted),
         "points": fit.maximum.points or fit.method.points,
         "converged": fit.maximum.summit.converged,
     }
@@ -120,20 +170,28 @@ def method_words(fitted: Fitted) -> str:
     method, points = fitted.fit.method, fitted.fit.maximum.points
     if fitted.job.spec.is_cox:
         return _cox_method_words(fitted)
-    if method.name == "ml":
-        return "maximum likelihood"
+    if method.name == "gee":
+        return f"estimating equations with {_marginal_words(method)}"
+    if method.name == "rspl" and fitted.job.spec.quasi and not fitted.random.effects:
+        return "quasi-likelihood, with Pearson's dispersion"
+    if method.name in METHOD_WORDS:
+        return METHOD_WORDS[method.name]
     if points is None:
         return "maximum likelihood, using the Laplace approximation"
     kind = "adaptive" if method.adaptive else "non-adaptive"
     return f"maximum likelihood, using {kind} Gauss–Hermite quadrature with {points} points"
 
 
+def _marginal_words(method: Method) -> str:
+    errors = {"none": "sandwich"}.get(method.correction, method.correction)
+    working = {"ar1": "AR-1"}.get(method.correlation, method.correlation)
+    return f"an {working} working correlation and cluster {errors} errors"
+
+
 def _cox_method_words(fitted: Fitted) -> str:
     method, ties = fitted.fit.method, f"{(fitted.job.spec.ties or 'efron').title()}'s rule for ties"
     if method.name == "gee":
-        errors = {"none": "sandwich"}.get(method.correction, method.correction)
-        working = {"ar1": "AR-1"}.get(method.correlation, method.correlation)
-        return f"estimating equations with {ties}, an {working} working correlation and cluster {errors} errors"
+        return f"estimating equations with {ties}, {_marginal_words(method)}"
     if fitted.job.spec.incidence:
         return f"maximum likelihood with {ties}"
     if method.name == "laplace":
@@ -153,7 +211,7 @@ def warn_of_data(job: Job, results: Results) -> None:
 
 def warn_of_model(fitted: Fitted, results: Results) -> None:
     for group in fitted.random.groups:
-        if len(group.levels) < FEW_GROUPS:
+        if len(group.levels) < FEW_GROUPS and fitted.fit.method.name not in ("reml", "rspl"):
             results.warn(
                 "few-groups",
                 f"{quoted(group.name)} has only {len(group.levels)} groups, so its variance is "

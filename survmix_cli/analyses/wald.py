@@ -3,14 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from survmix_cli.analyses.combinations import Combinations
 from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.nested import wald_test
+from survmix_cli.analyses.scales import Scale
 from survmix_cli.analyses.tables import table
 from survmix_cli.arrays import Array
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import INTERCEPT, Term, contains, term_label
 from survmix_cli.estimation.basis import null_space
-from survmix_cli.estimation.design_df import ASYMPTOTIC
-from survmix_cli.estimation.infinite import one_sided_intervals
 from survmix_cli.estimation.multiplicity import t_critical, unadjusted
 from survmix_cli.families.lifetime import Lifetime
 
@@ -30,28 +31,16 @@ def coefficients(fitted: Fitted) -> pd.DataFrame:
 
 
 def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
-    design, fit = fitted.designs[predictor], fitted.fit
-    each, present = np.eye(len(design.columns)), fit.prepared.whole_bases[k].independent
-    estimate, root = fit.linear(k, each)
-    infinite = present & np.isnan(estimate)
-    estimate, error = (
-        np.where(present, x, np.nan) for x in (estimate, np.linalg.norm(root, axis=1))
+    design, present = fitted.designs[predictor], fitted.fit.prepared.whole_bases[k].independent
+    each = np.eye(len(design.columns))
+    own = Combinations(fitted, k, each, np.zeros(len(each)))
+    own.infinite = np.flatnonzero(
+        present & np.isnan(own.estimate) & (own.df >= 1) & ~np.isnan(own.sides)
     )
-    by_term = {term: fitted.stratum(predictor, term) for term in design.terms.terms}
-    strata = [by_term[column.term] for column in design.columns]
-    df = np.array([stratum.df for stratum in strata])
-    df[np.isnan(estimate) | (df < 1)] = np.nan
-    adjusted = error * np.sqrt([stratum.inflation for stratum in strata])
-    margin = t_critical(df) * adjusted
-    low, high = estimate - margin, estimate + margin
-    infinite[:1] &= predictor != "hazard"
-    if (
-        k in fit.prepared.limits
-        and not fit.robust
-        and len(chosen := [j for j in np.flatnonzero(infinite) if strata[j].df >= 1])
-    ):
-        ratios = [strata[j].critical_ratio() for j in chosen]
-        low[chosen], high[chosen] = one_sided_intervals(fit, k, each[chosen], ratios).T
+    own.infinite = own.infinite[own.infinite >= (predictor == "hazard")]
+    estimate, error, adjusted = np.where(present, [own.estimate, own.error, own.adjusted], np.nan)
+    df = np.where(np.isnan(estimate) | (own.df < 1), np.nan, own.df)
+    low, high = own.limits(t_critical(df))
     return {
         "predictor": np.full(len(each), predictor, object),
         "term": np.array([column.name for column in design.columns], object),
@@ -82,7 +71,6 @@ def coefficient_rows(fitted: Fitted) -> tuple[list[str], Array]:
 def ratios(fitted: Fitted, predictor: str, estimates: pd.DataFrame) -> pd.DataFrame:
     """exp(coefficient). A time ratio stretches every quantile only if the spread stays put."""
     family, design, rows = fitted.fit.model.family, fitted.designs[predictor], []
-    assert isinstance(family, Lifetime)
     spreads = (own for name, own in fitted.designs.items() if name in ("scale", "shape"))
     reshaping = {c for own in spreads for c in own.terms.columns if predictor == "location"}
     own = estimates[estimates.predictor == predictor].set_index("term")
@@ -99,10 +87,20 @@ def ratios(fitted: Fitted, predictor: str, estimates: pd.DataFrame) -> pd.DataFr
             and not np.isnan(ratio := ratios.loc[[column.name]].to_numpy()[0]).all()
         ):
             reshapes = any(c in reshaping for variable in column.term for c in variable.columns)
-            compares = family.location_is if reshapes else COMPARED[predictor]
+            compares = (
+                COMPARED[predictor]
+                if isinstance(family, Lifetime)
+                else str(Scale.of(fitted, predictor).ratio)
+            )
+            if reshapes and isinstance(family, Lifetime):
+                compares = family.location_is
             if fitted.job.spec.incidence and predictor != "incidence":
                 compares += " of the susceptible"
-            if fitted.random.effects and predictor != "location":
+            if (
+                fitted.random.effects
+                and compares != "means"
+                and (predictor != "location" or not isinstance(family, Lifetime))
+            ):
                 compares += " within a group"
             if any(contains(term, column.term) for term in design.terms.terms):
                 compares += ", at the reference of what it interacts with"
@@ -117,9 +115,15 @@ def anova(fitted: Fitted) -> pd.DataFrame:
     for k, (predictor, design) in enumerate(fitted.designs.items()):
         columns = _sum_coded(fitted, k, design)
         for term in (term for term in design.terms.terms if term and design.of_term(term).any()):
-            statistic, df = _wald(fitted, k, design, term, columns)
-            stratum = fitted.stratum(predictor, term) if df else ASYMPTOTIC
-            rows.append((predictor, term_label(term), *stratum.wald_test(statistic, df)))
+            hypothesis, df = _hypothesis(fitted, k, design, term, columns)
+            # With an empty cell or an infinite estimate, part of the hypothesis cannot be tested.
+            testable = df and len(hypothesis) == df
+            test = (
+                wald_test(fitted, k, hypothesis, fitted.stratum(predictor, term))
+                if testable
+                else (np.nan, df, np.nan, np.nan)
+            )
+            rows.append((predictor, term_label(term), *test))
     return table(rows, ("predictor", "term", "statistic", "df", "df_den", "p_value"))
 
 
@@ -132,17 +136,10 @@ def _sum_coded(fitted: Fitted, k: int, design: Design) -> Array:
     return columns / np.where(lengths > 1e-10 * fitted.fit.prepared.bases[k].norms, lengths, np.inf)
 
 
-def _wald(fitted: Fitted, k: int, design: Design, term: Term, columns: Array) -> tuple[float, int]:
-    """χ² for the hypothesis that the model without the term's columns would do."""
-    fit, own = fitted.fit, design.of_term(term)
-    present = fit.prepared.whole_bases[k].independent
-    df = int(np.count_nonzero(own & present))
+def _hypothesis(
+    fitted: Fitted, k: int, design: Design, term: Term, columns: Array
+) -> tuple[Array, int]:
+    """The combinations that are zero if the model without the term's columns would do; and how many are wanted."""
+    own, present = design.of_term(term), fitted.fit.prepared.whole_bases[k].independent
     live = np.array([(design.of_term(column.term) & present).any() for column in design.columns])
-    hypothesis = null_space(columns[:, live & ~own].T).T
-    # With an empty cell or an infinite estimate, part of the hypothesis cannot be tested.
-    if not df or len(hypothesis) != df:
-        return np.nan, df
-    span = fit.model.spans[k]
-    estimate = hypothesis @ fit.theta[span]
-    covariance = hypothesis @ fit.covariance[span, span] @ hypothesis.T
-    return float(estimate @ np.linalg.lstsq(covariance, estimate)[0]), df
+    return null_space(columns[:, live & ~own].T).T, int(np.count_nonzero(own & present))

@@ -223,13 +223,16 @@ class Column:
         return f"{quoted(value)} never occurs in column {quoted(self.name)}. {mend}"
 
     def flag(self, used: Array, key: str) -> Array:
+        mend = f"Correct it, or list the values that count in the spec, as `{key}: {{{self.name}: [VALUE]}}`."
+        return self.yes_or_no(used, mend)
+
+    def yes_or_no(self, used: Array, mend: str = "Correct it.") -> Array:
         words = self._folded_keys
         self.sheet.refuse(
             used & self._where([word not in YES + NO for word in words]),
             lambda row: (
                 f"column {quoted(self.name)} must hold 1/0, true/false or yes/no, but this cell is "
-                f"{quoted(self.text(row))}. Correct it, or list the values that count in the "
-                f"spec, as `{key}: {{{self.name}: [VALUE]}}`. Its values are: {listing(sorted(self.tally()), 6)}."
+                f"{quoted(self.text(row))}. {mend} Its values are: {listing(sorted(self.tally()), 6)}."
             ),
         )
         return self._where([word in YES for word in words])

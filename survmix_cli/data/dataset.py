@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,17 @@ from survmix_cli.data.columns import Column, Factor
 from survmix_cli.data.count_sheets import LongCounts, WideCounts
 from survmix_cli.data.individuals import Individuals
 from survmix_cli.data.lifetimes import Lifetimes, ResponseReader
+from survmix_cli.data.measurements import Measurements
 from survmix_cli.data.names import Request, UnknownColumns
 from survmix_cli.data.reading import read_sheet
 from survmix_cli.data.sheet import Sheet
+from survmix_cli.data.values import Values
 from survmix_cli.errors import InputError, Problem, listing, quoted, suggestion
 from survmix_cli.spec.load import Loaded
-from survmix_cli.spec.schema import UNIT
+from survmix_cli.spec.schema import EACH_ROW, UNIT
 from survmix_cli.spec.uses import NEEDED_ROLES, TEXT_ROLES, Use, column_uses
+
+MOST_ROW_EFFECTS = 5_000_000
 
 
 @dataclass
@@ -41,12 +46,22 @@ class Ledger:
 @dataclass(frozen=True)
 class Dataset:
     columns: dict[str, Array | Factor]
-    lifetimes: Lifetimes
+    outcome: Lifetimes | Values
     weights: Array
     rows: Array  # in the sheet
     sheet: Sheet
     ledger: Ledger
     sha256: str
+    treated: Array  # all but the controls of a model with natural mortality
+
+    @cached_property
+    def lifetimes(self) -> Lifetimes:
+        own = self.outcome
+        return own if isinstance(own, Lifetimes) else Lifetimes(own.y, own.y)
+
+    @cached_property
+    def values(self) -> Values:
+        return self.outcome if isinstance(self.outcome, Values) else Values(self.outcome.upper)
 
     def factor(self, name: str) -> Factor | None:
         column = self.columns[name]
@@ -64,31 +79,88 @@ def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
     columns = {n: Column(sheet, n, data.factors.get(n) or (), data.decimal) for n in sheet.columns}
     response = loaded.spec.response
     layout = WideCounts if response.inspections else LongCounts if response.count else Individuals
-    reader = layout(loaded, columns)
+    reader = (layout if loaded.spec.is_lifetime else Measurements)(loaded, columns)
+    untreated, borrowed = _controls(loaded, columns)
     ledger = Ledger(
         time_unit=reader.clock.unit or response.time_unit,
         clock=reader.clock.description,
         facts=reader.facts,
         cautions=reader.cautions,
     )
-    used = _choose_rows(loaded, uses, reader, ledger)
+    used = _choose_rows(loaded, uses, reader, ledger, dict.fromkeys(borrowed, untreated))
     repeats = columns[data.weights].whole_numbers(used, "a weight") if data.weights else None
     counted = used if repeats is None else used & (repeats > 0)
     ledger.without_information = int(np.count_nonzero(used & ~counted))
     _require_rows(counted, sheet, ledger)
-    _refuse_notes_among_numbers(columns, uses, counted)
-    rows, lifetimes, weights, units = reader.read(counted)
-    kept, ledger.censored_as = lifetimes.informative, reader.censored_as
+    _refuse_notes_among_numbers(columns, uses, counted & ~untreated)
+    rows, outcome, weights, units = reader.read(counted)
+    kept, ledger.censored_as = outcome.informative, reader.censored_as
     ledger.without_information += 0 if units else int(np.count_nonzero(~kept))
     _require_rows(kept, sheet, ledger)
     pick = slice(None) if kept.all() else kept
     rows, weights = rows[pick], weights[pick] if repeats is None else repeats[rows[pick]]
+    outcome, per_row = (
+        outcome[pick],
+        any(EACH_ROW in entry.group.columns for entry in loaded.spec.random),
+    )
+    units = units[pick].without_empty_levels() if units else None
+    if per_row and (weights > 1).any():  # each of a row's copies has an effect of its own
+        if weights.sum() > MOST_ROW_EFFECTS:
+            raise loaded.source.error(
+                ("random",), f"`{EACH_ROW}` takes at most {MOST_ROW_EFFECTS:,} rows. Remove it."
+            )
+        copies = np.repeat(np.arange(len(rows)), weights.astype(int))
+        rows, outcome, weights, units = (
+            rows[copies],
+            outcome[copies],
+            np.ones(len(copies)),
+            units and units[copies],
+        )
+    treated = ~untreated[rows]
+    if borrowed and (treated.all() or not treated.any()):
+        raise loaded.source.error(
+            ("control",), "the rows used must include both the control and other doses."
+        )
+    stand_ins = np.where(treated, rows, rows[np.argmax(treated)]) if borrowed else rows
     modelled = dict.fromkeys(use.column for use in uses if use.role in ("covariate", "group"))
-    typed = {name: _typed(columns[name], uses, rows) for name in modelled}
+    typed = {
+        name: _typed(columns[name], uses, stand_ins if name in borrowed else rows)
+        for name in modelled
+    }
     if units:
-        typed[UNIT] = units[pick].without_empty_levels()
+        typed[UNIT] = units
+    if per_row:
+        typed[EACH_ROW] = Factor(np.arange(len(rows)), _row_labels(rows))
     return _pool_levels(
-        loaded, Dataset(typed, lifetimes[pick], weights, rows, sheet, ledger, sha256)
+        loaded, Dataset(typed, outcome, weights, rows, sheet, ledger, sha256, treated)
+    )
+
+
+def _controls(loaded: Loaded, columns: dict[str, Column]) -> tuple[Array, list[str]]:
+    """Under natural mortality the control has no location, so its cells in that formula are never used."""
+    spec, untreated = loaded.spec, np.zeros(next(iter(columns.values())).sheet.size, bool)
+    if not spec.natural_mortality:
+        return untreated, []
+    ((name, level),), formulas = spec.control.items(), spec.formulas()
+    if not any(columns[name].spelling(level)):
+        raise loaded.source.error(("control",), columns[name].never(level))
+    location = formulas.pop("location", None)
+    elsewhere = {column for formula in formulas.values() for column in formula.columns}
+    return columns[name].among([level]), [
+        own for own in (location.columns if location else ()) if own not in elsewhere
+    ]
+
+
+def _row_labels(rows: Array) -> tuple[str, ...]:
+    """The row's number, with that of its copy if it has several."""
+    copy = (
+        np.arange(len(rows)) - np.searchsorted(rows, rows)
+        if (np.diff(rows) >= 0).all()
+        else np.arange(len(rows))
+    )
+    return tuple(
+        f"{row + 1}.{own + 1}" if own else str(row + 1)
+        for row, own in zip(rows.tolist(), copy.tolist(), strict=True)
     )
 
 
@@ -106,7 +178,13 @@ def _read(loaded: Loaded, uses: list[Use]) -> tuple[Sheet, str]:
         raise InputError(*unknown.problems(uses, source)) from None
 
 
-def _choose_rows(loaded: Loaded, uses: list[Use], reader: ResponseReader, ledger: Ledger) -> Array:
+def _choose_rows(
+    loaded: Loaded,
+    uses: list[Use],
+    reader: ResponseReader,
+    ledger: Ledger,
+    excused: dict[str, Array],
+) -> Array:
     sheet, columns = reader.sheet, reader.columns
     used = np.ones(sheet.size, bool)
     empty = np.flatnonzero(np.logical_and.reduce([column.missing for column in columns.values()]))
@@ -125,7 +203,9 @@ def _choose_rows(loaded: Loaded, uses: list[Use], reader: ResponseReader, ledger
         for n, values in loaded.spec.data.subset.items()
     }
     placed = used & ~np.logical_or.reduce([np.zeros_like(used), *unplaced.values()])
-    missing = reader.missing(placed, {name: columns[name].missing for name in needed})
+    missing = reader.missing(
+        placed, {name: columns[name].missing & ~excused.get(name, np.False_) for name in needed}
+    )
     missing |= {name: rows | missing.get(name, False) for name, rows in unplaced.items()}
     counts = {name: int(np.count_nonzero(used & rows)) for name, rows in missing.items()}
     ledger.missing = {name: count for name, count in counts.items() if count}

@@ -16,6 +16,7 @@ from survmix_cli.data.columns import Factor
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.numbers import show
 from survmix_cli.data.terms import Term, Terms, coding, term_label
+from survmix_cli.data.values import Values
 from survmix_cli.errors import quoted
 from survmix_cli.spec.formula import Variable
 
@@ -103,8 +104,7 @@ class Design:
 
         def part(variable: Variable, level: int | None = None) -> Array:
             if variable.expression:
-                inputs = [np.asarray(columns[name]) for name in variable.columns]
-                values = _compute(ast.parse(variable.expression, mode="eval").body, inputs)
+                values = compute(variable, [np.asarray(columns[name]) for name in variable.columns])
                 if not np.isfinite(values).all():
                     raise ValueError(
                         f"{quoted(variable.label)} has no finite value there. Choose other values."
@@ -158,7 +158,7 @@ def _evaluate(variable: Variable, dataset: Dataset) -> Array | Factor:
             f"is, or make its cells plain numbers and take it out of `factors`."
         )
     inputs = [np.asarray(dataset.columns[name]) for name in variable.columns]
-    values = _compute(ast.parse(variable.expression, mode="eval").body, inputs)
+    values = compute(variable, inputs)
     if len(faulty := np.flatnonzero(~np.isfinite(values))):
         pairs = zip(variable.columns, inputs, strict=True)
         given = ", ".join(f"{name} is {show(column[faulty[0]])}" for name, column in pairs)
@@ -166,8 +166,23 @@ def _evaluate(variable: Variable, dataset: Dataset) -> Array | Factor:
             f"{quoted(variable.label)} has no finite value where {given} ({len(faulty)} rows). "
             f"Correct the cells, leave those rows out with `subset`, or change the term."
         )
+        if (
+            isinstance(dataset.outcome, Values)
+            and dataset.outcome.trials is not None
+            and not inputs[0][faulty[0]]
+        ):
+            control = f"`control: {{{variable.columns[0]}: 0}}`"
+            message += f" If they are the control, add {control} and `natural_mortality: 1`."
         raise dataset.sheet.error(dataset.rows[faulty[0]], message)
     return values
+
+
+def compute(variable: Variable, inputs: list[Array]) -> Array:
+    return (
+        _compute(ast.parse(variable.expression, mode="eval").body, inputs)
+        if variable.expression
+        else inputs[0]
+    )
 
 
 def _compute(node: ast.expr, inputs: list[Array]) -> Array:

@@ -13,6 +13,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.data.clock import Clock
 from survmix_cli.data.columns import Column, Factor
 from survmix_cli.data.numbers import show
+from survmix_cli.data.values import Values
 from survmix_cli.errors import InputError
 from survmix_cli.spec.load import Loaded
 
@@ -70,7 +71,7 @@ class Lifetimes:
 
 class Observations(NamedTuple):
     rows: Array  # in the sheet; a unit of a count sheet gives several observations
-    lifetimes: Lifetimes
+    outcome: Lifetimes | Values
     weights: Array
     units: Factor | None = None
 
@@ -78,6 +79,7 @@ class Observations(NamedTuple):
 class ResponseReader(ABC):
     def __init__(self, loaded: Loaded, columns: Mapping[str, Column]) -> None:
         self.response, self.source, self.columns = loaded.spec.response, loaded.source, columns
+        self.loaded = loaded
         self.sheet = next(iter(columns.values())).sheet
         self.clock = Clock(self.response, columns, self.complain)
         self.censored_as: str | None = None

@@ -1,4 +1,4 @@
-"""The sparse Hessian of nested or crossed random effects, held as a few dense pieces.
+"""The sparse Hessian of crossed random effects, held as a few dense pieces.
 
 Groups that share no rows, such as the cages of different blocks, form independent components.
 Within one, the grouping with most effects has a block-diagonal Hessian D. It is eliminated first,
@@ -8,12 +8,12 @@ which leaves a small dense matrix for the rest:
     | C′  E |        S = E − C′D⁻¹C
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.layout import Factored, Layout, Slots, Summer
 from survmix_cli.estimation.newton import positive_inverse
 
 MOST_ENTRIES = 60_000_000
@@ -23,50 +23,47 @@ class TooManyCrossedGroups(Exception):
     pass
 
 
-class Factored(NamedTuple):
-    d_inverse: Array
-    coupling: Array  # D⁻¹C
-    s_inverse: Array
-    log_determinant: Array
-    definite: Array
-
-
-class Arrowhead:
+class Arrowhead(Layout):
     """Where each effect of each group sits in u, and each row's curvature in the packed matrix."""
 
-    def __init__(self, model: Model) -> None:
-        owner = np.array([effect.grouping for effect in model.effects])
-        widths = np.bincount(owner)
-        main = int(np.argmax(widths * [grouping.levels for grouping in model.groupings]))
-        trays = _trays(model, widths, main)
+    def __init__(self, effects: Sequence[Slots]) -> None:
+        _, first, owner = np.unique(
+            [own.grouping for own in effects], return_index=True, return_inverse=True
+        )
+        widths, groupings = np.bincount(owner), [effects[d] for d in first]
+        main = int(np.argmax(widths * [grouping.levels for grouping in groupings]))
+        trays = _trays(groupings, widths, main)
         self.trays = max(int(tray.max()) for tray in trays) + 1
         used = np.zeros((2, self.trays), int)  # slots taken in the main and the dense part
         slots = [np.empty(0)] * len(owner)
         for g, tray in enumerate(trays):
             part = used[int(g != main)]
-            first = part[tray] + _rank_within(tray) * widths[g]
+            start = part[tray] + _rank_within(tray) * widths[g]
             part += np.bincount(tray, minlength=self.trays) * widths[g]
             for place, effect in enumerate(np.flatnonzero(owner == g)):
-                slots[effect] = first + place
+                slots[effect] = start + place
         self.q, (self.main, self.rest) = int(widths[main]), used.max(axis=1).tolist()
         sizes = [self.main * self.q, self.main * self.rest, self.rest**2]
         self.edges = np.cumsum([0, *sizes]) * self.trays
         if self.edges[-1] > MOST_ENTRIES:
             raise TooManyCrossedGroups
         self.size = self.trays * (self.main + self.rest)
-        self._place(model, owner == main, [trays[g] for g in owner], slots)
+        self.cost = int(self.edges[-1])
+        self._pack(effects, owner == main, [trays[g] for g in owner], slots)
 
-    def _place(self, model: Model, is_main: Array, trays: list[Array], slots: list[Array]) -> None:
-        self.of_level = [
+    def _pack(
+        self, effects: Sequence[Slots], is_main: Array, trays: list[Array], slots: list[Array]
+    ) -> None:
+        of_level = [
             tray * (self.main + self.rest) + slot + (0 if main else self.main)
             for tray, slot, main in zip(trays, slots, is_main, strict=True)
         ]
-        codes = [model.groupings[effect.grouping].codes for effect in model.effects]
-        self.of_row = np.array([at[code] for at, code in zip(self.of_level, codes, strict=True)])
+        self._place(effects, of_level)
+        codes = [own.codes for own in effects]
         tray = trays[0][codes[0]]
         slot = [at[code] for at, code in zip(slots, codes, strict=True)]
         self.stored = is_main[:, None] | ~is_main  # C′ is not stored
-        self.packed = np.empty((len(slot), len(slot), model.rows), np.intp)
+        self.packed = np.empty((len(slot), len(slot), len(tray)), np.intp)
         for i, j in np.argwhere(self.stored):
             if is_main[j]:
                 self.packed[i, j] = (tray * self.main + slot[i]) * self.q + slot[j] % self.q
@@ -77,49 +74,42 @@ class Arrowhead:
                 self.packed[i, j] = edge + (tray * height + slot[i]) * self.rest + slot[j]
         for i, j in np.argwhere(~self.stored):
             self.packed[i, j] = self.packed[j, i]
+        self.into_packed = Summer(self.packed[self.stored].ravel(), self.cost)
 
-    def sum_vectors(self, by_row: Array) -> Array:
-        """Rows' (batch, effects, rows) contributions, added into vectors like u."""
-        return _scatter(self.of_row, by_row, self.size)
-
-    def sum_matrices(self, by_row: Array) -> Array:
-        return _scatter(self.packed[self.stored], by_row[:, self.stored], int(self.edges[-1]))
-
-    def factorise(self, packed: Array) -> Factored:
-        """Factor I + H for each packed H in a batch."""
+    def factorise(self, by_row: Array) -> Factored:
+        packed = self.into_packed(by_row[:, self.stored].reshape(len(by_row), -1))
         lead = (len(packed), self.trays)
         d, c, e = np.split(packed, self.edges[1:3], axis=1)
         d = d.reshape(*lead, -1, self.q, self.q) + np.eye(self.q)
         c = c.reshape(*lead, self.main, self.rest)
         d_inverse, d_log, d_definite = positive_inverse(d)
-        coupling = (d_inverse @ c.reshape(*d.shape[:-1], self.rest)).reshape(c.shape)
+        coupling = _blocks_times(d_inverse, c.reshape(*d.shape[:-1], self.rest)).reshape(c.shape)
         s = e.reshape(*lead, self.rest, self.rest) + np.eye(self.rest) - c.mT @ coupling
         s_inverse, s_log, s_definite = positive_inverse(s)
         definite = d_definite.all(axis=(1, 2)) & s_definite.all(axis=1)
         log_determinant = d_log.sum(axis=(1, 2)) + s_log.sum(axis=1)
-        return Factored(d_inverse, coupling, s_inverse, log_determinant, np.asarray(definite))
+        return Factored((d_inverse, coupling, s_inverse), log_determinant, np.asarray(definite))
 
     def solve(self, factored: Factored, vectors: Array) -> Array:
-        top, bottom = np.split(
-            vectors.reshape(len(vectors), self.trays, -1, 1), [self.main], axis=2
-        )
-        bottom = factored.s_inverse @ (bottom - factored.coupling.mT @ top)
-        within = factored.d_inverse @ top.reshape(*factored.d_inverse.shape[:-1], 1)
-        top = within.reshape(top.shape) - factored.coupling @ bottom
-        return np.concatenate([top, bottom], axis=2).reshape(vectors.shape)
+        (d_inverse, coupling, s_inverse), (batch, k, _) = factored.parts, vectors.shape
+        top, bottom = np.split(vectors.mT.reshape(batch, self.trays, -1, k), [self.main], axis=2)
+        bottom = s_inverse @ (bottom - coupling.mT @ top)
+        within = _blocks_times(d_inverse, top.reshape(*d_inverse.shape[:-1], k))
+        top = within.reshape(top.shape) - coupling @ bottom
+        return np.concatenate([top, bottom], axis=2).reshape(batch, -1, k).mT
 
     def inverse_by_row(self, factored: Factored) -> Array:
-        """The inverse's entries among each row's own effects: (batch, effects, effects, rows)."""
-        cross = -factored.coupling @ factored.s_inverse
-        blocks = (*factored.d_inverse.shape[:-1], self.rest)
-        within = factored.d_inverse - cross.reshape(blocks) @ factored.coupling.reshape(blocks).mT
-        pieces = [piece.reshape(len(piece), -1) for piece in (within, cross, factored.s_inverse)]
+        d_inverse, coupling, s_inverse = factored.parts
+        cross, blocks = coupling @ -s_inverse, (*d_inverse.shape[:-1], self.rest)
+        within = d_inverse - np.einsum(
+            "...ir,...jr->...ij", cross.reshape(blocks), coupling.reshape(blocks)
+        )
+        pieces = [piece.reshape(len(piece), -1) for piece in (within, cross, s_inverse)]
         return np.concatenate(pieces, axis=1).take(self.packed, axis=1)
 
 
-def _scatter(places: Array, values: Array, size: int) -> Array:
-    shifted = places.ravel() + size * np.arange(len(values))[:, None]
-    return np.bincount(shifted.ravel(), values.ravel(), size * len(values)).reshape(-1, size)
+def _blocks_times(blocks: Array, columns: Array) -> Array:
+    return blocks * columns if blocks.shape[-1] == 1 else blocks @ columns
 
 
 def _rank_within(labels: Array) -> Array:
@@ -129,9 +119,9 @@ def _rank_within(labels: Array) -> Array:
     return rank
 
 
-def _trays(model: Model, widths: Array, main: int) -> list[Array]:
+def _trays(groupings: list[Slots], widths: Array, main: int) -> list[Array]:
     """Each level's tray. Trays are padded alike, so small components share one."""
-    components = _components(model)
+    components = _components(groupings)
     count = max(int(labels.max()) for labels in components) + 1
     loads = np.zeros((count, 2), int)
     for g, labels in enumerate(components):
@@ -146,11 +136,11 @@ def _trays(model: Model, widths: Array, main: int) -> list[Array]:
     return [np.array(trays)[labels] for labels in components]
 
 
-def _components(model: Model) -> list[Array]:
+def _components(groupings: list[Slots]) -> list[Array]:
     from scipy.sparse import coo_array, csgraph
 
-    starts = np.cumsum([0, *(grouping.levels for grouping in model.groupings)])
-    nodes = np.array([g.codes + start for g, start in zip(model.groupings, starts, strict=False)])
+    starts = np.cumsum([0, *(grouping.levels for grouping in groupings)])
+    nodes = np.array([g.codes + start for g, start in zip(groupings, starts, strict=False)])
     links = (np.tile(nodes[0], len(nodes)), nodes.ravel())
     graph = coo_array((np.ones(nodes.size), links), shape=(starts[-1], starts[-1]))
     return np.split(csgraph.connected_components(graph, directed=False)[1], starts[1:-1])

@@ -39,6 +39,9 @@ class Basis:
         """With the first axis gone, so that a row's predictor is measured from the mean row's."""
         return replace(self, to_natural=self.to_natural[:, 1:], coordinates=self.coordinates[1:])
 
+    def in_units_of(self, unit: float) -> Basis:
+        return replace(self, to_natural=self.to_natural * unit, coordinates=self.coordinates / unit)
+
     def measured_from(self, origin: Array) -> Basis:
         return replace(
             self, to_natural=np.vstack([self.to_natural[0] - origin, self.to_natural[1:]])
@@ -68,10 +71,10 @@ def _root(design: Array, weights: Array) -> Array:
         correlation = gram / scale / scale[:, None]
         if np.linalg.eigvalsh(correlation)[0] > 1e-7:
             return np.linalg.cholesky(correlation).T * scale
-    return _triangle((design * np.sqrt(weights)).T)
+    return triangle((design * np.sqrt(weights)).T)
 
 
-def _triangle(matrix: Array) -> Array:
+def triangle(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
@@ -89,6 +92,6 @@ def _orthonormalise(columns: Array, usable: Array) -> tuple[Array, Array]:
 def null_space(matrix: Array, tolerance: float = 1e-8) -> Array:
     """Orthonormal columns that the matrix sends to zero. Its entries are of order one."""
     if len(matrix) > matrix.shape[1]:
-        matrix = _triangle(matrix)
+        matrix = triangle(matrix)
     _, values, vectors = np.linalg.svd(matrix)
     return vectors[np.count_nonzero(values > tolerance) :].T

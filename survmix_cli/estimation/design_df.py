@@ -15,6 +15,7 @@ from scipy import sparse, special
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.basis import Basis, null_space
 from survmix_cli.estimation.model import Effect, Grouping, Model
+from survmix_cli.families.glm import Glm
 
 MOST_COLUMNS = 1500  # beyond this, further groups count in full, which errs towards fewer df
 
@@ -86,9 +87,16 @@ class Strata:
 
     @cached_property
     def residual(self) -> Stratum:
-        used = sum(self._joint_rank(k, self._on(k)) for k in range(len(self.model.designs)))
-        df = max(float(self.model.weights.sum()) - used, 1.0)
-        return Stratum(df, df)
+        family, count = self.model.family, float(self.model.weights.sum())
+        predictors = 1 if isinstance(family, Glm) else len(self.model.designs)
+        df = max(count - sum(self._joint_rank(k, self._on(k)) for k in range(predictors)), 1.0)
+        measured = (
+            isinstance(family, Glm) and not family.discrete
+        )  # the residual variance is estimated too
+        return Stratum(
+            df,
+            max(count - self._joint_rank(0, self._on(0), with_fixed=False), df) if measured else df,
+        )
 
     def _on(self, predictor: int) -> list[int]:
         return [d for d, effect in enumerate(self.model.effects) if effect.predictor == predictor]
@@ -161,7 +169,8 @@ class ClusterStrata(Strata):
     def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
         df, size, _ = self.of_effect[predictor]
         df = df or size - 1  # the clusters have baselines of their own
-        return Stratum(df, df if self.corrected else size, sandwich=True)
+        # Mancl and DeRouen's (2001) correction, for clusters of equal leverage.
+        return Stratum(df, df if self.corrected else size**2 / df, sandwich=True)
 
 
 def _with_baselines(model: Model) -> tuple[Model, Array]:

@@ -9,77 +9,99 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.likelihood import Likelihood, Posterior
 from survmix_cli.estimation.model import Model
-from survmix_cli.estimation.newton import Evaluation
+from survmix_cli.estimation.newton import Evaluation, concave
 
 STEP = 0.005  # in standard errors
+FAR = 9.0  # the square of a step, in those, over which the Hessian cannot be carried
+MANY_ROWS = 20_000
 
 
-def _probes(theta: Array, hessian: Array) -> tuple[Array, Array]:
-    """Points either side of θ along the Hessian's own axes, and the inverse of those steps."""
+def _probes(hessian: Array, length: float = STEP) -> tuple[Array, Array]:
+    """Steps along the Hessian's own axes, and their inverse."""
     values, vectors = np.linalg.eigh(np.nan_to_num(hessian, posinf=0, neginf=0))
-    lengths = STEP / np.sqrt(1 + np.abs(values))
-    steps = (vectors * lengths[:, None, :]).mT
-    points = theta[:, None, None] + np.stack([steps, -steps], axis=1)
-    return points.reshape(-1, theta.shape[1]), vectors / (2 * lengths[:, None, :])
+    lengths = length / np.sqrt(1 + np.abs(values))
+    return (vectors * lengths[:, None, :]).mT, vectors / lengths[:, None, :]
 
 
 class Secant(Likelihood):
-    """A likelihood with a gradient only. Its Hessian is differenced once, then BFGS-updated."""
+    """A likelihood with a gradient, and only a rough Hessian. Near the top that is BFGS-updated."""
 
     tolerance = 1e-9
     approximate_hessian = True
+    exact = np.zeros(1, bool)  # parameters among which the rough Hessian is the true one
 
     def __init__(self, members: int) -> None:
-        size = self.model.size
-        self.last = Evaluation(
-            np.full(members, np.nan), np.zeros((members, size)), np.zeros((members, size, size))
-        )
-        self.last_theta, self.primed = np.zeros((members, size)), False
+        self.last = Evaluation.zeros(members, self.model.size)
+        self.last.value[:] = np.nan
+        self.last_theta = np.full((members, self.model.size), np.nan)
 
     @abstractmethod
-    def value_and_gradient(self, theta: Array, members: Array) -> tuple[Array, Array]: ...
+    def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
+        """The rough Hessian is worked out only for `scoring`."""
 
     def inherit(self, parent: Secant, members: int) -> None:
-        hessian, primed = parent.last.hessian[0], parent.primed
+        theta, hessian = parent.last_theta[0], parent.last.hessian[0]
         Secant.__init__(self, members)
         if len(hessian) == self.model.size:
-            self.last.hessian[:], self.primed = hessian, primed
+            self.last_theta[:], self.last.hessian[:] = theta, hessian
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
-        if not self.primed:
-            self.last.hessian[:] = -self.model.weights.sum(axis=1).mean() * np.eye(theta.shape[1])
-            return self.exactly(theta, members)
-        value, gradient = self.value_and_gradient(theta, members)
-        step = theta - self.last_theta[members]
-        rise = value - self.last.value[members]
-        before = self.last.gradient[members]
-        hessian = -_bfgs(-self.last.hessian[members], step, before - gradient)
+        step, (before, slope, known) = (
+            theta - self.last_theta[members],
+            (own[members] for own in self.last),
+        )
+        far = ~(-np.einsum("bi,bij,bj->b", step, known, step) < FAR)
+        value, gradient, rough = self.derivatives(theta, members, bool(far.any()))
+        hessian = -_bfgs(-known, step, slope - gradient)
         # A wild trial step says nothing about the curvature where the climb stands.
-        usable = (rise > -5 - np.abs(np.vecdot(before, step))) & np.isfinite(hessian).all((1, 2))
-        hessian[~usable] = self.last.hessian[members[~usable]]
+        sane = np.isfinite(value) & ~(value - before < -5 - np.abs(np.vecdot(slope, step)))
+        usable = sane & np.isfinite(before) & np.isfinite(hessian).all((1, 2))
+        hessian[~usable] = known[~usable]
+        if far.any():
+            hessian[far] = concave(rough[far])
         here = Evaluation(value, gradient, hessian)
-        self._remember(theta, members, here, usable | np.isnan(self.last.value[members]))
+        self._remember(theta, members, here, sane)
         return here
 
     def exactly(self, theta: Array, members: Array) -> Evaluation:
-        value, gradient = self.value_and_gradient(theta, members)
-        size = theta.shape[1]
-        points, unstep = _probes(theta, self.last.hessian[members])
-        slopes = self.value_and_gradient(points, np.repeat(members, 2 * size))[1]
-        slopes = slopes.reshape(len(theta), 2, size, size)
-        hessian = unstep @ (slopes[:, 0] - slopes[:, 1])
-        hessian = (hessian + hessian.mT) / 2
-        finite = np.isfinite(hessian).all(axis=(1, 2))
-        values, vectors = np.linalg.eigh(hessian[finite])
-        concave = hessian.copy()
-        concave[finite] = -(vectors * np.abs(values)[:, None, :]) @ vectors.mT
-        self._remember(theta, members, Evaluation(value, gradient, concave), finite)
-        self.primed = True
+        """By differences of the gradient. With many rows, one-sided ones are exact enough."""
+        probed = np.flatnonzero(~np.broadcast_to(self.exact, theta.shape[1]))
+        unknown = np.isnan(self.last_theta[members]).any() or self.exact.any()
+        value, gradient, hessian = self.derivatives(theta, members, bool(unknown))
+        guide = (hessian if unknown else self.last.hessian[members])[:, probed[:, None], probed]
+        sides = 1 if self.model.rows > MANY_ROWS else 2
+        steps, unstep = _probes(guide, STEP / (5 if sides == 1 else 1))
+        points = np.tile(theta[:, None, None], (1, sides, len(probed), 1))
+        points[..., probed] += np.stack([steps, -steps][:sides], axis=1)
+        if len(probed):
+            flat, own = points.reshape(-1, theta.shape[1]), np.repeat(members, sides * len(probed))
+            slopes = self.derivatives(flat, own, False).gradient.reshape(points.shape)
+            rows = (
+                unstep
+                @ (slopes[:, 0] - (slopes[:, 1] if sides == 2 else gradient[:, None]))
+                / sides
+            )
+            hessian[:, probed], hessian[:, :, probed] = rows, rows.mT
+            hessian[:, probed[:, None], probed] = (rows[:, :, probed] + rows[:, :, probed].mT) / 2
+        finite = np.asarray(np.isfinite(hessian).all(axis=(1, 2)))
+        self._remember(theta, members, Evaluation(value, gradient, concave(hessian)), finite)
         return Evaluation(value, gradient, hessian)
 
     def _remember(self, theta: Array, members: Array, here: Evaluation, chosen: Array) -> None:
         for store, new in zip((self.last_theta, *self.last), (theta, *here), strict=True):
             store[members[chosen]] = new[chosen]
+
+
+def with_boundary_curvature(model: Model, theta: Array, rough: Evaluation) -> Evaluation:
+    """The likelihood is even in an SD, so near zero its curvature is its slope over the SD.
+
+    A scoring Hessian leaves that out, and vanishes there.
+    """
+    rows, columns = model.entries
+    own = model.coefficients + np.flatnonzero(rows == columns)
+    bend = np.abs(rough.gradient[:, own] / np.where(theta[:, own], theta[:, own], 1))
+    rough.hessian[:, own, own] = np.minimum(rough.hessian[:, own, own], -bend)
+    return rough
 
 
 def _bfgs(curvature: Array, step: Array, change: Array) -> Array:
@@ -113,8 +135,9 @@ class OwnGradient(Likelihood):
         return self.fine.posterior(theta, members)
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
-        hessian, size = self.fine(theta, members).hessian, theta.shape[1]
+        hessian, size = self.fine.exactly(theta, members).hessian, theta.shape[1]
         value = self.coarse(theta, members).value
-        points, unstep = _probes(theta, hessian)
+        steps, unstep = _probes(hessian)
+        points = (theta[:, None, None] + np.stack([steps, -steps], axis=1)).reshape(-1, size)
         values = self.coarse(points, np.repeat(members, 2 * size)).value.reshape(-1, 2, size, 1)
-        return Evaluation(value, (unstep @ (values[:, 0] - values[:, 1]))[..., 0], hessian)
+        return Evaluation(value, (unstep @ (values[:, 0] - values[:, 1]))[..., 0] / 2, hessian)

@@ -6,11 +6,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from survmix_cli.arrays import Array, totals
 from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.likelihood import Posterior
+from survmix_cli.estimation.linear.likelihood import LinearMixed, Point
+from survmix_cli.estimation.linear.small_sample import SmallSample
 from survmix_cli.estimation.methods import (
+    LINEAR,
+    PSEUDO,
     Maximum,
     Method,
     find_maximum,
@@ -63,7 +68,38 @@ class Fit:
     @cached_property
     def covariance(self) -> Array:
         """Of θ. From a likelihood it is the inverse observed information, with the boundary held."""
-        return (self.robust or self.maximum.summit).covariance
+        covariance = (self.robust or self.maximum.summit).covariance
+        if isinstance(
+            likelihood := self.maximum.likelihood, LinearMixed
+        ):  # β is then uncorrelated with the rest
+            own = self.small_sample
+            block = (
+                own.covariance
+                if own
+                else Point(likelihood, self.theta[None], np.zeros(1, int)).phi[0][0]
+            )
+            covariance = block_diag(block, covariance[len(block) :, len(block) :])
+        return covariance
+
+    @cached_property
+    def small_sample(self) -> SmallSample | None:
+        likelihood, df = self.maximum.likelihood, self.method.df
+        if not isinstance(likelihood, LinearMixed) or df not in ("kenward-roger", "satterthwaite"):
+            return None
+        return SmallSample(likelihood, self.theta, self.maximum.summit.held, df == "kenward-roger")
+
+    @property
+    def has_likelihood(self) -> bool:
+        """That compares with those of other fixed terms."""
+        return self.method.name not in ("gee", *LINEAR)
+
+    @property
+    def reported_loglik(self) -> float:
+        """The restricted one is that of the design's own columns."""
+        if self.method.name != "reml":
+            return self.loglik if self.has_likelihood else np.nan
+        basis = self.prepared.bases[0]
+        return self.loglik + np.linalg.slogdet(basis.to_natural[basis.independent])[1]
 
     @cached_property
     def clock(self) -> Clock:
@@ -142,7 +178,7 @@ def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
             return Fit(prepared, method, maximum, None)
     maximum, coefficients = fixed_effects_maximum(model.without(range(len(model.effects))))
     fixed = maximum.summit
-    if model.effects:
+    if model.effects or method.name in LINEAR:
         maximum = mixed_maximum(model, method, coefficients, fixed)
     if not maximum.summit.converged:
         raise NoMaximum(prepared, maximum.summit)
@@ -155,11 +191,16 @@ def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summ
     sizes = effect_sizes(model)
     maximum = find_maximum(model, method, with_effects(model, coefficients, sizes))
     summit = maximum.summit
-    if not summit.converged or summit.loglik < fixed.loglik - 1e-4:
+    if not summit.converged or (summit.loglik < fixed.loglik - 1e-4 and method.name not in LINEAR):
         # The model contains the one without effects, so it cannot do worse: look near that one.
         second = with_effects(model, fixed.theta, sizes / 30)
-    elif summit.held.any() and model.rows < SMALL:
+    elif summit.held.any() and model.rows < SMALL and method.name not in PSEUDO:
         second = off_the_boundary(model, summit.theta)  # few groups may give a second peak inside
     else:
         return maximum
-    return max(maximum, find_maximum(model, method, second), key=lambda found: found.summit.merit)
+    other = find_maximum(model, method, second)
+    if (
+        method.name in PSEUDO
+    ):  # each pseudo-likelihood is of other data, so only the verdicts compare
+        return other
+    return max(maximum, other, key=lambda found: found.summit.merit)

@@ -1,23 +1,23 @@
 """The Laplace approximation for any nested or crossed structure, with its exact gradient.
 
-    log L = ℓ(û) − û′û/2 − log|I + L′Z′WZL|/2,    W = −∂²ℓ/∂η², observed at the mode û.
-
-Arrays here are (members, effects, …, rows).
+log L = ℓ(û) − û′û/2 − log|I + U′WU|/2,    W = −∂²ℓ/∂η², observed at the mode û.
 """
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from copy import copy
 
 import numpy as np
 
 from survmix_cli.arrays import Array, slices
-from survmix_cli.estimation.arrowhead import Arrowhead
-from survmix_cli.estimation.differences import Secant
+from survmix_cli.estimation.differences import Secant, with_boundary_curvature
+from survmix_cli.estimation.layout import Factored
 from survmix_cli.estimation.likelihood import ModeMemory, Posterior
 from survmix_cli.estimation.model import Model, flat_response, of_members
 from survmix_cli.estimation.newton import Evaluation, maximise
 from survmix_cli.estimation.pooling import pooled
+from survmix_cli.estimation.random_design import ByPair, ByPredictor, RandomDesign, joined
 from survmix_cli.families.jet import Jet
 
 TILE = 30_000
@@ -26,145 +26,159 @@ TILE = 30_000
 class Laplace(Secant):
     def __init__(self, model: Model, members: int = 1) -> None:
         self.model = pooled(model)
-        self.layout = Arrowhead(self.model)
-        self.memory = ModeMemory.blank(members, self.layout.size)
+        self.design = RandomDesign(self.model)
+        self.memory = ModeMemory.blank(members, self.design.layout.size)
         super().__init__(members)
 
     def branch(self, members: int, model: Model | None = None) -> Laplace:
-        twin = copy(self) if model is None else Laplace(model, members)
-        twin.memory = ModeMemory.blank(members, twin.layout.size)
+        twin = copy(self)
+        if model is not None:
+            twin.model = pooled(model)
+            twin.design = RandomDesign(twin.model)
+        twin.memory = ModeMemory.blank(members, twin.design.layout.size)
         if model is None:
             twin.memory.modes[:] = self.memory.modes[0]
         twin.inherit(self, members)
         return twin
 
-    def value_and_gradient(self, theta: Array, members: Array) -> tuple[Array, Array]:
-        value, gradient = np.empty(len(theta)), np.empty(theta.shape)
-        for some in self._batches(members):
-            joint = _Joint(self.model, self.layout, theta[some], members[some])
-            modes = joint.modes(self.memory.modes[members[some]])
-            value[some], gradient[some] = joint.laplace(modes)
-            good = self.memory.admits(members[some], value[some])
-            self.memory.modes[members[some][good]] = modes[good]
-        return value, gradient
+    def _at_modes(self, theta: Array, members: Array) -> Iterator[tuple[slice, Joint]]:
+        for some in slices(len(members), TILE // self._cost):
+            joint = Joint(self.design, theta[some], members[some])
+            joint.find_modes(self.memory.modes[members[some]])
+            yield some, joint
+
+    @property
+    def _cost(self) -> int:
+        return max(self.model.rows, self.design.layout.cost // 8)
+
+    def _integrate(self, joint: Joint) -> tuple[Array, Array]:
+        return joint.laplace()
+
+    def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
+        total = Evaluation.zeros(*theta.shape)
+        for some, joint in self._at_modes(theta, members):
+            total.value[some], total.gradient[some] = self._integrate(joint)
+            if scoring:
+                total.hessian[some] = joint.scoring()
+            good = self.memory.admits(members[some], total.value[some])
+            self.memory.modes[members[some][good]] = joint.u[good]
+        return with_boundary_curvature(self.model, theta, total) if scoring else total
 
     def posterior(self, theta: Array, members: Array) -> Posterior:
-        """The modes of b, and their SDs from the curvature there."""
-        model, layout = self.model, self.layout
-        factor = model.factor(theta)
-        shapes = [(len(theta), model.groupings[e.grouping].levels) for e in model.effects]
-        means = [np.zeros(shape) for shape in shapes]
-        # A group without rows keeps its prior.
-        deviations = [np.hypot.reduce(factor[:, d], 1)[:, None] + m for d, m in enumerate(means)]
-        for some in self._batches(members):
-            joint = _Joint(model, layout, theta[some], members[some])
-            u = joint.modes(self.memory.modes[members[some]])
-            curvature = -joint(u, np.arange(len(u))).hessian
-            spread = _sandwich(joint.factor, layout.inverse_by_row(layout.factorise(curvature)))
-            b = joint.factor @ u[:, layout.of_row]
-            for d, effect in enumerate(model.effects):
-                codes = model.groupings[effect.grouping].codes
-                means[d][some, codes] = b[:, d]
-                deviations[d][some, codes] = np.sqrt(spread[:, d, d])
-        return Posterior(means, deviations)
-
-    def _batches(self, members: Array) -> list[slice]:
-        return list(slices(len(members), TILE // max(self.model.rows, self.layout.edges[-1] // 8)))
+        return joined([joint.posterior() for _, joint in self._at_modes(theta, members)])
 
 
-def _sandwich(outer: Array, inner: Array) -> Array:
-    """outer · inner · outer′ for every row's small matrix."""
-    half = (outer @ inner.reshape(*inner.shape[:2], -1)).reshape(inner.shape)
-    return outer[:, None] @ half
+class Joint:
+    """The joint log-density of the data and u, at fixed θ. All else is at the modes `u`."""
 
+    u: Array
+    eta: list[Array]
+    terms: Jet
+    curvature: Array  # Z′(∂²ℓ/∂η²)Z by cell
+    factored: Factored
 
-class _Joint:
-    """The joint log-density of the data and u, at fixed θ."""
+    def __init__(self, design: RandomDesign, theta: Array, members: Array) -> None:
+        self.design, self.model, self.layout, self.members = (
+            design,
+            design.model,
+            design.layout,
+            members,
+        )
+        self.fixed, self.factor = self.model.fixed_part(theta), self.model.factor(theta)
+        self.everyone = np.arange(len(theta))
 
-    def __init__(self, model: Model, layout: Arrowhead, theta: Array, members: Array) -> None:
-        self.model, self.layout, self.members = model, layout, members
-        self.fixed, self.factor = model.fixed_part(theta), model.factor(theta)
-        self.z = np.array([effect.covariate for effect in model.effects])
-        self.predictors = [effect.predictor for effect in model.effects]
-
-    def modes(self, start: Array) -> Array:
+    def find_modes(self, start: Array) -> None:
         def direction(gradient: Array, hessian: Array) -> tuple[Array, Array]:
-            factored = self.layout.factorise(-hessian)
-            return self.layout.solve(factored, gradient), factored.definite
+            factored = self.layout.factorise(hessian)
+            return self.layout.solve(factored, gradient[:, None])[:, 0], factored.definite
 
-        found = maximise(self, start, 1e-10, iterations=80, direction=direction)
-        return np.where(found.settled[:, None], found.point + found.step, np.nan)
+        found = maximise(self, start, 1e-9 * start.shape[1], iterations=80, direction=direction)
+        self.u = np.where(found.settled[:, None], found.point + found.step, np.nan)
+        self.eta = self._eta(self.u, self.everyone)
+        self.terms = self._terms(self.eta, self.everyone, range(len(self.eta)))
+        self.curvature = self.design.curvature(self.terms.second)
+        self.factored = self.layout.factorise(self._information(self.factor, self.curvature))
+
+    def _information(self, factor: Array, curvature: Array) -> Array:
+        information = self.design.sandwich(factor.mT, curvature)
+        return np.negative(information, out=information)
 
     def __call__(self, u: Array, some: Array) -> Evaluation:
-        """The Hessian is packed, and leaves out the prior's −I."""
-        factor = self.factor[some]
-        terms = self._terms(self._eta(u, some), some, set(self.predictors))
-        gradient = self.layout.sum_vectors(factor.mT @ self._by_b(terms.first)) - u
-        hessian = self.layout.sum_matrices(_sandwich(factor.mT, self._by_b_b(terms)))
-        return Evaluation(terms.value.sum(axis=1) - np.vecdot(u, u) / 2, gradient, hessian)
+        """In place of the Hessian is each cell's information, without the prior's."""
+        factor, design = self.factor[some], self.design
+        terms = self._terms(self._eta(u, some), some, design.predictors)
+        information = self._information(factor, design.curvature(terms.second))
+        value = terms.value.sum(axis=1) - np.vecdot(u, u) / 2
+        return Evaluation(value, design.pulls(factor, terms.first) - u, information)
 
-    def laplace(self, u: Array) -> tuple[Array, Array]:
-        model, layout, factor, everyone = self.model, self.layout, self.factor, np.arange(len(u))
-        eta = self._eta(u, everyone)
-        terms = self._terms(eta, everyone, set(range(len(eta))))
-        by_b_b = self._by_b_b(terms)
-        factored = layout.factorise(-layout.sum_matrices(_sandwich(factor.mT, by_b_b)))
-        value = terms.value.sum(axis=1) - (np.vecdot(u, u) + factored.log_determinant) / 2
-        inverse = layout.inverse_by_row(factored)
+    def posterior(self) -> Posterior:
+        return self.design.posterior(self.factor, self.u, self.factored)
+
+    def laplace(self) -> tuple[Array, Array]:
+        design, factor, terms, u = self.design, self.factor, self.terms, self.u
+        value = terms.value.sum(axis=1) - (np.vecdot(u, u) + self.factored.log_determinant) / 2
+        inverse = self.layout.inverse_by_row(self.factored)
         # The determinant feels θ through η directly, and through the mode that θ moves.
-        tilt = self._determinant_slopes(eta, terms, _sandwich(factor, inverse))
-        adjoint = layout.solve(factored, layout.sum_vectors(factor.mT @ self._by_b(tilt)))
-        pull = adjoint[:, layout.of_row]
+        tilt = self._determinant_slopes(design.leverages(design.sandwich(factor, inverse)))
+        pull = design.by_cell(
+            self.layout.solve(self.factored, design.pulls(factor, tilt)[:, None])[:, 0]
+        )
         slopes = {k: terms.first[k] + tilt[k] for k in tilt}
-        for moved, j in zip((factor @ pull * self.z).swapaxes(0, 1), self.predictors, strict=True):
+        for j, moved in design.shifts(design.mix(factor, pull)).items():
             for k in slopes:
                 slopes[k] += moved * terms.second[min(j, k), max(j, k)]
-        by_factor = self._by_b(slopes) @ u[:, layout.of_row].mT + self._by_b(terms.first) @ pull.mT
-        by_factor += np.einsum("bdcn,bcjn->bdj", factor.mT[:, None] @ by_b_b, inverse)
-        by_beta = [slopes[k] @ design.T for k, design in enumerate(model.designs)]
-        gradient = np.concatenate([*by_beta, by_factor[:, *model.entries]], axis=1)
-        return np.where(factored.definite, value, -np.inf), gradient
+        by_factor = design.sums(slopes) @ design.by_cell(u).mT + design.sums(terms.first) @ pull.mT
+        by_factor += design.traces(self.curvature, factor, inverse)
+        by_beta = [slopes[k] @ x.T for k, x in enumerate(self.model.designs)]
+        gradient = np.concatenate([*by_beta, by_factor[:, *self.model.entries]], axis=1)
+        return np.where(self.factored.definite, value, -np.inf), gradient
 
-    def _determinant_slopes(self, eta: list[Array], terms: Jet, spread: Array) -> dict[int, Array]:
+    def _determinant_slopes(self, leverages: ByPair) -> ByPredictor:
         """∂(−log|H|/2)/∂η for each row. Third derivatives are differences of second ones."""
-        every, everyone = set(range(len(eta))), np.arange(len(spread))
-        slopes = {k: np.zeros(terms.value.shape) for k in every}
-        for i in set(self.predictors):
-            step = 1e-4 / np.sqrt(1 + np.abs(terms.second[i, i]))
-            above, below = (
-                self._terms([*eta[:i], eta[i] + move, *eta[i + 1 :]], everyone, every).second
-                for move in (step, -step)
-            )
-            for d in np.flatnonzero(np.equal(self.predictors, i)):
-                for c, j in enumerate(self.predictors):
-                    leverage = spread[:, d, c] * (self.z[d] * self.z[c]) / (4 * step)
-                    for k in every:
-                        pair = min(j, k), max(j, k)
-                        slopes[k] += leverage * (above[pair] - below[pair])
+        eta, second, every = self.eta, self.terms.second, range(len(self.eta))
+        slopes = {k: np.zeros(self.terms.value.shape) for k in every}
+        for i in set(self.design.predictors):
+            step = 2e-6 / np.sqrt(1 + np.abs(second[i, i]))
+            moved = self._terms(
+                [*eta[:i], eta[i] + step, *eta[i + 1 :]], self.everyone, every
+            ).second
+            for j in set(self.design.predictors):
+                weight = leverages[i, j] / (2 * step)
+                for k in every:
+                    pair = min(j, k), max(j, k)
+                    slopes[k] += weight * (moved[pair] - second[pair])
         return slopes
 
-    def _eta(self, u: Array, some: Array) -> list[Array]:
-        eta = [part[some] for part in self.fixed]
-        shifts = (self.factor[some] @ u.take(self.layout.of_row, axis=1)) * self.z
-        for d, k in enumerate(self.predictors):
-            eta[k] += shifts[:, d]
-        return eta
+    def scoring(self) -> Array:
+        """Nearly the Hessian: that of the joint density with u profiled out, and L's entries as covariates."""
+        second, varied = self.terms.second, set(self.design.predictors)
+        blocks = [(k, x[None]) for k, x in enumerate(self.model.designs)]
+        blocks += [(k, np.sqrt(2) * own[:, None]) for k, own in self.design.entry_columns(self.u)]
+        edges = np.cumsum([0, *(x.shape[1] for _, x in blocks)])
+        hessian, pulls = np.zeros((len(self.u), edges[-1], edges[-1])), []
+        for a, (k, x) in enumerate(blocks):
+            weighted = {j: second[min(j, k), max(j, k)][:, None] * x for j in range(len(self.eta))}
+            pulls.append(self.design.pulls(self.factor, {j: weighted[j] for j in varied}))
+            for b, (j, other) in enumerate(blocks):
+                hessian[:, edges[a] : edges[a + 1], edges[b] : edges[b + 1]] = (
+                    weighted[j] @ other.mT
+                )
+        pulled = np.concatenate(pulls, axis=1)
+        return hessian + pulled @ self.layout.solve(self.factored, pulled).mT
 
-    def _terms(self, eta: list[Array], some: Array, wanted: set[int]) -> Jet:
+    def _eta(self, u: Array, some: Array) -> list[Array]:
+        moves, whole = self.design.moves(self.factor[some], u), len(some) == len(self.everyone)
+        fixed = self.fixed if whole else [part[some] for part in self.fixed]
+        return [part + moves[k] if k in moves else part for k, part in enumerate(fixed)]
+
+    def _terms(self, eta: list[Array], some: Array, wanted: Collection[int]) -> Jet:
         flat = [part.ravel() for part in eta]
         jets = [Jet.variable(e, k) if k in wanted else Jet(e) for k, e in enumerate(flat)]
         response = flat_response(self.model.response, self.members[some])
-        weights = of_members(self.model.weights, self.members[some])
         terms = self.model.family.log_likelihood(response, jets)
-        return terms.map(lambda part: part.reshape(len(some), -1) * weights)
-
-    def _by_b(self, slopes: dict[int, Array]) -> Array:
-        return np.stack([slopes[k] for k in self.predictors], axis=1) * self.z
-
-    def _by_b_b(self, terms: Jet) -> Array:
-        q = len(self.predictors)
-        total = np.empty((len(terms.value), q, q, self.model.rows))
-        for d, k in enumerate(self.predictors):
-            for c, j in enumerate(self.predictors):
-                total[:, d, c] = terms.second[min(j, k), max(j, k)] * (self.z[d] * self.z[c])
-        return total
+        terms = terms.map(lambda part: np.broadcast_to(part, flat[0].shape).reshape(len(some), -1))
+        return (
+            terms * of_members(self.model.weights, self.members[some])
+            if self.model.weighted
+            else terms
+        )

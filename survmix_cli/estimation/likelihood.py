@@ -11,7 +11,7 @@ import numpy as np
 from survmix_cli.arrays import Array, slices
 from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.model import Model, flat_response, of_members
-from survmix_cli.estimation.newton import Evaluation
+from survmix_cli.estimation.newton import Ascent, Evaluation, maximise
 from survmix_cli.estimation.pooling import pooled
 from survmix_cli.families.jet import Jet
 
@@ -35,6 +35,9 @@ class Likelihood(ABC):
 
     @abstractmethod
     def __call__(self, theta: Array, members: Array) -> Evaluation: ...
+
+    def climb(self, start: Array, tolerance: float, iterations: int) -> Ascent:
+        return maximise(self, start, tolerance, iterations, self.noise)
 
     def exactly(self, theta: Array, members: Array) -> Evaluation:
         """An evaluation whose Hessian is good enough for standard errors."""
@@ -73,7 +76,6 @@ class FixedLikelihood(Likelihood):
     def __init__(self, model: Model) -> None:
         self.model = pooled(model)
         self.tolerance = min(1e-11 * max(model.rows, 10), 1e-5)  # the last step is taken too
-        self.weighted = bool((self.model.weights != 1).any())
 
     def branch(self, members: int, model: Model | None = None) -> Likelihood:
         return self if model is None else FixedLikelihood(model)
@@ -83,7 +85,7 @@ class FixedLikelihood(Likelihood):
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         batch, size = theta.shape
-        total = Evaluation(np.zeros(batch), np.zeros((batch, size)), np.zeros((batch, size, size)))
+        total = Evaluation.zeros(batch, size)
         for some in slices(batch, TILE // self.model.rows):
             for rows in slices(self.model.rows, TILE):
                 self._add(Evaluation(*(a[some] for a in total)), theta[some], members[some], rows)
@@ -93,8 +95,8 @@ class FixedLikelihood(Likelihood):
         model, batch = self.model, len(members)
         eta = [Jet.variable(e.ravel(), k) for k, e in enumerate(model.fixed_part(theta, rows))]
         terms = model.family.log_likelihood(flat_response(model.response[..., rows], members), eta)
-        terms = terms.map(lambda part: part.reshape(batch, -1))
-        if self.weighted:
+        terms = terms.map(lambda part: np.broadcast_to(part, eta[0].value.shape).reshape(batch, -1))
+        if model.weighted:
             terms = terms * of_members(model.weights[:, rows], members)
         designs, spans = [design[:, rows] for design in model.designs], model.spans
         total.value[:] += terms.value.sum(axis=1)

@@ -15,11 +15,15 @@ from survmix_cli.estimation.differences import OwnGradient
 from survmix_cli.estimation.estimating_equations import Marginal
 from survmix_cli.estimation.laplace import Laplace
 from survmix_cli.estimation.likelihood import FixedLikelihood, Likelihood
+from survmix_cli.estimation.linear.likelihood import LinearMixed
+from survmix_cli.estimation.linear.pseudo import PseudoLikelihood
 from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.nested_quadrature import NestedQuadrature
 from survmix_cli.estimation.quadrature import Quadrature
 from survmix_cli.estimation.start import least_squares_starts
 from survmix_cli.estimation.verdict import Summit, climb, judge
 from survmix_cli.families.cure import Cure
+from survmix_cli.families.glm import Glm
 
 LADDER = (5, 9, 15, 23, 35, 55, 85, 135, 201)
 MOST_NODES = 20_000  # for each group
@@ -29,14 +33,18 @@ PILOT_ROWS = 10_000
 WORKING_NODES = 1300
 CHEAP_ROW_NODES = 30_000
 
+PSEUDO = ("rspl", "mspl")
+LINEAR = ("reml", *PSEUDO)  # fitted as a linear model, with no likelihood to compare
+
 
 @dataclass(frozen=True)
 class Method:
-    name: str  # ml, quadrature, laplace or gee
+    name: str  # as in a spec
     points: int | None = None
     adaptive: bool = True
     correlation: str = "independence"
     correction: str = "none"
+    df: str | None = None  # by default, from the design
 
 
 class Maximum(NamedTuple):
@@ -49,6 +57,9 @@ class Maximum(NamedTuple):
 
 
 def find_maximum(model: Model, method: Method, start: Array) -> Maximum:
+    if is_linear(model, method):
+        kind = PseudoLikelihood if method.name in PSEUDO else LinearMixed
+        return _plain(kind(model, restricted=method.name in ("reml", "rspl")), start)
     if not model.effects:
         return _plain(without_effects(model), start)
     if model.family.semiparametric:
@@ -58,6 +69,19 @@ def find_maximum(model: Model, method: Method, start: Array) -> Maximum:
     if method.points is None:
         return _raise_points_until_stable(model, method.adaptive, start)
     return _fixed_points(model, method.points, method.adaptive, start)
+
+
+def is_linear(model: Model, method: Method) -> bool:
+    exact = method.name == "ml" and bool(model.effects) and isinstance(model.family, Glm)
+    return exact or method.name in LINEAR
+
+
+def _quadrature(model: Model, points: int, adaptive: bool) -> Quadrature | NestedQuadrature:
+    return (
+        NestedQuadrature(model, points)
+        if len(model.groupings) > 1
+        else Quadrature(model, points, adaptive)
+    )
 
 
 def without_effects(model: Model) -> Likelihood:
@@ -100,13 +124,14 @@ def _pilot(model: Model) -> Array | None:
 
 
 def ladder(model: Model) -> list[int]:
-    largest, q = np.bincount(model.groupings[0].codes).max(), len(model.effects)
+    q, nested = len(model.effects), len(model.groupings) > 1
+    largest = model.rows if nested else np.bincount(model.groupings[0].codes).max()
     affordable = min(MOST_NODES, MOST_ROW_NODES / largest)
     return [points for rung, points in enumerate(LADDER) if rung < 2 or points**q <= affordable]
 
 
 def _raise_points_until_stable(model: Model, adaptive: bool, start: Array) -> Maximum:
-    likelihood = Quadrature(model, LADDER[0], adaptive)
+    likelihood = _quadrature(model, LADDER[0], adaptive)
     peaks: dict[int, float] = {}
     change, rungs = np.inf, ladder(likelihood.model)
     for points in rungs:
@@ -141,11 +166,11 @@ def _fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> Ma
     stable = _raise_points_until_stable(model, True, start)
     if stable.summit.converged:
         start = stable.summit.theta
-    likelihood: Likelihood = Quadrature(model, points, adaptive)
+    likelihood: Likelihood = _quadrature(model, points, adaptive)
+    if isinstance(likelihood, Quadrature) and adaptive:
+        likelihood.mode_tolerance = 1e-12
     if adaptive:
-        coarse = Quadrature(model, points)
-        coarse.mode_tolerance = 1e-12
-        likelihood = OwnGradient(coarse, stable.working.branch(1))
+        likelihood = OwnGradient(likelihood, stable.working.branch(1))
     found = _plain(likelihood, start)
     error = abs(found.summit.loglik - stable.summit.loglik)
     return found._replace(points=points, quadrature_error=error)

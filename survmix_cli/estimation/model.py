@@ -52,6 +52,10 @@ class Model:
     efron: bool = True
     frailty: Frailty | None = None  # the law of the one effect, if that is not normal
 
+    @cached_property
+    def weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
     @property
     def replicates(self) -> int:
         return max(len(self.weights), self.response.shape[1])

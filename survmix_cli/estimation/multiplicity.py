@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, significant
 
 LARGE_DF = 1e9  # SciPy's t takes no infinity
 
@@ -79,6 +79,7 @@ def _range_tail(means: int) -> Tail:
 
 def _studentised(tail: Tail, statistics: Array, df: Array) -> Adjusted:
     p_values, critical = np.empty(len(df)), np.empty(len(df))
+    df = significant(df, 4)  # each distinct value costs a search
     for own in np.unique(df):
         scales, weights = _chi_nodes(own)
         p_values[df == own] = tail(np.abs(statistics[df == own])[:, None] * scales) @ weights

@@ -13,6 +13,10 @@ class Evaluation(NamedTuple):
     gradient: Array  # (batch, parameters)
     hessian: Array  # (batch, parameters, parameters), or whatever `direction` reads
 
+    @staticmethod
+    def zeros(batch: int, size: int) -> "Evaluation":
+        return Evaluation(np.zeros(batch), np.zeros((batch, size)), np.zeros((batch, size, size)))
+
 
 class Ascent(NamedTuple):
     """Where each problem stopped. `step` is the Newton step left, and `gain` what it would add."""
@@ -54,9 +58,20 @@ def positive_inverse(matrices: Array) -> tuple[Array, Array, Array]:
     return inverse, np.log(magnitude).sum(-1), finite & (values[..., 0] > -1e-7)
 
 
+def concave(hessians: Array) -> Array:
+    """With any upward curvature turned down."""
+    hessians = np.where(np.isfinite(hessians), (hessians + hessians.mT) / 2, 0)
+    try:
+        np.linalg.cholesky(-hessians)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(hessians)
+        return -(vectors * np.maximum(np.abs(values), 1e-6)[:, None, :]) @ vectors.mT
+    return hessians
+
+
 def newton_direction(gradient: Array, hessian: Array) -> tuple[Array, Array]:
-    inverse, _, concave = positive_inverse(-hessian)
-    return np.einsum("bij,bj->bi", inverse, gradient), concave
+    inverse, _, definite = positive_inverse(-hessian)
+    return np.einsum("bij,bj->bi", inverse, gradient), definite
 
 
 def maximise(
@@ -75,10 +90,10 @@ def maximise(
 
     def survey(points: Array, members: Array) -> Ascent:
         value, gradient, hessian = objective(points, members)
-        step, concave = direction(gradient, hessian)
+        step, definite = direction(gradient, hessian)
         gain = np.einsum("bi,bi->b", gradient, step) / 2
         value = np.where(np.isfinite(value + gain), value, -np.inf)
-        settled = concave & (gain < tolerance) & (value > -np.inf)
+        settled = definite & (gain < tolerance) & (value > -np.inf)
         return Ascent(points, value, gradient, hessian, step, gain, settled)
 
     here = survey(start.astype(float), np.arange(len(start)))

@@ -78,6 +78,10 @@ def prepare(build: Callable[[], Model]) -> Prepared:
         natural, effects=tuple(replace(e, covariate=e.covariate / u) for e, u in effects)
     )
     whole, bases = _whitened(natural)
+    units = [
+        own / (1 if e.predictor else whole.family.unit)
+        for own, e in zip(units, whole.effects, strict=True)
+    ]
     prepared = Prepared(
         whole, bases, whole, bases, np.array(units), build, np.zeros(whole.rows, bool)
     )
@@ -148,8 +152,10 @@ def _whitened(model: Model, before: Sequence[Basis] = ()) -> tuple[Model, tuple[
     ]
     if model.family.semiparametric:
         bases[0] = bases[0].without_intercept()
-    designs = (basis.whiten(design) for basis, design in zip(bases, model.designs, strict=True))
-    return replace(model, designs=tuple(designs)), tuple(bases)
+    designs = tuple(
+        basis.whiten(design) for basis, design in zip(bases, model.designs, strict=True)
+    )
+    return replace(model, designs=designs), (bases[0].in_units_of(model.family.unit), *bases[1:])
 
 
 def _in_tiers(model: Model, tiers: Array, count: int) -> Model:

@@ -61,7 +61,7 @@ class Quadrature(Likelihood):
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         (batch, size), q = theta.shape, len(self.model.effects)
         modes, roots = self._centres(theta, members)
-        total = Evaluation(np.zeros(batch), np.zeros((batch, size)), np.zeros((batch, size, size)))
+        total = Evaluation.zeros(batch, size)
         drift, mean = np.zeros((*modes.shape, size)), np.zeros(modes.shape)
         covariance = np.tile(np.eye(q), (*modes.shape[:2], 1, 1))
         for tile in tiles(self.shelves, theta, members, self.points**q):

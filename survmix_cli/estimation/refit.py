@@ -7,7 +7,6 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.model import Model
-from survmix_cli.estimation.newton import maximise
 
 ITERATIONS = 60
 TOLERANCE = 1e-5  # the last step is taken too, so residuals are good to about five digits
@@ -35,7 +34,7 @@ def refit(
     """
     count = responses.shape[1]
     likelihood = like.branch(count, replace(model, response=responses))
-    ascent = maximise(likelihood, np.tile(start, (count, 1)), TOLERANCE, ITERATIONS, like.noise)
+    ascent = likelihood.climb(np.tile(start, (count, 1)), TOLERANCE, ITERATIONS)
     short = ascent.settled & (np.abs(ascent.step).max(axis=1, initial=0) < 0.1)
     theta = np.where(ascent.settled[:, None], ascent.point + ascent.step * short[:, None], start)
     done, clocked = np.flatnonzero(ascent.settled), np.full(responses.shape, np.nan)

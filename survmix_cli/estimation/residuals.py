@@ -6,13 +6,17 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.glm_residuals import glm_residuals
 from survmix_cli.families.family import Family
+from survmix_cli.families.glm import Glm
 from survmix_cli.families.lifetime import Lifetime
 
 
 def residuals(
     kind: str, family: Family, response: Array, eta: list[Array], rng: np.random.Generator
 ) -> Array:
+    if isinstance(family, Glm):
+        return glm_residuals(kind, family, response, eta, rng)
     return KINDS[kind](response[1] < np.inf, _cumulative_hazard(family, response, eta, rng), rng)
 
 

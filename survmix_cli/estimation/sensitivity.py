@@ -8,7 +8,6 @@ from survmix_cli.arrays import Array, count_combinations, cross_codes, members
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.methods import Maximum
 from survmix_cli.estimation.model import Grouping, Model
-from survmix_cli.estimation.newton import maximise
 from survmix_cli.estimation.start import off_the_boundary
 
 
@@ -24,13 +23,7 @@ class Refitter:
 
     def estimates(self, model: Model, count: int) -> Array:
         """θ for each replicate in the model; NaN where it has no finite maximum."""
-        found = maximise(
-            self.like.branch(count, model),
-            np.tile(self.start, (count, 1)),
-            1e-8,
-            60,
-            self.like.noise,
-        )
+        found = self.like.branch(count, model).climb(np.tile(self.start, (count, 1)), 1e-8, 60)
         fixed = slice(model.coefficients)
         determined = (
             np.linalg.eigvalsh(-np.nan_to_num(found.hessian[:, fixed, fixed])).min(1, initial=1)

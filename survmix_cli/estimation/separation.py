@@ -40,7 +40,12 @@ class Separation:
 
 def find_separation(design: Array, open_side: Array) -> Separation | None:
     """`design` is orthonormal, (columns, rows); `open_side` is the family's."""
-    timed = np.flatnonzero(open_side == 0)
+    timed, every = (
+        np.flatnonzero(open_side == 0),
+        slice(None, None, max(1, len(open_side) // SAMPLE)),
+    )
+    if len(timed) < len(design) + 20 and is_pinned(design[:, every], open_side[every]):
+        return None
     free = null_space(design[:, timed[:: max(1, len(timed) // SAMPLE)]].T)
     if free.size:
         free = free @ null_space(design[:, timed].T @ free)

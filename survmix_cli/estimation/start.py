@@ -6,6 +6,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.estimation.model import Model
 from survmix_cli.families.cure import Cure
 from survmix_cli.families.family import PINNED
+from survmix_cli.families.glm import Glm
 
 
 def project(model: Model, eta: list[Array]) -> Array:
@@ -48,13 +49,23 @@ def _timings(model: Model, weights: Array | None) -> list[list[Array]]:
     if model.family.semiparametric:
         return [[np.zeros(1) if model.offsets[0] is None else model.offsets[0]]]
     fitted, spread = _regression(model, weights)
-    spread = spread if weights is None else max(spread, 0.1)
-    return [[fitted + shift, *rest] for shift, *rest in model.family.starts(spread)]
+    spread, locations = spread if weights is None else max(spread, 0.1), [fitted]
+    if (
+        isinstance(model.family, Glm) and not model.family.open_ended
+    ):  # a flat start is at least in range
+        locations.append(np.full(model.rows, fitted.mean()))
+    return [
+        [own + shift, *rest] for own in locations for shift, *rest in model.family.starts(spread)
+    ]
 
 
 def effect_sizes(model: Model) -> Array:
     """A moderate SD for each random effect: half the spread of the location, 0.3 elsewhere."""
     spread = 1.0 if model.family.semiparametric else _regression(model)[1]
+    if (
+        isinstance(model.family, Glm) and model.family.discrete
+    ):  # rough logits and logs are mostly noise
+        spread = 1.0 if model.family.link.open_sides else max(spread, 0.1)
     return np.array([0.3 if effect.predictor else spread / 2 for effect in model.effects])
 
 

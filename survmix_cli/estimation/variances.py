@@ -11,12 +11,14 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.fit import Fit, mixed_maximum
+from survmix_cli.estimation.fit import SMALL, Fit, mixed_maximum
+from survmix_cli.estimation.linear.likelihood import LinearMixed
 from survmix_cli.estimation.methods import fixed_effects_maximum
 from survmix_cli.estimation.model import Model
-from survmix_cli.estimation.newton import positive_inverse
+from survmix_cli.estimation.newton import maximise, positive_inverse
 from survmix_cli.estimation.profile import Z_95, End, Quantity, find_ends, trace_profiles
-from survmix_cli.estimation.start import effect_sizes
+from survmix_cli.estimation.start import effect_sizes, off_the_boundary, with_effects
+from survmix_cli.estimation.verdict import Summit
 from survmix_cli.families.jet import Jet, exp, log
 
 FISHER_LIMIT = 3.8  # a correlation of 0.999
@@ -44,10 +46,11 @@ class Variances:
     def __init__(self, fit: Fit) -> None:
         self.fit, self.model = fit, fit.model
         self._tests: dict[tuple[int, ...], BoundaryTest] = {}
-        everything = range(len(self.model.effects))
-        self._fixed = (
-            fit.without_effects or fixed_effects_maximum(self.model.without(everything))[0].summit
-        )
+
+    @cached_property
+    def _fixed(self) -> Summit:
+        plain = self.model.without(range(len(self.model.effects)))
+        return self.fit.without_effects or fixed_effects_maximum(plain)[0].summit
 
     def test(self, dropped: tuple[int, ...]) -> BoundaryTest:
         """The likelihood ratio against the model without these effects."""
@@ -56,17 +59,40 @@ class Variances:
         return self._tests[dropped]
 
     def _test(self, dropped: tuple[int, ...]) -> BoundaryTest:
-        fit, reduced, summit = self.fit, self.model.without(dropped), self._fixed
-        df = self.model.size - reduced.size
-        if not self.model.factor(fit.theta)[list(dropped)].any():
-            return BoundaryTest(0.0, df, mixture_tail(0.0, df, len(dropped), df == len(dropped)))
-        if reduced.effects:
-            start = summit.theta if summit.converged else fit.theta[: reduced.coefficients]
-            summit = mixed_maximum(reduced, fit.method, start, summit).summit
-        statistic = max(2 * (fit.loglik - summit.loglik), 0.0) if summit.levelled else np.nan
+        df = self.model.size - self.model.without(dropped).size
+        varies = self.model.factor(self.fit.theta)[list(dropped)].any()
+        statistic = (
+            np.maximum(2 * (self.fit.loglik - self._peak_without(dropped)), 0.0) if varies else 0.0
+        )
         return BoundaryTest(
             statistic, df, mixture_tail(statistic, df, len(dropped), df == len(dropped))
         )
+
+    def _peak_without(self, dropped: tuple[int, ...]) -> float:
+        """NaN if there is none. A pseudo-likelihood keeps the working data of the full fit."""
+        fit, reduced, likelihood = (
+            self.fit,
+            self.model.without(dropped),
+            self.fit.maximum.likelihood,
+        )
+        kept = [d for d in range(len(self.model.effects)) if d not in dropped]
+        sizes = np.linalg.norm(self.model.factor(fit.theta)[kept], axis=1)
+        near = off_the_boundary(
+            reduced, with_effects(reduced, fit.theta[: reduced.coefficients], sizes)
+        )
+        if isinstance(likelihood, LinearMixed):
+            found = maximise(likelihood.without(dropped), near[None], 1e-5)
+        elif (
+            reduced.effects and fit.method.name == "laplace" and reduced.rows > SMALL
+        ):  # it has just one peak
+            found = likelihood.branch(1, reduced).climb(near[None], 1e-4, 200)
+        else:
+            summit = self._fixed
+            if reduced.effects:
+                start = summit.theta if summit.converged else fit.theta[: reduced.coefficients]
+                summit = mixed_maximum(reduced, fit.method, start, summit).summit
+            return summit.loglik if summit.levelled else np.nan
+        return found.value[0] + found.gain[0] if found.settled[0] else np.nan
 
     @cached_property
     def components(self) -> list[Component]:

@@ -39,7 +39,7 @@ def climb(
     likelihood: Likelihood, start: Array, tolerance: float | None = None, iterations: int = 200
 ) -> Ascent:
     tolerance = likelihood.tolerance if tolerance is None else tolerance
-    return maximise(likelihood, np.atleast_2d(start), tolerance, iterations, likelihood.noise)
+    return likelihood.climb(np.atleast_2d(start), tolerance, iterations)
 
 
 def judge(likelihood: Likelihood, ascent: Ascent, member: int = 0) -> Summit:

@@ -5,12 +5,24 @@ This page is the catalogue. It imports nothing heavy, so that a spec is checked 
 
 from typing import NamedTuple
 
+LINKS = {
+    **dict.fromkeys(("trials", "proportion"), ("logit", "probit", "cloglog", "log", "identity")),
+    **dict.fromkeys(("count", "positive"), ("log", "identity", "inverse", "sqrt")),
+    "real": ("identity", "log", "inverse", "sqrt"),
+}
+
 
 class Entry(NamedTuple):
     module: str
     name: str
     predictors: tuple[str, ...]
     contains: tuple[str, ...] = ()  # as special cases, with the same location and scale
+    support: str = "lifetime"  # or trials, count, real, positive or proportion
+
+    @property
+    def links(self) -> tuple[str, ...]:
+        """The default comes first."""
+        return LINKS.get(self.support, ())
 
 
 ONE, TWO, THREE = ("location",), ("location", "scale"), ("location", "scale", "shape")
@@ -31,5 +43,13 @@ CATALOGUE = {
         "generalized_gamma", "GeneralizedGamma", THREE, (*WEIBULLS, "lognormal")
     ),
     "cox": Entry("cox", "Cox", ("hazard",)),
+    "normal": Entry("measurements", "Normal", TWO, support="real"),
+    "gamma": Entry("measurements", "Gamma", TWO, support="positive"),
+    "poisson": Entry("counts", "Poisson", ONE, support="count"),
+    "negative-binomial": Entry("counts", "NegativeBinomial", TWO, ("poisson",), "count"),
+    "binomial": Entry("proportions", "Binomial", ONE, support="trials"),
+    "beta-binomial": Entry("proportions", "BetaBinomial", TWO, ("binomial",), "trials"),
+    "beta": Entry("proportions", "Beta", TWO, support="proportion"),
 }
 FRAILTIES = ("gamma", "inverse-gaussian", "positive-stable", "pvf")  # that integrate out exactly
+DISCRETE = ("count", "trials")

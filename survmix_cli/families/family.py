@@ -23,6 +23,7 @@ class Family(ABC):
 
     semiparametric = False  # a baseline hazard takes the place of the first predictor's intercept
     lengthens = 1  # −1 if raising the first predictor shortens life
+    unit = 1.0  # of the first predictor, as the search sees it
 
     def __init__(self, predictors: tuple[str, ...]) -> None:
         self.predictors = predictors
@@ -52,8 +53,8 @@ class Family(ABC):
         return np.ones(response.shape[1], bool)
 
 
-def load_family(distribution: str, extra: tuple[str, ...] = ()) -> Family:
-    """`extra` are predictors that the family is to pass over."""
+def load_family(distribution: str, extra: tuple[str, ...] = (), **options: str) -> Family:
+    """`extra` are predictors beyond the distribution's own."""
     entry = CATALOGUE[distribution]
     module = import_module(f"survmix_cli.families.{entry.module}")
-    return getattr(module, entry.name)(entry.predictors + extra)
+    return getattr(module, entry.name)(entry.predictors + extra, **options)

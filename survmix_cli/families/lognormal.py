@@ -17,12 +17,16 @@ class Lognormal(Lifetime):
         return by_rows(exact, _log_density, lambda z: self.log_cdf(-z, shape), z)
 
     def log_cdf(self, z: Jet, shape: Jet) -> Jet:
-        value = special.log_ndtr(z.value)
-        slope = np.exp(-0.5 * z.value**2 - LOG_ROOT_2PI - value)
-        return z.chain(value, slope, -slope * (z.value + slope))
+        return log_normal_cdf(z)
 
     def inverse_survival(self, log_survival: Array, shape: Array) -> Array:
         return -special.ndtri_exp(log_survival)
+
+
+def log_normal_cdf(z: Jet) -> Jet:
+    value = special.log_ndtr(z.value)
+    slope = np.exp(-0.5 * z.value**2 - LOG_ROOT_2PI - value)
+    return z.chain(value, slope, -slope * (z.value + slope))
 
 
 def _log_density(z: Jet) -> Jet:

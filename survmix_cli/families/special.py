@@ -1,5 +1,6 @@
 """Special functions of jets."""
 
+import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
@@ -17,3 +18,36 @@ def trigamma(x: Array) -> Array:
     r = 1 / (x + 7)
     r2 = r * r
     return total + r * (1 + r / 2 + r2 * (1 / 6 - r2 * (1 / 30 - r2 * (1 / 42 - r2 / 30))))
+
+
+def log_rising(log_base: Jet, count: Array) -> Jet:
+    """log[Γ(a + count)/(Γ(a)·a^count)], which tends to 0 as a grows, with all its digits."""
+    a = np.exp(log_base.value) + 0 * count
+    large = a > 20
+    small, big = np.where(large, 1.0, a), np.where(large, a, 21.0)
+    end, growth = big + count, np.log1p(count / big)
+    value = np.where(
+        large,
+        (end - 0.5) * growth - count + _stirling(end)[0] - _stirling(big)[0],
+        special.gammaln(small + count) - special.gammaln(small) - count * np.log(small),
+    )
+    if not log_base.first:
+        return Jet(value)
+    (_, end_1, end_2), (_, big_1, big_2), share = _stirling(end), _stirling(big), count / end
+    by_series = big * (growth + end_1 - big_1) - count + share / 2
+    bend = by_series + share * (count - 0.5 * big / end - 0.5) + big * big * (end_2 - big_2)
+    by_gamma = small * (special.digamma(small + count) - special.digamma(small)) - count
+    exact = by_gamma + count + small * small * (trigamma(small + count) - trigamma(small))
+    return log_base.chain(value, np.where(large, by_series, by_gamma), np.where(large, bend, exact))
+
+
+def _stirling(x: Array) -> tuple[Array, Array, Array]:
+    """What Stirling's formula leaves of log Γ(x), and its two derivatives."""
+    r = 1 / x
+    r2 = r * r
+    value = r * (1 / 12 - r2 * (1 / 360 - r2 / 1260))
+    return (
+        value,
+        -r2 * (1 / 12 - r2 * (1 / 120 - r2 / 252)),
+        r * r2 * (1 / 6 - r2 * (1 / 30 - r2 / 42)),
+    )

@@ -68,6 +68,19 @@ def draw_residuals(figure: Figure, residuals: DataFrame, times: Array, hazard: A
     )
 
 
+def draw_value_residuals(figure: Figure, residuals: DataFrame) -> None:
+    normal, against_fit, observed = panel_grid(figure, 3, 3, 2.3)
+    fitted, quantile = residuals.fitted.to_numpy(), residuals["quantile"].to_numpy()
+    _normal_plot(normal, quantile, "Quantile residual")
+    normal.axline((0, 0), slope=1, **GUIDE)
+    _dots(against_fit, fitted, quantile)
+    against_fit.axhline(0, **GUIDE)
+    against_fit.set(xlabel="Fitted mean", ylabel="Quantile residual")
+    _dots(observed, fitted, residuals.observed.to_numpy())
+    observed.axline((fitted.mean(),) * 2, slope=1, **GUIDE)
+    observed.set(xlabel="Fitted mean", ylabel="Observed")
+
+
 def draw_group_quantiles(figure: Figure, effects: DataFrame) -> None:
     parts = list(effects.groupby(["group", "effect"], sort=False))
     for axes, ((group, effect), own) in zip(

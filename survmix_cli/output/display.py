@@ -19,6 +19,11 @@ TITLES = {
     "time_ratios": "Time ratios",
     "hazard_ratios": "Hazard ratios",
     "odds_ratios": "Odds ratios",
+    "ratios": "Ratios",
+    "predictions": "Predictions",
+    "doses": "Dose for a given response",
+    "potency": "Potency",
+    "control": "Against the control",
     "fractions": "Susceptible and cured fractions",
     "follow_up": "Plateaus",
     "random": "Random effects",
@@ -45,7 +50,7 @@ HEADINGS = {
 }
 HEADINGS |= {
     f"{name}_{end}": text
-    for name in ("susceptible", "cured")
+    for name in ("susceptible", "cured", "marginal", "percent_control", "abbott")
     for end, text in (("low", "2.5%"), ("high", "97.5%"))
 }
 HEADINGS |= {"p_value": "p", "statistic": "stat", "probability": "share", "delta_aic": "ΔAIC"}
@@ -60,7 +65,7 @@ LEFT_TO_FILES = {
 }
 USUAL = {"extrapolated": False, "reached": True, "kind": "conditional"}  # not shown if always so
 TWO_DECIMALS = ("loglik", "aic", "bic", "delta_aic", "statistic", "lr")
-AS_GIVEN = ("time", "probability", "horizon", "last_time", "last_event")
+AS_GIVEN = ("time", "probability", "horizon", "response", "last_time", "last_event")
 
 
 class Shown(NamedTuple):
@@ -76,7 +81,9 @@ def shown_columns(name: str, table: DataFrame, most_rows: int | None = None) -> 
             table = table.sort_values("cook_distance", ascending=False, na_position="first").head(5)
         hidden = [c for c in table if re.fullmatch(LEFT_TO_FILES.get(name, ""), c)]
         hidden += [c for c, usual in USUAL.items() if c in table and (table[c] == usual).all()]
-        if name in ("means", "contrasts") and table.adjusted_std_error.notna().any():
+        if "adjusted_std_error" in table and not (table.adjusted_std_error > table.std_error).any():
+            hidden.append("adjusted_std_error")
+        elif name in ("means", "contrasts") and table.adjusted_std_error.notna().any():
             hidden.append("std_error")  # show the one that the tests use
         table = table.drop(columns=hidden).head(most_rows)
     columns = {
@@ -110,6 +117,8 @@ def cell(column: str, value: Any) -> str:
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
     if column in TWO_DECIMALS:
         return f"{value:.2f}"
+    if column in ("df", "df_den"):
+        return f"{value:.4g}" if value < 1e4 else f"{value:.0f}" if value < 1e6 else ">1e6"
     if column in AS_GIVEN:
         return f"{value:.6g}"
     if value == 0 or not 1e-4 <= abs(value) < 1e7:

@@ -17,11 +17,11 @@ from survmix_cli.spec.writing import block
 MOST_ROWS = 120
 MEDIA = {"png": "image/png", "svg": "image/svg+xml"}
 CAPTIONS = {
-    "observed": "Observed survival, with 95% bands and the numbers at risk.",
+    "observed": "The data, without a model.",
     "groups": "Each group's observed survival, behind that of its treatment.",
     "curves": "Fitted survival over the observed curves.",
     "group_effects": "Predicted group effects, with 95% intervals.",
-    "predicted": "Predicted survival, with 95% bands.",
+    "predicted": "Predictions, with 95% intervals.",
     "quantiles": "Predicted quantiles, with 95% intervals.",
     "cumulative_hazards": "Predicted cumulative hazards.",
     "ratio_curves": "Hazard ratios within a group, and in the population, where the frail die first.",
@@ -30,11 +30,13 @@ CAPTIONS = {
     "susceptible": "The same for the susceptible alone. Each observed curve is stretched to end with the fitted one.",
     "fractions": "The fraction that is susceptible, with 95% intervals. The rest are cured.",
     "incidence_means": "Estimated marginal probabilities of being susceptible, with 95% intervals.",
+    "fitted": "The data, with the fitted means and their 95% intervals.",
+    "doses": "The dose for each response, with Fieller's 95% limits.",
     "means": "Estimated marginal means, with 95% intervals.",
     "comparison": "Each model's fitted survival over the observed curves.",
     "envelope": "Half-normal plot of the residuals, with its simulated pointwise band.",
     "global_envelope": "Signed residuals against the global envelope. A point outside it is evidence of misfit.",
-    "residuals": "Residuals. In the upper panels a true model follows the dashed line.",
+    "residuals": "Residuals. A true model follows the dashed lines.",
     "group_quantiles": "Predicted group effects against normal quantiles.",
     "profiles": "Profile likelihoods. Where one departs from the Wald lines, that interval is only rough.",
     "influence": "How far the coefficients move when each is left out.",

@@ -37,7 +37,9 @@ def as_text(results: Results) -> str:
 
 def _pairs(columns: list[Shown]) -> Text:
     pairs = [f"{column.heading} {column.cells[0]}" for column in columns]
-    split = 1 + [column.heading for column in columns].index("events")
+    split = 1 + max(
+        j for j, column in enumerate(columns) if column.heading in ("dropped", "events")
+    )
     return Text("   ".join(pairs[:split]) + "\n" + "   ".join(pairs[split:]))
 
 

@@ -39,7 +39,7 @@ class Select(Section):
 class Envelope(Section):
     simulations: Annotated[int, Field(ge=1, le=MOST_SIMULATIONS)] = 99
     level: Probability = 0.95
-    residual: Literal["deviance", "quantile"] = "deviance"
+    residual: Literal["deviance", "quantile"] | None = None
 
     @model_validator(mode="after")
     def _can_reject(self) -> Envelope:
@@ -80,6 +80,8 @@ class Means(Section):
     compare: Literal["pairwise", "control", "none"] = "pairwise"
     adjust: Literal["tukey", "dunnett", "holm", "none"] | None = None
     contrasts: dict[str, dict[str, Finite]] = {}
+    dose: str | None = None
+    responses: Values | None = None
 
     @property
     def adjustment(self) -> str:
@@ -100,6 +102,10 @@ class Means(Section):
         if suited != self.compare:
             raise ValueError(
                 f"`adjust: {self.adjust}` is for `compare: {suited}`. Change one, or use `holm`."
+            )
+        if self.responses and not self.dose:
+            raise ValueError(
+                "`responses` goes with `dose`, the column whose value is sought. Add it."
             )
         if both := set(self.of) & set(self.by):
             raise ValueError(f"{quoted(min(both))} is in both `of` and `by`. Keep it in one.")

@@ -28,6 +28,9 @@ R_KEYS = {
     **dict.fromkeys(
         ("cure", "cureform"), "Write `incidence`, a formula for the logit of being susceptible."
     ),
+    **dict.fromkeys(("ziformula", "zi"), "Did you mean 'zero_inflation'?"),
+    "dispformula": "Did you mean 'scale'?",
+    "offset": "Put it in the formula: `location: treatment + offset(log(area))`.",
     "fixed": "Did you mean 'location'?",
     "cluster": R_HABITS["cluster"],
     "frailty": "Write `random: [{group: cage, distribution: gamma}]`.",
@@ -37,14 +40,13 @@ R_KEYS = {
         for key in Response.model_fields
     },
 }
-LINEAR_ONLY = "it rests on a linear model with normal errors, which censored times do not give."
 UNSUITED = {
-    **dict.fromkeys(("kenward-roger", "satterthwaite"), f"{LINEAR_ONLY} Use `containment`."),
     "exact": "the exact rules cost far more and change little. Use `efron`.",
     **dict.fromkeys(
         ("lognormal", "gaussian"), "that is a normal effect on the log scale. Write `normal`."
     ),
-    **dict.fromkeys(("reml", "rspl", "mspl"), f"{LINEAR_ONLY} Use `quadrature` or `laplace`."),
+    "pql": "that is pseudo-likelihood. Write `rspl`, or `mspl` to match glmmPQL.",
+    "arcsine": "write `angular`, which is the arcsine of the square root.",
 }
 EXPECTED = {
     "string_type": "a single name or value",

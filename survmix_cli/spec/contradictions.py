@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from survmix_cli.errors import quoted
-from survmix_cli.families import CATALOGUE
-from survmix_cli.spec.schema import Spec
+from survmix_cli.families import CATALOGUE, FRAILTIES
+from survmix_cli.spec.schema import EXTRAS, Spec
 from survmix_cli.spec.source import Keys
+from survmix_cli.spec.suitability import lifetime_faults, value_faults
 
 Faults = Iterator[tuple[Keys, str]]
 TWINS = {"location": "hazard", "hazard": "location"}
@@ -18,6 +19,7 @@ def contradictions(spec: Spec) -> Faults:
     yield from _method(spec)
     if spec.distribution:
         yield from _cox(spec) if spec.is_cox else _parametric(spec)
+        yield from lifetime_faults(spec) if spec.is_lifetime else value_faults(spec)
     if len(spec.control) > 1:
         yield (
             ("control",),
@@ -37,12 +39,12 @@ def _predictors(spec: Spec) -> Faults:
         if spec.distribution and (name := str(keys[-1])) not in spec.predictors:
             others = [own for own, entry in CATALOGUE.items() if name in entry.predictors]
             mend = f"Remove it, or use one of: {', '.join(others)}."
-            if name in TWINS:
+            if name in TWINS and (spec.is_cox or name == "hazard"):
                 mend = f"Write `{TWINS[name]}` in its place."
-            if name == "incidence":
+            if name in EXTRAS:
                 yield (
                     keys,
-                    "this is not a cure model yet. Add the line `incidence: 1`, or a formula there.",
+                    f"the model has no `{name}` yet. Add the line `{name}: 1`, or a formula there.",
                 )
                 continue
             has = " and ".join(spec.predictors)
@@ -53,14 +55,22 @@ def _outcome_as_cause(spec: Spec) -> Faults:
     if not (response := spec.response):
         return
     flags = [flag.column for flag in (response.event, response.censored) if flag]
-    outcomes = {response.clock_column, response.lower, response.upper, response.count, *flags}
+    outcomes = {
+        response.successes,
+        response.failures,
+        response.clock_column,
+        response.lower,
+        response.upper,
+        response.count,
+        *flags,
+    }
     for name, formula in spec.formulas().items():
         for column in outcomes.intersection(formula.columns):
             reason = (
                 f"{quoted(column)} is part of the response, so it would explain itself. Remove it."
             )
             mend = "`diagnose` tests" if spec.is_cox else "A term in `scale` allows"
-            yield (name,), f"{reason} {mend} for effects that change with time."
+            yield (name,), reason + f" {mend} for effects that change with time." * spec.is_lifetime
 
 
 def _counts(spec: Spec) -> Faults:
@@ -90,7 +100,7 @@ def _method(spec: Spec) -> Faults:
             keys,
             "risk sets tie all groups together, so they cannot be integrated one by one. Use `laplace`.",
         )
-    elif name == "ml" and spec.random and not spec.frailty:
+    elif name == "ml" and spec.random and not (spec.frailty or spec.is_linear):
         mend = "`laplace`" if spec.is_cox else "`quadrature` or `laplace`"
         reason = (
             "with normal random effects this likelihood has no closed form, so `ml` does not apply."
@@ -115,7 +125,7 @@ def _cox(spec: Spec) -> Faults:
             reason = "this frailty has a likelihood only as one multiplier for each group of one grouping."
             yield ("random", i), f"{reason} For slopes, or nested or crossed groups, use `normal`."
     for name in spec.compare.distributions:
-        if name != "cox" and name in CATALOGUE:
+        if name not in ("cox", "normal", *FRAILTIES):
             reason = f"a partial likelihood leaves out the baseline, so it cannot be compared with that of {name}."
             yield (
                 ("compare", "distributions"),
@@ -125,7 +135,7 @@ def _cox(spec: Spec) -> Faults:
 
 def _parametric(spec: Spec) -> Faults:
     for i in (i for i, entry in enumerate(spec.random) if entry.distribution != "normal"):
-        reason = "such a frailty multiplies the hazard, and this model's effects add to log time."
+        reason = "such a frailty multiplies the hazard, and this model has none to multiply."
         yield (
             ("random", i, "distribution"),
             f"{reason} Use `normal`, or `distribution: cox` for the model.",
@@ -140,7 +150,7 @@ def _parametric(spec: Spec) -> Faults:
             ("strata",),
             "only `cox` has baselines to stratify. Put the column in `location` and `scale`.",
         )
-    if spec.cluster:
+    if spec.cluster and spec.is_lifetime:
         mend = f"Write `random: [{spec.cluster.text}]` in place of `method`, or use `cox`."
         yield ("method",), f"censored times have no mean for `gee` to model. {mend}"
     for name in spec.compare.distributions:

@@ -19,6 +19,20 @@ from survmix_cli.errors import quoted, suggestion
 from survmix_cli.families import CATALOGUE, FRAILTIES
 from survmix_cli.spec.formula import NAME, Formula, parse_formula
 
+ALIASES = {
+    "gaussian": "Write `normal`.",
+    **{
+        f"quasi{name}": f"Write `{name}`, and add the line `quasi: true`."
+        for name in ("binomial", "poisson")
+    },
+    **dict.fromkeys(("negbin", "nbinom2", "nb"), "Write `negative-binomial`."),
+    **dict.fromkeys(("logistic", "binary", "bernoulli"), "Write `binomial`."),
+    **dict.fromkeys(
+        ("ordinal", "multinomial"),
+        "Scores on a scale are not covered. Count those past one score, as `binomial`.",
+    ),
+}
+
 
 def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
@@ -40,6 +54,7 @@ def _formula(value: Any) -> Formula:
 def _distribution(value: Any, known: Collection[str] = CATALOGUE) -> str:
     if not isinstance(value, str) or value not in known:
         mend = suggestion(str(value), known, "distributions")
+        mend = ALIASES.get(str(value).casefold(), mend)
         if value in FRAILTIES:
             mend = f"For a frailty, write `distribution: cox` and `random: [{{group: cage, distribution: {value}}}]`."
         raise ValueError(f"{quoted(value)} is not a distribution. {mend}")
@@ -68,7 +83,19 @@ def _by_predictor(value: Any) -> Any:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Terms = Annotated[Formula, PlainValidator(_formula, json_schema_input_type=str | list[str])]
-ByPredictor = dict[Literal["any", "location", "hazard", "scale", "shape", "incidence"], Terms]
+ByPredictor = dict[
+    Literal[
+        "any",
+        "location",
+        "hazard",
+        "scale",
+        "shape",
+        "incidence",
+        "zero_inflation",
+        "natural_mortality",
+    ],
+    Terms,
+]
 TermsByPredictor = Annotated[
     ByPredictor, BeforeValidator(_by_predictor, json_schema_input_type=Terms | ByPredictor)
 ]
@@ -99,7 +126,7 @@ Distribution = Annotated[str, PlainValidator(_distribution, json_schema_input_ty
 Candidate = Annotated[
     str,
     PlainValidator(
-        lambda value: _distribution(value, (*CATALOGUE, *FRAILTIES, "normal")),
+        lambda value: _distribution(value, (*CATALOGUE, *FRAILTIES)),
         json_schema_input_type=str,
     ),
 ]

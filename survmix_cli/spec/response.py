@@ -47,6 +47,7 @@ FORMS = {  # the key that marks each form, then the keys that it needs and those
     "count": ({"time", "counts", "unit"}, COUNT_KEYS | CLOCK_KEYS),
     "lower": ({"upper"}, CLOCK_KEYS | {"entry"}),
     "upper": ({"lower"}, set[str]()),
+    "successes": (set[str](), {"trials", "failures"}),
     "time": (set[str](), CLOCK_KEYS | {"event", "censored", "entry", "checked_every"}),
 }
 
@@ -66,6 +67,9 @@ class Response(Section):
     end: str | None = None
     time_unit: Literal["seconds", "minutes", "hours", "days", "weeks"] | None = None
     time_format: Literal["d/m/y", "m/d/y", "y/m/d", "h:mm", "m:ss"] | None = None
+    successes: str | None = None
+    trials: str | None = None
+    failures: str | None = None
     inspections: dict[str, Time] = {}
     count: str | None = None
     counts: Literal["new", "cumulative", "alive"] | None = None
@@ -82,6 +86,11 @@ class Response(Section):
     def clock_column(self) -> str | None:
         return self.time or self.end
 
+    @property
+    def is_bare(self) -> bool:
+        """Just one column, which could be times or any other numbers."""
+        return self.model_fields_set == {"time"}
+
     def column(self, key: str) -> str | None:
         """The column that this key names, if it does not give a number or a date itself."""
         value = getattr(self, key)
@@ -97,6 +106,10 @@ class Response(Section):
                 keys = ("entry", "time", "event") if value.count(",") == 2 else ("time", "event")
             mend = ", ".join(f"{key}: {name}" for key, name in zip(keys, names, strict=False))
             raise ValueError(f"write `response: {{{mend}}}` in place of `Surv(…)`.")
+        if value and value.startswith("cbind("):
+            raise ValueError(
+                "write `response: {successes: dead, failures: alive}` in place of `cbind(…)`."
+            )
         return value
 
     @model_validator(mode="after")
@@ -106,7 +119,19 @@ class Response(Section):
             raise ValueError("`end` goes with `start`, in place of `time`.")
         given = {"time" if key == "end" else key for key in given}
         if (form := next((key for key in FORMS if key in given), None)) is None:
-            raise ValueError("name the column of times: `{time: day, event: dead}`.")
+            raise ValueError(
+                "name the columns, as in `{time: day, event: dead}` or `{successes: dead, trials: n}`."
+            )
+        if form == "successes" and bool(self.trials) == bool(self.failures):
+            raise ValueError(
+                "`successes` needs either `trials` (a column or a number) or `failures`."
+            )
+        if (
+            self.trials
+            and not self.column("trials")
+            and not re.fullmatch(r"[1-9]\d{0,8}", self.trials)
+        ):
+            raise ValueError("`trials` is a column, or a whole number above 0.")
         if form == "time" and "counts" in given:
             raise ValueError("name the column that holds the counts, as in `count: dead`.")
         needs, allows = FORMS[form]

@@ -35,8 +35,18 @@ from survmix_cli.spec.fields import (
 from survmix_cli.spec.formula import Formula, parse_formula
 from survmix_cli.spec.response import Response
 
-PREDICTORS = ("location", "hazard", "scale", "shape", "incidence")
+PREDICTORS = (
+    "location",
+    "hazard",
+    "scale",
+    "shape",
+    "incidence",
+    "zero_inflation",
+    "natural_mortality",
+)
+EXTRAS = PREDICTORS[4:]  # that a spec adds to a distribution's own
 UNIT = "unit"  # a count sheet's cage or dish, as a grouping factor
+EACH_ROW = "each_row"  # a grouping that gives every row an effect of its own
 MOST_POINTS = 201
 
 
@@ -69,6 +79,8 @@ class Predictors(Section):
     scale: Terms | None = None
     shape: Terms | None = None
     incidence: Terms | None = None
+    zero_inflation: Terms | None = None
+    natural_mortality: Terms | None = None
 
     def formulas(self) -> dict[str, Formula]:
         """The predictors that were written down."""
@@ -102,10 +114,10 @@ class Random(Predictors):
 class Method(Section):
     main_key = "name"
 
-    name: Literal["ml", "quadrature", "laplace", "gee"]
+    name: Literal["ml", "quadrature", "laplace", "reml", "rspl", "mspl", "gee"]
     points: Annotated[int, Field(ge=1, le=MOST_POINTS)] | None = None
     adaptive: bool = True
-    df: Literal["containment", "asymptotic"] = "containment"
+    df: Literal["kenward-roger", "satterthwaite", "containment", "asymptotic"] | None = None
     cluster: Group | None = None
     correlation: Literal["independence", "exchangeable", "ar1", "unstructured"] = "independence"
     order: str | None = None
@@ -141,6 +153,19 @@ class Method(Section):
         return self
 
 
+class Transform(Section):
+    main_key = "name"
+
+    name: Literal["angular", "log", "sqrt", "logit", "piepho"] = "piepho"
+    piepho: Annotated[float, Field(ge=-50, le=50)] | None = None
+
+    @model_validator(mode="after")
+    def _delta_is_piephos(self) -> Transform:
+        if self.name != "piepho" and self.piepho is not None:
+            raise ValueError("give either a `name` or `piepho: δ`.")
+        return self
+
+
 class Spec(Predictors):
     data: Data
     response: Response
@@ -152,6 +177,9 @@ class Spec(Predictors):
             json_schema_input_type=Random | list[Random],
         ),
     ] = ()
+    link: Literal["logit", "probit", "cloglog", "log", "identity", "inverse", "sqrt"] | None = None
+    quasi: bool = False
+    transform: Transform | None = None
     ties: Literal["efron", "breslow"] | None = None
     strata: Names = ()
     method: Method | None = None
@@ -169,7 +197,26 @@ class Spec(Predictors):
     def predictors(self) -> tuple[str, ...]:
         if not self.distribution:
             return PREDICTORS
-        return CATALOGUE[self.distribution].predictors + ("incidence",) * bool(self.incidence)
+        own = CATALOGUE[self.distribution].predictors
+        own += ("scale",) * (self.quasi and own == ("location",))
+        return own + tuple(name for name in EXTRAS if getattr(self, name))
+
+    @property
+    def support(self) -> str:
+        """The kind of value that the response takes."""
+        if self.distribution:
+            return CATALOGUE[self.distribution].support
+        return "trials" if self.response and self.response.successes else "lifetime"
+
+    @property
+    def is_lifetime(self) -> bool:
+        return self.support == "lifetime"
+
+    @property
+    def is_linear(self) -> bool:
+        """A normal response whose random effects just add to it."""
+        added = all(set(entry.varying("location")) == {"location"} for entry in self.random)
+        return self.distribution == "normal" and self.link in (None, "identity") and added
 
     @property
     def is_cox(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from survmix_cli.spec.response import Response
-from survmix_cli.spec.schema import UNIT, Spec
+from survmix_cli.spec.schema import EACH_ROW, UNIT, Spec
 from survmix_cli.spec.source import Keys
 
 Role = Literal["response", "key", "covariate", "group", "declared", "weight", "present"]
@@ -23,15 +23,25 @@ def column_uses(spec: Spec, command: str = "fit") -> list[Use]:
     response = list(_response_uses(spec.response)) if spec.response else []
     others = [*_model_uses(spec, command), *(_data_uses(spec) if spec.data else ())]
     made_here = UNIT if not spec.response or spec.response.counts else None
-    return response + [use for use in others if use.column != made_here]
+    return response + [use for use in others if use.column not in (made_here, EACH_ROW)]
 
 
 def _response_uses(response: Response) -> Iterator[Use]:
     role: Role = "key" if response.start else "response"  # 20240531 is a date, not a number
-    for key in ("time", "end", "lower", "upper", "entry", "count", "survivors"):
+    for key in (
+        "time",
+        "end",
+        "lower",
+        "upper",
+        "entry",
+        "count",
+        "survivors",
+        "successes",
+        "failures",
+    ):
         if column := getattr(response, key):
             yield Use(column, ("response", key), role)
-    for key in ("at_start", "start"):
+    for key in ("at_start", "start", "trials"):
         if column := response.column(key):
             yield Use(column, ("response", key), role)
     yield from (Use(c, ("response", "inspections", c), "response") for c in response.inspections)
@@ -50,6 +60,8 @@ def _model_uses(spec: Spec, command: str) -> Iterator[Use]:
     yield from (Use(column, ("strata",), "group") for column in spec.strata)
     for column in spec.cluster.columns if spec.cluster else ():
         yield Use(column, ("method", "cluster"), "group")
+    if spec.natural_mortality:
+        yield from (Use(column, ("control",), "key") for column in spec.control)
     if spec.method and spec.method.order:
         yield Use(spec.method.order, ("method", "order"), "covariate")
     if command in ("describe", "report"):

@@ -138,7 +138,9 @@ def _text(
     if numeric := [clue.name for clue in treatments if clue.is_number]:
         lines.append(_line("factors", numeric, "labels, not amounts; remove one to fit a slope", 2))
     lines += ["response:", *(_line(key, *guess, 2) for key, guess in reading.keys.items())]
-    lines.append(f"# Distributions: {', '.join(CATALOGUE)}")
+    lines.append(
+        f"# Distributions: {', '.join(name for name, entry in CATALOGUE.items() if entry.support == 'lifetime')}"
+    )
     lines.append(
         _line("distribution", "weibull", "a usual first choice; `survmix envelope` checks it")
     )

@@ -19,7 +19,7 @@ from survmix_cli.estimation.cox.baseline import Baseline
 from survmix_cli.estimation.cox.conjugate_gradients import solve
 from survmix_cli.estimation.cox.likelihood import PartialLikelihood, Sample
 from survmix_cli.estimation.cox.partial import Partial
-from survmix_cli.estimation.differences import Secant
+from survmix_cli.estimation.differences import Secant, with_boundary_curvature
 from survmix_cli.estimation.likelihood import ModeMemory, Posterior
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.newton import Evaluation, maximise, positive_inverse
@@ -48,16 +48,19 @@ class NormalFrailty(Secant):
         joint.climb(self.memory.modes[member])
         return joint
 
-    def value_and_gradient(self, theta: Array, members: Array) -> tuple[Array, Array]:
-        value, gradient = np.full(len(theta), -np.inf), np.zeros(theta.shape)
+    def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
+        value, gradient, hessian = total = Evaluation.zeros(*theta.shape)
+        value[:] = -np.inf
         for place, member in enumerate(members.tolist()):
             if not self.plain.sample(member).risk.size:
                 continue
             joint = self._at_mode(theta[place], member)
             value[place], gradient[place] = joint.laplace()
+            if scoring:
+                hessian[place] = joint.scoring()
             if self.memory.admits(members[[place]], value[[place]])[0]:
                 self.memory.modes[member] = joint.u
-        return value, gradient
+        return with_boundary_curvature(self.model, theta, total) if scoring else total
 
     def posterior(self, theta: Array, members: Array) -> Posterior:
         """The modes of b, and their SDs from the curvature there."""
@@ -139,9 +142,27 @@ class _Joint:
             hessian[:, some] -= changes.T @ partial.absorbed(changes[:, some].toarray("C"))
         return hessian
 
+    @cached_property
+    def inverse(self) -> tuple[Array, Array]:
+        """Of H at the mode, and its log-determinant."""
+        return positive_inverse(self._hessian())[:2]
+
+    def _as_covariates(self, weight: float = 1.0) -> Array:
+        """X, and then z·u for each entry of L."""
+        rows, columns = self.model.entries
+        return np.hstack(
+            [self.sample.x, weight * self.z[:, rows] * self.u[self.places[:, columns]]]
+        )
+
+    def scoring(self) -> Array:
+        x = self._as_covariates(np.sqrt(2))
+        bent = self.partial.curvature(x)
+        pulls = self.transposed @ bent
+        return pulls.T @ self.inverse[0] @ pulls - x.T @ bent
+
     def laplace(self) -> tuple[float, Array]:
         partial, model = self.partial, self.model
-        inverse, log_determinant, _ = positive_inverse(self._hessian())
+        inverse, log_determinant = self.inverse
         value = partial.value - (self.u @ self.u + log_determinant) / 2
         tilt, by_entry = self._determinant_slopes(inverse)
         # The determinant feels θ through η directly, and through the mode that θ moves.
@@ -190,7 +211,7 @@ class _Joint:
         return np.column_stack(absorbed), squares
 
     def effects(self) -> tuple[Array, Array]:
-        inverse, levels = positive_inverse(self._hessian())[0], np.diff(self.edges)
+        inverse, levels = self.inverse[0], np.diff(self.edges)
         means, variances = np.zeros((2, self.size))
         for d, row in enumerate(self.factor):
             used, own = np.flatnonzero(row), slice(*self.edges[d : d + 2])
@@ -211,8 +232,7 @@ class _Joint:
 
     def baseline(self) -> Baseline:
         partial, (rows, columns) = self.partial, self.model.entries
-        inverse = positive_inverse(self._hessian())[0]
-        direct = np.hstack([self.sample.x, self.z[:, rows] * self.u[self.places[:, columns]]])
+        inverse, direct = self.inverse[0], self._as_covariates()
         push = -(self.transposed @ partial.curvature(direct))
         for j, (d, e) in enumerate(zip(rows, columns, strict=True), self.model.coefficients):
             push[:, j] += np.bincount(

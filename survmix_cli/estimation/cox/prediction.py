@@ -8,15 +8,8 @@ import numpy as np
 from survmix_cli.arrays import Array, members, slices, totals
 from survmix_cli.estimation.cox.baseline import Baseline
 from survmix_cli.estimation.fit import Fit
-from survmix_cli.estimation.prediction import (
-    STEP,
-    Estimate,
-    Interval95,
-    Population,
-    Predictor,
-    Quantity,
-    Rows,
-)
+from survmix_cli.estimation.mixture_nodes import STEP, Estimate, Interval95, Rows
+from survmix_cli.estimation.prediction import Population, Predictor, Quantity
 from survmix_cli.families.frailty import LEAST, Frailty
 from survmix_cli.families.jet import Jet
 

@@ -1,0 +1,57 @@
+"""Expected responses for the rows of a grid, on the data's scale."""
+
+import numpy as np
+
+from survmix_cli.analyses.combinations import Combinations
+from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.glm.response import transform_of
+from survmix_cli.analyses.grid import Grid, infinite_sides
+from survmix_cli.analyses.scales import Scale
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.expectation import Expectation
+from survmix_cli.estimation.multiplicity import t_critical
+from survmix_cli.families.family import PINNED
+
+
+def has_marginal(fitted: Fitted) -> bool:
+    """Whether the mean over groups exists and differs from a typical group's."""
+    spec, scale = fitted.job.spec, Scale.of(fitted, "location")
+    curved = spec.transform or (scale.name != "identity" and fitted.random.effects)
+    return bool(curved) and scale.name != "inverse"
+
+
+def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
+    fitted, rows, scale = grid.fitted, grid.rows(), Scale.of(grid.fitted, "location")
+    location = Combinations(fitted, 0, rows.designs[0], rows.offsets[0])
+    sides = [infinite_sides(fitted, k, x) for k, x in enumerate(rows.designs)]
+    if not marginal:  # the spread is then no part of the mean, and need not be known
+        sides = [
+            0 * np.isnan(own) if name == "scale" else own
+            for name, own in zip(fitted.designs, sides, strict=True)
+        ]
+    pinned = rows._replace(
+        designs=[np.where(own[:, None], 0, x) for own, x in zip(sides, rows.designs, strict=True)],
+        offsets=[
+            np.where(own, PINNED * own, offset)
+            for own, offset in zip(sides, rows.offsets, strict=True)
+        ],
+    )
+    expectation = Expectation(fitted.fit, pinned, marginal, transform_of(fitted.job.spec))
+    inflation = np.where(location.testable, location.adjusted / location.error, 1)
+    found = expectation.linked().interval(
+        fitted.fit.covariance, (t_critical(location.df) * inflation)[:, None]
+    )
+    value, error, limits = found.value[:, 0], found.error[:, 0], np.array(found[2:])[..., 0]
+    mean, infinite = expectation.mean(), location.sides != 0
+    alone = not marginal and set(fitted.designs) <= {"location", "scale"}
+    if alone:
+        limits = np.where(infinite, location.limits(t_critical(location.df)), limits)
+    elif "natural_mortality" not in fitted.designs:
+        limits = np.where(infinite, np.nan, limits)
+    low, high = scale.limits(limits, location.sides * alone)
+    return {
+        "mean": np.where(infinite, mean.round(12), mean),
+        "std_error": np.where(infinite & ~(error > 0), np.nan, np.abs(scale.slope(value)) * error),
+        "conf_low": low,
+        "conf_high": high,
+    }

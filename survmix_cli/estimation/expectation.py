@@ -1,0 +1,52 @@
+"""The expected response of new rows, in a model of counts, proportions or measurements."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.fit import Fit
+from survmix_cli.estimation.mixture_nodes import Estimate, NewRows, Nodes, Rows
+from survmix_cli.estimation.quadrature import hermite_rule
+from survmix_cli.families.glm import Glm
+from survmix_cli.families.transforms import Transform
+
+LOCATION_NODES = 121
+
+
+@dataclass(frozen=True)
+class Responses(Nodes):
+    family: Glm
+    transform: Transform
+    with_residuals: bool  # a transformed response's mean depends on its spread too
+
+    def mean(self, at: Array) -> Array:
+        return self._mix(self._given_effects, at)
+
+    def _given_effects(self, _: Array, eta: list[Array]) -> Array:
+        mu, scale, zero = self.family.parameters([eta[0] / self.family.unit, *eta[1:]])
+        z, log_weights = hermite_rule(41 if self.with_residuals else 1)
+        values = self.transform.inverse(mu[:, None] + np.exp(scale)[:, None] * z)
+        return (1 - zero) * (values @ np.exp(log_weights - z * z / 2))
+
+    def linked(self, at: Array) -> Array:
+        """The mean, on the scale where its estimate is nearest to normal."""
+        return self.family.link.forward(self.transform.forward(self.mean(at)))
+
+
+class Expectation(NewRows[Responses]):
+    def __init__(self, fit: Fit, rows: Rows, marginal: bool, transform: Transform) -> None:
+        super().__init__(fit, rows, marginal)
+        family, loadings = fit.model.family, self._loadings(fit.theta)
+        assert isinstance(family, Glm)
+        nodes, residuals = (
+            LOCATION_NODES if loadings[:, 0].any() else 1,
+            marginal and transform.name != "none",
+        )
+        self.population = Responses(family, self.eta, loadings, nodes, transform, residuals)
+
+    def mean(self) -> Array:
+        return self.population.mean(np.zeros((len(self.covariates), 1)))[:, 0]
+
+    def linked(self) -> Estimate:
+        return self.estimate(Responses.linked, np.zeros(1))
