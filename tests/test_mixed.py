@@ -174,7 +174,7 @@ def test_a_treatment_that_is_partly_between_cages_counts_the_cages(lab):
     [
         ({"location": "spray", "random": ["spray"]}, "not replicated"),
         ({"options": {"subset": {"cage": 1}}, "random": ["cage"]}, "only one"),
-        ({"random": ["cage", "spray"], "method": "quadrature"}, "method: laplace"),
+        ({"random": ["cage", "status"], "method": "quadrature"}, "method: laplace"),
         ({"random": ["cage"], "method": "ml"}, "quadrature"),
     ],
 )

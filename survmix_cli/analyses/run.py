@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.tables import table
 from survmix_cli.data.dataset import load_dataset
+from survmix_cli.estimation.threads import THREADS
 from survmix_cli.results import Progress, Results, no_progress
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.uses import NEEDED_ROLES, column_uses
@@ -29,6 +30,7 @@ def analyse(
     np.empty(30 << 20, np.uint8)
     # Trial steps overflow as a matter of course; the solver and the verdict check for it.
     # The matrices are small, so BLAS threads would only wait on each other.
+    THREADS.set(jobs)
     with np.errstate(all="ignore"), threadpool_limits(1, "blas"):
         first, *rest = (
             Job(own, load_dataset(own, command), jobs, progress)

@@ -31,6 +31,8 @@ class Secant(Likelihood):
     exact = np.zeros(1, bool)  # parameters among which the rough Hessian is the true one
 
     def __init__(self, members: int) -> None:
+        # With many rows the last step, which is taken too, leaves next to nothing.
+        self.tolerance = max(type(self).tolerance, min(1e-13 * self.model.rows**2, 1e-3))
         self.last = Evaluation.zeros(members, self.model.size)
         self.last.value[:] = np.nan
         self.last_theta = np.full((members, self.model.size), np.nan)

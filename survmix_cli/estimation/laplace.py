@@ -5,8 +5,9 @@ log L = ℓ(û) − û′û/2 − log|I + U′WU|/2,    W = −∂²ℓ/∂η²,
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection
 from copy import copy
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,9 +19,12 @@ from survmix_cli.estimation.model import Model, flat_response, of_members
 from survmix_cli.estimation.newton import Evaluation, maximise
 from survmix_cli.estimation.pooling import pooled
 from survmix_cli.estimation.random_design import ByPair, ByPredictor, RandomDesign, joined
+from survmix_cli.estimation.threads import in_threads
 from survmix_cli.families.jet import Jet
 
 TILE = 30_000
+
+Result = TypeVar("Result")
 
 
 class Laplace(Secant):
@@ -28,24 +32,32 @@ class Laplace(Secant):
         self.model = pooled(model)
         self.design = RandomDesign(self.model)
         self.memory = ModeMemory.blank(members, self.design.layout.size)
+        self.recent: Factored | None = None
         super().__init__(members)
 
     def branch(self, members: int, model: Model | None = None) -> Laplace:
         twin = copy(self)
         if model is not None:
             twin.model = pooled(model)
-            twin.design = RandomDesign(twin.model)
+            twin.design, twin.recent = RandomDesign(twin.model), None
         twin.memory = ModeMemory.blank(members, twin.design.layout.size)
         if model is None:
             twin.memory.modes[:] = self.memory.modes[0]
         twin.inherit(self, members)
         return twin
 
-    def _at_modes(self, theta: Array, members: Array) -> Iterator[tuple[slice, Joint]]:
-        for some in slices(len(members), TILE // self._cost):
+    def _each(self, task: Callable[[Joint], Result], theta: Array, members: Array) -> list[Result]:
+        """The task, on one part of the batch after another, with the modes found."""
+        alone = self._cost > TILE // 2
+
+        def on(some: slice) -> tuple[Result, Factored | None]:
             joint = Joint(self.design, theta[some], members[some])
-            joint.find_modes(self.memory.modes[members[some]])
-            yield some, joint
+            joint.find_modes(self.memory.modes[members[some]], self.recent)
+            return task(joint), joint.factored if alone and some.start == 0 else None
+
+        found = in_threads(on, list(slices(len(members), TILE // self._cost)), self._cost)
+        self.recent = found[0][1]
+        return [result for result, _ in found]
 
     @property
     def _cost(self) -> int:
@@ -55,17 +67,18 @@ class Laplace(Secant):
         return joint.laplace()
 
     def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
-        total = Evaluation.zeros(*theta.shape)
-        for some, joint in self._at_modes(theta, members):
-            total.value[some], total.gradient[some] = self._integrate(joint)
-            if scoring:
-                total.hessian[some] = joint.scoring()
-            good = self.memory.admits(members[some], total.value[some])
-            self.memory.modes[members[some][good]] = joint.u[good]
+        def evaluate(joint: Joint) -> tuple[Array, ...]:
+            rough = joint.scoring() if scoring else np.zeros((len(joint.u), *(theta.shape[1],) * 2))
+            return *self._integrate(joint), rough, joint.u
+
+        *parts, modes = map(np.concatenate, zip(*self._each(evaluate, theta, members), strict=True))
+        total = Evaluation(*parts)
+        good = self.memory.admits(members, total.value)
+        self.memory.modes[members[good]] = modes[good]
         return with_boundary_curvature(self.model, theta, total) if scoring else total
 
     def posterior(self, theta: Array, members: Array) -> Posterior:
-        return joined([joint.posterior() for _, joint in self._at_modes(theta, members)])
+        return joined(self._each(Joint.posterior, theta, members))
 
 
 class Joint:
@@ -87,29 +100,40 @@ class Joint:
         self.fixed, self.factor = self.model.fixed_part(theta), self.model.factor(theta)
         self.everyone = np.arange(len(theta))
 
-    def find_modes(self, start: Array) -> None:
-        def direction(gradient: Array, hessian: Array) -> tuple[Array, Array]:
-            factored = self.layout.factorise(hessian)
+    def find_modes(self, start: Array, recent: Factored | None) -> None:
+        """For one large problem, a recent factorisation serves for as long as its steps shrink fast."""
+        last_gain = np.inf
+
+        def direction(gradient: Array, _: Array) -> tuple[Array, Array]:
+            nonlocal recent, last_gain
+            if recent:
+                step = self.layout.solve(recent, gradient[:, None])[:, 0]
+                before, last_gain = last_gain, float(np.vdot(step, gradient))
+                if last_gain < before / 30 and recent.definite.all():
+                    return step, recent.definite
+            factored = self.layout.factorise(self._information(*self.latest))
+            recent = factored if recent else None
             return self.layout.solve(factored, gradient[:, None])[:, 0], factored.definite
 
         found = maximise(self, start, 1e-9 * start.shape[1], iterations=80, direction=direction)
         self.u = np.where(found.settled[:, None], found.point + found.step, np.nan)
         self.eta = self._eta(self.u, self.everyone)
         self.terms = self._terms(self.eta, self.everyone, range(len(self.eta)))
-        self.curvature = self.design.curvature(self.terms.second)
-        self.factored = self.layout.factorise(self._information(self.factor, self.curvature))
+        self.factored = self.layout.factorise(self._information(self.factor, self.terms.second))
 
-    def _information(self, factor: Array, curvature: Array) -> Array:
-        information = self.design.sandwich(factor.mT, curvature)
+    def _information(self, factor: Array, second: ByPair) -> Array:
+        """Each cell's, without the prior's."""
+        self.curvature = self.design.curvature(second)
+        information = self.design.sandwich(factor.mT, self.curvature)
         return np.negative(information, out=information)
 
     def __call__(self, u: Array, some: Array) -> Evaluation:
-        """In place of the Hessian is each cell's information, without the prior's."""
+        """The Hessian is left in `latest`, to be assembled if it is wanted."""
         factor, design = self.factor[some], self.design
         terms = self._terms(self._eta(u, some), some, design.predictors)
-        information = self._information(factor, design.curvature(terms.second))
+        self.latest = factor, terms.second
         value = terms.value.sum(axis=1) - np.vecdot(u, u) / 2
-        return Evaluation(value, design.pulls(factor, terms.first) - u, information)
+        return Evaluation(value, design.pulls(factor, terms.first) - u, np.zeros(len(u)))
 
     def posterior(self) -> Posterior:
         return self.design.posterior(self.factor, self.u, self.factored)

@@ -46,7 +46,7 @@ class NestedQuadrature(Laplace):
 
     def posterior(self, theta: Array, members: Array) -> Posterior:
         return joined(
-            [_Grid(joint, self.points).posterior() for _, joint in self._at_modes(theta, members)]
+            self._each(lambda joint: _Grid(joint, self.points).posterior(), theta, members)
         )
 
 

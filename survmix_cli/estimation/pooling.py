@@ -20,6 +20,8 @@ def pooled(model: Model) -> Model:
     columns += [grouping.codes for grouping in model.groupings]
     columns += [effect.covariate for effect in model.effects]
     columns += model.row_codes.values()
+    if model.rows > 4 * PROBE_ROWS and not all(map(_may_repeat, columns)):
+        return model
     keys = _fingerprints([*columns, *model.response])
     _, first, kind = np.unique(keys.ravel(), return_index=True, return_inverse=True)
     if len(first) > WORTHWHILE * model.rows:
@@ -35,6 +37,11 @@ def pooled(model: Model) -> Model:
 def _repeats(values: Array) -> bool:
     probe = values[:: max(1, len(values) // PROBE_ROWS)]
     return len(np.unique(probe)) < len(probe) / 2
+
+
+def _may_repeat(column: Array) -> bool:
+    """A covariate with so many values leaves few rows alike."""
+    return column.dtype != float or _repeats(column)
 
 
 def _fingerprints(columns: list[Array]) -> Array:

@@ -11,11 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.differences import MANY_ROWS
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.newton import Evaluation, maximise, positive_inverse
 
 Z_95 = 1.959963984540054
 NEAR_ENOUGH = 0.02  # in the signed root; the Newton step from there errs by about its square
+NARROW = 0.08
 
 Quantity = Callable[[Array], tuple[float, Array, Array]]
 """ψ at θ, with its gradient and Hessian."""
@@ -38,6 +40,7 @@ class End:
     found: float | None = None  # NaN if the search failed, ±inf if the interval is open
     stride: float = 1.5
     root: float = Z_95  # of the likelihood ratio at the end
+    logarithmic: bool = False  # ψ has no units, so a small `scale` means a well-determined estimate
 
     @property
     def stiffness(self) -> float:
@@ -70,7 +73,12 @@ class End:
         move = (
             (root - self.root) * root / self.slope if falling and root > 0.05 else outward * np.inf
         )
-        if abs(root - self.root) < NEAR_ENOUGH and abs(move) < 0.1 * self.scale:
+        near = (
+            NEAR_ENOUGH * max(1, min(NARROW / self.scale * 2, 4))
+            if self.logarithmic
+            else NEAR_ENOUGH
+        )
+        if abs(root - self.root) < near and abs(move) < 0.1 * self.scale:
             self.found = psi + move
             return
         if root > self.root:
@@ -114,12 +122,20 @@ def linear_end(row: Array, theta: Array, covariance: Array, errors: float) -> En
     )
 
 
+def _tolerance(likelihood: Likelihood, ends: list[End]) -> float:
+    """A rough Hessian misjudges the gain that is left, unless the profile is all but a parabola."""
+    narrow = likelihood.model.rows > MANY_ROWS and all(
+        end.logarithmic and end.scale < NARROW for end in ends
+    )
+    return 0.015 if narrow else 1e-5 if likelihood.approximate_hessian else 2e-3
+
+
 def trace_profiles(
     likelihood: Likelihood, peak: float, ends: list[End]
 ) -> list[tuple[float, float]]:
     """For each, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
     batch, starts = likelihood.branch(len(ends)), np.array([end.start() for end in ends])
-    tolerance = 1e-5 if batch.approximate_hessian else 2e-3
+    tolerance = _tolerance(batch, ends)
     ascent = maximise(
         _Penalised(batch, ends, np.arange(len(ends))), starts, tolerance, 40, batch.noise
     )
@@ -135,7 +151,7 @@ def trace_profiles(
 
 def find_ends(likelihood: Likelihood, peak: float, ends: list[End]) -> list[float]:
     batch = likelihood.branch(len(ends))
-    tolerance = 1e-5 if batch.approximate_hessian else 2e-3
+    tolerance = _tolerance(batch, ends)
     for _ in range(30):
         searching = np.flatnonzero([end.found is None for end in ends])
         if not len(searching):

@@ -85,7 +85,7 @@ class Variances:
         elif (
             reduced.effects and fit.method.name == "laplace" and reduced.rows > SMALL
         ):  # it has just one peak
-            found = likelihood.branch(1, reduced).climb(near[None], 1e-4, 200)
+            found = likelihood.branch(1, reduced).climb(near[None], 1e-3, 200)
         else:
             summit = self._fixed
             if reduced.effects:
@@ -185,7 +185,7 @@ class Variances:
         end = End(
             quantity, side, theta, covariance, psi + side * Z_95 * scale, scale, inside, limit
         )
-        end.slope = -side * Z_95 / scale
+        end.slope, end.logarithmic = -side * Z_95 / scale, True
         if len(component.effects) == 2 and side * component.estimate > np.tanh(FISHER_LIMIT):
             end.found = side * np.inf
         return end

@@ -46,7 +46,10 @@ def judge(likelihood: Likelihood, ascent: Ascent, member: int = 0) -> Summit:
     """A maximum has no gradient, curves down in every direction, and is not still sliding away."""
     here = Ascent(*(part[[member]] for part in ascent))
     if here.settled[0] and likelihood.approximate_hessian:
-        here = maximise(likelihood.exactly, here.point, 1e-7, iterations=10)
+        nearer = here.point + here.step * (np.abs(here.step).max(initial=0) < 0.02)
+        here = maximise(
+            likelihood.exactly, nearer, max(1e-7, likelihood.tolerance / 10), iterations=10
+        )
     summit = _summit(likelihood.model, here)
     if (
         summit.converged

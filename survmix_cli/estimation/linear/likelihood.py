@@ -63,7 +63,6 @@ class LinearMixed(Secant):
         self.design = RandomDesign(model) if model.effects else None
         self.working = Working.at(model, model.family.rough_location(model.response))
         self.exact = np.arange(model.size) < len(model.designs[0])
-        self.tolerance = min(1e-11 * max(model.rows, 100), 1e-6)
 
     def branch(self, members: int, model: Model | None = None) -> LinearMixed:
         twin = copy(self)
