@@ -28,6 +28,9 @@ peers <- list(
   weibull_mixed_100k = list(package = "survival", run = function(d) survreg(on_covariates(5), d, cluster = cage)),
   cox_1m = list(package = "survival", run = function(d) coxph(on_covariates(10), d)),
   frailty_200k = list(package = "survival", run = function(d) coxph(update(on_covariates(5), ~ . + frailty(cage)), d)),
+  kenward_roger_4k = list(package = "lmerTest", run = function(d) {
+    anova(lmer(yield ~ cultivar * spray + (1 | site / block / cultivar), d), ddf = "Kenward-Roger")
+  }),
   means_100 = list(package = c("survival", "emmeans"), run = function(d) {
     fit <- survreg(Surv(time, dead) ~ variety, d)
     summary(pairs(emmeans(fit, "variety", data = d)), infer = TRUE)  # Tukey; no letters

@@ -1,8 +1,8 @@
 """Time survmix beside its peers: python benchmarks/race.py [WORKLOAD ...]
 
 Each side reads the same file and analyses it in a process whose imports are done. The figure is
-the median over five data sets. RSCRIPT names R, which needs data.table, survival, gamlss and
-emmeans; the Python peer is lifelines.
+the median over five data sets. RSCRIPT names R, which needs data.table, survival, gamlss,
+emmeans, lmerTest and pbkrtest. PEER_PYTHON names a Python with lifelines and glmm.
 """
 
 import contextlib
@@ -17,7 +17,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import workloads
 
 RACES = {  # command, peer, and the least ratio wanted
@@ -28,6 +27,9 @@ RACES = {  # command, peer, and the least ratio wanted
     "two_effects": ("fit", "gamlss", 2),
     "cox_1m": ("fit", "coxph", 8),
     "frailty_200k": ("fit", "coxph", 50),
+    "binomial_crossed_100k": ("fit", "glmm", 2),
+    "trial_envelope": ("envelope", "glmm", 3),
+    "kenward_roger_4k": ("fit", "lmerTest", 10),
     "means_100": ("means", "emmeans", 2),
 }
 SEEDS = range(11, 16)
@@ -52,22 +54,17 @@ def survmix_warm(command, warm_up, spec):
         return seconds(main, words(command, spec), standalone_mode=False)
 
 
-def lifelines_warm(file):
-    from lifelines import WeibullAFTFitter
-
-    formulas = {"formula": workloads.terms(5), "ancillary": workloads.terms(2)}
-    return seconds(lambda: WeibullAFTFitter().fit(pd.read_csv(file), "time", "dead", **formulas))
-
-
 def in_new_process(function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def peer_seconds(name, peer, file):
-    if peer == "lifelines":
-        return in_new_process(lifelines_warm, file)
-    script = [os.environ.get("RSCRIPT", "Rscript"), Path(__file__).with_name("peers.R"), name, file]
+    if peer in ("lifelines", "glmm"):
+        program, source = os.environ.get("PEER_PYTHON", sys.executable), "peers.py"
+    else:
+        program, source = os.environ.get("RSCRIPT", "Rscript"), "peers.R"
+    script = [program, Path(__file__).with_name(source), name, file, peer]
     return float(subprocess.run(script, capture_output=True, check=True).stdout.split()[-1])
 
 

@@ -107,6 +107,53 @@ def two_effects(rng):
     return data, spec | {"location": "b1 + w1", "shape": "b2 + w2"}
 
 
+def binomial_crossed_100k(rng, rows=100_000):
+    """2,000 lines crossed with 200 sites."""
+    data = pd.DataFrame({f"x{k + 1}": rng.standard_normal(rows) for k in range(5)})
+    eta = data.to_numpy() @ np.linspace(-0.4, 0.4, 5)
+    for name, count, sd in ("line", 2000, 0.7), ("site", 200, 0.5):
+        data[name] = rng.integers(count, size=rows)
+        eta += rng.normal(0, sd, count)[data[name]]
+    spec = {"response": {"successes": "y", "trials": 1}, "distribution": "binomial"}
+    spec |= {"location": terms(5), "random": ["line", "site"], "method": "laplace"}
+    return data.assign(y=rng.binomial(1, expit(eta))), spec
+
+
+def trial_envelope(rng):
+    """Madden and Ojiambo's design: 4 blocks of 6 plots of 100 plants."""
+    block, spray = np.indices((4, 6)).reshape(2, -1)
+    eta = 0.3 - 0.35 * spray + rng.normal(0, 0.3, 4)[block] + rng.normal(0, 0.5, 24)
+    data = pd.DataFrame(
+        {"block": block, "spray": [f"s{s}" for s in spray], "y": rng.binomial(100, expit(eta))}
+    )
+    spec = {
+        "response": {"successes": "y", "trials": 100},
+        "distribution": "binomial",
+        "location": "spray",
+    }
+    return data, spec | {
+        "random": ["block/spray"],
+        "method": "laplace",
+        "envelope": {"simulations": 999},
+    }
+
+
+def kenward_roger_4k(rng, sites=40):
+    """Split plots, a few of them lost: 4 blocks of 5 cultivars and 5 sprays at each site."""
+    site, block, cultivar, spray = np.indices((sites, 4, 5, 5)).reshape(4, -1)
+    y = 0.2 * cultivar + 0.1 * spray + rng.standard_normal(len(site))
+    for size, sd in (100, 1.0), (25, 0.5), (5, 0.5):
+        y += rng.normal(0, sd, len(y) // size).repeat(size)
+    labels = {"site": site, "block": block, "cultivar": cultivar, "spray": spray}
+    data = pd.DataFrame(
+        {name: np.char.add(name[0], own.astype(str)) for name, own in labels.items()}
+    )
+    spec = {"response": "yield", "distribution": "normal", "location": "cultivar * spray"}
+    return data.assign(**{"yield": y})[rng.random(len(y)) > 0.03], spec | {
+        "random": ["site/block/cultivar"]
+    }
+
+
 def means_100(rng):
     variety = np.arange(3000) % 100
     data = pd.DataFrame({"variety": [f"v{v:02}" for v in variety]})

@@ -40,3 +40,35 @@ def assay(seed=1, cages=8, insects=15, sd=0.4, end=12.0):
 def jacobian(function, point, step=1e-5):
     moves = step * np.eye(len(point))
     return np.array([(function(point + m) - function(point - m)) / (2 * step) for m in moves])
+
+
+def trial(seed=1, blocks=4, samples=1, plot_sd=0.5, trials=40):
+    """A simulated block trial, with a response of every kind."""
+    rng = np.random.default_rng(seed)
+    block, spray, _ = np.indices((blocks, 4, samples)).reshape(3, -1)
+    x, plot = rng.normal(size=len(block)).round(2), block * 4 + spray
+    eta = 0.3 - 0.4 * spray + 0.2 * x + rng.normal(0, 0.6, blocks)[block]
+    eta += rng.normal(0, plot_sd, blocks * 4)[plot]
+    p = 1 / (1 + np.exp(-eta))
+    return pd.DataFrame(
+        {"block": block, "spray": np.array(list("abcd"))[spray], "x": x, "n": trials}
+        | {"sick": rng.binomial(trials, p), "count": rng.poisson(5 * np.exp(eta))}
+        | {"share": rng.beta(12 * p, 12 * (1 - p)), "mass": np.exp(eta) * rng.gamma(6, 1, len(p))}
+        | {"height": eta + rng.normal(0, 0.5, len(p))}
+    )
+
+
+def as_trial(distribution, **keys):
+    """The spec of `trial` for a distribution."""
+    columns = {"normal": "height", "gamma": "mass", "beta": "share"}
+    columns |= dict.fromkeys(("poisson", "negative-binomial"), "count")
+    response = columns.get(distribution, {"successes": "sick", "trials": "n"})
+    return {"response": response, "distribution": distribution, "location": "spray"} | keys
+
+
+def dummies(labels):
+    return pd.get_dummies(labels).to_numpy(float)
+
+
+def by_spray(data):
+    return np.c_[np.ones(len(data)), dummies(data.spray)[:, 1:]]

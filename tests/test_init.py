@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 import yaml
 from conftest import DATA, ROOT
-from helpers import assay
+from helpers import assay, trial
 
 
 def drafted(lab, data):
@@ -85,3 +85,16 @@ def test_the_published_schema_is_current_and_accepts_the_examples(lab):
     for wrong in ({"locaton": "x"}, {"distribution": "weibul"}, {"random": [{"grup": "cage"}]}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(spec | wrong, schema)
+
+
+@pytest.mark.parametrize(
+    ("columns", "distribution"),
+    [(["sick", "n"], "binomial"), (["count"], "negative-binomial"), (["height"], "normal")],
+)
+def test_a_field_trial_gets_a_model_of_its_kind(lab, columns, distribution):
+    trial()[["block", "spray", *columns]].to_csv("field.csv", index=False)
+    assert lab.cli("init", "field.csv").exit_code == 0
+    tables = lab.json("fit", "field.yaml")
+    assert tables["summary"][0]["distribution"] == distribution
+    assert [own["term"] for own in tables["anova"]] == ["spray"]
+    assert len(tables["random"]) == 1 + (distribution == "binomial")

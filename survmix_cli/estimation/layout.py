@@ -50,7 +50,7 @@ class Layout(ABC):
         self._into_u = Summer(self.of_row.ravel(), self.size)
 
     def sum_vectors(self, by_row: Array) -> Array:
-        return self._into_u(by_row.reshape(*by_row.shape[:-2], -1))
+        return self._into_u(by_row.reshape(*by_row.shape[:-2], self.of_row.size))
 
 
 class Summer:

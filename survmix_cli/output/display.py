@@ -111,6 +111,8 @@ def cell(column: str, value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if column in ("df", "df_den") and isinstance(value, int | float) and value >= 1e6:
+        return ">1e6"
     if not isinstance(value, float):
         return printable(str(value))
     if column == "p_value":
@@ -118,7 +120,7 @@ def cell(column: str, value: Any) -> str:
     if column in TWO_DECIMALS:
         return f"{value:.2f}"
     if column in ("df", "df_den"):
-        return f"{value:.4g}" if value < 1e4 else f"{value:.0f}" if value < 1e6 else ">1e6"
+        return f"{value:.4g}" if value < 1e4 else f"{value:.0f}"
     if column in AS_GIVEN:
         return f"{value:.6g}"
     if value == 0 or not 1e-4 <= abs(value) < 1e7:

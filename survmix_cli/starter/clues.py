@@ -22,6 +22,8 @@ WORDS = {
     "count": "count|dead|death|died|mort|germ|emerg|alive|surviv|living|n$|number|num$",
     "alive": "alive|surviv|living|live$|remain|ngerm|ungerm|nongerm|left$",
     "at_start": "initial|start|total|sown|seeds|n$|n0$|size|exposed|tested|released",
+    "trials": "total|n$|trials|tested|exposed|examined|assessed|sown|seeds|plants|spikes|leaves",
+    "measure": "yield|height|weight|mass|length|width|area|diam|percent|score",
     "lost": "lost|escap|cens|removed|missing",
     "weights": "freq|count|n$|wheels|bees|insects|individuals",
     "lower": "lower|left|last|from|lo$|l$|sound",

@@ -18,11 +18,11 @@ from survmix_cli.errors import EstimationError, InputError, Problem, listing
 from survmix_cli.families import CATALOGUE
 from survmix_cli.spec.formula import Variable
 from survmix_cli.spec.load import check_spec
-from survmix_cli.spec.schema import UNIT
+from survmix_cli.spec.schema import EACH_ROW, UNIT
 from survmix_cli.spec.source import Source, parse
 from survmix_cli.spec.writing import inline, path_from
 from survmix_cli.starter.clues import Clue, combinations
-from survmix_cli.starter.responses import Reading, readings
+from survmix_cli.starter.responses import BARE, Reading, readings
 
 MOST_LEVELS, MOST_TREATMENTS = 30, 4
 HEADING = """\
@@ -102,6 +102,8 @@ def _models(clues: list[Clue], reading: Reading) -> Iterator[tuple[list[Clue], l
         random.append(UNIT)
     elif cages := [clue for clue in groups if clue.named("cage")]:
         random.append(_cage(max(cages, key=lambda clue: len(clue.labels)), blocks, treatments))
+    if reading.distribution == "binomial":
+        random.append(EACH_ROW)
     for count in range(len(treatments), -1, -1):
         yield from ((treatments[:count], random[skip:]) for skip in range(max(len(random), 1)))
     yield from ((treatments[:count], []) for count in range(len(treatments), -1, -1) if random)
@@ -137,20 +139,24 @@ def _text(
         )
     if numeric := [clue.name for clue in treatments if clue.is_number]:
         lines.append(_line("factors", numeric, "labels, not amounts; remove one to fit a slope", 2))
-    lines += ["response:", *(_line(key, *guess, 2) for key, guess in reading.keys.items())]
-    lines.append(
-        f"# Distributions: {', '.join(name for name, entry in CATALOGUE.items() if entry.support == 'lifetime')}"
-    )
-    lines.append(
-        _line("distribution", "weibull", "a usual first choice; `survmix envelope` checks it")
-    )
-    formula = " + ".join(map(_name, treatments)) or "1"
+    if BARE in reading.keys:
+        lines.append(_line(BARE, *reading.keys[BARE]))
+    else:
+        lines += ["response:", *(_line(key, *guess, 2) for key, guess in reading.keys.items())]
+    timed = reading.distribution == "weibull"
+    suited = [name for name, entry in CATALOGUE.items() if (entry.support == "lifetime") == timed]
+    lines.append(f"# Distributions: {', '.join(suited)}")
     lines.append(
         _line(
-            "location", formula, "what lengthens or shortens the times; a * b adds an interaction"
+            "distribution",
+            reading.distribution,
+            "a usual first choice; `survmix envelope` checks it",
         )
     )
-    lines.append("# scale: treatment                 # lets the spread differ too")
+    formula = " + ".join(map(_name, treatments)) or "1"
+    lines.append(_line("location", formula, "what changes the response; a * b adds an interaction"))
+    if reading.distribution != "binomial":
+        lines.append("# scale: treatment                 # lets the spread differ too")
     if random:
         lines.append(_line("random", random, "individuals kept together are not independent"))
     else:

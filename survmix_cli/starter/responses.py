@@ -16,6 +16,7 @@ from survmix_cli.errors import InputError
 from survmix_cli.spec.response import Response
 from survmix_cli.starter.clues import WORDS, Clue, combinations
 
+BARE = "response"  # stands for the whole section, when that is one column's name
 HOURS = {"h": 1, "d": 24}
 NUMBERED = re.compile(r"(\D*?)(\d+(?:[.,]\d+)?)(\D*)")
 
@@ -27,6 +28,7 @@ class Reading:
     keys: dict[str, tuple[Any, str]] = field(default_factory=dict)
     taken: list[Clue] = field(default_factory=list)
     weights: Clue | None = None
+    distribution: str = "weibull"
 
     def take(self, key: str, clue: Clue, meaning: str, value: Any = None) -> "Reading":
         self.keys[key] = clue.name if value is None else value, meaning
@@ -42,8 +44,37 @@ class Reading:
 def readings(clues: list[Clue]) -> Iterator[Reading]:
     yield from _wide(clues)
     yield from _bounds(clues)
+    if not any(c.is_date or (c.is_time and c.named("time")) for c in clues):
+        yield from _values(clues)
     for reading in _clocks(clues):
         yield from _long(clues, reading) or [_individuals(clues, reading)]
+
+
+def _values(clues: list[Clue]) -> Iterator[Reading]:
+    """A trial in which nothing was timed."""
+    design = "cage", "block", "treatment", "ignored"
+    numbers = [c for c in clues if c.is_number and not any(map(c.named, design))]
+    counts = [clue for clue in numbers if clue.is_count]
+    for total in Reading().free(counts, "trials"):
+        for part in counts:
+            if (
+                part is not total
+                and len(part.labels) > 1
+                and not (part.values > total.values).any()
+            ):
+                reading = Reading(distribution="binomial").take(
+                    "successes", part, "how many responded"
+                )
+                yield reading.take("trials", total, "out of how many")
+                return
+    if any(c.is_flag and (c.named("event") or c.named("censored")) for c in clues):
+        return  # a time under an unusual name
+    for clue in [clue for clue in numbers if not clue.is_flag][-1:]:
+        counted = clue.is_count and not clue.named("measure")
+        reading = Reading(distribution="negative-binomial" if counted else "normal")
+        yield reading.take(
+            BARE, clue, "the last column of numbers; if they are times, use `weibull`"
+        )
 
 
 def _kind_of_counts(changes: Array, alive_by_name: bool) -> tuple[str, str]:
