@@ -158,3 +158,46 @@ def test_a_value_out_of_range_is_named_by_its_line(lab, name, column, value):
 )
 def test_refusals_give_the_reason(lab, name, keys, reason):
     assert reason in lab.refusal(lab.spec(trial(), **as_trial(name, **keys)))
+
+
+def test_percent_control_has_fiellers_limits(lab):
+    data = trial(samples=3).assign(mass=lambda d: d.mass + 5)
+    spec = as_trial("normal", response="mass", control={"spray": "a"})
+    tables = lab.run(data, "means", **spec)
+    (a, b), error = tables["means"].estimate[:2], tables["means"].std_error[0]
+    ratios = 1 - tables["control"][["percent_control_low", "percent_control_high"]].iloc[0] / 100
+    assert_allclose(
+        abs(b - ratios * a) / error / np.hypot(1, ratios), stats.t.ppf(0.975, 44), rtol=1e-4
+    )
+
+
+def test_one_empty_cell_does_not_make_a_whole_level_zero(lab):
+    data = trial(samples=2).assign(side=lambda d: np.array(["n", "s"])[d.index % 2])
+    data.loc[(data.spray == "d") & (data.side == "s"), "count"] = 0
+    tables = lab.run(
+        data, "means", **as_trial("poisson", location="spray * side", means={"of": ["spray"]})
+    )
+    assert list(tables["means"].spray) == ["a", "b", "c"] and "not-estimable" in codes(tables)
+
+
+def test_undosed_controls_are_neither_a_treatment_nor_its_replicates(lab):
+    data = pd.read_csv(ROOT / "data/larvae-doses-simulated.csv").assign(run=lambda d: d.index % 3)
+    spec = as_trial(
+        "binomial", response={"successes": "dead", "trials": 30}, location="strain + log(dose)"
+    )
+    spec |= {"natural_mortality": "strain", "control": {"dose": 0}, "random": ["strain:run"]}
+    assert row(lab.run(data, **spec)["anova"], predictor="location", term="strain").df_den == 4
+    counts = lab.run(data, "describe", **spec | {"natural_mortality": "1"})["counts"]
+    assert dict(zip(counts.strain, counts.n, strict=True)) == {
+        "(control)": 6,
+        "field": 21,
+        "lab": 21,
+    }
+
+
+def test_an_area_given_as_an_offset_without_its_log_is_questioned(lab):
+    data = trial().assign(area=lambda d: 1 + d.index % 2)
+    for term, doubted in ("offset(area)", True), ("offset(log(area))", False):
+        assert (
+            "raw-offset" in codes(lab.run(data, **as_trial("poisson", location=term)))
+        ) == doubted

@@ -17,6 +17,7 @@ from survmix_cli.data.numbers import show
 from survmix_cli.data.terms import INTERCEPT, Term, Terms, expand, term_label
 from survmix_cli.errors import quoted
 from survmix_cli.estimation.model import Effect, Grouping, Model
+from survmix_cli.families.conjugate import CONJUGATES
 from survmix_cli.families.cure import Cure
 from survmix_cli.families.family import PINNED, Family, load_family
 from survmix_cli.families.frailty import load_frailty
@@ -100,7 +101,7 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
     return designs
 
 
-def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Model:
+def make_model(job: Job, designs: dict[str, Design], random: RandomPart, method: str) -> Model:
     spec, (family, response) = (
         job.spec,
         _lifetimes(job) if job.spec.is_lifetime else make_family(job),
@@ -126,6 +127,9 @@ def make_model(job: Job, designs: dict[str, Design], random: RandomPart) -> Mode
         clusters=clusters.codes if clusters else None,
         positions=positions.codes if positions else None,
         position_count=len(positions.levels) if positions else 0,
+        conjugate=CONJUGATES[spec.conjugate.distribution] if spec.conjugate else None,
+        penalised=method == "firth",
+        always_finite=method in ("firth", "bayes"),
         baselines=baseline_codes(job)[0],
         efron=spec.ties != "breslow",
         frailty=load_frailty(frailty.distribution, frailty.power) if frailty else None,

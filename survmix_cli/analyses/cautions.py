@@ -6,6 +6,7 @@ import numpy as np
 
 from survmix_cli.analyses.cox_checks import warn_of_ties
 from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
+from survmix_cli.analyses.grid import codes_or_values
 from survmix_cli.arrays import Array, count_combinations
 from survmix_cli.data.numbers import show
 from survmix_cli.errors import EstimationError, InputError, listing, quoted
@@ -25,6 +26,20 @@ def check_for_quiet_mistakes(fitted: Fitted, results: Results) -> None:
         warn_of_ties(fitted.job, fitted.fit, results)
     elif fitted.job.spec.is_lifetime:
         _inspections_taken_as_exact(fitted, results)
+    elif getattr(fitted.fit.model.family, "link_name", None) == "log":
+        _sizes_not_logged(fitted, results)
+
+
+def _sizes_not_logged(fitted: Fitted, results: Results) -> None:
+    for name in (
+        c
+        for v in fitted.formulas["location"].offsets
+        for c in v.columns
+        if "log" not in v.label.lower()
+    ):
+        if np.min(codes_or_values(fitted.job.dataset.columns[name])) > 0:
+            message = f"The offset {quoted(name)} is added to the log of the mean. For an area or an effort, write"
+            results.warn("raw-offset", f"{message} `offset(log({name}))`.")
 
 
 def _numbers_meant_as_labels(fitted: Fitted, results: Results) -> None:

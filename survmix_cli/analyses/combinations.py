@@ -11,12 +11,13 @@ from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.grid import infinite_sides, strata_of
 from survmix_cli.arrays import Array
 from survmix_cli.errors import EstimationError
+from survmix_cli.estimation.bayes.draws import TAILS
 from survmix_cli.estimation.design_df import Stratum
 from survmix_cli.estimation.infinite import one_sided_intervals, ratios_against
-from survmix_cli.estimation.multiplicity import t_critical
-from survmix_cli.estimation.profile import find_ends, linear_end
+from survmix_cli.estimation.profile import End, find_ends, linear_end, trace_profiles
 
-MOST_ONE_SIDED = 40
+MOST_ONE_SIDED, MOST_PROFILED = 40, 500
+MOST_DRAWN = 10_000_000  # combinations × draws
 OPEN = 12  # an interval that reaches this far from its estimate has no end
 
 
@@ -71,7 +72,54 @@ class Combinations:
             else None
         )
 
+    @cached_property
+    def draws(self) -> Array | None:
+        """From a posterior: (combinations, draws)."""
+        if not (fit := self.fitted.fit).draws:
+            return None
+        theta = fit.draws.thinned(max(MOST_DRAWN // len(self.rows), 1000))[
+            :, fit.model.spans[self.k]
+        ]
+        return self.rows @ fit.prepared.bases[self.k].to_natural @ theta.T + self.offset[:, None]
+
+    @property
+    def _profiled(self) -> bool:
+        """Wald's parabola is far from a penalised likelihood where the plain one has no peak."""
+        return self.fitted.fit.model.penalised and len(self.rows) <= MOST_PROFILED
+
+    def statistics(self) -> Array:
+        """Each as a t, or a z. From a likelihood ratio, it is the one with the same p-value."""
+        statistics, fit = (
+            np.where(self.testable, self.estimate / self.adjusted, np.nan),
+            self.fitted.fit,
+        )
+        rows = np.flatnonzero(np.abs(statistics) > 0.05)
+        if fit.draws:
+            return statistics * np.nan
+        if self._profiled and len(rows):
+            ends = [self._end(row, -self.estimate[row] / self.error[row]) for row in rows.tolist()]
+            ends = [
+                replace(end, scale=end.scale / 10) for end in ends
+            ]  # to stop close to zero, and go on along the slope
+            found = trace_profiles(fit.maximum.working, fit.maximum.working_peak, ends)
+            ratios = [
+                ratio + 2 * end.stiffness * (psi - end.guess) ** 2
+                for end, (psi, ratio) in zip(ends, found, strict=True)
+            ]
+            sizes = [self.strata[row].as_t(ratio) for row, ratio in zip(rows, ratios, strict=True)]
+            statistics[rows] = np.copysign(
+                np.where(np.isnan(sizes), statistics[rows], sizes), statistics[rows]
+            )
+        return statistics
+
     def limits(self, critical: Array, alpha: float = 0.05) -> Array:
+        if self.draws is not None:
+            return np.quantile(self.draws, TAILS, axis=1)
+        return (
+            self.profile_limits(critical) if self._profiled else self._plain_limits(critical, alpha)
+        )
+
+    def _plain_limits(self, critical: Array, alpha: float = 0.05) -> Array:
         limits, rows = self.estimate + np.outer([-1, 1], critical * self.adjusted), self.infinite
         if len(rows) and (own := self._by_likelihood):
             ratios = [stratum.critical_ratio(alpha) for stratum in own.strata]
@@ -80,22 +128,22 @@ class Combinations:
             )
         return limits
 
-    def profile_limits(self) -> Array:
-        """95% limits of the finite ones from the profile likelihood; Wald's where that fails."""
-        fit, limits = self.fitted.fit, self.limits(t_critical(self.df))
-        rows, ends = np.flatnonzero(self.testable), []
-        for row in rows:
-            contrast = np.zeros(fit.model.size)
-            contrast[fit.model.spans[self.k]] = (
-                self.rows[row] @ fit.prepared.bases[self.k].to_natural
-            )
-            root = np.sqrt(self.strata[row].critical_ratio())
+    def _end(self, row: int, errors: float) -> End:
+        fit, contrast = self.fitted.fit, np.zeros(self.fitted.fit.model.size)
+        contrast[fit.model.spans[self.k]] = self.rows[row] @ fit.prepared.bases[self.k].to_natural
+        return linear_end(contrast, fit.theta, fit.covariance, errors)
+
+    def profile_limits(self, critical: Array) -> Array:
+        """Limits of the finite ones from the profile likelihood; Wald's where that fails."""
+        fit, limits = self.fitted.fit, self._plain_limits(critical)
+        rows, ends = np.flatnonzero(self.testable & np.isfinite(critical)), []
+        for row in rows.tolist():
+            root = np.sqrt(self.strata[row].as_ratio(critical[row]))
             for side in (-1, 1):
-                end = linear_end(
-                    contrast, fit.theta, fit.covariance, side * min(root, 2 / self.error[row])
-                )
+                end = self._end(row, side * min(root, 2 / self.error[row]))
+                reach = side * OPEN * (4 if fit.model.penalised else 1)
                 ends.append(
-                    replace(end, root=root, scale=min(end.scale, 1), limit=end.inside + side * OPEN)
+                    replace(end, root=root, scale=min(end.scale, 1), limit=end.inside + reach)
                 )
         if ends:
             reached = find_ends(fit.maximum.working, fit.maximum.working_peak, ends)

@@ -15,13 +15,19 @@ from survmix_cli.analyses.glm.response import has_density
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.method_choice import choose_method
 from survmix_cli.analyses.nested import is_nested, likelihood_ratio
+from survmix_cli.analyses.side_by_side import (
+    add_marginal_comparison,
+    add_methods,
+    working_structures,
+)
 from survmix_cli.analyses.tables import data_table, summary_row, warn_of_data, warn_of_model
 from survmix_cli.errors import EstimationError, InputError, listing
-from survmix_cli.estimation.methods import LINEAR
+from survmix_cli.estimation.methods import INCOMPARABLE
 from survmix_cli.families import CATALOGUE, DISCRETE
 from survmix_cli.figures.curves import draw_curves
 from survmix_cli.results import Results
-from survmix_cli.spec.schema import EXTRAS, PREDICTORS, Method, Spec
+from survmix_cli.spec.method import Method
+from survmix_cli.spec.schema import EXTRAS, PREDICTORS, Spec
 
 USUAL = {
     "lifetime": ("exponential", "weibull", "lognormal", "loglogistic", "generalized-gamma"),
@@ -31,6 +37,11 @@ USUAL = {
     **dict.fromkeys(("real", "positive"), ("normal", "gamma")),
 }
 USUAL_FRAILTIES = ("gamma", "inverse-gaussian", "positive-stable")
+WITHOUT_LIKELIHOOD = {
+    "quasi": ("quasi", "a distribution with a `scale`"),
+    "method": ("marginal", "`random`"),
+    "random": ("conjugate", "normal effects"),
+}
 FIT_COLUMNS = ("method", "loglik", "df", "aic", "bic")
 
 
@@ -39,12 +50,15 @@ def run(job: Job) -> Results:
 
 
 def add_comparison(job: Job, results: Results) -> Results:
-    for own in (own for own in (job, *job.others) if own.spec.cluster or own.spec.quasi):
-        key, kind, other = (
-            ("quasi", "quasi", "a distribution with a `scale`")
-            if own.spec.quasi
-            else ("method", "marginal", "`random`")
+    if job.spec.compare.methods and not job.others:
+        return add_methods(job, results)
+    if all(own.spec.cluster and not own.spec.is_cox for own in (job, *job.others)):
+        return add_marginal_comparison(
+            _specs(job) if job.others else working_structures(job), results
         )
+    for own in (own for own in (job, *job.others) if own.spec.lacks_likelihood):
+        key = "quasi" if own.spec.quasi else "method" if own.spec.cluster else "random"
+        kind, other = WITHOUT_LIKELIHOOD[key]
         message = f"a {kind} model has no likelihood to compare. Test its terms with `select`, or use {other}."
         raise own.loaded.source.error((key,), message)
     candidates = _one_approximation(
@@ -78,9 +92,9 @@ def add_comparison(job: Job, results: Results) -> Results:
     results.tables["comparison"] = table
     if job.spec.is_lifetime and all(own.job.spec.is_lifetime for own in fits.values()):
         results.figures["comparison"] = lambda figure: draw_curves(figure, overlay_plot(fits))
-    if any(choose_method(own.job, own.random)[0].name in LINEAR for own in fits.values()):
+    if any(choose_method(own.job, own.random)[0].name in INCOMPARABLE for own in fits.values()):
         results.note(
-            "These are fits by maximum likelihood: restricted and pseudo-likelihoods cannot be compared."
+            "These are fits by maximum likelihood: the usual method of this spec has no likelihood that compares."
         )
     results.note(
         f"{table.model[table.aic.idxmin()]} has the lowest AIC. The comparison tests each model against the "

@@ -48,12 +48,12 @@ def add_fractions(grid: Grid, results: Results) -> None:
     own = Combinations(fitted, len(rows.designs) - 1, rows.designs[-1], rows.offsets[-1])
     # With a doubtful plateau, a parametric likelihood falls far more slowly towards π = 1 than Wald's.
     profiled = (
-        not fitted.job.spec.is_cox
+        not (fitted.job.spec.is_cox or fitted.fit.draws)
         and grid.size * fitted.fit.maximum.working.model.rows <= PROFILE_BUDGET
     )
     value, (low, high) = (
         own.values,
-        own.profile_limits() if profiled else own.limits(t_critical(own.df)),
+        (own.profile_limits if profiled else own.limits)(t_critical(own.df)),
     )
     low, high = np.where(own.sides < 0, -np.inf, low), np.where(own.sides > 0, np.inf, high)
     first, *rest = kinds(fitted)
@@ -63,6 +63,7 @@ def add_fractions(grid: Grid, results: Results) -> None:
         found = [part[:, 0] for part in estimate.interval(fitted.fit.covariance, np.ones(1))]
         # The conditional limits are carried over, in standard errors, so that they keep their skew.
         ends = [found[0] + found[1] * (end - value) / own.error for end in (low, high)]
+        ends = found[2:] if fitted.fit.draws else ends
         limits = [np.where(own.sides, np.nan, part) for part in (found[1], *ends)]
         tables.append(_table(grid, "marginal", np.where(own.sides, value, found[0]), *limits))
     results.tables["fractions"] = pd.concat(tables, ignore_index=True)

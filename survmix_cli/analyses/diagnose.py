@@ -7,6 +7,7 @@ from survmix_cli.analyses import stability, wald
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.glm.checks import add_residuals, add_simulated_tests
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.posterior import add_chains
 from survmix_cli.analyses.proportional_hazards import add_proportional_hazards
 from survmix_cli.analyses.random_effects import group_effects, variance_profiles
 from survmix_cli.analyses.tables import fit_and_describe, table
@@ -43,10 +44,16 @@ def add_diagnostics(fitted: Fitted, results: Results) -> Results:
             "Residuals are conditional on the predicted group effects. With small groups that bends their "
             "plots, and that of the effects, even for a true model: `envelope` allows for it."
         )
-        if not job.spec.frailty:
+        if not (job.spec.frailty or job.spec.conjugate):
             results.figures["group_quantiles"] = lambda figure: draw_group_quantiles(
                 figure, effects
             )
+    if fitted.fit.draws:
+        add_chains(fitted, fitted.fit.draws, results)
+        results.note(
+            "Influence and sensitivity need refits. For them, run `diagnose` without `method: bayes`."
+        )
+        return results
     add_proportional_hazards(fitted, results)
     job.progress("Profiling", 0, None)
     if not fitted.fit.robust and len(profiles := _profiles(fitted, results)):

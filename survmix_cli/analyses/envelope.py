@@ -15,8 +15,7 @@ from survmix_cli.estimation.glm_residuals import has_deviance
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.rank_envelope import global_envelope
 from survmix_cli.estimation.replicates import replicate
-from survmix_cli.estimation.residuals import residuals
-from survmix_cli.estimation.simulation import Simulator
+from survmix_cli.estimation.simulation import PosteriorSimulator, Simulator
 from survmix_cli.estimation.start import off_the_boundary
 from survmix_cli.families.glm import Glm
 from survmix_cli.figures.envelope import draw_global_envelope, draw_half_normal
@@ -36,11 +35,8 @@ def add_envelope(fitted: Fitted, results: Results) -> Results:
     job, settings = fitted.job, fitted.job.spec.envelope
     simulator, rows = make_simulator(fitted)
     own_seed, simulation_seed = np.random.SeedSequence(job.spec.seed).spawn(2)
-    eta = simulator.model.linear_predictors(simulator.theta, fitted.fit.posterior.means)
-    rng, model = np.random.default_rng(own_seed), simulator.model
-    response = simulator.clock.response(model.response[:, 0], model.baselines)
     kind = str(simulator.residual)
-    observed = residuals(kind, model.family, response, eta, rng)
+    observed = simulator.observed(fitted.fit.posterior.means, np.random.default_rng(own_seed))
     simulated, failed = simulate(job, simulator, settings.simulations, simulation_seed)
     rows = job.dataset.rows[rows] + 1
     test = global_envelope(np.sort(observed), simulated, settings.level)
@@ -94,9 +90,8 @@ def make_simulator(fitted: Fitted) -> tuple[Simulator, Array]:
             raise fitted.job.loaded.source.error(("envelope", "residual"), message)
         kind = "quantile"
     follow_up = None if isinstance(family, Glm) else _follow_up(fitted, model, rows)
-    return Simulator(
-        model, fit.theta, start, fit.maximum.working, fit.clock, follow_up, kind or "deviance"
-    ), rows
+    parts = model, fit.theta, start, fit.maximum.working, fit.clock, follow_up, kind or "deviance"
+    return PosteriorSimulator(*parts, fit.draws) if fit.draws else Simulator(*parts), rows
 
 
 def _follow_up(fitted: Fitted, model: Model, rows: Array) -> FollowUp:
@@ -177,6 +172,10 @@ def _explain(fitted: Fitted, results: Results, p_value: float, failed: int) -> N
         f"{outside.sum()} of {len(outside)} residuals lie outside the half-normal band. A true model "
         f"usually has some outside, so take the verdict from the global test: p = {p_value:.3g}."
     )
+    if fitted.fit.draws:
+        results.note(
+            "The simulations are from the posterior predictive distribution, which makes the test cautious."
+        )
     if fitted.fit.prepared.aside.any():
         results.note("Rows with an infinite estimate are fitted perfectly, and left out here.")
     if fitted.job.spec.is_cox:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from survmix_cli.analyses import random_effects, wald
+from survmix_cli.analyses import posterior, random_effects, wald
 from survmix_cli.analyses.clusters import working_correlations
 from survmix_cli.analyses.cure import add_cure_results
 from survmix_cli.analyses.curves import curve_plot
@@ -17,7 +17,7 @@ from survmix_cli.analyses.scales import Scale
 from survmix_cli.analyses.tables import DF_WORDS, fit_and_describe
 from survmix_cli.data.terms import Term, contains, term_label
 from survmix_cli.errors import EstimationError, listing
-from survmix_cli.estimation.methods import LINEAR, PSEUDO
+from survmix_cli.estimation.methods import PSEUDO, RESTRICTED
 from survmix_cli.estimation.variances import Variances
 from survmix_cli.figures.curves import draw_curves
 from survmix_cli.figures.group_effects import draw_group_effects
@@ -33,7 +33,8 @@ def run(job: Job) -> Results:
 def add_estimates(fitted: Fitted, results: Results) -> Results:
     tables = results.tables
     tables["coefficients"] = wald.coefficients(fitted)
-    tables["anova"] = wald.anova(fitted)
+    if not fitted.fit.draws:
+        tables["anova"] = wald.anova(fitted)
     for predictor, name in _ratio_tables(fitted).items():
         tables[name] = wald.ratios(fitted, predictor, tables["coefficients"])
     if fitted.job.spec.incidence:
@@ -44,23 +45,39 @@ def add_estimates(fitted: Fitted, results: Results) -> Results:
         results.figures["curves"] = lambda figure: draw_curves(figure, curve_plot(fitted))
     else:
         add_fit_figure(fitted, results)
-    _tests_where_wald_fails(fitted, results)
+    if draws := fitted.fit.draws:
+        posterior.add_chains(fitted, draws, results)
+    else:
+        _tests_where_wald_fails(fitted, results)
     if fitted.random.effects:
-        fitted.job.progress("Profiling the variances", 0, None)
-        variances = Variances(fitted.fit)
+        _add_random_part(fitted, results)
+    if not draws:
+        _explain(fitted, results)
+    return results
+
+
+def _add_random_part(fitted: Fitted, results: Results) -> None:
+    fitted.job.progress("Profiling the variances", 0, None)
+    variances, tables = Variances(fitted.fit), results.tables
+    if fitted.fit.draws:
+        tables["random"] = posterior.variance_table(fitted, fitted.fit.draws)
+    else:
         results.tests += random_effects.variance_tests(fitted, variances, results)
         tables["random"] = random_effects.variance_table(fitted, variances, results)
-        effects = tables["group_effects"] = random_effects.group_effects(fitted)
-        results.figures["group_effects"] = lambda figure: draw_group_effects(figure, effects)
-        random_effects.note_reused_labels(fitted, results)
-        add_frailty_results(fitted, variances, results)
+    effects = tables["group_effects"] = random_effects.group_effects(fitted)
+    results.figures["group_effects"] = lambda figure: draw_group_effects(figure, effects)
+    random_effects.note_reused_labels(fitted, results)
+    add_frailty_results(fitted, variances, results)
+
+
+def _explain(fitted: Fitted, results: Results) -> None:
     if fitted.fit.robust:
         results.note("Errors are robust to likeness within clusters. Intervals are 95%.")
-        if "random" in tables and "hazard" in fitted.designs:
+        if "random" in results.tables and "hazard" in fitted.designs:
             results.note(
                 "The working correlation of `hazard` only weights the rows. It is not one of lifetimes."
             )
-    elif fitted.fit.method.name in LINEAR and fitted.fit.method.df != "asymptotic":
+    elif fitted.fit.method.name in RESTRICTED and fitted.fit.method.df != "asymptotic":
         _explain_linear(fitted, results)
     elif fitted.strata and not fitted.random.effects:
         results.note(
@@ -74,7 +91,6 @@ def add_estimates(fitted: Fitted, results: Results) -> Results:
         )
     else:
         results.note("Tests are z and χ². Intervals are 95%.")
-    return results
 
 
 def _ratio_tables(fitted: Fitted) -> dict[str, str]:
@@ -92,7 +108,7 @@ def _explain_linear(fitted: Fitted, results: Results) -> None:
     if not fitted.random.effects:
         results.note("Tests are t and F. Intervals are 95%.")
         return
-    results.note(f"Tests and 95% intervals use {DF_WORDS[str(fitted.fit.method.df)]}.")
+    results.note(f"Tests and 95% intervals use {DF_WORDS[fitted.fit.method.df or 'containment']}.")
     if fitted.fit.method.name in PSEUDO:
         results.note(
             "The variances' tests and intervals are from the last linearised model, so they are approximate."

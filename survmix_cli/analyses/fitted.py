@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,17 +23,20 @@ from survmix_cli.analyses.glm.failures import (
     explain_glm_failure,
     refuse_degenerate,
 )
+from survmix_cli.analyses.glm.piepho import Delta
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.method_choice import choose_method
+from survmix_cli.analyses.sampling import explain_chains
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import Term, contains
 from survmix_cli.errors import EstimationError, listing, quoted
 from survmix_cli.estimation.arrowhead import TooManyCrossedGroups
 from survmix_cli.estimation.design_df import ASYMPTOTIC, ClusterStrata, Strata, Stratum
-from survmix_cli.estimation.fit import Fit, NoMaximum, estimate
-from survmix_cli.estimation.methods import LINEAR, Method
+from survmix_cli.estimation.fit import Fit, NoMaximum, Unmixed, estimate
+from survmix_cli.estimation.methods import RESTRICTED, Method
 from survmix_cli.estimation.prepared import Prepared, prepare
 from survmix_cli.estimation.sandwich import TooFewClusters
+from survmix_cli.spec.schema import EstimatedTransform
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Fitted:
     fit: Fit
     why: str  # the method was chosen
     whole_strata: Strata | None = None  # of every row, if they were worked out on the way
+    delta: Delta | None = None  # of Piepho's transformation, if it was estimated
 
     @property
     def formulas(self) -> Formulas:
@@ -70,7 +74,7 @@ class Fitted:
     @cached_property
     def by_likelihood(self) -> Fitted:
         """The same model by a method that has a likelihood, for what a Wald test cannot do."""
-        if self.fit.has_likelihood or self.fit.robust or self.job.spec.quasi:
+        if self.fit.has_likelihood or self.job.spec.lacks_likelihood:
             return self
         return fit_spec(self.job, self.formulas, comparable=True)
 
@@ -82,14 +86,28 @@ class Fitted:
         own, columns = design.of_term(term), self.fit.prepared.bases[k].coordinates
         above = np.array([contains(column.term, term) for column in design.columns], bool)
         found = self.strata.of_term(k, columns[:, own], columns[:, ~own & ~above])
-        return Stratum(found.df, found.df) if self.fit.method.name in LINEAR else found
+        return Stratum(found.df, found.df) if self.fit.method.name in RESTRICTED else found
 
 
 def fit_spec(job: Job, formulas: Formulas | None = None, comparable: bool = False) -> Fitted:
     """The spec's model, or the spec with these formulas."""
+    if not (job.spec.transform and job.spec.transform.free):
+        return _fit_as_given(job, formulas, comparable)
+
+    def at(delta: float, comparable: bool = True) -> Fitted:
+        return _fit_as_given(
+            job.with_spec(transform=EstimatedTransform(piepho=delta)), formulas, comparable
+        )
+
+    delta = Delta(lambda value: at(value).fit.loglik)
+    fitted = at(delta.estimate, comparable)
+    return replace(fitted, fit=replace(fitted.fit, outside=1), delta=delta)
+
+
+def _fit_as_given(job: Job, formulas: Formulas | None, comparable: bool) -> Fitted:
     designs, random = make_designs(job, formulas or spec_formulas(job)), make_random_part(job)
     method, why = choose_method(job, random, comparable)
-    prepared = _prepare(job, designs, random)
+    prepared = _prepare(job, designs, random, method)
     strata = Strata(prepared.whole) if random.effects else None
     if strata:
         _check_groups(job, random, strata)
@@ -99,19 +117,27 @@ def fit_spec(job: Job, formulas: Formulas | None = None, comparable: bool = Fals
 def refit_formulas(near: Fitted, formulas: Formulas, job: Job | None = None) -> Fitted:
     """A neighbouring model: the same rows, random effects and method."""
     job = job or near.job
+    if near.delta:
+        return fit_spec(job, formulas, near.fit.has_likelihood)
     designs = make_designs(job, formulas)
-    fit = _estimate(job, designs, _prepare(job, designs, near.random), near.fit.method, near.fit)
+    fit = _estimate(
+        job,
+        designs,
+        _prepare(job, designs, near.random, near.fit.method),
+        near.fit.method,
+        near.fit,
+    )
     return Fitted(job, designs, near.random, fit, near.why)
 
 
-def _prepare(job: Job, designs: dict[str, Design], random: RandomPart) -> Prepared:
+def _prepare(job: Job, designs: dict[str, Design], random: RandomPart, method: Method) -> Prepared:
     if job.spec.is_lifetime and not job.dataset.lifetimes.event.any():
         raise EstimationError(
             "there is no event in the data: every row is censored, so nothing shows when events "
             "happen. Check that `response` marks the events, and not the survivors."
         )
     check_order(job)
-    prepared = prepare(lambda: make_model(job, designs, random))
+    prepared = prepare(lambda: make_model(job, designs, random, method.name))
     if job.spec.is_cox:
         refuse_unsuited(job, designs["hazard"], random, prepared)
     elif not prepared.model.size:
@@ -150,6 +176,8 @@ def _estimate(
                 job, designs, failure.prepared, failure
             )
         ) from None
+    except Unmixed as failure:
+        raise EstimationError(explain_chains(failure.draws)) from None
     except TooFewClusters as failure:
         raise job.loaded.source.error(("method",), explain_clusters(job, failure)) from None
     except TooManyCrossedGroups:

@@ -40,7 +40,7 @@ class Forecast:
         side = self.sides[:, None]
         value = np.select([side == 0, side > 0, side < 0], [estimate.value, never, at_once], np.nan)
         gradient = np.where(side[..., None] == 0, estimate.gradient, np.nan)
-        return Estimate(value, gradient, estimate.noise)
+        return estimate._replace(value=value, gradient=gradient)
 
     def interval(self, estimate: Estimate) -> Interval95:
         return estimate.interval(self.fit.covariance, self._reach)

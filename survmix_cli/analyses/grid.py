@@ -180,7 +180,32 @@ class Grid:
         if not known.all():
             absent = listing(map(quoted, self.take(np.flatnonzero(~known)).names()))
             results.warn("not-estimable", f"Nothing is shown for {absent}: {reason}.")
+        if (mixed := known & self._partly_infinite(rows, predictor or 0)).any():
+            absent = listing(map(quoted, self.take(np.flatnonzero(mixed)).names()))
+            message = f"{absent} would average infinite estimates with finite ones. Name the other factors in `by`."
+            if not (known := known & ~mixed).any():
+                raise self.fitted.job.loaded.source.error(self.keys, f"the means of {message}")
+            results.warn("not-estimable", f"Nothing is shown where {message}")
         return self.take(np.flatnonzero(known))
+
+    def _partly_infinite(self, rows: Rows, k: int) -> Array:
+        """Those that are infinite only through some of the cells that they average over."""
+        dataset, limit = self.fitted.job.dataset, self.fitted.fit.prepared.limits.get(k)
+        mixed, columns = np.zeros(self.size, bool), list(self.fitted.formulas.values())[k].columns
+        if limit is None or not any(
+            dataset.factor(name) for name in columns if name not in self.settings
+        ):
+            return mixed
+        for row in np.flatnonzero(np.abs(infinite_sides(self.fitted, k, rows.designs[k])) == 1):
+            alike = dataset.treated & (limit.sides == 0)
+            for name, value in self.settings.items():
+                alike &= (
+                    codes_or_values(dataset.columns[name]) == codes_or_values(value)[row]
+                    if name in columns
+                    else True
+                )
+            mixed[row] = alike.any()
+        return mixed
 
     def explain(self, results: Results) -> None:
         held = self._held()

@@ -39,7 +39,7 @@ def _add_ratios(forecasts: list[Forecast], times: Array, drawn: bool, results: R
 
     def log_ratio(forecast: Forecast, at: Array) -> Estimate:
         above, below = forecast.log_hazard(at), Forecast(references, forecast.kind).log_hazard(at)
-        return Estimate(*map(np.subtract, above, below))
+        return Estimate(*map(np.subtract, above[:3], below[:3]))
 
     against = {"against": np.array(references.names(cell_names(grid)[0]), object)[:, None]}
     tables = [

@@ -29,6 +29,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.estimation import multiplicity
+from survmix_cli.estimation.bayes.draws import summarise
 from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.results import Results
 
@@ -135,7 +136,9 @@ def _one_slice(
         columns = _contrasts(means, family, bool(scale.ratio))
         tables.append(one_row.table(columns, len(family.names)))
         if fitted.job.spec.means.compare == "pairwise" and len(tables) == 1 and grid.size > 1:
-            letters = _letters(means, columns["p_value"], -1 if scale.name == "inverse" else 1)
+            chance = columns.get("probability_positive")
+            doubt = columns["p_value"] if chance is None else 1 - np.abs(2 * chance - 1)
+            letters = _letters(means, doubt, -1 if scale.name == "inverse" else 1)
     low, high = scale.limits(means.limits(multiplicity.t_critical(means.df)), means.sides)
     on_data_scale = {
         "mean": scale.inverse(means.values if scale.closed else means.estimate),
@@ -143,6 +146,10 @@ def _one_slice(
         "conf_low": low,
         "conf_high": high,
     }
+    if means.draws is not None:
+        on_data_scale["mean"], on_data_scale["mean_std_error"] = summarise(
+            scale.inverse(means.draws)
+        )[:2]
     columns = means.columns() | on_data_scale | {"letters": letters}
     if not fitted.job.spec.is_lifetime:
         columns |= _for_values(grid, means, scale, of, results)
@@ -153,7 +160,18 @@ def _for_values(
     grid: Grid, means: Combinations, scale: Scale, of: list[str], results: Results
 ) -> dict[str, Array]:
     """The columns of the marginal means; and on the way, the table against the control."""
-    if (control := control_level(grid.fitted)) and control[0] in of:
+    control, zeros = control_level(grid.fitted), grid.fitted.formulas.get("zero_inflation")
+    if zeros and (also := set(zeros.columns).intersection(of)):
+        message = f"{quoted(min(also))} also changes the share of structural zeros, which these means leave out."
+        results.warn(
+            "location-only",
+            f"{message} For overall means, and to compare with a control, use `predict`.",
+        )
+    elif (
+        control
+        and control[0] in of
+        and (scale.inverse(means.values)[_controls(grid, of, results)] != 0).any() | scale.bounded
+    ):
         own = against_control(grid, means, np.array(_controls(grid, of, results)), scale)
         results.tables["control"] = pd.concat(
             [*filter(len, [results.tables.get("control", ())]), own], ignore_index=True
@@ -227,9 +245,9 @@ def _contrasts(means: Combinations, family: Family, has_ratio: bool) -> dict[str
     rows = family.weights @ means.rows
     rows[np.abs(rows) < 1e-12 * np.abs(means.rows).max(axis=0)] = 0
     own = Combinations(means.fitted, means.k, rows, family.weights @ means.offset)
-    statistic = np.where(own.testable, own.estimate / own.adjusted, np.nan)
+    statistic = own.statistics()
     p_value, critical = np.full((2, len(rows)), np.nan)
-    if own.testable.any():
+    if own.testable.any() and own.draws is None:
         members = np.r_[np.flatnonzero(own.testable), own.infinite]
         count = int(np.count_nonzero(family.weights[members].any(axis=0)))
         unit = (own.root / own.error[:, None])[own.testable]
@@ -246,6 +264,11 @@ def _contrasts(means: Combinations, family: Family, has_ratio: bool) -> dict[str
         p_value[own.infinite] = np.minimum(bonferroni * own.infinite_p_values(), 1)
     low, high = own.limits(critical, 0.05 / bonferroni)
     tests = {"statistic": statistic, "p_value": p_value, "conf_low": low, "conf_high": high}
+    if own.draws is not None:
+        tests["probability_positive"], family = (
+            (own.draws > 0).mean(axis=1),
+            family._replace(adjust="none"),
+        )
     ratios = dict(
         zip(
             ("ratio", "ratio_low", "ratio_high"),
@@ -296,7 +319,9 @@ def _explain_contrasts(
     shared = " Means that share a letter are not shown to differ." * (
         fitted.job.spec.means.compare == "pairwise"
     )
-    results.note(f"Contrasts' p-values and intervals are {adjusted}.{shared}")
+    results.note(
+        f"Contrasts' {'p-values and ' * (not fitted.fit.draws)}intervals are {adjusted}.{shared}"
+    )
 
 
 def _warn(grid: Grid, scale: Scale, of: list[str], means: pd.DataFrame, results: Results) -> None:

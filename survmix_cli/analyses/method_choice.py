@@ -6,6 +6,7 @@ import numpy as np
 
 from survmix_cli.analyses.assembly import RandomPart, cluster_factor
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.sampling import sampling_settings
 from survmix_cli.arrays import count_combinations
 from survmix_cli.estimation.methods import LINEAR, MOST_NODES, MOST_ROW_NODES, Method
 
@@ -32,6 +33,12 @@ def choose_method(job: Job, random: RandomPart, comparable: bool = False) -> tup
         return Method(
             "rspl", df="kenward-roger"
         ), "a variance with a free multiplier has no likelihood"
+    if asked and asked.name == "bayes" and not comparable:
+        return Method("bayes", df="asymptotic", sampling=sampling_settings(job, random)), ASKED
+    if asked and asked.name in ("firth", "h-likelihood") and not comparable:
+        return Method(asked.name, df=asked.df), ASKED
+    if spec.conjugate:
+        return Method("h-likelihood"), "the random effect is conjugate to the response"
     if not asked and not comparable and (usual_for_trials := _for_a_trial(job, random)):
         return usual_for_trials
     df = asked.df if asked and (asked.name not in LINEAR or asked.df == "asymptotic") else None

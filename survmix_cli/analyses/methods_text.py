@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from survmix_cli.analyses.assembly import cluster_factor
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.means import ADJUSTMENTS
+from survmix_cli.analyses.sampling import prior_words
 from survmix_cli.analyses.tables import DF_WORDS, method_words
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.terms import Terms
@@ -123,12 +124,17 @@ def _model(fitted: Fitted) -> Iterator[str]:
         relation = (
             "" if len(own) == 1 else ", independent" if blocks == len(own) else ", correlated"
         )
-        yield f"Each {group.name} (n = {len(group.levels):,}) had a normal random {_and(effects)}{relation}."
+        law = spec.conjugate.distribution if spec.conjugate else "normal"
+        yield f"Each {group.name} (n = {len(group.levels):,}) had a {law} random {_and(effects)}{relation}."
     yield f"The model was fitted by {method_words(fitted)}."
 
 
 def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
     tables = results.tables
+    if fitted.fit.draws:
+        yield prior_words(fitted.job, fitted.random)
+        yield f"R-hat was at most {fitted.fit.draws.r_hat.max():.3f}. Intervals are central 95% posterior intervals."
+        return
     if fitted.fit.robust:
         among = (
             " F tests, with degrees of freedom from the clusters" if fitted.strata else " χ² tests"
@@ -206,8 +212,9 @@ def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
         if test == "overdispersion":
             yield f"Pearson's χ² was {statistic:.2g} times its degrees of freedom (p = {p_value:.2g})."
         if test == "global-envelope":
+            source = "posterior predictive" if fitted.fit.draws else "refitted"
             verdict = "which showed misfit" if results.gate_failed else "which showed no misfit"
             yield (
                 f"Fit was checked by a global rank envelope test of the {residual} residuals, from "
-                f"{fitted.job.spec.envelope.simulations} refitted simulations, {verdict} (p = {p_value:.2g})."
+                f"{fitted.job.spec.envelope.simulations} {source} simulations, {verdict} (p = {p_value:.2g})."
             )

@@ -147,7 +147,8 @@ def is_nested(smaller: Fitted, larger: Fitted) -> bool:
 
 
 def _form(fitted: Fitted) -> tuple[object, ...]:
-    return getattr(fitted.fit.model.family, "link_name", None), fitted.job.spec.transform
+    link = getattr(fitted.fit.model.family, "link_name", None)
+    return link, "estimated" if fitted.delta else fitted.job.spec.transform
 
 
 def _fixed_inside(smaller: Fitted, larger: Fitted) -> bool:

@@ -47,9 +47,11 @@ def add_predictions(fitted: Fitted, results: Results) -> Results:
         np.unique(settings.times or round_times(job.dataset)),
         np.unique(settings.quantiles),
     )
-    if grid.size * max(len(times), len(probabilities)) > MOST_VALUES:
+    if grid.size * max(len(times), len(probabilities)) > (
+        most := MOST_VALUES // (30 if fitted.fit.draws else 1)
+    ):
         raise job.loaded.source.error(
-            ("predict",), f"that is over {MOST_VALUES:,} predictions. Ask for fewer."
+            ("predict",), f"that is over {most:,} predictions. Ask for fewer."
         )
     forecasts = [Forecast(grid, kind) for kind in kinds(fitted)]
     hazards = [(forecast, forecast.log_cumulative_hazard(times)) for forecast in forecasts]
@@ -178,9 +180,10 @@ def _abbott(
     noises = hazard * own.noise, np.nan_to_num(base_hazard * base.noise)
     shared = (forecast.rows.baselines == control.rows.baselines)[:, None]
     noise = np.where(shared, np.subtract(*noises), np.hypot(*noises))
-    found = forecast.interval(
-        Estimate(hazard - base_hazard, hazard[..., None] * own.gradient - base_slope, noise)
-    )
+    excess = Estimate(hazard - base_hazard, hazard[..., None] * own.gradient - base_slope, noise)
+    if own.draws is not None and base.draws is not None:
+        excess = Estimate.from_draws(np.exp(own.draws) - np.exp(base.draws))
+    found = forecast.interval(excess)
     known = control.rows.estimable(forecast.fit.prepared.whole_bases)
     treated = codes_or_values(forecast.grid.settings[name]) != level
     value, low, high = np.where(
@@ -230,7 +233,7 @@ def _explain(grid: Grid, results: Results) -> None:
         centre = "a frailty of 1" if job.spec.frailty else "its random effects at zero"
         results.note(
             f"`conditional` is a typical group, with {centre}; `marginal` is the average "
-            "over groups. Intervals take their degrees of freedom from the design."
+            f"over groups.{' Intervals take their degrees of freedom from the design.' * bool(grid.fitted.strata)}"
         )
     first_entry = job.dataset.lifetimes.entered.min()
     if job.spec.is_cox and job.spec.incidence:

@@ -14,11 +14,14 @@ from survmix_cli.analyses.glm.response import has_density
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.limits import warn_of_limits
 from survmix_cli.analyses.plateau import check_follow_up
+from survmix_cli.analyses.sampling import prior_words, sampling_table
 from survmix_cli.arrays import Array
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.lifetimes import on_grid
 from survmix_cli.errors import listing, quoted
+from survmix_cli.estimation.marginal_glm import information_criterion
 from survmix_cli.estimation.methods import STABLE, Method
+from survmix_cli.estimation.r_squared import r_squared
 from survmix_cli.results import Results
 
 FEW_GROUPS = 5
@@ -27,6 +30,8 @@ METHOD_WORDS = {
     "reml": "restricted maximum likelihood (REML)",
     "rspl": "restricted pseudo-likelihood (RSPL)",
     "mspl": "maximum pseudo-likelihood (MSPL)",
+    "h-likelihood": "Lee and Nelder's h-likelihood, with variances from its adjusted profile",
+    "bayes": "Bayesian sampling with the No-U-Turn sampler",
 }
 DF_WORDS = {
     "kenward-roger": "Kenward and Roger's standard errors and degrees of freedom",
@@ -55,6 +60,21 @@ def describe_fit(fitted: Fitted) -> Results:
     check_for_quiet_mistakes(fitted, results)
     if not fitted.job.spec.is_lifetime:
         check_dispersion(fitted, results)
+    if draws := fitted.fit.draws:
+        results.tables["sampling"] = sampling_table(draws)
+        results.note(prior_words(fitted.job, fitted.random))
+        results.note(
+            "Coefficients, contrasts and variances are posterior means, and what is on the data's scale is a "
+            "posterior median. Errors are posterior SDs, and intervals hold the central 95%."
+        )
+    if fitted.delta:
+        results.note(
+            f"δ is estimated by maximum likelihood as {fitted.delta.estimate:.3g}, and then taken as known."
+        )
+    if fitted.fit.model.penalised:
+        results.note(
+            "Coefficients, means and contrasts have profile intervals and tests. Type III tests are Wald's."
+        )
     if not has_density(fitted.job):
         results.note(
             "There is no log-likelihood: the transformation is infinitely steep at some of the values."
@@ -143,7 +163,7 @@ def _dispersion(fitted: Fitted) -> float | None:
 
 
 def summary_row(fitted: Fitted) -> dict[str, Any]:
-    dataset, fit = fitted.job.dataset, fitted.fit
+    dataset, fit, timed = fitted.job.dataset, fitted.fit, fitted.job.spec.is_lifetime
     n, loglik = (
         int(dataset.weights.sum()),
         fit.reported_loglik if has_density(fitted.job) else np.nan,
@@ -153,14 +173,18 @@ def summary_row(fitted: Fitted) -> dict[str, Any]:
         "method": fit.method.name,
         "n": n,
         "dropped": dataset.ledger.dropped,
-        "events": int(dataset.weights @ dataset.lifetimes.event)
-        if fitted.job.spec.is_lifetime
-        else None,
+        "events": int(dataset.weights @ dataset.lifetimes.event) if timed else None,
         "loglik": loglik,
         "df": fit.parameters,
         "aic": 2 * fit.parameters - 2 * loglik,
         "bic": np.log(n) * fit.parameters - 2 * loglik,
         "dispersion": _dispersion(fitted),
+        "qic": information_criterion(fit.model, fit.theta, fit.covariance)
+        if fit.robust and not timed
+        else np.nan,
+        "r_squared": r_squared(fit)
+        if (fitted.random.effects or not timed) and not fit.robust
+        else np.nan,
         "points": fit.maximum.points or fit.method.points,
         "converged": fit.maximum.summit.converged,
     }
@@ -174,6 +198,10 @@ def method_words(fitted: Fitted) -> str:
         return f"estimating equations with {_marginal_words(method)}"
     if method.name == "rspl" and fitted.job.spec.quasi and not fitted.random.effects:
         return "quasi-likelihood, with Pearson's dispersion"
+    if method.name == "firth":
+        return "Firth's penalised likelihood" + ", using the Laplace approximation" * bool(
+            fitted.random.effects
+        )
     if method.name in METHOD_WORDS:
         return METHOD_WORDS[method.name]
     if points is None:
@@ -192,6 +220,8 @@ def _cox_method_words(fitted: Fitted) -> str:
     method, ties = fitted.fit.method, f"{(fitted.job.spec.ties or 'efron').title()}'s rule for ties"
     if method.name == "gee":
         return f"estimating equations with {ties}, {_marginal_words(method)}"
+    if method.name == "firth":
+        return f"Firth's penalised {'marginal' if fitted.random.effects else 'partial'} likelihood with {ties}"
     if fitted.job.spec.incidence:
         return f"maximum likelihood with {ties}"
     if method.name == "laplace":
@@ -211,7 +241,12 @@ def warn_of_data(job: Job, results: Results) -> None:
 
 def warn_of_model(fitted: Fitted, results: Results) -> None:
     for group in fitted.random.groups:
-        if len(group.levels) < FEW_GROUPS and fitted.fit.method.name not in ("reml", "rspl"):
+        if len(group.levels) < FEW_GROUPS and fitted.fit.method.name not in (
+            "reml",
+            "rspl",
+            "h-likelihood",
+            "bayes",
+        ):
             results.warn(
                 "few-groups",
                 f"{quoted(group.name)} has only {len(group.levels)} groups, so its variance is "

@@ -24,6 +24,17 @@ COMPARED = {
 
 def coefficients(fitted: Fitted) -> pd.DataFrame:
     parts = [_coefficients(fitted, k, name) for k, name in enumerate(fitted.designs)]
+    if delta := fitted.delta:
+        known = {
+            "predictor": "transform",
+            "term": "delta",
+            "estimate": delta.estimate,
+            "std_error": delta.std_error,
+        }
+        known |= dict(zip(("conf_low", "conf_high"), delta.interval, strict=True))
+        parts.append(
+            {key: np.array([known.get(key, np.nan)], own.dtype) for key, own in parts[0].items()}
+        )
     shown = slice(fitted.job.spec.is_cox, None)  # a baseline takes the place of the intercept
     return pd.DataFrame(
         {key: np.concatenate([part[key] for part in parts])[shown] for key in parts[0]}
@@ -40,19 +51,23 @@ def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
     own.infinite = own.infinite[own.infinite >= (predictor == "hazard")]
     estimate, error, adjusted = np.where(present, [own.estimate, own.error, own.adjusted], np.nan)
     df = np.where(np.isnan(estimate) | (own.df < 1), np.nan, own.df)
-    low, high = own.limits(t_critical(df))
+    (low, high), statistic = own.limits(t_critical(df)), np.where(present, own.statistics(), np.nan)
     return {
         "predictor": np.full(len(each), predictor, object),
         "term": np.array([column.name for column in design.columns], object),
         "estimate": estimate,
         "std_error": error,
         "adjusted_std_error": np.where(np.isfinite(df), adjusted, np.nan),
-        "statistic": estimate / adjusted,
+        "statistic": statistic,
         "df": np.where(np.isinf(df), np.nan, df),
-        "p_value": unadjusted(estimate / adjusted, df).p_values,
+        "p_value": unadjusted(statistic, df).p_values,
         "conf_low": low,
         "conf_high": high,
-    }
+    } | (
+        {}
+        if own.draws is None
+        else {"probability_positive": np.where(present, (own.draws > 0).mean(1), np.nan)}
+    )
 
 
 def coefficient_rows(fitted: Fitted) -> tuple[list[str], Array]:

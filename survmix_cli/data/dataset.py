@@ -53,6 +53,7 @@ class Dataset:
     ledger: Ledger
     sha256: str
     treated: Array  # all but the controls of a model with natural mortality
+    borrowed: tuple[str, ...]  # columns in which those controls hold a treated row's value
 
     @cached_property
     def lifetimes(self) -> Lifetimes:
@@ -132,7 +133,8 @@ def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
     if per_row:
         typed[EACH_ROW] = Factor(np.arange(len(rows)), _row_labels(rows))
     return _pool_levels(
-        loaded, Dataset(typed, outcome, weights, rows, sheet, ledger, sha256, treated)
+        loaded,
+        Dataset(typed, outcome, weights, rows, sheet, ledger, sha256, treated, tuple(borrowed)),
     )
 
 
@@ -146,6 +148,11 @@ def _controls(loaded: Loaded, columns: dict[str, Column]) -> tuple[Array, list[s
         raise loaded.source.error(("control",), columns[name].never(level))
     location = formulas.pop("location", None)
     elsewhere = {column for formula in formulas.values() for column in formula.columns}
+    for entry in (entry for entry in spec.random if entry.natural_mortality):
+        elsewhere |= {
+            *entry.group.columns,
+            *(c for own in entry.formulas().values() for c in own.columns),
+        }
     return columns[name].among([level]), [
         own for own in (location.columns if location else ()) if own not in elsewhere
     ]

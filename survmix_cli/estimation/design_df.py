@@ -57,7 +57,22 @@ class Stratum(NamedTuple):
         """The likelihood ratio on one degree of freedom at which p = alpha."""
         if self.df == self.size:
             return special.chdtri(1, alpha)
-        return self.size * np.log1p(special.fdtri(1, self.df, 1 - alpha) / self.df)
+        return self.as_ratio(special.stdtrit(self.df, alpha / 2))
+
+    def as_ratio(self, t: float) -> float:
+        """The likelihood ratio that has the p-value of this t."""
+        if self.df == self.size:
+            return special.ndtri(special.stdtr(self.df, -abs(t))) ** 2
+        return self.size * np.log1p(t * t / self.df)
+
+    def as_t(self, ratio: float) -> float:
+        if self.df < self.size:
+            return np.sqrt(self.df * np.expm1(ratio / self.size))
+        return (
+            np.sqrt(ratio)
+            if ratio > 900
+            else -special.stdtrit(self.df, special.ndtr(-np.sqrt(ratio)))
+        )
 
 
 ASYMPTOTIC = Stratum(np.inf, np.inf)
@@ -65,6 +80,10 @@ ASYMPTOTIC = Stratum(np.inf, np.inf)
 
 class Strata:
     def __init__(self, model: Model) -> None:
+        if (
+            "natural_mortality" in model.family.predictors
+        ):  # a control is no replicate of any treatment
+            model = replace(model, weights=model.weights * model.designs[0].any(axis=0))
         self.model, self.absorbed = _with_baselines(model)
         self.columns = [self._columns(d) for d in range(len(model.effects))]
         self.within = [self._within_gram(d, []) for d in range(len(model.effects))]

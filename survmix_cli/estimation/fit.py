@@ -9,13 +9,18 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from survmix_cli.arrays import Array, totals
+from survmix_cli.estimation.bayes.draws import Draws
+from survmix_cli.estimation.bayes.sampler import sample
 from survmix_cli.estimation.clock import Clock
-from survmix_cli.estimation.likelihood import Posterior
+from survmix_cli.estimation.firth import Firth
+from survmix_cli.estimation.likelihood import FixedLikelihood, Posterior
 from survmix_cli.estimation.linear.likelihood import LinearMixed, Point
 from survmix_cli.estimation.linear.small_sample import SmallSample
 from survmix_cli.estimation.methods import (
+    INCOMPARABLE,
     LINEAR,
     PSEUDO,
+    RESTRICTED,
     Maximum,
     Method,
     find_maximum,
@@ -39,6 +44,13 @@ class NoMaximum(Exception):
         self.prepared, self.summit, self.stage = prepared, summit, stage
 
 
+class Unmixed(Exception):
+    """The chains cannot be trusted."""
+
+    def __init__(self, draws: Draws) -> None:
+        self.draws = draws
+
+
 @dataclass(frozen=True)
 class Fit:
     prepared: Prepared
@@ -46,6 +58,8 @@ class Fit:
     maximum: Maximum
     without_effects: Summit | None  # the search that started this one, if there was one
     robust: Robust | None = None  # of a marginal model, which has no likelihood
+    draws: Draws | None = None  # of a posterior; `maximum` then holds its mean and covariance
+    outside: int = 0  # parameters that were estimated around this fit, and are held in it
 
     @property
     def model(self) -> Model:
@@ -63,12 +77,16 @@ class Fit:
     def parameters(self) -> int:
         """Infinite estimates and variances at zero count; what the data say nothing of does not."""
         whole, own = self.prepared.whole.designs, self.model.designs
-        return self.model.size + sum(len(whole[k]) - len(own[k]) for k in self.prepared.limits)
+        return (
+            self.outside
+            + self.model.size
+            + sum(len(whole[k]) - len(own[k]) for k in self.prepared.limits)
+        )
 
     @cached_property
     def covariance(self) -> Array:
         """Of θ. From a likelihood it is the inverse observed information, with the boundary held."""
-        covariance = (self.robust or self.maximum.summit).covariance
+        covariance = (self.robust or self._unpenalised).covariance
         if isinstance(
             likelihood := self.maximum.likelihood, LinearMixed
         ):  # β is then uncorrelated with the rest
@@ -81,6 +99,16 @@ class Fit:
             covariance = block_diag(block, covariance[len(block) :, len(block) :])
         return covariance
 
+    @property
+    def _unpenalised(self) -> Summit:
+        """With the plain likelihood's curvature at the estimate, if that has a peak's."""
+        summit, likelihood = self.maximum.summit, self.maximum.likelihood
+        if not isinstance(likelihood, Firth):
+            return summit
+        hessian = likelihood.plain.branch(1).exactly(self.theta[None], np.zeros(1, int)).hessian[0]
+        plain = replace(summit, hessian=hessian)
+        return plain if np.linalg.eigvalsh(plain.covariance).min(initial=0) > -1e-12 else summit
+
     @cached_property
     def small_sample(self) -> SmallSample | None:
         likelihood, df = self.maximum.likelihood, self.method.df
@@ -91,7 +119,7 @@ class Fit:
     @property
     def has_likelihood(self) -> bool:
         """That compares with those of other fixed terms."""
-        return self.method.name not in ("gee", *LINEAR)
+        return self.method.name not in INCOMPARABLE
 
     @property
     def reported_loglik(self) -> float:
@@ -135,12 +163,18 @@ class Fit:
     @cached_property
     def posterior(self) -> Posterior:
         """Group effects, in the prepared model's units."""
+        if self.draws:
+            return Posterior(
+                *([own(b, axis=0) for b in self.draws.effects] for own in (np.mean, np.std))
+            )
         found = self.maximum.likelihood.posterior(self.theta[None], np.zeros(1, int))
         return Posterior(*([part[0] for part in parts] for parts in found))
 
 
 def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit:
     """Fit the model, starting from a fit of a similar one to the same rows if there is one."""
+    if method.sampling:
+        return _by_sampling(prepared, method, sample(prepared, method.sampling))
     marginal = method.name == "gee"
     if marginal:
         refuse_lone_clusters(prepared.model)
@@ -153,6 +187,17 @@ def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit
     return replace(
         fit, maximum=maximum, robust=robust_errors(fit.model, equations, maximum, method)
     )
+
+
+def _by_sampling(prepared: Prepared, method: Method, draws: Draws) -> Fit:
+    if not draws.converged:
+        raise Unmixed(draws)
+    hessian, likelihood = (
+        -np.linalg.inv(np.atleast_2d(np.cov(draws.theta.T))),
+        FixedLikelihood(prepared.model),
+    )
+    summit = Summit(draws.mean, np.nan, hessian, np.zeros(len(hessian), bool), True, True)
+    return Fit(prepared, method, Maximum(summit, likelihood, likelihood, np.nan), None, draws=draws)
 
 
 def _in_the_limit(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
@@ -191,7 +236,9 @@ def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summ
     sizes = effect_sizes(model)
     maximum = find_maximum(model, method, with_effects(model, coefficients, sizes))
     summit = maximum.summit
-    if not summit.converged or (summit.loglik < fixed.loglik - 1e-4 and method.name not in LINEAR):
+    if not summit.converged or (
+        summit.loglik < fixed.loglik - 1e-4 and method.name not in RESTRICTED
+    ):
         # The model contains the one without effects, so it cannot do worse: look near that one.
         second = with_effects(model, fixed.theta, sizes / 30)
     elif summit.held.any() and model.rows < SMALL and method.name not in PSEUDO:

@@ -51,13 +51,16 @@ class Laplace(Secant):
         alone = self._cost > TILE // 2
 
         def on(some: slice) -> tuple[Result, Factored | None]:
-            joint = Joint(self.design, theta[some], members[some])
+            joint = self._joint(theta[some], members[some])
             joint.find_modes(self.memory.modes[members[some]], self.recent)
             return task(joint), joint.factored if alone and some.start == 0 else None
 
         found = in_threads(on, list(slices(len(members), TILE // self._cost)), self._cost)
         self.recent = found[0][1]
         return [result for result, _ in found]
+
+    def _joint(self, theta: Array, members: Array) -> Joint:
+        return Joint(self.design, theta, members)
 
     @property
     def _cost(self) -> int:
@@ -119,10 +122,16 @@ class Joint:
         self.u = np.where(found.settled[:, None], found.point + found.step, np.nan)
         self.eta = self._eta(self.u, self.everyone)
         self.terms = self._terms(self.eta, self.everyone, range(len(self.eta)))
-        self.factored = self.layout.factorise(self._information(self.factor, self.terms.second))
+        self.factored = self.layout.factorise(
+            self._information(self.factor, self.terms.second, self.u)
+        )
 
-    def _information(self, factor: Array, second: ByPair) -> Array:
-        """Each cell's, without the prior's."""
+    def log_prior(self, factor: Array, u: Array) -> tuple[Array, Array]:
+        """With its gradient, and without the constant."""
+        return -np.vecdot(u, u) / 2, -u
+
+    def _information(self, factor: Array, second: ByPair, u: Array) -> Array:
+        """Each cell's, without the normal prior's."""
         self.curvature = self.design.curvature(second)
         information = self.design.sandwich(factor.mT, self.curvature)
         return np.negative(information, out=information)
@@ -131,19 +140,22 @@ class Joint:
         """The Hessian is left in `latest`, to be assembled if it is wanted."""
         factor, design = self.factor[some], self.design
         terms = self._terms(self._eta(u, some), some, design.predictors)
-        self.latest = factor, terms.second
-        value = terms.value.sum(axis=1) - np.vecdot(u, u) / 2
-        return Evaluation(value, design.pulls(factor, terms.first) - u, np.zeros(len(u)))
+        self.latest, (prior, pull) = (factor, terms.second, u), self.log_prior(factor, u)
+        value = terms.value.sum(axis=1) + prior
+        return Evaluation(value, design.pulls(factor, terms.first) + pull, np.zeros(len(u)))
 
     def posterior(self) -> Posterior:
         return self.design.posterior(self.factor, self.u, self.factored)
 
-    def laplace(self) -> tuple[Array, Array]:
+    def laplace(self, penalty: tuple[Array, list[Array]] | None = None) -> tuple[Array, Array]:
+        """A penalty is a function of η at the modes, given with its slopes."""
         design, factor, terms, u = self.design, self.factor, self.terms, self.u
         value = terms.value.sum(axis=1) - (np.vecdot(u, u) + self.factored.log_determinant) / 2
         inverse = self.layout.inverse_by_row(self.factored)
         # The determinant feels θ through η directly, and through the mode that θ moves.
         tilt = self._determinant_slopes(design.leverages(design.sandwich(factor, inverse)))
+        if penalty:
+            value, tilt = value + penalty[0], {k: own + penalty[1][k] for k, own in tilt.items()}
         pull = design.by_cell(
             self.layout.solve(self.factored, design.pulls(factor, tilt)[:, None])[:, 0]
         )

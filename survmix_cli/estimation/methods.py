@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.bayes.sampler import Sampling
 from survmix_cli.estimation.cox.cure import CureLikelihood
 from survmix_cli.estimation.cox.equations import MarginalCox
 from survmix_cli.estimation.cox.likelihood import PartialLikelihood
@@ -13,10 +14,13 @@ from survmix_cli.estimation.cox.normal_frailty import NormalFrailty
 from survmix_cli.estimation.cox.shared_frailty import SharedFrailty
 from survmix_cli.estimation.differences import OwnGradient
 from survmix_cli.estimation.estimating_equations import Marginal
+from survmix_cli.estimation.firth import Firth, FirthLaplace
+from survmix_cli.estimation.hierarchical import Hierarchical
 from survmix_cli.estimation.laplace import Laplace
 from survmix_cli.estimation.likelihood import FixedLikelihood, Likelihood
 from survmix_cli.estimation.linear.likelihood import LinearMixed
 from survmix_cli.estimation.linear.pseudo import PseudoLikelihood
+from survmix_cli.estimation.marginal_glm import MarginalGlm
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.nested_quadrature import NestedQuadrature
 from survmix_cli.estimation.quadrature import Quadrature
@@ -35,6 +39,8 @@ CHEAP_ROW_NODES = 30_000
 
 PSEUDO = ("rspl", "mspl")
 LINEAR = ("reml", *PSEUDO)  # fitted as a linear model, with no likelihood to compare
+RESTRICTED = (*LINEAR, "h-likelihood")
+INCOMPARABLE = (*RESTRICTED, "firth", "bayes", "gee")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Method:
     correlation: str = "independence"
     correction: str = "none"
     df: str | None = None  # by default, from the design
+    sampling: Sampling | None = None
 
 
 class Maximum(NamedTuple):
@@ -60,12 +67,16 @@ def find_maximum(model: Model, method: Method, start: Array) -> Maximum:
     if is_linear(model, method):
         kind = PseudoLikelihood if method.name in PSEUDO else LinearMixed
         return _plain(kind(model, restricted=method.name in ("reml", "rspl")), start)
+    if method.name == "h-likelihood":
+        return _plain(Hierarchical(model), start)
     if not model.effects:
         return _plain(without_effects(model), start)
     if model.family.semiparametric:
-        return _plain(SharedFrailty(model) if model.frailty else NormalFrailty(model), start)
-    if method.name == "laplace" or (method.points == 1 and method.adaptive):
-        return _plain(Laplace(model), start)
+        return _plain(
+            _with_penalty(SharedFrailty(model) if model.frailty else NormalFrailty(model)), start
+        )
+    if method.name in ("laplace", "firth") or (method.points == 1 and method.adaptive):
+        return _plain(FirthLaplace(model) if model.penalised else Laplace(model), start)
     if method.points is None:
         return _raise_points_until_stable(model, method.adaptive, start)
     return _fixed_points(model, method.points, method.adaptive, start)
@@ -86,15 +97,23 @@ def _quadrature(model: Model, points: int, adaptive: bool) -> Quadrature | Neste
 
 def without_effects(model: Model) -> Likelihood:
     if not model.family.semiparametric:
-        return FixedLikelihood(model)
-    return CureLikelihood(model) if isinstance(model.family, Cure) else PartialLikelihood(model)
+        return _with_penalty(FixedLikelihood(model))
+    return (
+        CureLikelihood(model)
+        if isinstance(model.family, Cure)
+        else _with_penalty(PartialLikelihood(model))
+    )
+
+
+def _with_penalty(likelihood: Likelihood) -> Likelihood:
+    return Firth(likelihood) if likelihood.model.penalised else likelihood
 
 
 def solve_equations(independent: Maximum, correlation: str) -> tuple[Marginal, Maximum]:
-    """Under independence, their root is the likelihood's maximum."""
-    likelihood = independent.likelihood
-    marginal = MarginalCox(likelihood, likelihood.model, correlation)
-    same = correlation == "independence"
+    """Under independence, a Cox model's root is the likelihood's maximum."""
+    likelihood, cox = independent.likelihood, independent.likelihood.model.family.semiparametric
+    marginal = (MarginalCox if cox else MarginalGlm)(likelihood, likelihood.model, correlation)
+    same = cox and correlation == "independence"
     return marginal, independent if same else _plain(marginal, independent.summit.theta)
 
 
@@ -108,7 +127,7 @@ def fixed_effects_maximum(model: Model) -> tuple[Maximum, Array]:
     likelihood = without_effects(model)
     starts = _pilot(likelihood.model) if likelihood.model.rows > 4 * PILOT_ROWS else None
     starts = least_squares_starts(model) if starts is None else starts
-    ascent = climb(likelihood, starts)
+    ascent = climb(likelihood := likelihood.branch(len(starts)), starts)
     summits = [judge(likelihood, ascent, member) for member in range(len(starts))]
     best = max(summits, key=lambda summit: summit.merit)
     sound = [summit for summit in summits if summit.converged]

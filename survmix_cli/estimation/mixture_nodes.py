@@ -11,12 +11,14 @@ import numpy as np
 
 from survmix_cli.arrays import Array, slices
 from survmix_cli.estimation.basis import Basis
+from survmix_cli.estimation.bayes.draws import summarise
 from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.quadrature import hermite_rule
 from survmix_cli.families.family import Family
 
 STEP = 1e-5
 TILE = 60_000
+FEW_DRAWS, MANY_DRAWS = 500, 4000
 SPREAD_NODES, OTHER_NODES = 9, 41
 
 
@@ -33,8 +35,15 @@ class Estimate(NamedTuple):
     value: Array
     gradient: Array  # one more axis, for θ
     noise: Array | float = 0.0  # what one SD of a Cox baseline's own error adds, at fixed θ
+    draws: Array | None = None  # from a posterior, in place of the gradient
+
+    @staticmethod
+    def from_draws(draws: Array) -> Estimate:
+        return Estimate(np.median(draws, axis=-1), draws[..., :0], draws=draws)
 
     def interval(self, covariance: Array, reach: Array) -> Interval95:
+        if self.draws is not None:
+            return Interval95(*summarise(self.draws))
         error = np.sqrt(np.vecdot(self.gradient @ covariance, self.gradient) + self.noise**2)
         return Interval95(self.value, error, self.value - reach * error, self.value + reach * error)
 
@@ -120,6 +129,7 @@ class NewRows(Generic[Mixture]):
         ]
         self.covariates = rows.covariates / fit.prepared.effect_units
         spans = zip(self.designs, fit.model.spans, rows.offsets, strict=True)
+        self.offsets = rows.offsets
         self.eta = [x @ fit.theta[span] + offset for x, span, offset in spans]
 
     def _loadings(self, theta: Array) -> Array:
@@ -127,10 +137,29 @@ class NewRows(Generic[Mixture]):
         on = np.equal.outer(
             range(len(self.designs)), [effect.predictor for effect in model.effects]
         )
-        return (self.covariates[:, None, :] * on * self.marginal) @ model.factor(theta)
+        return (self.covariates[:, None, :] * on * self.marginal) @ model.factor(theta)[
+            ..., None, :, :
+        ]
+
+    def over_draws(self, quantity: Callable[[Mixture, Array], Array], points: Array) -> Estimate:
+        """Each row under each draw is a row of one larger population."""
+        assert self.fit.draws
+        rows = len(self.covariates)
+        theta = self.fit.draws.thinned(FEW_DRAWS if self.marginal or rows > 50 else MANY_DRAWS)
+        parts = zip(self.designs, self.fit.model.spans, self.offsets, strict=True)
+        eta = [(theta[:, span] @ x.T + offset).ravel() for x, span, offset in parts]
+        population = replace(
+            self.population, eta=eta, loadings=np.concatenate(self._loadings(theta))
+        )
+        values = quantity(
+            population, np.tile(np.broadcast_to(points, (rows, points.shape[-1])), (len(theta), 1))
+        )
+        return Estimate.from_draws(np.moveaxis(values.reshape(len(theta), rows, -1), 0, -1))
 
     def estimate(self, quantity: Callable[[Mixture, Array], Array], log_times: Array) -> Estimate:
         """A row's quantity depends on θ only through its own η and L, so few differences are needed."""
+        if self.fit.draws:
+            return self.over_draws(quantity, log_times)
         here, model, theta = self.population, self.fit.model, self.fit.theta
         log_times = np.broadcast_to(log_times, (len(self.covariates), log_times.shape[-1]))
         value = quantity(here, log_times)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.families.conjugate import Conjugate
 from survmix_cli.families.family import Family
 from survmix_cli.families.frailty import Frailty
 
@@ -47,6 +48,9 @@ class Model:
     clusters: Array | None = None  # each row's, in a marginal model
     positions: Array | None = None  # and its place there
     position_count: int = 0
+    conjugate: Conjugate | None = None  # the law of the one effect, under h-likelihood
+    penalised: bool = False  # by Firth's term
+    always_finite: bool = False  # a penalty or a prior keeps every estimate so
     # Of Cox models only:
     baselines: Array | None = None  # each row's stratum
     efron: bool = True

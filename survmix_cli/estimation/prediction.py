@@ -17,6 +17,7 @@ from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetime import Lifetime
 
 MOST_LOCATION_NODES = 801
+WIDEST = 256.0  # in log time, from the location
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,18 @@ class Population(Nodes):
         points = (log_times[..., None] + 2 * np.log(x)).reshape(len(log_times), -1)
         survival = np.exp(self.log_survival(points)).reshape(*log_times.shape, -1)
         return log_times + np.log(survival @ (x * np.tile(weights, 32) / 32))
+
+    def log_quantiles(self, probabilities: Array) -> Array:
+        """By bisection."""
+        target = np.log1p(-probabilities)
+        low = self.eta[0][:, None] - WIDEST + 0 * target
+        high = low + 2 * WIDEST
+        reached = self.log_survival(high) < target
+        for _ in range(44):
+            middle = (low + high) / 2
+            early = self.log_survival(middle) > target
+            low, high = np.where(early, middle, low), np.where(early, high, middle)
+        return np.where(reached, high, np.inf)
 
     def susceptible_logit(self, at: Array) -> Array:
         """Of a cure model."""
@@ -106,17 +119,14 @@ class Predictor(NewRows[Population]):
         return self.estimate(Population.log_restricted_mean, np.log(horizon))
 
     def log_quantiles(self, probabilities: Array, reach: Array) -> Interval95:
-        """Found by bisection. One that is never reached is +∞."""
-        here, target = self.population, np.log1p(-probabilities)
-        low = np.tile(here.eta[0][:, None] - 256.0, len(probabilities))
-        high = low + 512
-        reached = here.log_survival(high) < target
-        for _ in range(44):
-            middle = (low + high) / 2
-            early = here.log_survival(middle) > target
-            low, high = np.where(early, middle, low), np.where(early, high, middle)
+        """One that is never reached is +∞."""
+        if self.fit.draws:
+            return self.over_draws(Population.log_quantiles, probabilities).interval(
+                self.fit.covariance, reach
+            )
+        here = self.population
+        found = here.log_quantiles(probabilities[None])
+        high = np.minimum(found, here.eta[0][:, None] + WIDEST)
         fall = np.exp(here.log_hazard(high) + high)  # −∂ log S/∂ log t
         gradient = self.estimate(Population.log_survival, high).gradient / fall[..., None]
-        return Estimate(np.where(reached, high, np.inf), gradient).interval(
-            self.fit.covariance, reach
-        )
+        return Estimate(found, gradient).interval(self.fit.covariance, reach)

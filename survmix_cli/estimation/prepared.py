@@ -85,6 +85,8 @@ def prepare(build: Callable[[], Model]) -> Prepared:
     prepared = Prepared(
         whole, bases, whole, bases, np.array(units), build, np.zeros(whole.rows, bool)
     )
+    if whole.always_finite:
+        return prepared
     for k, sides in whole.family.open_sides(whole.response[:, 0]).items():
         if whole.family.semiparametric and not k:
             prepared = _with_ordering(prepared)

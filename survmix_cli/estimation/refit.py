@@ -7,6 +7,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.model import Model
+from survmix_cli.families.conjugate import LEAST_SIGMA
 
 ITERATIONS = 60
 TOLERANCE = 1e-5  # the last step is taken too, so residuals are good to about five digits
@@ -16,6 +17,12 @@ def draw_effects(model: Model, theta: Array, count: int, rng: np.random.Generato
     """New values of every random effect: (count, levels) each."""
     if model.frailty and model.effects:
         return [np.log(model.frailty.draw(theta[-1] ** 2, (count, model.groupings[0].levels), rng))]
+    if model.conjugate:
+        return [
+            model.conjugate.draw(
+                max(abs(theta[-1]), LEAST_SIGMA), (count, model.groupings[0].levels), rng
+            )
+        ]
     u = [rng.standard_normal((count, model.groupings[e.grouping].levels)) for e in model.effects]
     factor = model.factor(theta)
     return [

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.bayes.draws import Draws
 from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.follow_up import FollowUp
 from survmix_cli.estimation.glm_residuals import dispersion_and_zeros
@@ -35,9 +36,20 @@ class Simulator:
     follow_up: FollowUp | None  # of lifetimes
     residual: str | None  # without one, the dispersion and zeros are returned
 
+    def observed(self, effects: list[Array], rng: np.random.Generator) -> Array:
+        """The data's own residuals, row by row; or their dispersion and zeros."""
+        response = self.clock.response(self.model.response[:, 0], self.model.baselines)
+        return self._measure(response, self.model.linear_predictors(self.theta, effects), rng)[0]
+
     def responses(self, count: int, rng: np.random.Generator) -> Array:
+        effects = draw_effects(self.model, self.theta, count, rng)
+        return self._draw(self.model.linear_predictors(self.theta, effects), count, rng)
+
+    def _with_fits(self, count: int, rng: np.random.Generator) -> tuple[Array, list[Array], Array]:
+        return refit(self.like, self.model, self.start, self.responses(count, rng))
+
+    def _draw(self, eta: list[Array], count: int, rng: np.random.Generator) -> Array:
         model, family = self.model, self.model.family
-        eta = model.linear_predictors(self.theta, draw_effects(model, self.theta, count, rng))
         if isinstance(family, Glm):
             return family.simulate(
                 model.response[1], [eta[0] + np.zeros((count, 1)), *eta[1:]], rng
@@ -55,19 +67,43 @@ class Simulator:
         """A failed refit is counted, and replaced by a new simulation."""
         parts, done, failed = [], 0, 0
         while (wanted := count - done) and failed <= MOST_FAILURES * count + 20:
-            responses = self.responses(wanted, rng)
-            responses, eta, succeeded = refit(self.like, self.model, self.start, responses)
-            new = self._summarise(
+            responses, eta, succeeded = self._with_fits(wanted, rng)
+            new = self._measure(
                 responses.reshape(len(responses), -1), [part.ravel() for part in eta], rng
             )
             succeeded &= np.isfinite(new).all(axis=1) & (responses[1] < np.inf).any(axis=1)
-            parts.append(new[succeeded])
+            parts.append(np.sort(new[succeeded]) if self.residual else new[succeeded])
             done, failed = done + len(parts[-1]), failed + int(np.count_nonzero(~succeeded))
         return Simulated(np.concatenate(parts), failed, gave_up=done < count)
 
-    def _summarise(self, response: Array, eta: list[Array], rng: np.random.Generator) -> Array:
+    def _measure(self, response: Array, eta: list[Array], rng: np.random.Generator) -> Array:
         family, rows = self.model.family, self.model.rows
         if self.residual:
-            return np.sort(residuals(self.residual, family, response, eta, rng).reshape(-1, rows))
+            return residuals(self.residual, family, response, eta, rng).reshape(-1, rows)
         assert isinstance(family, Glm)
         return dispersion_and_zeros(family, response, eta, rows)
+
+
+@dataclass(frozen=True)
+class PosteriorSimulator(Simulator):
+    """Nothing is refitted: real and simulated data are each set against draws from the posterior."""
+
+    draws: Draws
+
+    def _at_draws(self, count: int, rng: np.random.Generator) -> list[Array]:
+        chosen = rng.integers(len(self.draws.kept), size=count)
+        theta = self.draws.theta[self.draws.kept[chosen]]
+        return self.model.linear_predictors(theta, [b[chosen] for b in self.draws.effects])
+
+    def _with_fits(self, count: int, rng: np.random.Generator) -> tuple[Array, list[Array], Array]:
+        eta = self._at_draws(count, rng)
+        return self._draw(eta, count, rng), eta, np.ones(count, bool)
+
+    def observed(self, effects: list[Array], rng: np.random.Generator) -> Array:
+        """Sorted residuals are averaged over draws, since those at the posterior mean are too small."""
+        count = int(np.clip(2_000_000 // self.model.rows, 5, 200))
+        eta = [part.ravel() for part in self._at_draws(count, rng)]
+        found = self._measure(np.tile(self.model.response[:, 0], count), eta, rng)
+        if not self.residual:
+            return found.mean(axis=0)
+        return np.sort(found).mean(axis=0)[np.argsort(np.argsort(found.mean(axis=0)))]

@@ -12,6 +12,7 @@ from scipy import special
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.fit import SMALL, Fit, mixed_maximum
+from survmix_cli.estimation.hierarchical import Hierarchical
 from survmix_cli.estimation.linear.likelihood import LinearMixed
 from survmix_cli.estimation.methods import fixed_effects_maximum
 from survmix_cli.estimation.model import Model
@@ -80,7 +81,7 @@ class Variances:
         near = off_the_boundary(
             reduced, with_effects(reduced, fit.theta[: reduced.coefficients], sizes)
         )
-        if isinstance(likelihood, LinearMixed):
+        if isinstance(likelihood, LinearMixed | Hierarchical):
             found = maximise(likelihood.without(dropped), near[None], 1e-5)
         elif (
             reduced.effects and fit.method.name == "laplace" and reduced.rows > SMALL

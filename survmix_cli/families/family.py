@@ -44,6 +44,10 @@ class Family(ABC):
     def open_sides(self, response: Array) -> dict[int, Array]:
         """By predictor: +1 for a row whose likelihood keeps rising as that grows, −1 as it falls, else 0."""
 
+    @abstractmethod
+    def location_weights(self, response: Array, eta: Sequence[Array]) -> Array:
+        """Each row's information on its location, apart from any dispersion."""
+
     def far_sides(self, response: Array, eta: list[Array]) -> dict[int, Array]:
         """By predictor, ±1 for the rows that are all but at a limit which the data alone do not show."""
         return {}

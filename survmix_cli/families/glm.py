@@ -19,7 +19,7 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.family import FAR, Family
+from survmix_cli.families.family import FAR, PINNED, Family
 from survmix_cli.families.jet import Jet, exp, log1mexp, softplus
 from survmix_cli.families.links import LINKS, Link
 from survmix_cli.families.mixture import log_mixture
@@ -116,6 +116,14 @@ class Glm(Family):
         mu, scale, zero = self.parameters(eta)
         variance = np.exp(self.log_variance(mu, n, Jet(scale)).value)
         return (1 - zero) * mu, (1 - zero) * (variance + zero * mu * mu)
+
+    def location_slope(self, location: Array) -> Array:
+        return self.link.slope(location * self.unit) * self.unit
+
+    def location_weights(self, response: Array, eta: Sequence[Array]) -> Array:
+        plain = Jet(-PINNED if self.vanishing_scale else 0.0)
+        log_variance = self.log_variance(self.parameters(eta)[0], response[1], plain).value
+        return self.location_slope(eta[0]) ** 2 * np.exp(-log_variance)
 
     def at_most(self, y: Array, n: Array, eta: Sequence[Array]) -> Array:
         mu, scale, zero = self.parameters(eta)

@@ -100,6 +100,12 @@ class Lifetime(Family):
         mu, log_sigma, shape = (p.value for p in self.parameters([Jet(values) for values in eta]))
         return mu + np.exp(log_sigma) * self.inverse_survival(log_survival, shape)
 
+    def location_weights(self, response: Array, eta: Sequence[Array]) -> Array:
+        """Observed, since the expected information depends on how follow-up would have ended."""
+        jets = [Jet.variable(eta[0], 0), *map(Jet, eta[1:])]
+        curvature = self.log_likelihood(response[:2], jets).second[0, 0]
+        return -curvature * np.exp(2 * self.parameters(jets)[1].value) + 0 * eta[0]
+
     def rough_location(self, response: Array) -> Array:
         lower, upper = response[0], response[1]
         # A censored time lies somewhat beyond its bound.

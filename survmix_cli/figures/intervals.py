@@ -40,8 +40,8 @@ def draw_intervals(figure: Figure, marks: list[Interval], axis: str, log: bool) 
         _draw(axes, own)
         axes.set_title(label(title, 70), loc="left", fontsize=8)
     numbers = np.array([mark[2:5] for mark in marks], float)
-    positive = numbers[np.isfinite(numbers) & (numbers > 0)]
-    if log and len(positive) and positive.max() > 12 * positive.min():
+    finite = numbers[np.isfinite(numbers)]
+    if log and len(finite) and finite.max() > 12 * finite.min() > 0:
         grid[-1].set_xscale("log")
         grid[-1].xaxis.set_major_formatter("{x:g}")
     if not log:

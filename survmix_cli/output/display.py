@@ -37,6 +37,8 @@ TITLES = {
     "means": "Estimated marginal means",
     "contrasts": "Contrasts",
     "comparison": "Comparison",
+    "methods": "Estimates by method",
+    "sampling": "Sampling",
     "simulations": "Envelope",
     "influence": "Most influential",
     "sensitivity": "Sensitivity",
@@ -53,7 +55,13 @@ HEADINGS |= {
     for name in ("susceptible", "cured", "marginal", "percent_control", "abbott")
     for end, text in (("low", "2.5%"), ("high", "97.5%"))
 }
-HEADINGS |= {"p_value": "p", "statistic": "stat", "probability": "share", "delta_aic": "ΔAIC"}
+HEADINGS |= {
+    "p_value": "p",
+    "statistic": "stat",
+    "probability": "share",
+    "delta_aic": "ΔAIC",
+    "delta_qic": "ΔQIC",
+}
 LEFT_TO_FILES = {
     "curves": r"(cumulative_)?hazard.*",
     "mortality": r"(corrected_)?std_error",
@@ -64,7 +72,7 @@ LEFT_TO_FILES = {
     "sensitivity": r"failed",
 }
 USUAL = {"extrapolated": False, "reached": True, "kind": "conditional"}  # not shown if always so
-TWO_DECIMALS = ("loglik", "aic", "bic", "delta_aic", "statistic", "lr")
+TWO_DECIMALS = ("loglik", "aic", "bic", "delta_aic", "qic", "delta_qic", "statistic", "lr")
 AS_GIVEN = ("time", "probability", "horizon", "response", "last_time", "last_event")
 
 

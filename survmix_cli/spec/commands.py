@@ -24,8 +24,7 @@ from survmix_cli.spec.fields import (
     Values,
     as_list,
 )
-
-MOST_SIMULATIONS = 100_000
+from survmix_cli.spec.method import MOST_SIMULATIONS, Method
 
 
 class Select(Section):
@@ -120,6 +119,13 @@ class Means(Section):
 
 class Compare(Section):
     distributions: Annotated[tuple[Candidate, ...], BeforeValidator(as_list)] = ()
+    methods: Annotated[tuple[Method, ...], BeforeValidator(as_list), Field(max_length=12)] = ()
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Compare:
+        if self.distributions and self.methods:
+            raise ValueError("compare either `distributions` or `methods`. Keep one.")
+        return self
 
 
 class Diagnose(Section):

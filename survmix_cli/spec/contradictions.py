@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from survmix_cli.errors import quoted
-from survmix_cli.families import CATALOGUE, FRAILTIES
-from survmix_cli.spec.schema import EXTRAS, Spec
+from survmix_cli.families import CATALOGUE, DISCRETE, FRAILTIES
+from survmix_cli.spec.schema import EXTRAS, Random, Spec
 from survmix_cli.spec.source import Keys
 from survmix_cli.spec.suitability import lifetime_faults, value_faults
 
 Faults = Iterator[tuple[Keys, str]]
+CONJUGATES = {"gamma": ("poisson", "log"), "beta": ("binomial", "logit")}
 TWINS = {"location": "hazard", "hazard": "location"}
 
 
@@ -20,10 +21,19 @@ def contradictions(spec: Spec) -> Faults:
     if spec.distribution:
         yield from _cox(spec) if spec.is_cox else _parametric(spec)
         yield from lifetime_faults(spec) if spec.is_lifetime else value_faults(spec)
+    yield from _other_methods(spec)
     if len(spec.control) > 1:
         yield (
             ("control",),
             "name one column. A dose or level that only the control has goes with it.",
+        )
+
+
+def _other_methods(spec: Spec) -> Faults:
+    for i, method in enumerate(spec.compare.methods):
+        faults = contradictions(spec.model_copy(update=spec.fitted_by(method)))
+        yield from (
+            (("compare", "methods", i), fault) for keys, fault in faults if keys[0] == "method"
         )
 
 
@@ -90,7 +100,7 @@ def _method(spec: Spec) -> Faults:
             keys,
             "`gee` describes the population's average, and has no random effects. Remove one or the other.",
         )
-    elif spec.frailty and name not in (None, "ml"):
+    elif spec.frailty and name not in (None, "ml", "firth"):
         yield (
             keys,
             f"this frailty integrates out exactly, so there is no need of `{name}`. Remove `method`.",
@@ -106,6 +116,34 @@ def _method(spec: Spec) -> Faults:
             "with normal random effects this likelihood has no closed form, so `ml` does not apply."
         )
         yield keys, f"{reason} Use {mend}, or remove `method`."
+    elif spec.conjugate and name not in (None, "h-likelihood"):
+        yield keys, f"`{name}` takes normal effects. Use `h-likelihood`, or make them normal."
+    elif spec.is_cox and name in ("bayes", "h-likelihood"):
+        yield (
+            keys,
+            f"`{name}` needs a full likelihood, and a free baseline has none. Use a parametric distribution.",
+        )
+    elif name == "h-likelihood" and not spec.random:
+        yield (
+            keys,
+            "an h-likelihood is that of the data and the random effects. Add `random`, or remove `method`.",
+        )
+    elif name == "firth" and (mixed := [own for own in EXTRAS if getattr(spec, own)]):
+        yield (
+            keys,
+            f"with `{mixed[0]}` the model is a mixture, whose information need not be positive. Use `bayes`.",
+        )
+    elif name == "firth" and not spec.is_lifetime and spec.support not in DISCRETE:
+        yield (
+            keys,
+            f"a {spec.distribution} model's estimates are always finite, and need no penalty. Remove `method`.",
+        )
+    for own in spec.method.priors.model_fields_set if spec.method else ():
+        if own not in ("coefficients", *spec.predictors, *["sd"] * bool(spec.random)):
+            yield (
+                ("method", "priors", own),
+                f"the model has no `{own}` to take this prior. Remove it.",
+            )
 
 
 def _cox(spec: Spec) -> Faults:
@@ -119,9 +157,12 @@ def _cox(spec: Spec) -> Faults:
         reason = "a free baseline is unknown before the first entry, and so is the share that was susceptible."
         yield ("response", "entry"), f"{reason} Use a parametric distribution."
     for i, entry in enumerate(spec.random):
-        slopes = any(formula.skeleton != "1" for formula in entry.formulas().values())
-        several = len(spec.random) > 1 or "/" in entry.group.skeleton
-        if entry.distribution != "normal" and (slopes or several):
+        if entry.distribution == "beta":
+            yield (
+                ("random", i, "distribution"),
+                "a beta effect is for a binomial response. Use `gamma`.",
+            )
+        elif entry.distribution != "normal" and not _shared(spec):
             reason = "this frailty has a likelihood only as one multiplier for each group of one grouping."
             yield ("random", i), f"{reason} For slopes, or nested or crossed groups, use `normal`."
     for name in spec.compare.distributions:
@@ -133,8 +174,43 @@ def _cox(spec: Spec) -> Faults:
             )
 
 
+def _shared(spec: Spec) -> bool:
+    """Whether there is just one effect for each group of one grouping."""
+    varying = {
+        name: formula.skeleton for name, formula in spec.random[0].varying(spec.main).items()
+    }
+    return (
+        len(spec.random) == 1
+        and "/" not in spec.random[0].group.skeleton
+        and varying == {spec.main: "1"}
+    )
+
+
+def _conjugate(spec: Spec, entry: Random) -> Faults:
+    keys = "random", spec.random.index(entry), "distribution"
+    if CONJUGATES.get(entry.distribution) != (
+        spec.distribution,
+        spec.link or CATALOGUE[str(spec.distribution)].links[0],
+    ):
+        yield (
+            keys,
+            "the conjugate pairs are gamma with `poisson` and beta with `binomial`, under their own links.",
+        )
+    elif spec.quasi or len(spec.predictors) > 1 or not _shared(spec):
+        yield (
+            keys,
+            "an effect is conjugate only as the one source of extra variation. Use `normal`.",
+        )
+
+
 def _parametric(spec: Spec) -> Faults:
-    for i in (i for i, entry in enumerate(spec.random) if entry.distribution != "normal"):
+    if spec.conjugate:
+        yield from _conjugate(spec, spec.conjugate)
+    for i in (
+        i
+        for i, entry in enumerate(spec.random)
+        if entry.distribution != "normal" and spec.is_lifetime
+    ):
         reason = "such a frailty multiplies the hazard, and this model has none to multiply."
         yield (
             ("random", i, "distribution"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -14,7 +14,6 @@ from pydantic import (
 from survmix_cli.errors import quoted
 from survmix_cli.families import CATALOGUE
 from survmix_cli.spec.commands import (
-    MOST_SIMULATIONS,
     Compare,
     Describe,
     Diagnose,
@@ -33,6 +32,7 @@ from survmix_cli.spec.fields import (
     as_mapping,
 )
 from survmix_cli.spec.formula import Formula, parse_formula
+from survmix_cli.spec.method import Method
 from survmix_cli.spec.response import Response
 
 PREDICTORS = (
@@ -47,7 +47,6 @@ PREDICTORS = (
 EXTRAS = PREDICTORS[4:]  # that a spec adds to a distribution's own
 UNIT = "unit"  # a count sheet's cage or dish, as a grouping factor
 EACH_ROW = "each_row"  # a grouping that gives every row an effect of its own
-MOST_POINTS = 201
 
 
 class Data(Section):
@@ -92,9 +91,9 @@ class Random(Predictors):
 
     group: Group
     correlated: bool = True
-    distribution: Literal["normal", "gamma", "inverse-gaussian", "positive-stable", "pvf"] = (
-        "normal"
-    )
+    distribution: Literal[
+        "normal", "gamma", "beta", "inverse-gaussian", "positive-stable", "pvf"
+    ] = "normal"
     power: Annotated[float, Field(gt=-1, le=100)] | None = None
 
     def varying(self, main: str) -> dict[str, Formula]:
@@ -111,48 +110,6 @@ class Random(Predictors):
         return self
 
 
-class Method(Section):
-    main_key = "name"
-
-    name: Literal["ml", "quadrature", "laplace", "reml", "rspl", "mspl", "gee"]
-    points: Annotated[int, Field(ge=1, le=MOST_POINTS)] | None = None
-    adaptive: bool = True
-    df: Literal["kenward-roger", "satterthwaite", "containment", "asymptotic"] | None = None
-    cluster: Group | None = None
-    correlation: Literal["independence", "exchangeable", "ar1", "unstructured"] = "independence"
-    order: str | None = None
-    bootstrap: Annotated[int, Field(ge=50, le=MOST_SIMULATIONS)] | None = None
-    correction: Literal["none", "jackknife"] | None = None
-
-    @model_validator(mode="after")
-    def _options_apply(self) -> Method:
-        if self.name != "quadrature" and (self.points or not self.adaptive):
-            raise ValueError("`points` and `adaptive` belong to `name: quadrature`. Remove them.")
-        marginal = self.model_fields_set & {
-            "cluster",
-            "correlation",
-            "order",
-            "correction",
-            "bootstrap",
-        }
-        if self.name != "gee" and marginal:
-            raise ValueError(f"`{min(marginal)}` belongs to `name: gee`. Remove it.")
-        if self.name == "gee" and (not self.cluster or "/" in self.cluster.skeleton):
-            raise ValueError(
-                "name the one largest grouping whose rows may be alike: `method: {name: gee, cluster: cage}`."
-            )
-        if (self.correlation in ("ar1", "unstructured")) != bool(self.order):
-            raise ValueError(
-                "`ar1` and `unstructured` need `order`, a column with each row's place in its cluster, and the "
-                "other correlations take none. For individuals in a cage, use `exchangeable`."
-            )
-        if self.bootstrap and self.correction:
-            raise ValueError("`bootstrap` takes the place of `correction`. Keep one.")
-        if self.points == 1 and not self.adaptive:
-            raise ValueError("one fixed point ignores the random effects. Use more, or `laplace`.")
-        return self
-
-
 class Transform(Section):
     main_key = "name"
 
@@ -164,6 +121,19 @@ class Transform(Section):
         if self.name != "piepho" and self.piepho is not None:
             raise ValueError("give either a `name` or `piepho: δ`.")
         return self
+
+    @property
+    def free(self) -> bool:
+        """Whether δ is a parameter of the model."""
+        return self.name == "piepho" and self.piepho is None
+
+
+class EstimatedTransform(Transform):
+    """With δ at its estimate."""
+
+    @property
+    def free(self) -> bool:
+        return True
 
 
 class Spec(Predictors):
@@ -230,7 +200,29 @@ class Spec(Predictors):
     @property
     def frailty(self) -> Random | None:
         """The entry of `random` whose effect is not normal."""
+        return self._not_normal if self.is_cox else None
+
+    @property
+    def conjugate(self) -> Random | None:
+        """The same, for counts and proportions."""
+        return None if self.is_lifetime else self._not_normal
+
+    @property
+    def _not_normal(self) -> Random | None:
         return next((entry for entry in self.random if entry.distribution != "normal"), None)
+
+    @property
+    def lacks_likelihood(self) -> bool:
+        """By any method."""
+        return bool(self.quasi or self.cluster or self.conjugate)
+
+    def fitted_by(self, method: Method) -> dict[str, Any]:
+        """The changes that give this model to another method."""
+        return {
+            "method": method,
+            "random": () if method.cluster else self.random,
+            "compare": Compare(),
+        }
 
     @property
     def cluster(self) -> Formula | None:

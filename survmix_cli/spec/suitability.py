@@ -128,7 +128,24 @@ def _method(spec: Spec) -> Faults:
             ("method",),
             f"`reml` is for a normal response whose random effects just add to it. {mend}",
         )
-    if spec.quasi and name not in (None, "rspl", "mspl"):
+    if name == "gee" and (spec.zero_inflation or spec.natural_mortality):
+        yield (
+            ("method",),
+            "`gee` models only the mean, which cannot tell the parts of a mixture apart. Use `random`.",
+        )
+    if name == "bayes" and spec.transform and spec.transform.free:
+        yield (
+            ("method",),
+            "δ would change the scale that the priors are stated on. Fix it, as in `{piepho: 2}`.",
+        )
+    if name == "gee" and spec.transform and spec.transform.free:
+        yield (
+            ("method",),
+            "δ is estimated by a likelihood, and `gee` has none. Fix it, as in `{piepho: 2}`.",
+        )
+    if spec.quasi and name == "gee":
+        yield ("method",), "the errors of `gee` allow for overdispersion already. Remove `quasi`."
+    elif spec.quasi and name not in (None, "rspl", "mspl"):
         yield (
             ("method",),
             f"a variance with a free multiplier has no likelihood for `{name}` to use. Use `rspl`, or remove `quasi`.",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from survmix_cli.spec.method import Method
 from survmix_cli.spec.response import Response
 from survmix_cli.spec.schema import EACH_ROW, UNIT, Spec
 from survmix_cli.spec.source import Keys
@@ -58,12 +59,18 @@ def _model_uses(spec: Spec, command: str) -> Iterator[Use]:
         yield from (Use(column, ("random", i), "group") for column in entry.group.columns)
         formulas |= {("random", i, name): f.columns for name, f in entry.formulas().items()}
     yield from (Use(column, ("strata",), "group") for column in spec.strata)
-    for column in spec.cluster.columns if spec.cluster else ():
-        yield Use(column, ("method", "cluster"), "group")
+    methods: list[tuple[Keys, Method | None]] = [(("method",), spec.method)]
+    if command in ("compare", "report") and spec.compare:
+        methods += [(("compare", "methods", i), own) for i, own in enumerate(spec.compare.methods)]
+    for keys, method in methods:
+        if method and method.cluster:
+            yield from (
+                Use(column, (*keys, "cluster"), "group") for column in method.cluster.columns
+            )
+        if method and method.order:
+            yield Use(method.order, (*keys, "order"), "covariate")
     if spec.natural_mortality:
         yield from (Use(column, ("control",), "key") for column in spec.control)
-    if spec.method and spec.method.order:
-        yield Use(spec.method.order, ("method", "order"), "covariate")
     if command in ("describe", "report"):
         yield from (Use(column, ("describe", "by"), "group") for column in spec.describe.by or ())
     if command == "select":

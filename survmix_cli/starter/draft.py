@@ -92,21 +92,45 @@ def _models(clues: list[Clue], reading: Reading) -> Iterator[tuple[list[Clue], l
     for clue in sorted(repeated, key=lambda clue: not clue.named("treatment")):
         labelled = not clue.is_number or (clue.named("treatment") and len(clue.labels) <= 8)
         other_role = any(clue.named(role) for role in ("cage", "block", "ignored", "count", "lost"))
+        other_role |= clue.named("sample") and reading.distribution != "weibull"
         adds = combinations([*treatments, clue]) > combinations(treatments)
         if labelled and not other_role and adds and len(clue.labels) <= MOST_LEVELS:
             treatments.append(clue)
     treatments = treatments[:MOST_TREATMENTS]
     blocks = [clue for clue in groups if not clue.named("cage")][:1]
     random = [_name(clue) for clue in blocks]
-    if "counts" in reading.keys:
+    if reading.distribution != "weibull":
+        random = _strata_of_a_trial(repeated, treatments) + [EACH_ROW] * (
+            reading.distribution == "binomial"
+        )
+    elif "counts" in reading.keys:
         random.append(UNIT)
     elif cages := [clue for clue in groups if clue.named("cage")]:
         random.append(_cage(max(cages, key=lambda clue: len(clue.labels)), blocks, treatments))
-    if reading.distribution == "binomial":
-        random.append(EACH_ROW)
     for count in range(len(treatments), -1, -1):
         yield from ((treatments[:count], random[skip:]) for skip in range(max(len(random), 1)))
     yield from ((treatments[:count], []) for count in range(len(treatments), -1, -1) if random)
+
+
+def _strata_of_a_trial(clues: list[Clue], treatments: list[Clue]) -> list[str]:
+    """Replicates, blocks, plots and samples, each inside the last, for as long as they hold several rows."""
+    blocks = [c for c in clues if c.named("block") or c.named("replicate")]
+    blocks.sort(key=lambda clue: not clue.named("replicate"))
+    samples = [
+        c
+        for c in clues
+        if (c.named("cage") or c.named("sample")) and not any(c is b for b in blocks)
+    ]
+    steps, terms, inside = (
+        [*zip(blocks), *[treatments] * bool(blocks), *zip(samples)],
+        [],
+        list[Clue](),
+    )
+    for step in steps:
+        before, inside = combinations(inside), [*inside, *step]
+        if before < combinations(inside) < len(clues[0].rows):
+            terms.append(":".join(map(_name, inside)))
+    return terms
 
 
 def _cage(cage: Clue, blocks: list[Clue], treatments: list[Clue]) -> str:
@@ -162,6 +186,10 @@ def _text(
     else:
         lines.append(
             "# random: [cage]                   # if individuals were kept in groups, name them"
+        )
+    for dose in (c for c in treatments if c.is_number and reading.distribution == "binomial"):
+        lines.append(
+            f"# For an LC50, take {inline(dose.name)} out of `factors`, write log10() round it, and see `means.dose`."
         )
     said = "\n".join(lines)
     if unused := [inline(c.name) for c in reading.free(clues) if c.labels and c.name not in said]:

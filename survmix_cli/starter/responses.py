@@ -52,16 +52,17 @@ def readings(clues: list[Clue]) -> Iterator[Reading]:
 
 def _values(clues: list[Clue]) -> Iterator[Reading]:
     """A trial in which nothing was timed."""
-    design = "cage", "block", "treatment", "ignored"
+    design = "cage", "block", "sample", "treatment", "ignored"
     numbers = [c for c in clues if c.is_number and not any(map(c.named, design))]
     counts = [clue for clue in numbers if clue.is_count]
-    for total in Reading().free(counts, "trials"):
-        for part in counts:
-            if (
+    for total in sorted(counts, key=lambda clue: (not clue.named("trials"), clue.known.mean())):
+        for part in sorted(counts, key=lambda clue: not clue.named("successes")):
+            within = (
                 part is not total
                 and len(part.labels) > 1
                 and not (part.values > total.values).any()
-            ):
+            )
+            if within and (total.named("trials") or part.named("successes")):
                 reading = Reading(distribution="binomial").take(
                     "successes", part, "how many responded"
                 )

@@ -11,7 +11,6 @@ from survmix_cli.analyses.glm.response import transform_of
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.glm_residuals import (
     KINDS,
-    dispersion_and_zeros,
     glm_residuals,
     has_deviance,
 )
@@ -59,8 +58,7 @@ def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: R
     simulator = replace(make_simulator(fitted)[0], residual=None)
     model = simulator.model
     count = min(job.spec.diagnose.replicates, max(ROW_BUDGET // model.rows, 39))
-    eta = model.linear_predictors(fit.theta, fit.posterior.means)
-    observed = dispersion_and_zeros(family, model.response[:, 0], eta, model.rows)[0]
+    observed = simulator.observed(fit.posterior.means, np.random.default_rng(seed))
     simulated = simulate(job, simulator, count, seed)[0]
     above, below = (
         (1 + (sign * (simulated - observed) >= -1e-9).sum(axis=0)) / (count + 1) for sign in (1, -1)
@@ -73,8 +71,9 @@ def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: R
         ("simulated-dispersion", "rows", ratio, None, p_value),
         ("excess-zeros", "rows", observed[1] - simulated[:, 1].mean(), None, above[1]),
     ]
+    source = "posterior" if fit.draws else "refitted"
     results.note(
-        f"Dispersion, as a ratio, and excess zeros, as a count, are set against {count} refitted simulations."
+        f"Dispersion, as a ratio, and excess zeros, as a count, are set against {count} {source} simulations."
     )
     if above[1] < 0.05:
         mend = (

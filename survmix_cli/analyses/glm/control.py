@@ -7,30 +7,54 @@ from survmix_cli.analyses.combinations import Combinations
 from survmix_cli.analyses.grid import Grid
 from survmix_cli.analyses.scales import Scale
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.bayes.draws import TAILS
 from survmix_cli.estimation.multiplicity import t_critical
+
+ANGLES = np.linspace(0, 2 * np.pi, 1440, endpoint=False)
 
 
 def against_control(grid: Grid, means: Combinations, controls: Array, scale: Scale) -> pd.DataFrame:
-    """`controls` is the row of each mean's control, or −1. Limits are by the delta method on a log ratio."""
+    """`controls` is the row of each mean's control, or −1."""
     rows = np.flatnonzero((controls >= 0) & (controls != np.arange(grid.size)))
-    base, mean, slope = controls[rows], scale.inverse(means.values), scale.slope(means.estimate)
-    gap = Combinations(means.fitted, 0, means.rows[rows] - means.rows[base], np.zeros(len(rows)))
-    reach, columns = t_critical(gap.df) * np.sqrt(gap.inflation), dict[str, Array]()
-    for name, share, rise in [("percent_control", mean, slope), ("abbott", 1 - mean, -slope)][
-        : 1 + scale.bounded
-    ]:
-        roots = np.where(
-            (mean == 0)[:, None] & (name == "abbott"), 0, means.root * (rise / share)[:, None]
-        )
-        ratio = np.where(share[base] > 0, share[rows] / share[base], np.nan)
-        spread = np.exp(reach * np.linalg.norm(roots[rows] - roots[base], axis=1))
-        ratios = (
-            ratio,
-            np.where(ratio > 0, ratio * spread, np.nan),
-            np.where(ratio > 0, ratio / spread, np.nan),
-        )
-        columns |= {
-            name + end: 100 * (1 - own)
-            for end, own in zip(("", "_low", "_high"), ratios, strict=True)
-        }
+    base, columns = controls[rows], dict[str, Array]()
+    plausible = _plausible(means, rows, base) if means.draws is None else means.draws[[rows, base]]
+    for name in ("percent_control", "abbott")[: 1 + scale.bounded]:
+        percent = _percent(name, scale.inverse(plausible))
+        limits = np.quantile(percent, (0, 1) if means.draws is None else TAILS, axis=1)
+        estimate = _percent(name, scale.inverse(means.values)[[rows, base]])
+        columns |= {name: estimate, f"{name}_low": limits[0], f"{name}_high": limits[1]}
     return grid.take(rows).table(columns)
+
+
+def _percent(name: str, means: Array) -> Array:
+    own, control = 1 - means if name == "abbott" else means
+    return np.where(control > 1e-12, 100 * (1 - own / control), np.nan)
+
+
+def _plausible(means: Combinations, rows: Array, base: Array) -> Array:
+    """Pairs of predictors around their joint 95% ellipse. The extreme ratios there are Fieller's limits.
+
+    For an infinite one, they are its contrast's one limit and infinity, with the control at its estimate.
+    """
+    gap = Combinations(
+        means.fitted,
+        0,
+        means.rows[rows] - means.rows[base],
+        means.offset[rows] - means.offset[base],
+    )
+    reach = (t_critical(gap.df) * np.sqrt(gap.inflation))[:, None]
+    shared = np.vecdot(means.root[rows], means.root[base]) / means.error[base]
+    apart = np.sqrt(np.maximum(means.error[rows] ** 2 - shared**2, 0))
+    control = means.estimate[base, None] + reach * np.outer(means.error[base], np.cos(ANGLES))
+    own = means.estimate[rows, None] + reach * (
+        np.outer(shared, np.cos(ANGLES)) + np.outer(apart, np.sin(ANGLES))
+    )
+    if len(infinite := gap.infinite):
+        ends = np.resize(
+            gap.limits(t_critical(gap.df))[:, infinite], (len(ANGLES), len(infinite))
+        ).T
+        control[infinite] = means.estimate[base[infinite], None]
+        own[infinite] = control[infinite] + np.where(
+            np.isfinite(ends), ends, gap.values[infinite, None]
+        )
+    return np.array([own, control])

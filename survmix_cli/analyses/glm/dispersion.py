@@ -32,6 +32,15 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
     if model.effects and finest < (count := plots.max() + 1) < rows and count - used >= 1:
         sums, sizes = np.bincount(plots, weights * errors), np.bincount(plots, weights * variance)
         between, within = sums @ (sums / sizes), weights @ (errors**2 / variance)
+        if not fixed_variance and within - between < 1e-9 * within:
+            message = (
+                "A weight makes so many copies of its row, and here those are all that a plot has."
+            )
+            results.warn(
+                "overdispersion",
+                f"{message} For a proportion out of so many, give `successes` and `trials`.",
+            )
+            return
         if fixed_variance and (n == 1).all() and model.family.bounded:
             ratio, p_value = between / (count - used), special.chdtrc(count - used, between)
         else:  # against the rows of one plot, which may be overdispersed themselves
@@ -76,11 +85,14 @@ def _test_rows(
         other = (
             "beta-binomial" if fitted.job.spec.distribution == "binomial" else "negative-binomial"
         )
+        quasi = "`quasi: true`, or " * (
+            len(fitted.designs) == 1 and not model.always_finite and not fitted.fit.prepared.limits
+        )
         results.warn(
             "overdispersion",
             f"The rows vary {ratio:.2g} times as much as this model allows (p = {p_value:.2g}), so its standard "
             f"errors may be {ratio**0.5:.2g} times too small and its p-values far too low. Write "
-            f"`{_with(fitted, name)}`; or else `quasi: true`, or `distribution: {other}`.",
+            f"`{_with(fitted, name)}`; or else {quasi}`distribution: {other}`.",
         )
 
 

@@ -13,6 +13,7 @@ from survmix_cli.analyses.scales import Scale
 from survmix_cli.arrays import Array
 from survmix_cli.data.design import compute
 from survmix_cli.errors import quoted
+from survmix_cli.estimation.bayes.draws import TAILS, summarise
 from survmix_cli.estimation.multiplicity import t_critical
 from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.results import Results
@@ -65,6 +66,9 @@ class Axis:
 
 def fieller(top: Combinations, bottom: Combinations) -> tuple[Array, Array]:
     """top/bottom, and limits that are NaN where the bottom may be zero."""
+    if top.draws is not None and bottom.draws is not None:
+        found = summarise(top.draws / bottom.draws)
+        return found[0], found[2:]
     df, inflation = np.minimum(top.df, bottom.df), np.maximum(top.inflation, bottom.inflation)
     reach = t_critical(df) ** 2 * inflation
     a = bottom.estimate**2 - reach * bottom.error**2
@@ -133,13 +137,16 @@ def _potency(
     grid: Grid, axis: Axis, needed: Combinations, slope: Combinations, response: float
 ) -> pd.DataFrame:
     """The first treatment's dose over each other's. For parallel lines in log dose, that has Fieller's limits too."""
-    fitted, x = grid.fitted, needed.estimate / slope.estimate
+    fitted, x = grid.fitted, fieller(needed, slope)[0]
     ratio = axis.dose(x[:1]) / axis.dose(x)
     if axis.logarithmic and np.allclose(slope.rows, slope.rows[0]):
         gap = Combinations(
             fitted, 0, needed.rows[0] - needed.rows, needed.offset[0] - needed.offset
         )
         limits = axis.dose(fieller(gap, slope)[1] + axis.x(np.ones(1)))
+    elif needed.draws is not None and slope.draws is not None:
+        doses = axis.dose(needed.draws / slope.draws)
+        limits = np.nanquantile(doses[:1] / doses, TAILS, axis=1)
     else:
         steepness = np.log(axis.dose(x + 1e-6) / axis.dose(x - 1e-6)) / 2e-6
         roots = (needed.root - x[:, None] * slope.root) * (steepness / slope.estimate)[:, None]
@@ -155,10 +162,19 @@ def _potency(
 def _explain(fitted: Fitted, table: pd.DataFrame, results: Results) -> None:
     spec = fitted.job.spec
     whom = " of those that would not have died naturally" * bool(spec.natural_mortality)
+    kind = "posterior" if fitted.fit.draws else "Fieller's"
     results.note(
-        f"A dose gives its response{whom}{' in a typical group' * bool(fitted.random.effects)}, and has Fieller's "
+        f"A dose gives its response{whom}{' in a typical group' * bool(fitted.random.effects)}, and has {kind} "
         f"95% limits. A potency above 1 means that less is needed than of the first treatment."
     )
+    dataset = fitted.job.dataset
+    undosed = np.asarray(dataset.columns[str(spec.means.dose)]) == 0
+    if spec.support == "trials" and not spec.natural_mortality and dataset.values.y[undosed].any():
+        results.warn(
+            "natural-mortality",
+            f"Some respond at dose 0, and these doses are not corrected for that. Add `natural_mortality: 1` and "
+            f"`control: {{{spec.means.dose}: 0}}`.",
+        )
     if table.conf_low.isna().any():
         results.warn(
             "no-dose-limits",

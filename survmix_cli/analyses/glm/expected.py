@@ -17,7 +17,7 @@ def has_marginal(fitted: Fitted) -> bool:
     """Whether the mean over groups exists and differs from a typical group's."""
     spec, scale = fitted.job.spec, Scale.of(fitted, "location")
     curved = spec.transform or (scale.name != "identity" and fitted.random.effects)
-    return bool(curved) and scale.name != "inverse"
+    return bool(curved) and scale.name != "inverse" and not spec.conjugate
 
 
 def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
@@ -42,7 +42,10 @@ def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
         fitted.fit.covariance, (t_critical(location.df) * inflation)[:, None]
     )
     value, error, limits = found.value[:, 0], found.error[:, 0], np.array(found[2:])[..., 0]
-    mean, infinite = expectation.mean(), location.sides != 0
+    mean, infinite = (
+        scale.inverse(value) if fitted.fit.draws else expectation.mean(),
+        location.sides != 0,
+    )
     alone = not marginal and set(fitted.designs) <= {"location", "scale"}
     if alone:
         limits = np.where(infinite, location.limits(t_critical(location.df)), limits)

@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from survmix_cli.analyses.assembly import cross, treatments
+from survmix_cli.analyses.assembly import as_factor, cross, treatments
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.glm.expected import expected
 from survmix_cli.analyses.glm.response import response_name
 from survmix_cli.analyses.grid import Grid, labelled
 from survmix_cli.analyses.job import Job
 from survmix_cli.arrays import Array, members
+from survmix_cli.data.columns import Factor
+from survmix_cli.data.dataset import Dataset
 from survmix_cli.figures.values import Strip, Trend, draw_strips, draw_trends
 from survmix_cli.results import Results
 
@@ -21,7 +23,7 @@ MOST_STRIPS, MOST_TRENDS = 120, 24
 def add_summaries(job: Job, names: list[str], results: Results) -> Results:
     """`survmix describe`."""
     dataset, values = job.dataset, job.dataset.values
-    codes, cells = cross(dataset, names)
+    codes, cells = cross(_with_controls_apart(dataset), names)
     rows = [_summary(values.observed[own], dataset.weights[own]) for own in members(codes)]
     columns = dict(pd.DataFrame(rows).items())
     if values.trials is not None:
@@ -35,12 +37,24 @@ def add_summaries(job: Job, names: list[str], results: Results) -> Results:
     )
     if len(cells) <= MOST_STRIPS:
         strips = _strips(
-            job, codes, cells, np.c_[columns["mean"], np.full((len(cells), 2), np.nan)]
+            job,
+            codes,
+            cells,
+            np.ones(len(codes), bool),
+            np.c_[columns["mean"], np.full((len(cells), 2), np.nan)],
         )
         results.figures["observed"] = lambda figure: draw_strips(
             figure, strips, response_name(job.spec), "Mean"
         )
     return results
+
+
+def _with_controls_apart(dataset: Dataset) -> Dataset:
+    apart = {}
+    for name in set(dataset.borrowed) & set(dataset.columns):
+        own = as_factor(dataset.columns[name])
+        apart[name] = Factor((own.codes + 1) * dataset.treated, ("(control)", *own.levels))
+    return replace(dataset, columns=dataset.columns | apart)
 
 
 def _summary(y: Array, weights: Array) -> dict[str, float]:
@@ -54,10 +68,12 @@ def _summary(y: Array, weights: Array) -> dict[str, float]:
     return {"n": int(n), "mean": mean} | spread | {"max": y.max(), "zeros": int(weights @ (y == 0))}
 
 
-def _strips(job: Job, codes: Array, cells: list[tuple[str, ...]], marks: Array) -> list[Strip]:
-    y, weights, treated = job.dataset.values.observed, job.dataset.weights, job.dataset.treated
+def _strips(
+    job: Job, codes: Array, cells: list[tuple[str, ...]], shown: Array, marks: Array
+) -> list[Strip]:
+    y, weights = job.dataset.values.observed, job.dataset.weights
     return [
-        Strip(", ".join(cell), y[rows[treated[rows]]], weights[rows[treated[rows]]], *mark)
+        Strip(", ".join(cell), y[rows[shown[rows]]], weights[rows[shown[rows]]], *mark)
         for cell, rows, mark in zip(cells, members(codes), marks, strict=True)
     ]
 
@@ -95,7 +111,9 @@ def _lines(grid: Grid) -> Array:
 
 def _fitted_strips(fitted: Fitted, names: list[str]) -> list[Strip]:
     lines = _lines(Grid.observed(fitted, names, ("location",)))
-    return _strips(fitted.job, *cross(fitted.job.dataset, names), lines.T)
+    return _strips(
+        fitted.job, *cross(fitted.job.dataset, names), fitted.job.dataset.treated, lines.T
+    )
 
 
 def _on_log_scale(fitted: Fitted, name: str) -> bool:

@@ -15,7 +15,7 @@ def add_expected(grid: Grid, results: Results) -> Results:
     fitted = grid.fitted
     kinds = (
         ["marginal"]
-        if fitted.fit.robust
+        if fitted.fit.robust and not fitted.job.spec.transform
         else ["conditional", "marginal"][: 1 + has_marginal(fitted)]
     )
     flags = {"extrapolated": grid.beyond_the_data()}

@@ -41,7 +41,7 @@ RANGES: dict[
         (
             lambda y: (y > 0) & (y < 1),
             "only proportions strictly between 0 and 1",
-            f"{AS_PROPORTION} {COUNTED}; otherwise `normal` with `transform: angular` takes 0 and 1.",
+            f"{COUNTED}; otherwise `normal` with `transform: angular` takes 0 and 1. {AS_PROPORTION}",
         ),
     ),
     **dict.fromkeys(

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from survmix_cli.arrays import Array, slices
 from survmix_cli.estimation.cox.risk_sets import RiskSets
+from survmix_cli.estimation.newton import positive_inverse
 
 
 class Partial:
@@ -52,6 +53,16 @@ class Partial:
         for rows in slices(len(x), 4096):
             information += (x[rows].T * self.expected[rows]) @ x[rows]
         return information
+
+    def jeffreys(self, x: Array) -> tuple[float, Array]:
+        """Half the log-determinant of the information, and its gradient."""
+        inverse, log_determinant, definite = positive_inverse(self.information(x))
+        means, squares = self.means(x), np.vecdot(x @ inverse, x)
+        bent = means @ inverse
+        rest = 2 * np.vecdot(bent, means) - self.means(squares[:, None])[:, 0]
+        exposed = self.risk.exposure(self.jumps[:, None] * np.c_[bent, rest])
+        by_row = squares * self.exposure - 2 * np.vecdot(x, exposed[:, :-1]) + exposed[:, -1]
+        return float(log_determinant) / 2 if definite else -np.inf, (self.rates * by_row) @ x / 2
 
     def curvature(self, x: Array) -> Array:
         """Minus the Hessian in η, times these columns."""

@@ -96,7 +96,7 @@ class StepPredictor(Predictor):
     def _after(self, quantity: Quantity, last: Array, near: Array | None = None) -> Estimate:
         """The baseline's relative error is taken from the step `near`, if one is given."""
         readings, near = self.baseline.reading(self.strata, last), last if near is None else near
-        value, gradient, _ = super().estimate(quantity, readings)
+        value, gradient, *_ = super().estimate(quantity, readings)
         above, below = (quantity(self.population, readings + h) for h in (STEP, -STEP))
         size = np.exp(self.baseline.between(self.first, near))
         slope = np.where((size > 0) & (readings < np.inf), (above - below) / (2 * STEP * size), 0)
@@ -141,7 +141,7 @@ class StepPredictor(Predictor):
                 part = StepPredictor(
                     self.fit, self.rows.take(rows[some]), self.marginal, self.susceptible
                 )
-                for known, new in zip(whole, part._log_area(horizon[0]), strict=True):
+                for known, new in zip(whole[:3], part._log_area(horizon[0]), strict=False):
                     np.asarray(known)[rows[some]] = new
         return whole._replace(
             value=np.where(np.log(horizon) > self.end + 1e-9, np.nan, whole.value)
@@ -157,7 +157,7 @@ class StepPredictor(Predictor):
         def log_area(own: Population, _: Array) -> Array:
             return np.log(np.exp(own.log_survival(readings)) @ widths)[:, None]
 
-        value, gradient, _ = super().estimate(log_area, np.zeros(1))
+        value, gradient, *_ = super().estimate(log_area, np.zeros(1))
         own, later = self.population, readings[:, 1:]
         falls = np.exp(own.log_hazard(later) + own.log_survival(later) - value) * widths[1:]
         falls[later == np.inf] = 0

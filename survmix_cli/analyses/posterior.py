@@ -1,0 +1,63 @@
+"""The tables and figures that only a sampled fit has."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.random_effects import COLUMNS
+from survmix_cli.analyses.tables import table
+from survmix_cli.analyses.wald import coefficient_rows
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.bayes.draws import TAILS, Draws
+from survmix_cli.figures.chains import draw_chains
+from survmix_cli.results import Results
+
+MOST_DRAWN = 16
+
+
+def _components(fitted: Fitted, draws: Draws) -> Iterator[tuple[str, str, str, Array]]:
+    """Each variance and correlation, as (chains, draws)."""
+    random, factor = (
+        fitted.random,
+        draws.model.factor(draws.chains) / fitted.fit.prepared.effect_units[:, None],
+    )
+    variances = (factor**2).sum(axis=-1)
+    for d in random.reading_order:
+        yield random.group_of(d).name, random.names[d], "variance", variances[..., d]
+    for d, e in combinations(random.reading_order, 2):
+        if random.effects[d].block == random.effects[e].block:
+            values = np.vecdot(factor[..., d, :], factor[..., e, :]) / np.sqrt(
+                variances[..., d] * variances[..., e]
+            )
+            yield (
+                random.group_of(d).name,
+                f"{random.names[d]}, {random.names[e]}",
+                "correlation",
+                values,
+            )
+
+
+def variance_table(fitted: Fitted, draws: Draws) -> pd.DataFrame:
+    rows = [
+        (*names, own.mean(), own.std(), *np.quantile(own, TAILS))
+        for *names, own in _components(fitted, draws)
+    ]
+    return table(rows, COLUMNS)
+
+
+def add_chains(fitted: Fitted, draws: Draws, results: Results) -> None:
+    names, rows = coefficient_rows(fitted)
+    traces = dict(zip(names, np.moveaxis(draws.chains @ rows.T, -1, 0), strict=True))
+    traces |= {
+        f"{kind} of {effect} by {group}": own
+        for group, effect, kind, own in _components(fitted, draws)
+    }
+    chain, draw = np.indices(draws.chains.shape[:2]).reshape(2, -1) + 1
+    results.tables["draws"] = pd.DataFrame(
+        {"chain": chain, "draw": draw} | {n: own.ravel() for n, own in traces.items()}
+    )
+    shown = dict(list(traces.items())[-MOST_DRAWN:])
+    results.figures["chains"] = lambda figure: draw_chains(figure, shown)

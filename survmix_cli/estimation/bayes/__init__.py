@@ -1,0 +1,1 @@
+"""Posterior sampling, for any parametric model."""

@@ -1,0 +1,52 @@
+"""Random effects that are conjugate to the response (Lee and Nelder 1996), as v = σu on the link's scale.
+
+    gamma   exp v has mean 1 and variance σ²
+    beta    logit⁻¹ v is beta(α, α), with α = 2/σ²
+
+Each tends to the normal as σ falls, and σ² is about the variance of v.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.jet import Jet, expm1, log1p
+
+
+class Conjugate(NamedTuple):
+    log_density: Callable[[Jet, Array], Jet]  # of u given σ, without the normal's constant
+    draw: Callable[[float, tuple[int, int], np.random.Generator], Array]  # v, given σ
+
+
+def _stirling_error(a: Array) -> Array:
+    exact = special.gammaln(a) - (a - 0.5) * np.log(a) + a - np.log(2 * np.pi) / 2
+    return np.where(a < 100, exact, (1 - 1 / (30 * a * a)) / (12 * a))
+
+
+def _gamma_density(u: Jet, sigma: Array) -> Jet:
+    return (u * sigma - expm1(u * sigma)) * sigma**-2 - _stirling_error(sigma**-2)
+
+
+def _beta_density(u: Jet, sigma: Array) -> Jet:
+    alpha, half = 2 / sigma**2, u * (sigma / 2)
+    log_cosh = log1p(expm1(half) * expm1(-half) * -0.5)
+    return log_cosh * (-2 * alpha) + (_stirling_error(2 * alpha) - 2 * _stirling_error(alpha))
+
+
+def _log_gamma(shape: float, size: tuple[int, int], rng: np.random.Generator) -> Array:
+    return np.log(np.maximum(rng.gamma(shape, 1 / shape, size), 1e-300))
+
+
+CONJUGATES = {
+    "gamma": Conjugate(_gamma_density, lambda sigma, size, rng: _log_gamma(sigma**-2, size, rng)),
+    "beta": Conjugate(
+        _beta_density,
+        lambda sigma, size, rng: (
+            _log_gamma(2 / sigma**2, size, rng) - _log_gamma(2 / sigma**2, size, rng)
+        ),
+    ),
+}
+LEAST_SIGMA = 1e-5  # the law is then normal to rounding error
