@@ -31,6 +31,9 @@ peers <- list(
   kenward_roger_4k = list(package = "lmerTest", run = function(d) {
     anova(lmer(yield ~ cultivar * spray + (1 | site / block / cultivar), d), ddf = "Kenward-Roger")
   }),
+  gee_100k = list(package = "geepack", run = function(d) {
+    summary(geeglm(y ~ x1 + x2 + x3 + x4 + x5, poisson, d, id = cage, corstr = "exchangeable"))
+  }),
   means_100 = list(package = c("survival", "emmeans"), run = function(d) {
     fit <- survreg(Surv(time, dead) ~ variety, d)
     summary(pairs(emmeans(fit, "variety", data = d)), infer = TRUE)  # Tukey; no letters

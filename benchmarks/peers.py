@@ -19,6 +19,11 @@ def binomial_crossed_100k(glmm, data):
     glmm.fit(labelled, f"y ~ {FIVE} + (1 | line) + (1 | site)", "binomial")
 
 
+def gee_100k_again(api, data):
+    options = {"family": api.families.Poisson(), "cov_struct": api.cov_struct.Exchangeable()}
+    api.GEE.from_formula(f"y ~ {FIVE}", "cage", data, **options).fit()
+
+
 def trial_envelope(glmm, data):
     """Only the refits, each started at the fit."""
     rng, trials = np.random.default_rng(1), np.full(24, 100.0)
@@ -35,7 +40,7 @@ def trial_envelope(glmm, data):
 
 if __name__ == "__main__":
     workload, file, peer = sys.argv[1:]
-    package = importlib.import_module(peer)
+    package = importlib.import_module(peer + ".api" * (peer == "statsmodels"))
     began = time.perf_counter()
     globals()[workload](package, pd.read_csv(file))
     print(time.perf_counter() - began)

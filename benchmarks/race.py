@@ -2,7 +2,8 @@
 
 Each side reads the same file and analyses it in a process whose imports are done. The figure is
 the median over five data sets. RSCRIPT names R, which needs data.table, survival, gamlss,
-emmeans, lmerTest and pbkrtest. PEER_PYTHON names a Python with lifelines and glmm.
+emmeans, geepack, lmerTest and pbkrtest. PEER_PYTHON names a Python with lifelines, glmm and
+statsmodels.
 """
 
 import contextlib
@@ -30,6 +31,8 @@ RACES = {  # command, peer, and the least ratio wanted
     "binomial_crossed_100k": ("fit", "glmm", 2),
     "trial_envelope": ("envelope", "glmm", 3),
     "kenward_roger_4k": ("fit", "lmerTest", 10),
+    "gee_100k": ("fit", "geepack", 2),
+    "gee_100k_again": ("fit", "statsmodels", 2),
     "means_100": ("means", "emmeans", 2),
 }
 SEEDS = range(11, 16)
@@ -60,7 +63,7 @@ def in_new_process(function, *arguments):
 
 
 def peer_seconds(name, peer, file):
-    if peer in ("lifelines", "glmm"):
+    if peer in ("lifelines", "glmm", "statsmodels"):
         program, source = os.environ.get("PEER_PYTHON", sys.executable), "peers.py"
     else:
         program, source = os.environ.get("RSCRIPT", "Rscript"), "peers.R"

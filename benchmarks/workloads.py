@@ -154,6 +154,18 @@ def kenward_roger_4k(rng, sites=40):
     }
 
 
+def gee_100k(rng, rows=100_000):
+    """Counts in 10,000 clusters of ten."""
+    data = pd.DataFrame({f"x{k + 1}": rng.standard_normal(rows) for k in range(5)})
+    eta = data.to_numpy() @ np.linspace(-0.3, 0.3, 5) + rng.normal(0.5, 0.5, rows // 10).repeat(10)
+    method = {"name": "gee", "cluster": "cage", "correlation": "exchangeable"}
+    spec = {"response": "y", "distribution": "poisson", "location": terms(5), "method": method}
+    return data.assign(cage=np.arange(rows) // 10, y=rng.poisson(np.exp(eta))), spec
+
+
+gee_100k_again = gee_100k
+
+
 def means_100(rng):
     variety = np.arange(3000) % 100
     data = pd.DataFrame({"variety": [f"v{v:02}" for v in variety]})

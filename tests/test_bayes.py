@@ -8,6 +8,7 @@ from scipy import special, stats
 
 from survmix_cli.estimation.bayes.density import JointDensity
 from survmix_cli.estimation.bayes.priors import Priors, Stated
+from survmix_cli.estimation.bayes.standardised import Standardised
 
 FLAT = {"name": "bayes", "priors": {"coefficients": {"normal": [0, 1000]}}}
 
@@ -20,9 +21,13 @@ def test_the_gradient_is_the_densitys(lab, correlated):
     ).fit.prepared
     density = JointDensity(prepared.model, Priors.of(prepared, Stated((None, (0.0, 2.0)))))
     point = np.random.default_rng(1).normal(0, 0.3, density.size)
-    assert_allclose(
-        density(point)[1], jacobian(lambda p: density(p)[0], point), rtol=1e-5, atol=1e-4
-    )
+    standardised = Standardised(density, point)
+    for own in density, standardised:
+        assert_allclose(
+            own(point)[1], jacobian(lambda p, own=own: own(p)[0], point), rtol=1e-5, atol=1e-4
+        )
+    stretch = np.linalg.slogdet(jacobian(standardised.natural, point))[1]
+    assert_allclose(standardised(point)[0], density(standardised.natural(point))[0] + stretch)
 
 
 def test_without_data_the_variances_and_correlations_follow_their_priors(lab):

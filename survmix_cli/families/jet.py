@@ -1,7 +1,8 @@
 """Arrays that carry their first and second derivatives through arithmetic.
 
 A family writes its log-likelihood once, as in the paper. Whoever calls it marks the predictors
-whose derivatives it wants with `Jet.variable`, and pays only for those.
+whose derivatives it wants with `Jet.variable`, and pays only for those. One marked with
+the index ~k, which is negative, gets no second derivatives.
 """
 
 from __future__ import annotations
@@ -35,6 +36,10 @@ class Jet:
     def variable(value: Part, index: int) -> Jet:
         return Jet(value, {index: 1.0})
 
+    @property
+    def curved(self) -> bool:
+        return next(iter(self.first), -1) >= 0
+
     def map(self, change: Callable[[Part], Part]) -> Jet:
         """Apply a linear operation to the value and every derivative."""
         return Jet(
@@ -48,6 +53,8 @@ class Jet:
         first = {i: _times(slope, part) for i, part in self.first.items()}
         second = {key: _times(slope, part) for key, part in self.second.items()}
         for i, left in self.first.items():
+            if i < 0:
+                break
             bent = _times(curvature, left)
             for j, right in self.first.items():
                 if i <= j:
@@ -111,10 +118,13 @@ def _sum(left: dict[Key, Part], right: dict[Key, Part]) -> dict[Key, Part]:
 
 def through(function: Callable[..., Jet], *inputs: Jet) -> Jet:
     """function(*inputs), worked out in the inputs' own terms and then chained to theirs once."""
-    outer = function(*(Jet.variable(x.value, a) if x.first else x for a, x in enumerate(inputs)))
+    marks = [a if x.curved else ~a for a, x in enumerate(inputs)]
+    outer = function(
+        *(Jet.variable(x.value, a) if x.first else x for a, x in zip(marks, inputs, strict=True))
+    )
     total = Jet(outer.value)
     for a, slope in outer.first.items():
-        own = inputs[a].chain(0.0, slope, outer.second.get((a, a), 0.0))
+        own = inputs[max(a, ~a)].chain(0.0, slope, outer.second.get((a, a), 0.0))
         total.first, total.second = _sum(total.first, own.first), _sum(total.second, own.second)
     for (a, b), curvature in outer.second.items():
         if a != b:
@@ -127,7 +137,7 @@ def _add_cross_terms(
     second: dict[tuple[int, int], Part], one: dict[int, Part], two: dict[int, Part]
 ) -> None:
     for i, left in one.items():
-        for j, right in two.items():
+        for j, right in two.items() if i >= 0 else ():
             cross = _times(left, right)
             _add_to(second, (min(i, j), max(i, j)), 2 * cross if i == j else cross)
 

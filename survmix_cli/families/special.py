@@ -8,8 +8,8 @@ from survmix_cli.families.jet import Jet
 
 
 def log_gamma(x: Jet) -> Jet:
-    value = special.gammaln(x.value)
-    return x.chain(value, special.digamma(x.value), trigamma(x.value)) if x.first else Jet(value)
+    value, bend = special.gammaln(x.value), trigamma(x.value) if x.curved else 0.0
+    return x.chain(value, special.digamma(x.value), bend) if x.first else Jet(value)
 
 
 def trigamma(x: Array) -> Array:
@@ -35,8 +35,10 @@ def log_rising(log_base: Jet, count: Array) -> Jet:
         return Jet(value)
     (_, end_1, end_2), (_, big_1, big_2), share = _stirling(end), _stirling(big), count / end
     by_series = big * (growth + end_1 - big_1) - count + share / 2
-    bend = by_series + share * (count - 0.5 * big / end - 0.5) + big * big * (end_2 - big_2)
     by_gamma = small * (special.digamma(small + count) - special.digamma(small)) - count
+    if not log_base.curved:
+        return log_base.chain(value, np.where(large, by_series, by_gamma), 0.0)
+    bend = by_series + share * (count - 0.5 * big / end - 0.5) + big * big * (end_2 - big_2)
     exact = by_gamma + count + small * small * (trigamma(small + count) - trigamma(small))
     return log_base.chain(value, np.where(large, by_series, by_gamma), np.where(large, bend, exact))
 

@@ -5,7 +5,7 @@ the softplus of the diagonal's number and w is the other numbers, then 1.
 """
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.bayes.priors import LKJ, Priors
@@ -19,7 +19,7 @@ MOST_DENSE = 40_000  # cells of the design; a small dense product is quicker tha
 class JointDensity:
     def __init__(self, model: Model, priors: Priors) -> None:
         self.model = model = pooled(model)
-        self.priors = priors
+        self.priors, self.sd_precisions = priors, priors.sd_scales**-2
         self.response, self.weights = model.response[:, 0], model.weights[0]
         self.fixed, self.entries = slice(model.coefficients), slice(model.coefficients, model.size)
         self.edges = np.cumsum([0, *(model.groupings[e.grouping].levels for e in model.effects)])
@@ -60,50 +60,76 @@ class JointDensity:
             w / np.sqrt(squares[..., self.row]),
         )
 
-    def __call__(self, point: Array) -> tuple[float, Array]:
-        priors, numbers, u = self.priors, point[self.entries], point[self.model.size :]
-        if self.correlated:
-            sigma, squares, unit = self._rows_of_l(numbers)
-            loading = (sigma[self.row] * unit)[self.of_entry]
-            b = np.bincount(self.to_b, loading * u[self.from_u])
-        else:
-            loading = (sigma := np.logaddexp(0, numbers))[self.of_entry]
-            b = loading * u
-        value, slope = self._of_the_data(np.concatenate([point[self.fixed], b]))
-        gap, by_b = point[self.fixed] - priors.centre, slope[self.model.coefficients :]
-        pull, scaled = priors.precision @ gap, sigma / priors.sd_scales**2
-        rise = -np.expm1(-sigma)  # dσ, for a step in its number
-        value += np.log(rise).sum() - (gap @ pull + u @ u + sigma @ scaled) / 2
-        if self.correlated:
-            by_b = by_b[self.to_b]
-            by_entry, by_u = (
-                np.bincount(self.of_entry, by_b * u[self.from_u]),
-                np.bincount(self.from_u, by_b * loading),
-            )
-            by_sigma, length = np.bincount(self.row, by_entry * unit), np.sqrt(squares)[self.row]
-            by_numbers = sigma[self.row] * (by_entry - by_sigma[self.row] * unit) / length
-            by_numbers -= 2 * self.lkj_power[self.row] * unit / length
-            by_numbers[self.diagonal] = (by_sigma - scaled - 1) * rise + 1
-            value -= self.lkj_power @ np.log(squares)
-        else:
-            by_numbers, by_u = (
-                (np.bincount(self.of_entry, by_b * u) - scaled - 1) * rise + 1,
-                by_b * loading,
-            )
-        return value, np.concatenate([slope[self.fixed] - pull, by_numbers, by_u - u])
+    def entries_of_l(self, numbers: Array) -> Array:
+        if not self.correlated:
+            return np.logaddexp(0, numbers)
+        sigma, _, unit = self._rows_of_l(numbers)
+        return sigma[..., self.row] * unit
 
-    def _of_the_data(self, coefficients: Array) -> tuple[float, Array]:
+    def by_numbers(self, numbers: Array, by_entry: Array) -> Array:
+        """A gradient in the entries of L, carried back."""
+        if not self.correlated:
+            return by_entry * special.expit(numbers)
+        sigma, squares, unit = self._rows_of_l(numbers)
+        by_sigma = np.bincount(self.row, by_entry * unit)[self.row]
+        turning = (sigma / np.sqrt(squares))[self.row] * (by_entry - by_sigma * unit)
+        return np.where(self.diagonal, by_sigma * special.expit(numbers), turning)
+
+    def _prior_of_l(self, numbers: Array) -> tuple[float, Array]:
+        """Half-normal SDs and LKJ correlations, with their Jacobians."""
+        own = numbers[self.diagonal]
+        sigma, rise = np.logaddexp(0, own), special.expit(own)
+        scaled = sigma * self.sd_precisions
+        value, by_own = np.log(rise).sum() - sigma @ scaled / 2, 1 - (scaled + 1) * rise
+        if not self.correlated:
+            return value, by_own
+        squares = self._rows_of_l(numbers)[1]
+        gradient = -2 * (self.lkj_power / squares)[self.row] * numbers
+        gradient[self.diagonal] = by_own
+        return value - self.lkj_power @ np.log(squares), gradient
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        beta, numbers, u = point[self.fixed], point[self.entries], point[self.model.size :]
+        loading, spread = self.entries_of_l(numbers)[self.of_entry], u[self.from_u]
+        terms = self._terms(
+            np.concatenate([beta, np.bincount(self.to_b, loading * spread)]), curved=False
+        )
+        slope, gap = self._slope(terms), beta - self.priors.centre
+        by_b, pull = slope[len(beta) :][self.to_b], self.priors.precision @ gap
+        value, by_numbers = self._prior_of_l(numbers)
+        by_numbers += self.by_numbers(numbers, np.bincount(self.of_entry, by_b * spread))
+        gradient = [
+            slope[self.fixed] - pull,
+            by_numbers,
+            np.bincount(self.from_u, by_b * loading) - u,
+        ]
+        return value + self.weights @ terms.value - (gap @ pull + u @ u) / 2, np.concatenate(
+            gradient
+        )
+
+    def _terms(self, coefficients: Array, curved: bool) -> Jet:
         eta = [
-            Jet(design @ coefficients + offset, {k: 1.0})
+            Jet.variable(design @ coefficients + offset, k if curved else ~k)
             for k, (design, _, offset) in enumerate(self.designs)
         ]
-        terms = self.model.family.log_likelihood(self.response, eta)
-        slopes = [self.designs[k][1] @ slope for k, slope in terms.first.items()]
-        return self.weights @ terms.value, sum(slopes[1:], slopes[0])
+        return self.model.family.log_likelihood(self.response, eta)
+
+    def _slope(self, terms: Jet) -> Array:
+        slopes = [self.designs[max(k, ~k)][1] @ slope for k, slope in terms.first.items()]
+        return sum(slopes[1:], slopes[0])
+
+    def curved(self, coefficients: Array) -> tuple[float, Array, Array]:
+        """The data's log-likelihood in (β, b), with its gradient and Hessian."""
+        terms, hessian = self._terms(coefficients, curved=True), np.zeros((len(coefficients),) * 2)
+        for (k, j), bend in terms.second.items():
+            block = sparse.csr_array((self.designs[k][1] * bend) @ self.designs[j][0]).toarray()
+            hessian += block if k == j else block + block.T
+        return self.weights @ terms.value, self._slope(terms), hessian
 
     def theta(self, points: Array) -> Array:
-        sigma, _, unit = self._rows_of_l(points[..., self.entries])
-        return np.concatenate([points[..., self.fixed], sigma[..., self.row] * unit], axis=-1)
+        return np.concatenate(
+            [points[..., self.fixed], self.entries_of_l(points[..., self.entries])], axis=-1
+        )
 
     def effects(self, points: Array) -> list[Array]:
         """Each effect's b, as (points, levels)."""

@@ -9,10 +9,11 @@ from survmix_cli.arrays import Array
 from survmix_cli.estimation.bayes.density import JointDensity
 from survmix_cli.estimation.bayes.draws import Draws
 from survmix_cli.estimation.bayes.priors import Priors, Stated
+from survmix_cli.estimation.bayes.standardised import MOST_SIZE, Standardised
 from survmix_cli.estimation.prepared import Prepared
 from survmix_cli.estimation.start import effect_sizes, least_squares_starts
 
-TUNING = 400
+TUNING = 300
 ACCEPTANCE = (0.8, 0.95, 0.995)  # steps are shortened until the chains can be trusted
 KEPT = 2000
 
@@ -30,26 +31,32 @@ def sample(prepared: Prepared, settings: Sampling) -> Draws:
     start = np.zeros(density.size)
     start[density.fixed] = least_squares_starts(model)[-1]
     start[density.entries][density.diagonal] = np.log(np.expm1(effect_sizes(model)))
+    standardised = Standardised(density, start) if density.size <= MOST_SIZE else None
+    if standardised:
+        start[standardised.free] = 0
     for acceptance in ACCEPTANCE:
-        draws = _diagnosed(prepared, density, *_run(density, start, settings, acceptance))
+        draws = _diagnosed(
+            prepared, density, *_run(standardised or density, start, settings, acceptance)
+        )
         if not draws.diverged:
             break
     return draws
 
 
 def _run(
-    density: JointDensity, start: Array, settings: Sampling, acceptance: float
+    density: JointDensity | Standardised, start: Array, settings: Sampling, acceptance: float
 ) -> tuple[Array, int]:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's news of itself
         import nutpie
         from nutpie.compiled_pyfunc import from_pyfunc
 
+    natural = density.natural if isinstance(density, Standardised) else np.asarray
     compiled = from_pyfunc(
-        density.size,
+        len(start),
         lambda: np.errstate(all="ignore")(density),  # an overflow is a rejected step
-        lambda *_: lambda point: {"point": point},
+        lambda *_: lambda point: {"point": natural(point)},
         [np.dtype(float)],
-        [(density.size,)],
+        [start.shape],
         ["point"],
         make_initial_point_fn=lambda seed: (
             start + np.random.default_rng(seed).normal(0, 0.2, len(start))
@@ -62,7 +69,7 @@ def _run(
         tune=TUNING,
         seed=int(np.random.SeedSequence(settings.seed).generate_state(1)[0]),
         target_accept=acceptance,
-        low_rank_modified_mass_matrix=True,
+        low_rank_modified_mass_matrix=isinstance(density, JointDensity),
         cores=1,  # threads would only wait for the interpreter
         save_warmup=False,
         progress_bar=False,
