@@ -1,4 +1,4 @@
-"""Firth's method with random effects, where a treatment often has no disease: python benchmarks/firth_coverage.py [DATA SETS]
+"""python benchmarks/firth_coverage.py [DATA SETS]: random effects, and a treatment with little disease.
 
 Four blocks of four plots of 30 plants. The table is of the best treatment's log odds ratio.
 """

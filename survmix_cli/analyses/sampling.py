@@ -35,7 +35,7 @@ def sampling_settings(job: Job, random: RandomPart) -> Sampling:
         tuple(map(method.priors.of, job.spec.predictors)),
         method.priors.sd.scale if method.priors.sd else None,
     )
-    return Sampling(method.chains, method.draws, job.spec.seed, stated)
+    return Sampling(method.chains, method.draws, job.spec.seed, job.jobs, stated)
 
 
 def explain_chains(draws: Draws) -> str:

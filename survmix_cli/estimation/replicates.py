@@ -24,16 +24,27 @@ _worker_task: Task[Any]
 
 
 def replicate(
-    task: Task[Result], total: int, batch: int, seed: np.random.SeedSequence, jobs: int | None
+    task: Task[Result],
+    total: int,
+    batch: int,
+    seed: np.random.SeedSequence,
+    jobs: int | None,
+    long: bool | None = None,
 ) -> Iterator[Result]:
-    """`task(count, rng)` for each batch, in order. Each batch has its own random stream."""
+    """`task(count, rng)` for each batch, in order. Each batch has its own random stream.
+
+    Unless the work is known to be `long` or not, the first batches are timed to find out.
+    """
     counts = [piece.stop - piece.start for piece in slices(total, batch)]
     work = list(zip(counts, seed.spawn(len(counts)), strict=True))
+    if long and jobs != 1:
+        yield from _in_workers(task, work, jobs)
+        return
     began = time.perf_counter()
     for done, (count, stream) in enumerate(work, start=1):
         yield task(count, np.random.default_rng(stream))
         left = (time.perf_counter() - began) / done * (len(work) - done)
-        if jobs != 1 and left > WORTH_WORKERS and len(work) - done > 1:
+        if long is None and jobs != 1 and left > WORTH_WORKERS and len(work) - done > 1:
             yield from _in_workers(task, work[done:], jobs)
             return
 

@@ -1,6 +1,10 @@
 """The No-U-Turn sampler of nutpie, on survmix's own density."""
 
+import timeit
 import warnings
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +15,21 @@ from survmix_cli.estimation.bayes.draws import Draws
 from survmix_cli.estimation.bayes.priors import Priors, Stated
 from survmix_cli.estimation.bayes.standardised import MOST_SIZE, Standardised
 from survmix_cli.estimation.prepared import Prepared
+from survmix_cli.estimation.replicates import replicate
 from survmix_cli.estimation.start import effect_sizes, least_squares_starts
 
 TUNING = 300
-ACCEPTANCE = (0.8, 0.95, 0.995)  # steps are shortened until the chains can be trusted
+ACCEPTANCE = (0.7, 0.9, 0.99)  # steps are shortened until the chains can be trusted
 KEPT = 2000
+STEPS = 7  # in a typical draw
+WORTH_WORKERS = 4.5  # seconds; each must import the sampler
 
 
 class Sampling(NamedTuple):
     chains: int
     draws: int
     seed: int
+    jobs: int | None
     priors: Stated
 
 
@@ -34,58 +42,81 @@ def sample(prepared: Prepared, settings: Sampling) -> Draws:
     standardised = Standardised(density, start) if density.size <= MOST_SIZE else None
     if standardised:
         start[standardised.free] = 0
+    target = standardised or density
+    seconds = (
+        min(timeit.repeat(lambda: target(start), number=1, repeat=5))
+        * STEPS
+        * (settings.draws + TUNING)
+    )
     for acceptance in ACCEPTANCE:
-        draws = _diagnosed(
-            prepared, density, *_run(standardised or density, start, settings, acceptance)
+        chain, seed = (
+            Chain(target, start, settings.draws, acceptance),
+            np.random.SeedSequence(settings.seed),
         )
+        runs = replicate(
+            chain,
+            settings.chains,
+            1,
+            seed,
+            settings.jobs,
+            seconds * settings.chains > WORTH_WORKERS,
+        )
+        points, divergences = zip(*runs, strict=True)
+        draws = _diagnosed(prepared, density, np.array(points), sum(divergences))
         if not draws.diverged:
             break
     return draws
 
 
-def _run(
-    density: JointDensity | Standardised, start: Array, settings: Sampling, acceptance: float
-) -> tuple[Array, int]:
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's news of itself
-        import nutpie
-        from nutpie.compiled_pyfunc import from_pyfunc
+@dataclass(frozen=True)
+class Chain:
+    density: JointDensity | Standardised
+    start: Array
+    draws: int
+    acceptance: float
 
-    natural = density.natural if isinstance(density, Standardised) else np.asarray
-    compiled = from_pyfunc(
-        len(start),
-        lambda: np.errstate(all="ignore")(density),  # an overflow is a rejected step
-        lambda *_: lambda point: {"point": natural(point)},
-        [np.dtype(float)],
-        [start.shape],
-        ["point"],
-        make_initial_point_fn=lambda seed: (
-            start + np.random.default_rng(seed).normal(0, 0.2, len(start))
-        ),
-    )
-    running = nutpie.sample(
-        compiled,
-        chains=settings.chains,
-        draws=settings.draws,
-        tune=TUNING,
-        seed=int(np.random.SeedSequence(settings.seed).generate_state(1)[0]),
-        target_accept=acceptance,
-        low_rank_modified_mass_matrix=isinstance(density, JointDensity),
-        cores=1,  # threads would only wait for the interpreter
-        save_warmup=False,
-        progress_bar=False,
-        blocking=False,
-    )
-    try:
-        trace = running.wait()
-    except BaseException:  # left to itself, nutpie answers Ctrl-C with half a sample
-        running.cancel()
-        raise
-    return trace.posterior["point"].to_numpy(), int(trace.sample_stats["diverging"].sum())
+    def __call__(self, _: int, rng: np.random.Generator) -> tuple[Array, int]:
+        """Its points, and how many diverged."""
+        density, start, nutpie = self.density, self.start, _library("nutpie")
+        natural = density.natural if isinstance(density, Standardised) else np.asarray
+        compiled = _library("nutpie.compiled_pyfunc").from_pyfunc(
+            len(start),
+            lambda: np.errstate(all="ignore")(density),  # an overflow is a rejected step
+            lambda *_: lambda point: {"point": natural(point)},
+            [np.dtype(float)],
+            [start.shape],
+            ["point"],
+            make_initial_point_fn=lambda seed: (
+                start + np.random.default_rng(seed).normal(0, 0.3, len(start))
+            ),
+        )
+        running = nutpie.sample(
+            compiled,
+            chains=1,
+            draws=self.draws,
+            tune=TUNING,
+            seed=int(rng.integers(2**32)),
+            target_accept=self.acceptance,
+            low_rank_modified_mass_matrix=isinstance(density, JointDensity),
+            save_warmup=False,
+            progress_bar=False,
+            blocking=False,
+        )
+        try:
+            trace = running.wait()
+        except KeyboardInterrupt:  # left to itself, nutpie answers Ctrl-C with half a sample
+            running.cancel()
+            raise
+        return trace.posterior["point"].to_numpy()[0], int(trace.sample_stats["diverging"].sum())
+
+
+def _library(name: str) -> ModuleType:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's news of itself
+        return import_module(name)
 
 
 def _diagnosed(prepared: Prepared, density: JointDensity, points: Array, divergences: int) -> Draws:
-    import arviz
-
+    arviz = _library("arviz")
     model, chains, flat = prepared.model, density.theta(points), points.reshape(-1, density.size)
     reported = [
         chains[..., span] @ basis.to_natural[basis.independent].T

@@ -49,10 +49,10 @@ class Partial:
     def information(self, x: Array) -> Array:
         """Minus the Hessian in the coefficients of these covariates."""
         totals = self.risk.backwards(self.incidence @ x)
-        information = -totals.T @ self.couple(totals)
-        for rows in slices(len(x), 4096):
-            information += (x[rows].T * self.expected[rows]) @ x[rows]
-        return information
+        (plain, cross, square), (whole, spared) = self._coupling, np.split(totals, [self.risk.size])
+        mixed = _products(whole[self.risk.tied], cross, spared)
+        means = _products(whole, plain, whole) + mixed + mixed.T + _products(spared, square, spared)
+        return _products(x, self.expected[:, None], x) - means
 
     def jeffreys(self, x: Array) -> tuple[float, Array]:
         """Half the log-determinant of the information, and its gradient."""
@@ -81,3 +81,9 @@ class Partial:
         """Each row's share of the score, for covariates that are x times a weight at each jump."""
         weights = np.broadcast_to(weights, self.jumps.shape)[:, None]
         return x * self.integrals(weights) - self.integrals(weights * self.means(x))
+
+
+def _products(left: Array, weights: Array, right: Array) -> Array:
+    """left′·diag(weights)·right, a cache's worth of rows at a time."""
+    parts = ((left[rows] * weights[rows]).T @ right[rows] for rows in slices(len(left), 2048))
+    return sum(parts, np.zeros((left.shape[1], right.shape[1])))
