@@ -74,10 +74,10 @@ class PartialLikelihood(CoxLikelihood):
         return Posterior([], [])
 
     def evaluate(self, theta: Array, member: int) -> tuple[float, Array, Array]:
-        partial, x = self.clock(theta, member).partial, self.sample(member).x
+        partial, x = self.clock(theta, member).partial, self.sample(member).model.designs[0].T
         return partial.value, partial.residuals @ x, -partial.information(x)
 
     def clock(self, theta: Array, member: int) -> Baseline:
         sample = self.sample(member)
         partial = Partial(sample.risk, sample.model.fixed_part(theta)[0])
-        return Baseline(sample.model, partial, sample.x, None)
+        return Baseline(sample.model, partial, sample.model.designs[0].T, None)

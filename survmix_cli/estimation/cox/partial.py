@@ -48,7 +48,9 @@ class Partial:
 
     def information(self, x: Array) -> Array:
         """Minus the Hessian in the coefficients of these covariates."""
-        totals = self.risk.backwards(self.incidence @ x)
+        totals = np.empty((self.incidence.shape[0], x.shape[1]), order="F")
+        for total, column in zip(totals.T, x.T, strict=True):  # a long column alone stays in cache
+            total[:] = self.risk.backwards(self.incidence @ column)
         (plain, cross, square), (whole, spared) = self._coupling, np.split(totals, [self.risk.size])
         mixed = _products(whole[self.risk.tied], cross, spared)
         means = _products(whole, plain, whole) + mixed + mixed.T + _products(spared, square, spared)
