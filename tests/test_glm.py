@@ -201,3 +201,9 @@ def test_an_area_given_as_an_offset_without_its_log_is_questioned(lab):
         assert (
             "raw-offset" in codes(lab.run(data, **as_trial("poisson", location=term)))
         ) == doubted
+
+
+def test_log_axes_are_labelled_with_plain_numbers(lab):
+    for command, name in ("fit", "fitted"), ("means", "doses"):
+        lab.cli(command, ROOT / "specs/doses.yaml", "--out", "out", "--figure-format", "svg")
+        assert "mathdefault" not in (lab.folder / f"out/{name}.svg").read_text()

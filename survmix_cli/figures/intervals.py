@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from survmix_cli.figures.style import BLUE, GREY, label
+from survmix_cli.figures.style import BLUE, GREY, label, log_x_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,10 +42,9 @@ def draw_intervals(figure: Figure, marks: list[Interval], axis: str, log: bool) 
     numbers = np.array([mark[2:5] for mark in marks], float)
     finite = numbers[np.isfinite(numbers)]
     if log and len(finite) and finite.max() > 12 * finite.min() > 0:
-        grid[-1].set_xscale("log")
-        grid[-1].xaxis.set_major_formatter("{x:g}")
-    if not log:
-        grid[-1].axvline(0, color=GREY, lw=0.6, ls="--")
+        log_x_axis(grid[-1])
+    for axes in () if log else grid:
+        axes.axvline(0, color=GREY, lw=0.6, ls="--")
     beyond = "\n* extrapolated beyond the data" if any(mark.note == "*" for mark in marks) else ""
     if np.any(np.isnan(numbers[:, 0]) & np.isfinite(numbers[:, 1:]).any(axis=1)):
         beyond += "\nAn arrowhead is the one finite limit of an infinite estimate"

@@ -1,6 +1,12 @@
 """What the figures have in common."""
 
+from __future__ import annotations
+
 import unicodedata
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C8C8C")
@@ -12,3 +18,14 @@ def label(text: object, most: int = 48) -> str:
     """A user's text, short enough to fit and free of control characters. Labels often differ at the end."""
     shown = "".join(" " if unicodedata.category(c)[0] == "C" else c for c in str(text))
     return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[-(most // 2 - 1) :]}"
+
+
+def log_x_axis(axes: Axes) -> None:
+    """With plain numbers. Matplotlib's own need mathtext, which is off so that users' text stays text."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())

@@ -8,7 +8,7 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.figures.panels import arrange, colour_legend, survival_panels
-from survmix_cli.figures.style import BLUE, COLOURS, GREY, label
+from survmix_cli.figures.style import BLUE, COLOURS, GREY, label, log_x_axis
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,6 +89,7 @@ def draw_trends(
     for axes in panels.values():
         axes.set(
             ylim=(low - 0.05 * (high - low) - 1e-9, high + 0.05 * (high - low)),
-            xscale="log" if log else "linear",
         )
+    for axes in figure.axes if log else ():
+        log_x_axis(axes)
     colour_legend(figure, labels, title, [("95% band", {"color": GREY, "lw": 7, "alpha": 0.2})])
