@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from survmix_cli.data.frames import with_frame
 from survmix_cli.data.text_file import with_unknown_columns
 from survmix_cli.errors import InputError, Problem, quoted, suggestion
 from survmix_cli.results import Progress, Results, no_progress
@@ -28,6 +28,7 @@ COMMANDS = (
     "predict",
     "means",
     "report",
+    "study",
 )
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any]
@@ -42,11 +43,14 @@ def run(
     seed: int | None = None,
     jobs: int | None = None,
     progress: Progress = no_progress,
+    scheduler: str | None = None,
+    resume_in: str | os.PathLike[str] | None = None,
 ) -> Results:
     """Run a command, and return its tables by name, as DataFrames. Nothing is written or printed.
 
     `spec` is a YAML file or a dict with the same keys; `compare` takes a list of them too. `data`
     replaces the spec's file. `settings` are overrides such as "envelope.simulations=999".
+    `scheduler` is the address of a Dask cluster. `resume_in` is a folder where a study keeps its progress.
     Raises InputError for a wrong spec or data, and EstimationError if there is no estimate.
     """
     specs = [spec] if isinstance(spec, str | os.PathLike | Mapping) else list(spec)
@@ -60,7 +64,12 @@ def run(
     try:
         loaded = [
             load_spec(
-                own if isinstance(own, Mapping) else Path(own), settings, path, seed, needs_model
+                own if isinstance(own, Mapping) else Path(own),
+                settings,
+                path,
+                seed,
+                needs_model,
+                command == "study",
             )
             for own in specs
         ]
@@ -70,13 +79,15 @@ def run(
         if len(loaded) > 1 and own.source.name == "spec":
             own.source.name = f"spec {number}"
     if data is not None and not isinstance(data, str | os.PathLike):
-        loaded = [_with_frame(own, data) for own in loaded]
-    elif piped := [own for own in loaded if own.data_path is None]:
+        loaded = [with_frame(own, data) for own in loaded]
+    elif piped := [own for own in loaded if own.data_path is None and "data" in own.written]:
         content = "standard input", _standard_input(piped[0])
         loaded = [own if own.data_path else replace(own, content=content) for own in loaded]
     from survmix_cli.analyses.run import analyse  # the numerical libraries load only now
 
-    return analyse(command, loaded[0], jobs, progress, loaded[1:])
+    return analyse(
+        command, loaded, jobs, progress, scheduler, None if resume_in is None else Path(resume_in)
+    )
 
 
 def _standard_input(loaded: Loaded) -> bytes:
@@ -85,25 +96,3 @@ def _standard_input(loaded: Loaded) -> bytes:
             ("data", "path"), "`-` is standard input, but nothing is piped in. Name the file."
         )
     return sys.stdin.buffer.read()
-
-
-def _with_frame(loaded: Loaded, frame: DataFrame) -> Loaded:
-    """A DataFrame is read as a Parquet file would be. Its categories keep their order."""
-    if not hasattr(frame, "to_parquet") or not hasattr(frame, "dtypes"):
-        raise InputError(Problem("data", None, "give a pandas DataFrame, or the path of a file."))
-    frame = frame.rename(columns=str)
-    if frame.columns.has_duplicates:
-        raise InputError(
-            Problem("the DataFrame", None, "two columns have the same name. Rename one.")
-        )
-    levels = {
-        name: tuple(map(str, column.cat.categories))
-        for name, column in frame.items()
-        if column.dtype == "category"
-    }
-    buffer = io.BytesIO()
-    mixed = {name: "string" for name, kind in frame.dtypes.items() if kind == "object"}
-    frame.astype(mixed).to_parquet(buffer, index=False, compression=None)
-    data = loaded.spec.data
-    factors = levels | {name: own or levels.get(name) for name, own in data.factors.items()}
-    return replace(loaded.with_data(factors=factors), content=("the DataFrame", buffer.getvalue()))

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+Drawing = Callable[["Figure"], None]
 Progress = Callable[[str, int, int | None], None]
 """Told what is being done, how much of it is done, and how much there is if that is known."""
 
@@ -25,7 +26,7 @@ class Results(Mapping[str, "DataFrame"]):
     TEST_COLUMNS: ClassVar = ["test", "subject", "statistic", "df", "p_value"]
 
     tables: dict[str, DataFrame] = field(default_factory=dict)
-    figures: dict[str, Callable[[Figure], None]] = field(default_factory=dict)  # drawn on demand
+    figures: dict[str, Drawing] = field(default_factory=dict)  # drawn on demand
     specs: dict[str, dict[str, Any]] = field(default_factory=dict)
     tests: list[tuple[Any, ...]] = field(default_factory=list)  # rows for the `tests` table
     notes: list[str] = field(default_factory=list)  # how to read the tables

@@ -1,8 +1,10 @@
 """The way into every analysis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,41 +13,83 @@ from threadpoolctl import threadpool_limits
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.tables import table
 from survmix_cli.data.dataset import load_dataset
+from survmix_cli.errors import InputError, Problem, quoted
+from survmix_cli.estimation.replicates import CLUSTER
 from survmix_cli.estimation.threads import THREADS
-from survmix_cli.results import Progress, Results, no_progress
+from survmix_cli.results import Progress, Results
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.uses import NEEDED_ROLES, column_uses
 
 
 def analyse(
     command: str,
-    loaded: Loaded,
-    jobs: int | None = None,
-    progress: Progress = no_progress,
-    others: Sequence[Loaded] = (),
+    specs: list[Loaded],
+    jobs: int | None,
+    progress: Progress,
+    scheduler: str | None,
+    folder: Path | None,
 ) -> Results:
-    module = import_module(f"survmix_cli.analyses.{command}")
+    loaded, *others = specs
     # Freeing one large block teaches glibc to keep freed memory, rather than hand every
     # temporary array back to the system and fault it in again.
     np.empty(30 << 20, np.uint8)
     # Trial steps overflow as a matter of course; the solver and the verdict check for it.
     # The matrices are small, so BLAS threads would only wait on each other.
     THREADS.set(jobs)
-    with np.errstate(all="ignore"), threadpool_limits(1, "blas"):
-        first, *rest = (
-            Job(own, load_dataset(own, command), jobs, progress)
-            for own in _on_the_same_rows([loaded, *others])
-        )
-        results: Results = module.run(replace(first, others=tuple(rest)))
+    with np.errstate(all="ignore"), threadpool_limits(1, "blas"), _connected(scheduler):
+        if command == "study":  # it makes its own data
+            results: Results = import_module("survmix_cli.analyses.study.command").run(
+                loaded, jobs, progress, folder
+            )
+        else:
+            first, *rest = (
+                Job(own, load_dataset(own, command), jobs, progress)
+                for own in _on_the_same_rows(specs)
+            )
+            results = import_module(f"survmix_cli.analyses.{command}").run(
+                replace(first, others=tuple(rest))
+            )
+            results.inputs = {"data_sha256": first.dataset.sha256}
     results.tables["tests"] = table(results.tests, Results.TEST_COLUMNS)
     results.tables = {name: _without_infinities(own) for name, own in results.items()}
     notes = [note for part in (results, *results.sections.values()) for note in part.notes]
     results.tables["notes"] = table(zip(dict.fromkeys(notes)), ("note",))
     results.tables["warnings"] = table(results.warnings, ("code", "message"))
-    results.inputs = {"spec_file": loaded.source.name, "spec": loaded.written}
+    results.inputs |= {
+        "spec_file": loaded.source.name,
+        "spec": loaded.written,
+        "seed": loaded.spec.seed,
+    }
     results.inputs |= {"other_specs": [own.written for own in others]} if others else {}
-    results.inputs |= {"data_sha256": first.dataset.sha256, "seed": loaded.spec.seed}
     return results
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+
+        client = Client(address, timeout=10, set_as_default=False)
+    except ImportError:
+        raise InputError(
+            Problem(
+                "--scheduler",
+                None,
+                "this needs Dask. In the clone of survmix, run: pip install '.[dask]'",
+            )
+        ) from None
+    except (OSError, ValueError):
+        message = f"no Dask scheduler answers at {quoted(address)}. Check the address, as in tcp://127.0.0.1:8786."
+        raise InputError(Problem("--scheduler", None, message)) from None
+    token = CLUSTER.set(client)
+    try:
+        yield
+    finally:
+        CLUSTER.reset(token)
+        client.close()
 
 
 def _without_infinities(own: pd.DataFrame) -> pd.DataFrame:

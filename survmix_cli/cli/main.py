@@ -32,6 +32,7 @@ SHARED = (
     ),
     click.option("--seed", type=click.IntRange(0), metavar="N", help="Seed for simulations."),
     click.option("--jobs", type=click.IntRange(1), metavar="N", help="Cores to use. Default: all."),
+    click.option("--scheduler", metavar="ADDRESS", help="Simulate on this Dask cluster."),
     click.option("--no-figures", is_flag=True, help="Skip the figures."),
     click.option(
         "--figure-format",
@@ -80,6 +81,7 @@ ANALYSES = {
     "predict": "Give survival, LT50, mortality and mean times, with intervals.",
     "means": "Compare treatments: marginal means, contrasts and letters.",
     "report": "Write the whole analysis as one HTML file.",
+    "study": "Simulate experiments: bias, coverage, power and size.",
 }
 GATE = click.option(
     "--fail-on-misfit", is_flag=True, help="Exit 1 if the global envelope test rejects."
@@ -93,6 +95,7 @@ def _run(
     data: str | None,
     seed: int | None,
     jobs: int | None,
+    scheduler: str | None,
     out: Path | None,
     fail_on_misfit: bool = False,
     **delivery: Any,
@@ -108,10 +111,13 @@ def _run(
         from survmix_cli.output.progress import progress_bar
 
         out = out or Path("results", first.stem, command)
-        folder.check(out, ["data.csv"])  # the commonest clash, found before any long work
+        folder.check(
+            out, ["performance.csv" if command == "study" else "data.csv"]
+        )  # the commonest clash, found before any long work
         with progress_bar() as progress:
+            where: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "resume_in": out}
             results = run(
-                command, spec, data, settings=settings, seed=seed, jobs=jobs, progress=progress
+                command, spec, data, settings=settings, seed=seed, progress=progress, **where
             )
             from survmix_cli.cli.delivery import Delivery
 

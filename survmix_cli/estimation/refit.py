@@ -8,12 +8,15 @@ from survmix_cli.arrays import Array
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.model import Model
 from survmix_cli.families.conjugate import LEAST_SIGMA
+from survmix_cli.families.effect_laws import LAWS, Law
 
 ITERATIONS = 60
 TOLERANCE = 1e-5  # the last step is taken too, so residuals are good to about five digits
 
 
-def draw_effects(model: Model, theta: Array, count: int, rng: np.random.Generator) -> list[Array]:
+def draw_effects(
+    model: Model, theta: Array, count: int, rng: np.random.Generator, law: Law = LAWS["normal"]
+) -> list[Array]:
     """New values of every random effect: (count, levels) each."""
     if model.frailty and model.effects:
         return [np.log(model.frailty.draw(theta[-1] ** 2, (count, model.groupings[0].levels), rng))]
@@ -23,7 +26,7 @@ def draw_effects(model: Model, theta: Array, count: int, rng: np.random.Generato
                 max(abs(theta[-1]), LEAST_SIGMA), (count, model.groupings[0].levels), rng
             )
         ]
-    u = [rng.standard_normal((count, model.groupings[e.grouping].levels)) for e in model.effects]
+    u = [law(rng, (count, model.groupings[e.grouping].levels)) for e in model.effects]
     factor = model.factor(theta)
     return [
         sum(row[e] * u[e] for e in np.flatnonzero(row)) + 0 * u[d] for d, row in enumerate(factor)

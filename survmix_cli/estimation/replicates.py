@@ -1,6 +1,7 @@
-"""Seeded batches of replicates, on one core or many. The seed alone decides the results."""
+"""Seeded batches of replicates, on one core, many, or a cluster. The seed alone decides the results."""
 
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -8,19 +9,25 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from survmix_cli.arrays import slices
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Task = Callable[[int, np.random.Generator], Result]
 
 WORTH_WORKERS = 1.2  # seconds of work left; starting the workers takes about half that
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 
-_worker_task: Task[Any]
+CLUSTER: ContextVar[Any] = ContextVar("cluster", default=None)  # a Dask client
+AHEAD = 4  # items in hand for each worker
+
+_worker_task: Callable[[Any], Any]
 
 
 def replicate(
@@ -31,38 +38,77 @@ def replicate(
     jobs: int | None,
     long: bool | None = None,
 ) -> Iterator[Result]:
-    """`task(count, rng)` for each batch, in order. Each batch has its own random stream.
-
-    Unless the work is known to be `long` or not, the first batches are timed to find out.
-    """
+    """`task(count, rng)` for each batch, in order. Each batch has its own random stream."""
     counts = [piece.stop - piece.start for piece in slices(total, batch)]
-    work = list(zip(counts, seed.spawn(len(counts)), strict=True))
-    if long and jobs != 1:
-        yield from _in_workers(task, work, jobs)
+    return run_each(
+        partial(_seeded, task), list(zip(counts, seed.spawn(len(counts)), strict=True)), jobs, long
+    )
+
+
+def _seeded(task: Task[Result], item: tuple[int, np.random.SeedSequence]) -> Result:
+    return task(item[0], np.random.default_rng(item[1]))
+
+
+def run_each(
+    task: Callable[[Item], Result], items: list[Item], jobs: int | None, long: bool | None = None
+) -> Iterator[Result]:
+    """In order. Unless the work is known to be `long` or not, the first items are timed to find out."""
+    if (client := CLUSTER.get()) is not None:
+        yield from _on_cluster(client, task, items)
         return
     began = time.perf_counter()
-    for done, (count, stream) in enumerate(work, start=1):
-        yield task(count, np.random.default_rng(stream))
-        left = (time.perf_counter() - began) / done * (len(work) - done)
-        if long is None and jobs != 1 and left > WORTH_WORKERS and len(work) - done > 1:
-            yield from _in_workers(task, work[done:], jobs)
+    for done, item in enumerate(items):
+        left = (time.perf_counter() - began) / max(done, 1) * (len(items) - done) * bool(done)
+        if jobs != 1 and (left > WORTH_WORKERS if long is None else long) and len(items) - done > 1:
+            yield from _in_workers(task, items[done:], jobs)
             return
+        yield task(item)
+
+
+def _in_order(submit: Callable[[Item], Any], items: list[Item], ahead: int) -> Iterator[Any]:
+    futures = deque[Any]()
+    for item in items:
+        futures.append(submit(item))
+        if len(futures) > ahead:
+            yield futures.popleft().result()
+    while futures:
+        yield futures.popleft().result()
+
+
+def _on_cluster(client: Any, task: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    """The task is sent as a computation and not scattered, so that it outlives any worker."""
+    import cloudpickle
+
+    shared, pickled = (
+        client.submit(bytes, cloudpickle.dumps(task), pure=False),
+        partial(client.submit, _unpickled),
+    )
+    ahead = AHEAD * max(sum(client.nthreads().values()), 16)
+    return _in_order(lambda item: pickled(shared, item, pure=False), items, ahead)
+
+
+def _unpickled(task: bytes, item: object) -> Any:
+    """Each call has a copy of its own, since a worker's threads must not share a likelihood."""
+    with np.errstate(all="ignore"):
+        return pickle.loads(task)(item)
 
 
 def _in_workers(
-    task: Task[Result], work: list[tuple[int, np.random.SeedSequence]], jobs: int | None
+    task: Callable[[Item], Result], items: list[Item], jobs: int | None
 ) -> Iterator[Result]:
     import loky
 
-    workers = min(jobs or loky.cpu_count(), len(work))
+    workers = min(jobs or loky.cpu_count(), len(items))
     pool = loky.ProcessPoolExecutor(
         workers, initializer=_adopt, initargs=(task, os.getpid()), env=ONE_THREAD
     )
-    try:
+
+    def submit(item: Item) -> Any:
         with _interrupts_held():
-            futures = deque(pool.submit(_run, *item) for item in work)
-        while futures:
-            yield futures.popleft().result()
+            return pool.submit(_run, item)
+
+    try:
+        yield from _in_order(submit, items, AHEAD * workers)
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -83,7 +129,7 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _adopt(task: Task[Any], parent: int) -> None:
+def _adopt(task: Callable[[Any], Any], parent: int) -> None:
     global _worker_task
     _worker_task = task
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
@@ -97,5 +143,5 @@ def _adopt(task: Task[Any], parent: int) -> None:
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
-def _run(count: int, stream: np.random.SeedSequence) -> Any:
-    return _worker_task(count, np.random.default_rng(stream))
+def _run(item: object) -> Any:
+    return _worker_task(item)

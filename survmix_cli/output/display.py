@@ -37,6 +37,8 @@ TITLES = {
     "means": "Estimated marginal means",
     "contrasts": "Contrasts",
     "comparison": "Comparison",
+    "performance": "Performance",
+    "power": "Smallest design",
     "methods": "Estimates by method",
     "sampling": "Sampling",
     "simulations": "Envelope",
@@ -70,6 +72,7 @@ LEFT_TO_FILES = {
     "contrasts": r"conf_.*|adjust",
     "comparison": r"converged|method|distribution",
     "sensitivity": r"failed",
+    "performance": r"scenario|mean|(median|mse|coverage)_mc_error",
 }
 USUAL = {"extrapolated": False, "reached": True, "kind": "conditional"}  # not shown if always so
 TWO_DECIMALS = ("loglik", "aic", "bic", "delta_aic", "qic", "delta_qic", "statistic", "lr")

@@ -67,10 +67,15 @@ def explain(error: ErrorDetails) -> str:
     if kind == "extra_forbidden":
         misplaced = None if names[1:] else R_KEYS.get(key)
         habit = "Put a space after the colon." if ":" in key else misplaced
-        mend = habit or suggestion(key, _section(names[:-1]).model_fields, "keys here")
+        known = [own.alias or name for name, own in _section(names[:-1]).model_fields.items()]
+        mend = habit or suggestion(key, known, "keys here")
         return f"{quoted(key)} is not a key{f' of `{names[-2]}`' if names[1:] else ''}. {mend}"
     if kind == "missing":
-        return f"`{key}` is missing. Add it, as in `{EXAMPLES[key]}`."
+        return (
+            f"`{key}` is missing. Add it, as in `{EXAMPLES[key]}`."
+            if key in EXAMPLES
+            else f"`{key}` lacks a value."
+        )
     where = f"in `{'.'.join(names)}`,"
     if kind == "value_error":
         return f"{where} {context['error']}"
@@ -96,5 +101,6 @@ def _section(names: list[str]) -> type[BaseModel]:
 
     section: type[BaseModel] = Spec
     for name in names:
-        section = next(models(section.model_fields[name].annotation))
+        if name in section.model_fields:  # the others are the user's own, in a mapping
+            section = next(models(section.model_fields[name].annotation))
     return section

@@ -12,10 +12,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from survmix_cli.errors import InputError, Problem, quoted
+from survmix_cli.families import CATALOGUE
 from survmix_cli.spec.complaints import EXAMPLES, explain
 from survmix_cli.spec.contradictions import contradictions
 from survmix_cli.spec.schema import Spec
 from survmix_cli.spec.source import MOST_BYTES, Keys, Source, as_written, parse
+from survmix_cli.spec.study import scenarios
 from survmix_cli.spec.text import decode, read_bytes
 
 MAIN_KEY = {"data": "path", "response": "time", "method": "name"}
@@ -58,7 +60,9 @@ def load_spec(
     data: str | None = None,
     seed: int | None = None,
     needs_model: bool = True,
+    simulated: bool = False,
 ) -> Loaded:
+    """A study is checked as its first scenario. If it is `simulated`, it needs no data."""
     source, folder = (
         (Source(str(origin)), origin.parent)
         if isinstance(origin, Path)
@@ -77,8 +81,24 @@ def load_spec(
         _override(written, source, "data.path", data, "--data")
     if seed is not None:
         _override(written, source, "seed", str(seed), "--seed")
-    loaded = check_spec(written, source, Path() if data is not None else folder, needs_model)
-    return replace(loaded, folder=folder)
+    if written.get("study") and "data" not in written and not simulated:
+        raise source.error((), "this spec has no `data`. It is for `survmix study`.")
+    first = next(scenarios(written, source))[1]
+    loaded = check_spec(first, source, Path() if data is not None else folder, needs_model)
+    return replace(loaded, folder=folder, written=written)
+
+
+def simulated_response(distribution: object) -> Any:
+    support = (
+        CATALOGUE[distribution].support
+        if isinstance(distribution, str) and distribution in CATALOGUE
+        else None
+    )
+    forms = {
+        "lifetime": {"time": "time", "event": "event"},
+        "trials": {"successes": "y", "trials": "trials"},
+    }
+    return forms.get(str(support), "y")
 
 
 def _read(path: Path, source: Source) -> dict[str, Any]:
@@ -99,6 +119,8 @@ def check_spec(
     """`folder` is where the data's path starts."""
     # An empty known key, as when its value is commented out, takes its default.
     given = {k: v for k, v in written.items() if v is not None or k not in Spec.model_fields}
+    if given.get("study") and "data" not in given and "response" not in given:
+        given |= {"data": "-", "response": simulated_response(given.get("distribution"))}
     try:
         spec, problems = Spec.model_validate(given), []
     except ValidationError as error:

@@ -34,6 +34,7 @@ from survmix_cli.spec.fields import (
 from survmix_cli.spec.formula import Formula, parse_formula
 from survmix_cli.spec.method import Method
 from survmix_cli.spec.response import Response
+from survmix_cli.spec.study import Study
 
 PREDICTORS = (
     "location",
@@ -160,6 +161,7 @@ class Spec(Predictors):
     means: Means = Means()
     compare: Compare = Compare()
     diagnose: Diagnose = Diagnose()
+    study: Study | None = None
     control: dict[str, str] = {}
     seed: Annotated[int, Field(ge=0)] = 1
 

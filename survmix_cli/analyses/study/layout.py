@@ -1,0 +1,108 @@
+"""The rows of a simulated experiment, before any response."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.analyses.job import Job
+from survmix_cli.arrays import Array
+from survmix_cli.data.columns import Factor
+from survmix_cli.data.dataset import Dataset, load_dataset
+from survmix_cli.data.frames import with_frame
+from survmix_cli.errors import quoted, suggestion
+from survmix_cli.spec.load import Loaded
+from survmix_cli.spec.schema import EACH_ROW
+from survmix_cli.spec.study import OUTCOMES, Line, Study
+from survmix_cli.spec.uses import column_uses
+
+
+@dataclass(frozen=True)
+class Layout:
+    fixed: dict[str, Array | Factor]
+    random: dict[str, tuple[Line, int]]  # with how many values each data set draws
+    trials: Array  # for each row
+
+    @staticmethod
+    def designed(study: Study) -> "Layout":
+        rows, cells = prod(line.size for line in study.design.values()), 1
+        fixed, random = dict[str, Array | Factor](), {}
+        for name, line in study.design.items():
+            cells *= line.size
+            cell = np.arange(rows) // (rows // cells)
+            if line.count:
+                fixed[name] = Factor(cell, tuple(map(str, range(1, cells + 1))))
+            elif line.levels:
+                fixed[name] = Factor(cell % line.size, line.levels)
+            elif line.values:
+                fixed[name] = np.array(line.values)[cell % line.size]
+            else:
+                random[name] = line, cells
+        return Layout(fixed, random, np.full(rows, study.trials or 1))
+
+    @staticmethod
+    def of_pilot(job: Job, trials: int | None) -> "Layout":
+        dataset = job.dataset
+        if job.spec.response.entry or job.spec.natural_mortality:
+            message = "a pilot's rows cannot be reused with delayed entry or natural mortality. Give a `design`."
+            raise job.loaded.source.error(("study",), message)
+        rows, own = (
+            np.repeat(np.arange(len(dataset.rows)), dataset.weights.astype(int)),
+            dataset.values.trials,
+        )
+        columns = {
+            name: column[rows] for name, column in dataset.columns.items() if name != EACH_ROW
+        }
+        for name in set(columns).intersection(OUTCOMES):
+            raise job.loaded.source.error(
+                ("data",),
+                f"{quoted(name)} is the name of a simulated response. Rename that column.",
+            )
+        return Layout(
+            columns, {}, np.full(len(rows), trials or 1) if trials or own is None else own[rows]
+        )
+
+    def covariates(self, rng: np.random.Generator) -> dict[str, Array]:
+        drawn = {}
+        for name, (line, count) in self.random.items():
+            own = (
+                rng.normal(*line.normal, count)
+                if line.normal
+                else rng.uniform(min(line.uniform or ()), max(line.uniform or ()), count)
+            )
+            drawn[name] = own.repeat(len(self.trials) // count)
+        return drawn
+
+    def frame(self, covariates: dict[str, Array]) -> pd.DataFrame:
+        columns = {
+            name: pd.Categorical.from_codes(own.codes, own.levels)
+            if isinstance(own, Factor)
+            else own
+            for name, own in self.fixed.items()
+        }
+        return pd.DataFrame(columns | covariates, index=range(len(self.trials)))
+
+    def blank(self, loaded: Loaded) -> Job:
+        """The model on these rows, with a response that only holds its place."""
+        frame = self.frame(self.covariates(np.random.default_rng(0)))
+        for use in (
+            use for use in column_uses(loaded.spec) if use.column not in (*frame, *OUTCOMES)
+        ):
+            mend = suggestion(use.column, list(frame), "columns")
+            raise loaded.source.error(
+                use.keys, f"the study's design has no {quoted(use.column)}. {mend}"
+            )
+        y = (
+            1
+            if loaded.spec.support in ("count", "trials") or loaded.spec.response.successes
+            else 0.5
+        )
+        loaded = with_frame(loaded, frame.assign(time=1.0, event=1, y=y, trials=self.trials))
+        return Job(loaded, load_dataset(loaded), jobs=1)
+
+
+def with_covariates(dataset: Dataset, covariates: dict[str, Array]) -> Dataset:
+    return replace(
+        dataset, columns={name: covariates.get(name, own) for name, own in dataset.columns.items()}
+    )

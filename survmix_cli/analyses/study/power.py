@@ -1,0 +1,95 @@
+"""A study's results along its scenarios: figures, and the smallest design with enough power."""
+
+import pandas as pd
+
+from survmix_cli.analyses.study.performance import DISTANCE
+from survmix_cli.analyses.study.runner import Replicate
+from survmix_cli.errors import quoted, suggestion
+from survmix_cli.figures.performance import Curve, draw_performance
+from survmix_cli.results import Drawing, Results
+from survmix_cli.spec.scenario import Scenario
+
+MOST_PARAMETERS, MOST_CURVES = 8, 8
+
+
+def check_power(scenario: Scenario, replicates: list[Replicate]) -> None:
+    fits = [found for own in replicates for found in own.values() if isinstance(found, dict)]
+    tested = list(
+        dict.fromkeys(name for found in fits for name, own in found.items() if own[-1] >= 0)
+    )
+    if (power := scenario.study.power) and power.of not in tested:
+        message = (
+            f"no model has a test of {quoted(power.of)}. {suggestion(power.of, tested, 'tests')}"
+        )
+        raise scenario.truth.source.error(("study", "power"), message)
+
+
+def _axes(scenario: Scenario, table: pd.DataFrame) -> list[str]:
+    """The scenarios' columns. The first runs along a figure."""
+    return list(table.columns[1 : 1 + len(scenario.values)]) or ["scenario"]
+
+
+def _curves(table: pd.DataFrame, axes: list[str], measure: str) -> list[Curve]:
+    """Where there would be too many, the last axes are averaged over, and the errors are not shown."""
+    apart = ["model"] * (table.model.nunique() > 1 or len(axes) == 1) + axes[1:]
+    while len(apart) > 1 and len(table[apart].drop_duplicates()) > MOST_CURVES:
+        apart.pop()
+    curves = []
+    for levels, own in table.groupby(apart, sort=False):
+        points = own.groupby(axes[0], sort=False)[[measure, f"{measure}_mc_error"]].mean()
+        name = ", ".join(
+            v if n == "model" else f"{n} = {v}" for n, v in zip(apart, levels, strict=True)
+        )
+        values, errors = points.to_numpy(float).T
+        curves.append(Curve(name, list(points.index), values, errors * (len(own) == len(points))))
+    return curves
+
+
+def add_figures(scenario: Scenario, results: Results) -> None:
+    table = results.tables["performance"]
+    axes = _axes(scenario, table)
+    for measure, goal in ("bias", 0.0), ("mse", None), ("coverage", 0.95), ("median", None):
+        shown = table[
+            table[measure].notna() & ((table.parameter == DISTANCE) == (measure == "median"))
+        ]
+        panels = {
+            name: _curves(own, axes, measure)
+            for name, own in list(shown.groupby("parameter", sort=False))[:MOST_PARAMETERS]
+        }
+        if panels:
+            title = {"mse": "MSE", "median": "Median"}.get(measure, measure.title())
+            results.figures[DISTANCE if measure == "median" else measure] = _drawing(
+                panels, axes[0], title, goal
+            )
+
+
+def _drawing(
+    panels: dict[str, list[Curve]], x_name: str, y_name: str, goal: float | None
+) -> Drawing:
+    return lambda figure: draw_performance(figure, panels, x_name, y_name, goal)
+
+
+def add_power(scenario: Scenario, results: Results) -> None:
+    """The smallest design is sought along the first of the scenarios' names."""
+    if not (power := scenario.study.power):
+        return
+    table, sizes = results.tables["performance"], results.tables["scenarios"]
+    axes, own = _axes(scenario, table), table[table.parameter == power.of]
+    own = own.assign(rows=own.scenario.map(sizes.set_index("scenario").rows))
+    results.figures["power"] = _drawing(
+        {power.of: _curves(own, axes, "rejection_rate")}, axes[0], "Power", power.wanted
+    )
+    chosen = []
+    for _, designs in own.groupby(["model", *axes[1:]], sort=False):
+        enough = designs[designs.rejection_rate >= power.wanted].sort_values("rows", kind="stable")
+        chosen.append(enough.index[0] if len(enough) else designs.rejection_rate.idxmax())
+    found = own.loc[chosen, [*axes, "model", "rows", "rejection_rate", "rejection_rate_mc_error"]]
+    found = found.rename(
+        columns={"rejection_rate": "power", "rejection_rate_mc_error": "power_mc_error"}
+    )
+    results.tables["power"] = found.assign(enough=found.power >= power.wanted).reset_index(
+        drop=True
+    )
+    results.note(
+        f"`power` has the smallest design that reaches {power.wanted:.0%}; where none is `enough`, it has the best."
+    )

@@ -1,0 +1,25 @@
+"""Laws of a true random effect in a study. Each has mean 0 and variance 1."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+
+Law = Callable[[np.random.Generator, tuple[int, int]], Array]
+
+APART = 0.9  # each half of the mixture is this far from the middle
+LAWS: dict[str, Law] = {
+    "normal": lambda rng, size: rng.standard_normal(size),
+    "uniform": lambda rng, size: rng.uniform(-(3**0.5), 3**0.5, size),
+    "mixture": lambda rng, size: rng.normal(
+        rng.choice([-APART, APART], size), np.sqrt(1 - APART**2)
+    ),
+    "exponential": lambda rng, size: rng.standard_exponential(size) - 1,
+    "log-gamma": lambda rng, size: (
+        (np.log(rng.standard_exponential(size)) + np.euler_gamma) * 6**0.5 / np.pi
+    ),
+    "lognormal": lambda rng, size: (
+        (rng.lognormal(size=size) - np.exp(0.5)) / np.sqrt(np.e * (np.e - 1))
+    ),
+}

@@ -1,0 +1,58 @@
+"""One measure of a study, across its scenarios."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.figures.panels import colour_legend
+from survmix_cli.figures.style import COLOURS, GREY, PAGE_WIDTH, label
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Curve(NamedTuple):
+    name: str
+    places: list[str]
+    values: Array
+    errors: Array
+
+
+def draw_performance(
+    figure: Figure, panels: dict[str, list[Curve]], x_name: str, y_name: str, goal: float | None
+) -> None:
+    across, curves = min(len(panels), 2), [curve for own in panels.values() for curve in own]
+    names, places = (
+        list(dict.fromkeys(c.name for c in curves)),
+        list(dict.fromkeys(p for c in curves for p in c.places)),
+    )
+    down = -(-len(panels) // across)
+    figure.set_size_inches(PAGE_WIDTH if across > 1 else 5.8, 1.6 + 1.7 * down)
+    for place, (title, own) in enumerate(panels.items()):
+        axes = figure.add_subplot(down, across, place + 1)
+        for curve in own:
+            c = names.index(curve.name)
+            x = np.array([places.index(p) for p in curve.places]) + 0.03 * (
+                c - (len(names) - 1) / 2
+            )
+            axes.errorbar(
+                x,
+                curve.values,
+                1.96 * curve.errors,
+                fmt="o-",
+                color=COLOURS[c % len(COLOURS)],
+                lw=1,
+                ms=3,
+            )
+        if goal is not None:
+            axes.axhline(goal, color=GREY, lw=0.7, ls="--")
+        axes.set_xticks(range(len(places)), [label(p, 14) for p in places], fontsize=7)
+        axes.set_title(label(title), fontsize=8)
+        axes.set(
+            xlabel=label(x_name) * (place + across >= len(panels)),
+            ylabel=y_name * (place % across == 0),
+        )
+    colour_legend(figure, names * (len(names) > 1), "")

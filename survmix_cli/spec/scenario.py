@@ -1,0 +1,90 @@
+"""A study's spec as ordinary ones: for each scenario, the truth and every model that is fitted."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from survmix_cli.errors import quoted
+from survmix_cli.spec.load import Loaded, check_spec, simulated_response
+from survmix_cli.spec.schema import PREDICTORS
+from survmix_cli.spec.source import Source
+from survmix_cli.spec.study import Study, scenarios
+
+MODEL_KEYS = (
+    "distribution",
+    *PREDICTORS,
+    "random",
+    "link",
+    "quasi",
+    "transform",
+    "ties",
+    "strata",
+    "method",
+)
+
+
+class Scenario(NamedTuple):
+    values: dict[str, str]
+    study: Study
+    truth: Loaded
+    models: dict[str, Loaded]
+    pilot: Loaded | None
+
+    @property
+    def name(self) -> str:
+        return ", ".join(f"{name} = {value}" for name, value in self.values.items()) or "all"
+
+
+def all_scenarios(loaded: Loaded) -> list[Scenario]:
+    if not loaded.spec.study:
+        raise loaded.source.error(
+            (), "there is no `study` section. Add one, with a `design` and its `truth`."
+        )
+    return [_scenario(loaded, *own) for own in scenarios(loaded.written, loaded.source)]
+
+
+def _scenario(loaded: Loaded, values: dict[str, str], written: dict[str, Any]) -> Scenario:
+    source, has_pilot = loaded.source, "data" in written
+    given = check_spec(written, source, loaded.folder)
+    study, kept = (
+        given.spec.study,
+        {key: written[key] for key in (*MODEL_KEYS, "control", "seed") if key in written},
+    )
+    assert study
+    if not has_pilot and not study.design:
+        raise source.error(("study",), "give a `design`, or a pilot's `data` and `response`.")
+    if study.follow_up and not given.spec.is_lifetime:
+        raise source.error(
+            ("study", "follow_up"),
+            f"this is for times, and {given.spec.distribution} has none. Remove it.",
+        )
+    counted = given.spec.support == "trials"
+    if (study.trials and not counted) or (counted and study.design and not study.trials):
+        raise source.error(
+            ("study", "trials"),
+            "a binomial design needs `trials`, for each row; no other takes it.",
+        )
+    shared = kept | {"data": "-", "response": simulated_response(given.spec.distribution)}
+    models = {name: _model(shared, name, own or {}, loaded) for name, own in study.models.items()}
+    truth = check_spec(shared, source, loaded.folder)
+    for name, model in models.items():
+        if model.spec.is_lifetime != truth.spec.is_lifetime:
+            raise source.error(
+                ("study", "models", name), "this model is for another kind of response. Remove it."
+            )
+    pilot = (
+        replace(given, data_path=loaded.data_path, content=loaded.content) if has_pilot else None
+    )
+    return Scenario(values, study, truth, models or {str(truth.spec.distribution): truth}, pilot)
+
+
+def _model(shared: dict[str, Any], name: str, changes: dict[str, Any], loaded: Loaded) -> Loaded:
+    place, source = ("study", "models", name), loaded.source
+    for key in set(changes) - set(MODEL_KEYS):
+        raise source.error(
+            (*place, key), f"{quoted(key)} is no part of a model. Use: {', '.join(MODEL_KEYS)}."
+        )
+    lines = {
+        keys: line for keys, line in source.lines.items() if not keys or keys[0] not in changes
+    }
+    lines |= {keys[3:]: line for keys, line in source.lines.items() if keys[:3] == place}
+    return check_spec(shared | changes, Source(source.name, lines, source.overrides), loaded.folder)

@@ -1,0 +1,148 @@
+"""The `study` section, and the scenarios that its `$names` stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from survmix_cli.errors import quoted, suggestion
+from survmix_cli.spec.fields import Finite, Names, Positive, Probability, Section, Values
+from survmix_cli.spec.source import Keys, Source
+
+MOST_SCENARIOS, MOST_ROWS = 10_000, 2_000_000
+OUTCOMES = ("time", "event", "y", "trials")  # the columns of a simulated response
+
+
+class Line(Section):
+    """One column of a design. It repeats every row so far, or gives each of them a random value."""
+
+    count: Annotated[int, Field(ge=1, le=MOST_ROWS)] | None = None
+    levels: Annotated[Names, Field(min_length=1)] | None = None
+    values: Values | None = None
+    uniform: tuple[Finite, Finite] | None = None
+    normal: tuple[Finite, Positive] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Line:
+        if sum(value is not None for _, value in self) != 1:
+            raise ValueError(
+                "write a number of units, a list of levels, or one of `values`, `uniform` and `normal`."
+            )
+        if self.levels and len(set(self.levels)) < len(self.levels):
+            raise ValueError("list each level once.")
+        return self
+
+    @property
+    def size(self) -> int:
+        return self.count or len(self.levels or self.values or [None])
+
+
+def _line(value: Any) -> Any:
+    return (
+        {"count": value}
+        if isinstance(value, str)
+        else {"levels": value}
+        if isinstance(value, list)
+        else value
+    )
+
+
+class FollowUp(Section):
+    end: Positive | None = None
+    censored: Annotated[float, Field(ge=0, lt=1)] = 0.0  # the share that `end` is chosen to give
+    checked_every: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_end(self) -> FollowUp:
+        if self.end and self.censored:
+            raise ValueError("`censored` chooses the `end`. Keep one.")
+        return self
+
+
+class Power(Section):
+    main_key = "of"
+
+    of: str
+    wanted: Probability = 0.8
+
+
+class Study(Section):
+    design: dict[
+        str, Annotated[Line, BeforeValidator(_line, json_schema_input_type=str | list[str] | Line)]
+    ] = {}
+    trials: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    follow_up: FollowUp | None = None
+    truth: dict[str, Finite] = {}
+    effects: Literal["normal", "uniform", "mixture", "exponential", "log-gamma", "lognormal"] = (
+        "normal"
+    )
+    models: Annotated[dict[str, dict[str, Any] | None], Field(max_length=20)] = {}
+    scenarios: dict[str, Names] = {}
+    replicates: Annotated[int, Field(ge=2, le=1_000_000)] = 1000
+    power: Power | None = None
+
+    @model_validator(mode="after")
+    def _design_is_sound(self) -> Study:
+        if (rows := prod(line.size for line in self.design.values())) > MOST_ROWS:
+            raise ValueError(
+                f"the design has {rows:,} rows; the limit is {MOST_ROWS:,}. Make it smaller."
+            )
+        for name in set(self.design).intersection(OUTCOMES):
+            raise ValueError(
+                f"{quoted(name)} is the name of a simulated response. Rename that line of `design`."
+            )
+        return self
+
+
+def scenarios(
+    written: dict[str, Any], source: Source
+) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
+    """Each one's values, and the spec with those in the place of their `$names`. The last changes fastest."""
+    study = written.get("study")
+    grid = study.get("scenarios") if isinstance(study, dict) else None
+    axes = (
+        {name: [own] if isinstance(own, str) else own for name, own in grid.items()}
+        if isinstance(grid, dict)
+        else {}
+    )
+    for name, own in axes.items():
+        if (
+            not isinstance(own, list)
+            or not own
+            or not all(isinstance(v, str) and own.count(v) == 1 for v in own)
+        ):
+            raise source.error(
+                ("study", "scenarios", name), "list its values, each once: `[4, 8]`."
+            )
+    if (count := prod(map(len, axes.values()))) > MOST_SCENARIOS:
+        raise source.error(
+            ("study", "scenarios"), f"that is {count:,} scenarios; the limit is {MOST_SCENARIOS:,}."
+        )
+    for combination in product(*axes.values()):
+        values, used = dict(zip(axes, combination, strict=True)), set[str]()
+        filled = _filled(written, (), values, used, source) if study else written
+        for name in set(axes) - used:
+            raise source.error(
+                ("study", "scenarios", name),
+                f"nothing uses this. Write `${name}` in the place of a value.",
+            )
+        yield values, filled
+
+
+def _filled(node: Any, keys: Keys, values: dict[str, str], used: set[str], source: Source) -> Any:
+    if isinstance(node, dict):
+        return {key: _filled(own, (*keys, key), values, used, source) for key, own in node.items()}
+    if isinstance(node, list):
+        return [_filled(own, (*keys, i), values, used, source) for i, own in enumerate(node)]
+    if not (isinstance(node, str) and node.startswith("$") and node[1:].isidentifier()):
+        return node
+    if (name := node[1:]) not in values:
+        raise source.error(
+            keys, f"{quoted(name)} is not in `study.scenarios`. {suggestion(name, values, 'names')}"
+        )
+    used.add(name)
+    return values[name]
