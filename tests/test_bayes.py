@@ -92,3 +92,15 @@ def test_the_seed_decides_the_draws(lab):
 def test_without_the_extra_the_message_says_how_to_get_it(lab, monkeypatch):
     monkeypatch.setattr("survmix_cli.analyses.sampling.find_spec", lambda name: None)
     assert "pip install '.[bayes]'" in lab.refusal(lab.spec(assay(), method="bayes"))
+
+
+def test_a_prior_in_the_wrong_units_is_questioned(lab):
+    data, method = (
+        trial().assign(height=lambda d: 6000 + 100 * d.height),
+        {"name": "bayes", "draws": 500},
+    )
+    stated = method | {"priors": {"location": {"normal": [0, 10]}}}
+    for own, doubted in (method, False), (stated, True):
+        assert (
+            "prior" in set(lab.run(data, **as_trial("normal", method=own))["warnings"].code)
+        ) == doubted

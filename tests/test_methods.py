@@ -238,3 +238,30 @@ def test_methods_stand_side_by_side(lab):
 )
 def test_refusals_give_the_reason(lab, name, keys, reason):
     assert reason in lab.refusal(lab.spec(trial(), **as_trial(name, **keys)))
+
+
+def test_firths_profiles_let_a_variance_leave_zero(lab):
+    data = pd.DataFrame(
+        {
+            "block": [0, 1, 2, 3] * 2,
+            "spray": list("aaaabbbb"),
+            "sick": [5, 5, 5, 5, 0, 0, 0, 0],
+            "n": 30,
+        }
+    )
+    mixed, plain = (
+        lab.run(data, **as_trial("binomial", random=own, method="firth")) for own in (["block"], [])
+    )
+    assert mixed["random"].estimate[0] == 0
+    assert mixed["coefficients"].statistic[0] ** 2 < plain["coefficients"].statistic[0] ** 2 / 2
+    assert_allclose(mixed["anova"].p_value[0], mixed["coefficients"].p_value[1], rtol=0.02)
+    assert pd.isna(mixed["summary"].r_squared[0])
+
+
+def test_marginal_limits_keep_the_order_of_the_means(lab):
+    data = trial(blocks=8, plot_sd=1).assign(share=lambda d: d.share**3)
+    spec = as_trial("normal", response="share", transform={"piepho": 14}, random=["block"])
+    means = lab.run(data, "means", **spec)["means"].sort_values("estimate")
+    assert (
+        means.marginal_high.is_monotonic_increasing and means.marginal_low.is_monotonic_increasing
+    )

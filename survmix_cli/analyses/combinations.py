@@ -83,40 +83,45 @@ class Combinations:
         return self.rows @ fit.prepared.bases[self.k].to_natural @ theta.T + self.offset[:, None]
 
     @property
-    def _profiled(self) -> bool:
+    def profiled(self) -> bool:
         """Wald's parabola is far from a penalised likelihood where the plain one has no peak."""
         return self.fitted.fit.model.penalised and len(self.rows) <= MOST_PROFILED
 
+    @cached_property
     def statistics(self) -> Array:
-        """Each as a t, or a z. From a likelihood ratio, it is the one with the same p-value."""
-        statistics, fit = (
-            np.where(self.testable, self.estimate / self.adjusted, np.nan),
+        """Each estimate over its error; or, if profiled, the signed root of its likelihood ratio."""
+        fit, statistics = (
             self.fitted.fit,
+            np.where(self.testable, self.estimate / self.adjusted, np.nan),
         )
         rows = np.flatnonzero(np.abs(statistics) > 0.05)
-        if fit.draws:
-            return statistics * np.nan
-        if self._profiled and len(rows):
+        if self.profiled and len(rows):
             ends = [self._end(row, -self.estimate[row] / self.error[row]) for row in rows.tolist()]
-            ends = [
-                replace(end, scale=end.scale / 10) for end in ends
-            ]  # to stop close to zero, and go on along the slope
-            found = trace_profiles(fit.maximum.working, fit.maximum.working_peak, ends)
-            ratios = [
-                ratio + 2 * end.stiffness * (psi - end.guess) ** 2
-                for end, (psi, ratio) in zip(ends, found, strict=True)
+            ends = [replace(end, scale=end.scale / 10) for end in ends]  # to stop close to zero
+            psi, ratios = np.array(
+                trace_profiles(fit.maximum.working, fit.maximum.working_peak, ends)
+            ).T
+            ratios += [
+                2 * end.stiffness * (own - end.guess) ** 2
+                for end, own in zip(ends, psi, strict=True)
             ]
-            sizes = [self.strata[row].as_t(ratio) for row, ratio in zip(rows, ratios, strict=True)]
-            statistics[rows] = np.copysign(
-                np.where(np.isnan(sizes), statistics[rows], sizes), statistics[rows]
-            )
-        return statistics
+            statistics[rows] = np.copysign(np.sqrt(ratios), statistics[rows])
+        return statistics * (np.nan if fit.draws else 1)
+
+    @property
+    def t_values(self) -> Array:
+        """With the p-values of the statistics."""
+        if not self.profiled:
+            return self.statistics
+        return np.array(
+            [own.as_t(z * z) for own, z in zip(self.strata, self.statistics, strict=True)]
+        )
 
     def limits(self, critical: Array, alpha: float = 0.05) -> Array:
         if self.draws is not None:
             return np.quantile(self.draws, TAILS, axis=1)
         return (
-            self.profile_limits(critical) if self._profiled else self._plain_limits(critical, alpha)
+            self.profile_limits(critical) if self.profiled else self._plain_limits(critical, alpha)
         )
 
     def _plain_limits(self, critical: Array, alpha: float = 0.05) -> Array:

@@ -25,6 +25,7 @@ from survmix_cli.errors import EstimationError, InputError, listing
 from survmix_cli.estimation.methods import INCOMPARABLE
 from survmix_cli.families import CATALOGUE, DISCRETE
 from survmix_cli.figures.curves import draw_curves
+from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.results import Results
 from survmix_cli.spec.method import Method
 from survmix_cli.spec.schema import EXTRAS, PREDICTORS, Spec
@@ -92,6 +93,14 @@ def add_comparison(job: Job, results: Results) -> Results:
     results.tables["comparison"] = table
     if job.spec.is_lifetime and all(own.job.spec.is_lifetime for own in fits.values()):
         results.figures["comparison"] = lambda figure: draw_curves(figure, overlay_plot(fits))
+    else:
+        marks = [
+            Interval("", name, gap, gap, gap, "")
+            for name, gap in zip(table.model, table.delta_aic, strict=True)
+        ]
+        results.figures["comparison"] = lambda figure: draw_intervals(
+            figure, marks, "AIC above the lowest", log=False
+        )
     if any(choose_method(own.job, own.random)[0].name in INCOMPARABLE for own in fits.values()):
         results.note(
             "These are fits by maximum likelihood: the usual method of this spec has no likelihood that compares."

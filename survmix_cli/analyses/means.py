@@ -245,7 +245,7 @@ def _contrasts(means: Combinations, family: Family, has_ratio: bool) -> dict[str
     rows = family.weights @ means.rows
     rows[np.abs(rows) < 1e-12 * np.abs(means.rows).max(axis=0)] = 0
     own = Combinations(means.fitted, means.k, rows, family.weights @ means.offset)
-    statistic = own.statistics()
+    statistic = own.statistics
     p_value, critical = np.full((2, len(rows)), np.nan)
     if own.testable.any() and own.draws is None:
         members = np.r_[np.flatnonzero(own.testable), own.infinite]
@@ -253,7 +253,7 @@ def _contrasts(means: Combinations, family: Family, has_ratio: bool) -> dict[str
         unit = (own.root / own.error[:, None])[own.testable]
         p_value[own.testable], critical[own.testable] = _adjust(
             family.adjust,
-            statistic[own.testable],
+            own.t_values[own.testable],
             own.df[own.testable],
             count,
             unit,

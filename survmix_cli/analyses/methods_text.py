@@ -12,6 +12,7 @@ from survmix_cli.data.terms import Terms
 from survmix_cli.estimation.methods import LINEAR, PSEUDO
 from survmix_cli.families.glm import Glm
 from survmix_cli.results import Results
+from survmix_cli.spec.schema import EACH_ROW
 from survmix_cli.version import VERSION
 
 NAMES = {
@@ -124,8 +125,9 @@ def _model(fitted: Fitted) -> Iterator[str]:
         relation = (
             "" if len(own) == 1 else ", independent" if blocks == len(own) else ", correlated"
         )
+        name = group.name.replace(EACH_ROW, "row")
         law = spec.conjugate.distribution if spec.conjugate else "normal"
-        yield f"Each {group.name} (n = {len(group.levels):,}) had a {law} random {_and(effects)}{relation}."
+        yield f"Each {name} (n = {len(group.levels):,}) had a {law} random {_and(effects)}{relation}."
     yield f"The model was fitted by {method_words(fitted)}."
 
 
@@ -140,6 +142,11 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
             " F tests, with degrees of freedom from the clusters" if fitted.strata else " χ² tests"
         )
         yield f"Terms were tested by robust type III Wald{among}."
+    elif fitted.fit.model.penalised:
+        few = ", with a correction for few groups" * bool(fitted.strata)
+        yield f"Tests, and the intervals of coefficients and means, were from penalised likelihood ratios{few}."
+    elif fitted.fit.method.name == "h-likelihood" and fitted.strata:
+        yield "Terms were tested by type III Wald F tests, with containment degrees of freedom."
     elif fitted.fit.method.name in LINEAR and fitted.fit.method.df in DF_WORDS:
         words = f", with {DF_WORDS[fitted.fit.method.df]}" * bool(fitted.random.effects)
         yield f"Terms were tested by type III F tests{words}."
@@ -153,7 +160,7 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
     if any(code == "infinite-estimate" for code, _ in results.warnings):
         instead = (
             ""
-            if fitted.fit.robust
+            if fitted.job.spec.lacks_likelihood
             else "; their tests and one-sided intervals are by likelihood ratios"
         )
         yield f"Some coefficients were infinite, and the others were taken at their limits{instead}."

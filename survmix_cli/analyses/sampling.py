@@ -9,6 +9,8 @@ from survmix_cli.analyses.job import Job
 from survmix_cli.estimation.bayes import priors
 from survmix_cli.estimation.bayes.draws import LEAST_ESS, MOST_R_HAT, Draws
 from survmix_cli.estimation.bayes.sampler import Sampling
+from survmix_cli.estimation.fit import Fit
+from survmix_cli.estimation.start import least_squares_starts
 
 MOST_NUMBERS = 50_000_000  # draws × group effects
 
@@ -82,3 +84,21 @@ def prior_words(job: Job, random: RandomPart) -> str:
     if len({effect.block for effect in random.effects}) < len(random.effects):
         parts.append(f"LKJ({priors.LKJ:g}) for correlations")
     return f"The priors were {'; '.join(parts)}."
+
+
+def overruled_by_priors(job: Job, fit: Fit) -> list[str]:
+    """The predictors whose stated prior is far from a rough fit to the data alone."""
+    assert job.spec.method
+    rough, doubted = least_squares_starts(fit.model)[0], []
+    for name, span, basis in zip(
+        job.spec.predictors, fit.model.spans, fit.prepared.bases, strict=True
+    ):
+        prior = job.spec.method.priors.of(name)
+        if (
+            prior
+            and (
+                abs(basis.to_natural[basis.independent] @ rough[span] - prior[0]) > 3 * prior[1]
+            ).any()
+        ):
+            doubted.append(f"`{name}`")
+    return doubted

@@ -56,9 +56,10 @@ class Search:
                 self.untested.append(f"{move.words.capitalize()} could not be tested: {error}")
                 continue
             pair = (fitted, self.current) if move.action == "add" else (self.current, fitted)
+            few = ", or the clusters are too few" * bool(fitted.fit.robust)
             if isnan((trial := Trial(move, fitted, *likelihood_ratio(*pair))).p_value):
                 self.untested.append(
-                    f"{move.words.capitalize()} could not be tested: an estimate is infinite."
+                    f"{move.words.capitalize()} could not be tested: an estimate is infinite{few}."
                 )
             else:
                 found.append(trial)

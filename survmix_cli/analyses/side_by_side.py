@@ -39,7 +39,7 @@ def add_methods(job: Job, results: Results) -> Results:
             continue
         own = add_estimates(fitted, describe_fit(fitted))
         results.tables.setdefault("data", own.tables["data"])
-        parts[name] = _parameters(own.tables)
+        parts[name] = _parameters(own.tables, "LR" if fitted.fit.model.penalised else "F")
         for warning in own.warnings:
             results.warn(*warning)
     columns = {
@@ -59,6 +59,9 @@ def add_methods(job: Job, results: Results) -> Results:
     results.figures["methods"] = lambda figure: draw_intervals(
         figure, marks, "Estimate, and 95% interval", log=False
     )
+    results.note(
+        "Standard errors are those that each method's tests use, with any adjustment for few groups."
+    )
     if any(method.cluster for method in methods):
         results.note(
             "`gee` is fitted without `random`. It describes the average over groups, not a typical one."
@@ -66,8 +69,9 @@ def add_methods(job: Job, results: Results) -> Results:
     return results
 
 
-def _parameters(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def _parameters(tables: dict[str, pd.DataFrame], test: str) -> pd.DataFrame:
     own = tables["coefficients"]
+    own = own.assign(std_error=own.adjusted_std_error.fillna(own.std_error))
     parts = [own.set_index(own.predictor + ":" + own.term)[NUMBERS]]
     if (random := tables.get("random")) is not None:
         random = random[random.parameter != "working_correlation"]
@@ -78,23 +82,30 @@ def _parameters(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
         )
     if (anova := tables.get("anova")) is not None:
         ratios = anova.statistic / np.where(
-            anova.df_den.isna(), anova.df, 1
+            anova.df_den.isna() & (test == "F"), anova.df, 1
         )  # a χ² over its df is an F
         parts.append(
-            ratios.set_axis("F of " + anova.predictor + ":" + anova.term).to_frame("estimate")
+            ratios.set_axis(f"{test} of " + anova.predictor + ":" + anova.term).to_frame("estimate")
         )
     return pd.concat(parts).astype(float)
 
 
 def add_marginal_comparison(jobs: dict[str, Job], results: Results) -> Results:
-    fits = {name: fit_spec(job) for name, job in jobs.items()}
+    fits = {}
+    for done, (name, job) in enumerate(jobs.items(), start=1):
+        try:
+            fits[name] = fit_spec(job)
+        except EstimationError as error:
+            if done == len(jobs) and not fits:
+                raise
+            results.warn("not-fitted", f"{name} could not be estimated: {error}")
     first, rows = next(iter(fits.values())), []
     for name, fitted in fits.items():
-        summary, error = summary_row(fitted), fitted.job.loaded.source.error
+        summary, source = summary_row(fitted), fitted.job.loaded.source
         forms = {(own.job.spec.distribution, own.job.spec.transform) for own in (first, fitted)}
         if np.isnan(summary["qic"]) or len(forms) > 1:
             message = "QIC compares marginal models of one distribution: normal, gamma, Poisson or binomial"
-            raise error(
+            raise source.error(
                 ("distribution",), f"{message}, with no terms in `scale`. Test terms with `select`."
             )
         rows.append(

@@ -14,7 +14,7 @@ from survmix_cli.analyses.glm.response import has_density
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.limits import warn_of_limits
 from survmix_cli.analyses.plateau import check_follow_up
-from survmix_cli.analyses.sampling import prior_words, sampling_table
+from survmix_cli.analyses.sampling import overruled_by_priors, prior_words, sampling_table
 from survmix_cli.arrays import Array
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.lifetimes import on_grid
@@ -67,13 +67,19 @@ def describe_fit(fitted: Fitted) -> Results:
             "Coefficients, contrasts and variances are posterior means, and what is on the data's scale is a "
             "posterior median. Errors are posterior SDs, and intervals hold the central 95%."
         )
+    if fitted.fit.draws and (doubted := overruled_by_priors(fitted.job, fitted.fit)):
+        results.warn(
+            "prior",
+            f"In {listing(doubted)}, the stated prior lies over 3 of its SDs from what the data suggest, and may decide "
+            f"the result. Priors are in the units of the coefficients; remove them to use ones that suit any units.",
+        )
     if fitted.delta:
         results.note(
             f"δ is estimated by maximum likelihood as {fitted.delta.estimate:.3g}, and then taken as known."
         )
     if fitted.fit.model.penalised:
         results.note(
-            "Coefficients, means and contrasts have profile intervals and tests. Type III tests are Wald's."
+            "Tests and intervals use penalised likelihood ratios. One estimate's statistic is the signed root."
         )
     if not has_density(fitted.job):
         results.note(

@@ -12,7 +12,9 @@ from survmix_cli.arrays import Array
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import INTERCEPT, Term, contains, term_label
 from survmix_cli.estimation.basis import null_space
+from survmix_cli.estimation.design_df import Stratum
 from survmix_cli.estimation.multiplicity import t_critical, unadjusted
+from survmix_cli.estimation.profile import ratio_against
 from survmix_cli.families.lifetime import Lifetime
 
 COMPARED = {
@@ -51,7 +53,7 @@ def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
     own.infinite = own.infinite[own.infinite >= (predictor == "hazard")]
     estimate, error, adjusted = np.where(present, [own.estimate, own.error, own.adjusted], np.nan)
     df = np.where(np.isnan(estimate) | (own.df < 1), np.nan, own.df)
-    (low, high), statistic = own.limits(t_critical(df)), np.where(present, own.statistics(), np.nan)
+    (low, high), statistic = own.limits(t_critical(df)), np.where(present, own.statistics, np.nan)
     return {
         "predictor": np.full(len(each), predictor, object),
         "term": np.array([column.name for column in design.columns], object),
@@ -60,7 +62,7 @@ def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
         "adjusted_std_error": np.where(np.isfinite(df), adjusted, np.nan),
         "statistic": statistic,
         "df": np.where(np.isinf(df), np.nan, df),
-        "p_value": unadjusted(statistic, df).p_values,
+        "p_value": unadjusted(own.t_values, df).p_values,
         "conf_low": low,
         "conf_high": high,
     } | (
@@ -134,12 +136,29 @@ def anova(fitted: Fitted) -> pd.DataFrame:
             # With an empty cell or an infinite estimate, part of the hypothesis cannot be tested.
             testable = df and len(hypothesis) == df
             test = (
-                wald_test(fitted, k, hypothesis, fitted.stratum(predictor, term))
+                (_penalised_test if fitted.fit.model.penalised else wald_test)(
+                    fitted, k, hypothesis, fitted.stratum(predictor, term)
+                )
                 if testable
                 else (np.nan, df, np.nan, np.nan)
             )
             rows.append((predictor, term_label(term), *test))
     return table(rows, ("predictor", "term", "statistic", "df", "df_den", "p_value"))
+
+
+def _penalised_test(
+    fitted: Fitted, k: int, hypothesis: Array, stratum: Stratum
+) -> tuple[float, int, float, float]:
+    """The penalty is the whole model's on both sides of the ratio."""
+    fit, rows = fitted.fit, np.zeros((len(hypothesis), fitted.fit.model.size))
+    rows[:, fit.model.spans[k]] = hypothesis
+    ratio = ratio_against(fit.maximum.working, fit.maximum.working_peak, fit.theta, rows)
+    return (
+        ratio,
+        len(rows),
+        stratum.df if stratum.df < stratum.size else np.nan,
+        stratum.p_value(ratio, len(rows)),
+    )
 
 
 def _sum_coded(fitted: Fitted, k: int, design: Design) -> Array:

@@ -67,7 +67,7 @@ class Stratum(NamedTuple):
 
     def as_t(self, ratio: float) -> float:
         if self.df < self.size:
-            return np.sqrt(self.df * np.expm1(ratio / self.size))
+            return np.sqrt(self.df * np.expm1(np.minimum(ratio / self.size, 300)))
         return (
             np.sqrt(ratio)
             if ratio > 900

@@ -1,6 +1,6 @@
 """The expected response of new rows, in a model of counts, proportions or measurements."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,6 +47,11 @@ class Expectation(NewRows[Responses]):
 
     def mean(self) -> Array:
         return self.population.mean(np.zeros((len(self.covariates), 1)))[:, 0]
+
+    def linked_after(self, shift: Array) -> Array:
+        """With each row's location moved by this much."""
+        eta = [self.eta[0] + shift, *self.eta[1:]]
+        return replace(self.population, eta=eta).linked(np.zeros((len(shift), 1)))[:, 0]
 
     def linked(self) -> Estimate:
         return self.estimate(Responses.linked, np.zeros(1))

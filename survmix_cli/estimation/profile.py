@@ -11,9 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimation.basis import null_space
 from survmix_cli.estimation.differences import MANY_ROWS
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.newton import Evaluation, maximise, positive_inverse
+from survmix_cli.estimation.start import off_the_boundary
 
 Z_95 = 1.959963984540054
 NEAR_ENOUGH = 0.02  # in the signed root; the Newton step from there errs by about its square
@@ -130,11 +132,35 @@ def _tolerance(likelihood: Likelihood, ends: list[End]) -> float:
     return 0.015 if narrow else 1e-5 if likelihood.approximate_hessian else 2e-3
 
 
+def _starts(likelihood: Likelihood, ends: list[End]) -> Array:
+    """A variance at zero has no gradient, but may have to grow as a coefficient is pulled away."""
+    return np.array(
+        [
+            end.start() if end.logarithmic else off_the_boundary(likelihood.model, end.start())
+            for end in ends
+        ]
+    )
+
+
+def ratio_against(likelihood: Likelihood, peak: float, theta: Array, hypothesis: Array) -> float:
+    """The likelihood ratio for these combinations of θ all being zero; NaN if it was not found."""
+    free, batch = null_space(hypothesis), likelihood.branch(1)
+
+    def constrained(points: Array, members: Array) -> Evaluation:
+        value, gradient, hessian = batch(points @ free.T, members)
+        return Evaluation(value, gradient @ free, free.T @ hessian @ free)
+
+    found = maximise(
+        constrained, off_the_boundary(batch.model, theta)[None] @ free, 1e-6, 100, batch.noise
+    )
+    return max(2 * (peak - found.value[0] - found.gain[0]), 0) if found.settled[0] else np.nan
+
+
 def trace_profiles(
     likelihood: Likelihood, peak: float, ends: list[End]
 ) -> list[tuple[float, float]]:
     """For each, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
-    batch, starts = likelihood.branch(len(ends)), np.array([end.start() for end in ends])
+    batch, starts = likelihood.branch(len(ends)), _starts(likelihood, ends)
     tolerance = _tolerance(batch, ends)
     ascent = maximise(
         _Penalised(batch, ends, np.arange(len(ends))), starts, tolerance, 40, batch.noise
@@ -156,7 +182,7 @@ def find_ends(likelihood: Likelihood, peak: float, ends: list[End]) -> list[floa
         searching = np.flatnonzero([end.found is None for end in ends])
         if not len(searching):
             break
-        starts = np.array([ends[member].start() for member in searching])
+        starts = _starts(batch, [ends[member] for member in searching])
         penalised = _Penalised(batch, ends, searching)
         ascent = maximise(penalised, starts, tolerance, 40, batch.noise)
         for place, member in enumerate(searching):

@@ -9,6 +9,7 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.fit import Fit
+from survmix_cli.estimation.separation import find_separation
 from survmix_cli.families.cure import Cure
 from survmix_cli.families.glm import Glm
 from survmix_cli.families.jet import Jet
@@ -20,13 +21,22 @@ LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}  # behi
 def r_squared(fit: Fit) -> float:
     """NaN with an infinite estimate, or a frailty whose log has no stated variance."""
     model, span, weights = fit.model, fit.model.spans[0], fit.model.weights[0]
-    if 0 in fit.prepared.limits or model.frailty:
+    if 0 in fit.prepared.limits or model.frailty or _finite_only_by_penalty(fit):
         return np.nan
     count, beta = weights.sum(), fit.theta[span]
     mean = model.designs[0] @ weights / count
     centred = count * (np.eye(len(beta)) - np.outer(mean, mean))  # the design is orthonormal
     explained = beta @ centred @ beta - np.vdot(centred, fit.covariance[span, span])
     return explained / (explained + _of_effects(fit) + _residual_variance(fit) * (count - 1))
+
+
+def _finite_only_by_penalty(fit: Fit) -> bool:
+    sides = (
+        fit.model.family.open_sides(fit.model.response[:, 0]).get(0)
+        if fit.model.always_finite
+        else None
+    )
+    return sides is not None and find_separation(fit.model.designs[0], sides) is not None
 
 
 def _of_effects(fit: Fit) -> float:

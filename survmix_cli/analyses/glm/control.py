@@ -34,7 +34,7 @@ def _percent(name: str, means: Array) -> Array:
 def _plausible(means: Combinations, rows: Array, base: Array) -> Array:
     """Pairs of predictors around their joint 95% ellipse. The extreme ratios there are Fieller's limits.
 
-    For an infinite one, they are its contrast's one limit and infinity, with the control at its estimate.
+    Where a contrast is profiled, they are its limits, with the control at its estimate.
     """
     gap = Combinations(
         means.fitted,
@@ -49,12 +49,12 @@ def _plausible(means: Combinations, rows: Array, base: Array) -> Array:
     own = means.estimate[rows, None] + reach * (
         np.outer(shared, np.cos(ANGLES)) + np.outer(apart, np.sin(ANGLES))
     )
-    if len(infinite := gap.infinite):
+    if len(infinite := np.arange(len(rows)) if gap.profiled else gap.infinite):
         ends = np.resize(
             gap.limits(t_critical(gap.df))[:, infinite], (len(ANGLES), len(infinite))
         ).T
         control[infinite] = means.estimate[base[infinite], None]
         own[infinite] = control[infinite] + np.where(
-            np.isfinite(ends), ends, gap.values[infinite, None]
+            np.isnan(ends), gap.sides[infinite, None] * np.inf, ends
         )
     return np.array([own, control])

@@ -46,7 +46,15 @@ def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
         scale.inverse(value) if fitted.fit.draws else expectation.mean(),
         location.sides != 0,
     )
-    alone = not marginal and set(fitted.designs) <= {"location", "scale"}
+    unmixed = set(fitted.designs) <= {"location", "scale"}
+    if unmixed and not fitted.fit.draws and (marginal or location.profiled):
+        # The location's limits are carried over, widened for the variances, so that they keep their skew.
+        own_error = np.abs(expectation.linked_after(location.error / 1000) - value) * 1000
+        shifts = (location.limits(t_critical(location.df)) - location.estimate) * np.fmax(
+            error / own_error, 1
+        )
+        limits = np.array([expectation.linked_after(own) for own in shifts])
+    alone = unmixed and not marginal
     if alone:
         limits = np.where(infinite, location.limits(t_critical(location.df)), limits)
     elif "natural_mortality" not in fitted.designs:
