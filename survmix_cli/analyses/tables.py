@@ -79,7 +79,7 @@ def describe_fit(fitted: Fitted) -> Results:
         )
     if fitted.fit.model.penalised:
         results.note(
-            "Tests and intervals use penalised likelihood ratios. One estimate's statistic is the signed root."
+            "Tests and intervals use penalised likelihood ratios. An estimate's statistic is the signed root."
         )
     if not has_density(fitted.job):
         results.note(

@@ -14,6 +14,7 @@ def json_schema() -> dict[str, Any]:
         if main_key := getattr(getattr(schema, name, None), "main_key", None):
             document["$defs"][name] = {"anyOf": [section["properties"][main_key], section]}
     document["properties"]["distribution"] = {"enum": list(CATALOGUE)}
+    document["anyOf"] = [{"required": document.pop("required")}, {"required": ["study"]}]
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "survmix spec"}
     return head | _loosened(document)
 

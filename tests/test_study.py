@@ -1,0 +1,208 @@
+"""Studies, against exact sampling theory; and stopped, changed and spread over machines."""
+
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from conftest import DATA
+from helpers import row
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from survmix_cli import run
+from survmix_cli.families.effect_laws import LAWS
+
+TRUTH = {"location:Intercept": 2, "location:spray[b]": 1, "scale:Intercept": 0}
+
+
+def plots(replicates=20, **study):
+    design = {"spray": ["a", "b"], "plot": "$plots"}
+    study = {
+        "design": design,
+        "truth": TRUTH,
+        "scenarios": {"plots": [5, 20]},
+        "replicates": replicates,
+    } | study
+    return {"distribution": "normal", "location": "spray", "study": study}
+
+
+def cages(distribution="weibull", truth=TRUTH, **study):
+    truth = truth | {f"cage:{next(iter(truth))}": 0.2}
+    study = {
+        "design": {"spray": ["a", "b"], "cage": 10, "insect": 10},
+        "truth": truth,
+        "replicates": 2,
+    } | study
+    main = "hazard" if distribution == "cox" else "location"
+    return {"distribution": distribution, main: "spray", "random": ["cage"], "study": study}
+
+
+def saved(lab, spec):
+    (lab.folder / "study.yaml").write_text(yaml.safe_dump(spec, sort_keys=False))
+    return lab.folder / "study.yaml"
+
+
+def test_two_samples_have_the_power_of_the_t_test():
+    tables = run("study", plots(400, power="location:spray"), jobs=1)
+    for size in (5, 20):
+        found, df = (
+            row(tables["performance"], plots=str(size), parameter="location:spray[b]"),
+            2 * size - 2,
+        )
+        power = stats.nct.sf(stats.t.ppf(0.975, df), df, np.sqrt(size / 2))
+        for measure, exact in {
+            "rejection_rate": power,
+            "coverage": 0.95,
+            "bias": 0,
+            "mse": 2 / size,
+        }.items():
+            assert abs(getattr(found, measure) - exact) < 3 * getattr(found, f"{measure}_mc_error")
+        assert_allclose(found.bias_mc_error, np.sqrt(2 / size / 400), rtol=0.1)
+    assert tables["power"][["plots", "rows", "enough"]].to_numpy().tolist() == [["20", 40, True]]
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_each_law_of_effects_is_standardised(name):
+    u = LAWS[name](np.random.default_rng(1), (1, 2_000_000))
+    assert_allclose([u.mean(), u.var()], [0, 1], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("distribution", "truth", "study"),
+    [
+        (
+            "weibull",
+            TRUTH,
+            {"follow_up": {"censored": 0.3, "checked_every": 2}, "effects": "uniform"},
+        ),
+        ("cox", {"hazard:Intercept": -1, "hazard:spray[b]": 1}, {"follow_up": {"end": 3}}),
+        ("binomial", {"location:Intercept": -1, "location:spray[b]": 1}, {"trials": 10}),
+        ("gamma", TRUTH, {}),
+    ],
+)
+def test_the_truth_is_recovered(distribution, truth, study):
+    table = run("study", cages(distribution, truth, replicates=30, **study), jobs=1)["performance"]
+    fixed = table[table.coverage.notna()]
+    assert (
+        len(fixed)
+        and (fixed.bias.abs() < 3.5 * fixed.bias_mc_error).all()
+        and not table.failed.any()
+    )
+    assert 0.1 < table[table.parameter.str.startswith("cage:")]["mean"].item() < 0.3
+
+
+def test_a_share_censored_is_met_and_the_saved_data_fit_as_in_the_study():
+    design = {"spray": ["a", "b"], "cage": 200, "x": {"normal": [0, 1]}, "insect": 10}
+    spec = cages(design=design, follow_up={"censored": 0.3})
+    tables = run("study", spec, jobs=1)
+    data, found = tables["simulated"], row(tables["performance"], parameter="location:spray[b]")
+    assert_allclose(1 - data.event.mean(), 0.3, atol=0.03)
+    assert (data.groupby("cage").x.nunique() == 1).all() and data.x.nunique() == 400
+    del spec["study"]
+    first = run("fit", spec | {"response": {"time": "time", "event": "event"}}, data)[
+        "coefficients"
+    ].estimate[1]
+    assert_allclose(
+        abs(first - found.mean), found.bias_mc_error, rtol=1e-4
+    )  # as it is for two replicates
+
+
+def test_a_pilot_gives_the_rows_and_the_truth():
+    spec = {
+        "data": str(DATA / "wheat-simulated.csv"),
+        "response": {"successes": "diseased", "trials": "spikes"},
+    }
+    spec |= {"distribution": "binomial", "location": "treatment", "random": ["block/treatment"]}
+    spec |= {"study": {"replicates": 2, "truth": {"location:treatment[B]": 0}}}
+    fit, tables = run("fit", spec), run("study", spec)
+    wanted = np.r_[fit["coefficients"].estimate * (np.arange(6) != 1), fit["random"].estimate]
+    assert_allclose(tables["performance"].truth.dropna(), wanted)
+    assert len(tables["simulated"]) == 24 and (tables["simulated"].trials == 100).all()
+
+
+def test_results_depend_on_neither_workers_nor_other_scenarios(monkeypatch):
+    alone = run("study", plots(scenarios={"plots": [20]}), jobs=1)["performance"]
+    monkeypatch.setattr("survmix_cli.estimation.replicates.WORTH_WORKERS", 0)
+    both = run("study", plots(), jobs=2)["performance"]
+    pd.testing.assert_frame_equal(both[both.plots == "20"].reset_index(drop=True), alone)
+    assert not alone.equals(run("study", plots(scenarios={"plots": [20]}), seed=2)["performance"])
+
+
+def batches_in(folder):
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"file:{folder}/study.sqlite?mode=ro", uri=True)) as kept,
+    ):
+        return kept.execute("SELECT count(*) FROM survmix_batches_1").fetchone()[0]
+    return 0
+
+
+def test_a_killed_study_resumes_and_a_changed_one_starts_afresh(lab):
+    spec, out, totals = saved(lab, plots(150)), lab.folder / "out", []
+    with subprocess.Popen(
+        [sys.executable, "-m", "survmix_cli", "study", spec, "--out", out, "--jobs", "1"]
+    ) as process:
+        while batches_in(out) < 3 and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    kept = batches_in(out)
+    assert 3 <= kept < 30
+    resumed = run(
+        "study",
+        spec,
+        resume_in=out,
+        jobs=1,
+        progress=lambda task, done, total: totals.append(total),
+    )
+    assert totals[-1] == 30 - kept
+    pd.testing.assert_frame_equal(resumed["performance"], run("study", spec, jobs=1)["performance"])
+    changed = plots(truth=TRUTH | {"location:Intercept": 50})
+    assert_allclose(run("study", changed, resume_in=out)["performance"]["mean"][0], 50, atol=0.5)
+
+
+def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(lab):
+    from distributed import LocalCluster
+
+    envelope = lab.spec("rats", location="rx", envelope={"simulations": 19})
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        victims = [cluster.workers[0].process.process]
+
+        def kill_one(task, done, total):
+            if task.startswith("Simulating") and done == 4:
+                victims.pop().kill()
+
+        spread = run("study", plots(100), scheduler=cluster.scheduler_address, progress=kill_one)
+        bands = run("envelope", envelope, scheduler=cluster.scheduler_address)["envelope"]
+    assert not victims
+    pd.testing.assert_frame_equal(
+        spread["performance"], run("study", plots(100), jobs=1)["performance"]
+    )
+    pd.testing.assert_frame_equal(bands, run("envelope", envelope)["envelope"])
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"truth": TRUTH | {"location:spray[c]": 1}}, "location:spray[b]"),
+        ({"truth": {"location:Intercept": 1}}, "scale:Intercept"),
+        ({"design": {"sprays": ["a", "b"], "plot": "$plots"}}, "design has no 'spray'"),
+        ({"design": {"spray": ["a", "b"], "plot": "$plot"}}, "plots"),
+        ({"design": {"spray": ["a", "b"], "plot": 4}}, "nothing uses this"),
+        ({"design": {"spray": {"level": "a"}, "plot": "$plots"}}, "levels"),
+        ({"scenarios": {"plots": [5, 10**7]}}, "2000000"),
+        ({"follow_up": {"end": 3}}, "for times"),
+        ({"power": "spray"}, "location:spray"),
+        ({"models": {"other": {"seed": 2}}}, "no part of a model"),
+    ],
+)
+def test_a_faulty_study_is_refused_before_anything_is_written(lab, change, words):
+    message = lab.refusal(saved(lab, plots(**change)), command="study")
+    assert words in message and "study.yaml" in message
