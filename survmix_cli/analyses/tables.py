@@ -70,7 +70,7 @@ def describe_fit(fitted: Fitted) -> Results:
     if fitted.fit.draws and (doubted := overruled_by_priors(fitted.job, fitted.fit)):
         results.warn(
             "prior",
-            f"In {listing(doubted)}, the stated prior lies over 3 of its SDs from what the data suggest, and may decide "
+            f"In {listing(doubted)}, the stated prior is over 3 of its SDs from the data, and may decide "
             f"the result. Priors are in the units of the coefficients; remove them to use ones that suit any units.",
         )
     if fitted.delta:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 class Curve(NamedTuple):
+    legend: str
     name: str
     places: list[str]
     values: Array
@@ -49,10 +50,10 @@ def draw_performance(
             )
         if goal is not None:
             axes.axhline(goal, color=GREY, lw=0.7, ls="--")
-        axes.set_xticks(range(len(places)), [label(p, 14) for p in places], fontsize=7)
+        axes.set_xticks(range(len(places)), [label(p, 18) for p in places], fontsize=7)
         axes.set_title(label(title), fontsize=8)
         axes.set(
             xlabel=label(x_name) * (place + across >= len(panels)),
             ylabel=y_name * (place % across == 0),
         )
-    colour_legend(figure, names * (len(names) > 1), "")
+    colour_legend(figure, names * (len(names) > 1), curves[0].legend)

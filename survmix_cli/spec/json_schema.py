@@ -6,6 +6,7 @@ from survmix_cli.families import CATALOGUE
 from survmix_cli.spec import schema
 
 SCALAR = {"type": ["string", "number", "boolean"]}  # an editor reads `1` and `yes` as it likes
+SCENARIO = {"type": "string", "pattern": r"^\$"}  # a study's $name
 
 
 def json_schema() -> dict[str, Any]:
@@ -25,4 +26,6 @@ def _loosened(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     kept = {k: _loosened(v) for k, v in node.items() if k != "title" and v not in (None, {}, [])}
+    if kept.get("type") in ("number", "integer") or "enum" in kept:
+        return {"anyOf": [kept, SCENARIO]}
     return kept | SCALAR if kept.get("type") == "string" and "enum" not in kept else kept

@@ -37,11 +37,17 @@ def _curves(table: pd.DataFrame, axes: list[str], measure: str) -> list[Curve]:
     curves = []
     for levels, own in table.groupby(apart, sort=False):
         points = own.groupby(axes[0], sort=False)[[measure, f"{measure}_mc_error"]].mean()
-        name = ", ".join(
-            v if n == "model" else f"{n} = {v}" for n, v in zip(apart, levels, strict=True)
-        )
+
         values, errors = points.to_numpy(float).T
-        curves.append(Curve(name, list(points.index), values, errors * (len(own) == len(points))))
+        curves.append(
+            Curve(
+                ", ".join(apart),
+                ", ".join(levels),
+                list(points.index),
+                values,
+                errors * (len(own) == len(points)),
+            )
+        )
     return curves
 
 
