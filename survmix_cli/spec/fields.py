@@ -83,19 +83,10 @@ def _by_predictor(value: Any) -> Any:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Terms = Annotated[Formula, PlainValidator(_formula, json_schema_input_type=str | list[str])]
-ByPredictor = dict[
-    Literal[
-        "any",
-        "location",
-        "hazard",
-        "scale",
-        "shape",
-        "incidence",
-        "zero_inflation",
-        "natural_mortality",
-    ],
-    Terms,
+Predictor = Literal[
+    "location", "hazard", "scale", "shape", "incidence", "zero_inflation", "natural_mortality"
 ]
+ByPredictor = dict[Literal["any", Predictor], Terms]
 TermsByPredictor = Annotated[
     ByPredictor, BeforeValidator(_by_predictor, json_schema_input_type=Terms | ByPredictor)
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -27,6 +27,7 @@ from survmix_cli.spec.fields import (
     Group,
     Levels,
     Names,
+    Predictor,
     Section,
     Terms,
     as_mapping,
@@ -36,15 +37,7 @@ from survmix_cli.spec.method import Method
 from survmix_cli.spec.response import Response
 from survmix_cli.spec.study import Study
 
-PREDICTORS = (
-    "location",
-    "hazard",
-    "scale",
-    "shape",
-    "incidence",
-    "zero_inflation",
-    "natural_mortality",
-)
+PREDICTORS: tuple[str, ...] = get_args(Predictor)
 EXTRAS = PREDICTORS[4:]  # that a spec adds to a distribution's own
 UNIT = "unit"  # a count sheet's cage or dish, as a grouping factor
 EACH_ROW = "each_row"  # a grouping that gives every row an effect of its own
