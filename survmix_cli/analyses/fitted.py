@@ -31,6 +31,7 @@ from survmix_cli.data.design import Design
 from survmix_cli.data.terms import Term, contains
 from survmix_cli.errors import EstimationError, listing, quoted
 from survmix_cli.estimation.arrowhead import TooManyCrossedGroups
+from survmix_cli.estimation.bayes.sampler import NoStart
 from survmix_cli.estimation.design_df import ASYMPTOTIC, ClusterStrata, Strata, Stratum
 from survmix_cli.estimation.fit import Fit, NoMaximum, Unmixed, estimate
 from survmix_cli.estimation.methods import RESTRICTED, Method
@@ -175,6 +176,10 @@ def _estimate(
             (explain_failure if job.spec.is_lifetime else explain_glm_failure)(
                 job, designs, failure.prepared, failure
             )
+        ) from None
+    except NoStart:
+        raise EstimationError(
+            "the sampler found nowhere to start. Use fewer terms, or a simpler distribution."
         ) from None
     except Unmixed as failure:
         raise EstimationError(explain_chains(failure.draws)) from None

@@ -133,6 +133,14 @@ def _method(spec: Spec) -> Faults:
             ("method",),
             "`gee` models only the mean, which cannot tell the parts of a mixture apart. Use `random`.",
         )
+    leaves_range = spec.link in ("identity", "inverse") or (
+        spec.link == "log" and spec.support in ("trials", "proportion")
+    )
+    if name == "bayes" and leaves_range and spec.distribution != "normal":
+        yield (
+            ("method",),
+            f"under the {spec.link} link, normal priors reach means that cannot exist. Remove `link`.",
+        )
     if name == "bayes" and spec.transform and spec.transform.free:
         yield (
             ("method",),

@@ -25,6 +25,10 @@ STEPS = 7  # in a typical draw
 WORTH_WORKERS = 4.5  # seconds; each must import the sampler
 
 
+class NoStart(Exception):
+    """The density is not finite anywhere near the start."""
+
+
 class Sampling(NamedTuple):
     chains: int
     draws: int
@@ -98,12 +102,17 @@ class Chain:
             seed=int(rng.integers(2**32)),
             target_accept=self.acceptance,
             low_rank_modified_mass_matrix=isinstance(density, JointDensity),
+            maxdepth=8 if isinstance(density, Standardised) else 10,
             save_warmup=False,
             progress_bar=False,
             blocking=False,
         )
         try:
             trace = running.wait()
+        except RuntimeError as error:
+            if "initialization" in str(error):
+                raise NoStart from None
+            raise
         except KeyboardInterrupt:  # left to itself, nutpie answers Ctrl-C with half a sample
             running.cancel()
             raise

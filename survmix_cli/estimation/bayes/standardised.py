@@ -37,23 +37,32 @@ class Standardised:
         return scaling
 
     def _fit_parabola(self, start: Array) -> None:
-        """At the mode for the starting variances."""
-        scaling = self._scaling(start[self.density.entries])
+        """At the mode of the location and the effects. A spread stays at its start, or it might shrink to nothing."""
+        model, scaling, first = (
+            self.density.model,
+            self._scaling(start[self.density.entries]),
+            start[self.free],
+        )
+        held = np.arange(model.spans[0].stop, model.coefficients)
+        moving = np.delete(np.eye(len(first)), held, axis=1)
 
-        def joint(points: Array, _: Array) -> Evaluation:
-            (v,) = points
+        def joint(steps: Array, _: Array) -> Evaluation:
+            v = first + moving @ steps[0]
             value, slope, hessian = self.density.curved(scaling @ v)
-            pull = self.prior_pull - self.prior @ v
+            pull, hessian = (
+                self.prior_pull - self.prior @ v,
+                scaling.T @ hessian @ scaling - self.prior,
+            )
             parts = (
                 value + v @ (pull + self.prior_pull) / 2,
-                slope @ scaling + pull,
-                scaling.T @ hessian @ scaling - self.prior,
+                (slope @ scaling + pull) @ moving,
+                moving.T @ hessian @ moving,
             )
             return Evaluation(*(np.asarray(part)[None] for part in parts))
 
-        mode = scaling @ maximise(joint, start[None, self.free], 1e-4, 50).point[0]
-        _, slope, hessian = self.density.curved(mode)
-        self.curvature = -concave(hessian[None])[0]
+        found = maximise(joint, np.zeros((1, moving.shape[1])), 1e-4, 50)
+        _, slope, hessian = self.density.curved(mode := scaling @ (first + moving @ found.point[0]))
+        slope[held], self.curvature = 0, -concave(hessian[None])[0]
         self.pull = slope + self.curvature @ mode
 
     def _given(self, numbers: Array) -> tuple[Array, Array, Array]:
