@@ -14,6 +14,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.estimation.bayes.density import JointDensity
 from survmix_cli.estimation.newton import Evaluation, concave, maximise
 
+COLLAPSE = 2.0  # a fall in the log of a spread
 MOST_SIZE = 250  # beyond this the algebra costs more than it saves
 
 
@@ -37,13 +38,25 @@ class Standardised:
         return scaling
 
     def _fit_parabola(self, start: Array) -> None:
-        """At the mode of the location and the effects. A spread stays at its start, or it might shrink to nothing."""
+        """At the joint mode. If effects fit so well there that a spread collapses, it is held at its start."""
         model, scaling, first = (
             self.density.model,
             self._scaling(start[self.density.entries]),
             start[self.free],
         )
-        held = np.arange(model.spans[0].stop, model.coefficients)
+        spreads = np.arange(model.spans[0].stop, model.coefficients)
+        mode, settled = self._mode(scaling, first, held := spreads[:0])
+        fall = [
+            (first - mode)[span] @ x
+            for span, x in zip(model.spans[1:], model.designs[1:], strict=True)
+        ]
+        if not settled or np.max(fall, initial=0) > COLLAPSE:
+            mode = self._mode(scaling, first, held := spreads)[0]
+        _, slope, hessian = self.density.curved(scaling @ mode)
+        slope[held], self.curvature = 0, -concave(hessian[None])[0]
+        self.pull = slope + self.curvature @ scaling @ mode
+
+    def _mode(self, scaling: Array, first: Array, held: Array) -> tuple[Array, bool]:
         moving = np.delete(np.eye(len(first)), held, axis=1)
 
         def joint(steps: Array, _: Array) -> Evaluation:
@@ -61,9 +74,7 @@ class Standardised:
             return Evaluation(*(np.asarray(part)[None] for part in parts))
 
         found = maximise(joint, np.zeros((1, moving.shape[1])), 1e-4, 50)
-        _, slope, hessian = self.density.curved(mode := scaling @ (first + moving @ found.point[0]))
-        slope[held], self.curvature = 0, -concave(hessian[None])[0]
-        self.pull = slope + self.curvature @ mode
+        return first + moving @ found.point[0], bool(found.settled[0])
 
     def _given(self, numbers: Array) -> tuple[Array, Array, Array]:
         """The curvature times S, R⁻¹ and m."""
