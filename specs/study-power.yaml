@@ -15,7 +15,7 @@ study:
     scale:Intercept: -0.7
     cage:location:Intercept: 0.03
   scenarios:
-    cages: [3, 5, 8, 12, 16]
+    cages: [3, 5, 8, 12, 16, 20]
     effect: [-0.22, -0.36]
   power: {of: "location:treatment", wanted: 0.8}
   replicates: 1000

@@ -1,4 +1,4 @@
-"""What a scenario's replicates say of one model, with Monte Carlo errors (Morris et al. 2019)."""
+"""What a scenario's replicates say of one model, with Monte Carlo errors."""
 
 from collections.abc import Iterator
 from typing import Any
