@@ -53,3 +53,8 @@ def significant(values: Array, digits: int = 10) -> Array:
     """Rounded to so many digits, so that a time which has been through its log reads as recorded."""
     scale = 10.0 ** (digits - 1 - np.floor(np.log10(np.where(np.isfinite(values), values, 1))))
     return np.round(values * scale) / scale
+
+
+def keep_freed_memory() -> None:
+    """Freeing one large block teaches glibc not to hand every temporary back and fault it in again."""
+    np.empty(30 << 20, np.uint8)

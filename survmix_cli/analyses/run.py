@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.tables import table
+from survmix_cli.arrays import keep_freed_memory
 from survmix_cli.data.dataset import load_dataset
 from survmix_cli.errors import InputError, Problem, quoted
 from survmix_cli.estimation.replicates import CLUSTER
@@ -30,9 +31,7 @@ def analyse(
     folder: Path | None,
 ) -> Results:
     loaded, *others = specs
-    # Freeing one large block teaches glibc to keep freed memory, rather than hand every
-    # temporary array back to the system and fault it in again.
-    np.empty(30 << 20, np.uint8)
+    keep_freed_memory()
     # Trial steps overflow as a matter of course; the solver and the verdict check for it.
     # The matrices are small, so BLAS threads would only wait on each other.
     THREADS.set(jobs)

@@ -61,7 +61,7 @@ class MarginalGlm(Marginal):
 
 
 def information_criterion(model: Model, theta: Array, covariance: Array) -> float:
-    """Pan's (2001) QIC in units of deviance, D + 2 tr(X′WX·V), so that no dispersion need be chosen.
+    """QIC in units of deviance, D + 2 tr(X′WX·V), so that no dispersion need be chosen.
 
     NaN unless the variance is a known function of the mean, times a constant.
     """

@@ -11,11 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from itertools import cycle
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from survmix_cli.arrays import slices
+from survmix_cli.arrays import keep_freed_memory, slices
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -60,7 +62,7 @@ def run_each(
     for done, item in enumerate(items):
         left = (time.perf_counter() - began) / max(done, 1) * (len(items) - done) * bool(done)
         if jobs != 1 and (left > WORTH_WORKERS if long is None else long) and len(items) - done > 1:
-            yield from _in_workers(task, items[done:], jobs)
+            yield from _in_workers(task, items[done:], jobs, joining=bool(long))
             return
         yield task(item)
 
@@ -94,16 +96,21 @@ def _unpickled(task: bytes, item: object) -> Any:
 
 
 def _in_workers(
-    task: Callable[[Item], Result], items: list[Item], jobs: int | None
+    task: Callable[[Item], Result], items: list[Item], jobs: int | None, joining: bool
 ) -> Iterator[Result]:
+    """If it is `joining` in, this process takes its turns, which spares one worker's start."""
     import loky
 
     workers = min(jobs or loky.cpu_count(), len(items))
     pool = loky.ProcessPoolExecutor(
-        workers, initializer=_adopt, initargs=(task, os.getpid()), env=ONE_THREAD
+        max(workers - joining, 1), initializer=_adopt, initargs=(task, os.getpid()), env=ONE_THREAD
     )
 
+    turns = cycle(range(workers))
+
     def submit(item: Item) -> Any:
+        if joining and next(turns) == 0:
+            return SimpleNamespace(result=partial(task, item))
         with _interrupts_held():
             return pool.submit(_run, item)
 
@@ -134,6 +141,7 @@ def _adopt(task: Callable[[Any], Any], parent: int) -> None:
     _worker_task = task
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     np.seterr(all="ignore")
+    keep_freed_memory()
 
     def leave_with_parent() -> None:
         while os.getppid() == parent:
