@@ -12,7 +12,7 @@ from survmix_cli.arrays import Array, count_combinations, cross_codes
 from survmix_cli.data.design import Design
 from survmix_cli.errors import EstimationError, quoted
 from survmix_cli.estimation.fit import Fit
-from survmix_cli.estimation.replicates import replicate
+from survmix_cli.estimation.replicates import Task, replicate
 from survmix_cli.estimation.sensitivity import Bootstrap, Refitter
 
 MOST_POSITIONS = 20  # of an unstructured correlation
@@ -56,15 +56,26 @@ def cluster_bootstrap(job: Job, names: list[str], fit: Fit, clusters: Array) -> 
     return Bootstrap(Refitter.of(fit.model, fit.maximum), strata, clusters)
 
 
+def finite_refits(
+    job: Job, task: Task[Array], total: int, batch: int, seed: np.random.SeedSequence, doing: str
+) -> Array:
+    """θ from each changed data set that has an estimate."""
+    thetas: list[Array] = []
+    for part in replicate(task, total, batch, seed, job.jobs):
+        thetas += list(part)
+        job.progress(doing, len(thetas), total)
+    return np.array([theta for theta in thetas if np.isfinite(theta).all()])
+
+
 def with_bootstrap(job: Job, designs: dict[str, Design], fit: Fit) -> Fit:
     total = job.spec.method and job.spec.method.bootstrap
     assert total and fit.robust and fit.model.clusters is not None
     names = treatments(job.dataset, {name: design.terms for name, design in designs.items()})
-    task, thetas = cluster_bootstrap(job, names, fit, fit.model.clusters), list[Array]()
-    for part in replicate(task, total, BATCH, np.random.SeedSequence(job.spec.seed), job.jobs):
-        thetas += list(part)
-        job.progress("Resampling clusters", len(thetas), total)
-    found = np.array([theta for theta in thetas if np.isfinite(theta).all()])
+    task, seed = (
+        cluster_bootstrap(job, names, fit, fit.model.clusters),
+        np.random.SeedSequence(job.spec.seed),
+    )
+    found = finite_refits(job, task, total, BATCH, seed, "Resampling clusters")
     if len(found) < 0.8 * total:
         raise EstimationError(
             f"{total - len(found)} of {total} resampled data sets had no finite estimate, so the bootstrap "

@@ -67,7 +67,7 @@ def refuse_unbounded(job: Job, designs: dict[str, Design], prepared: Prepared) -
                 raise EstimationError(_unbounded(job, designs, prepared, rows))
 
 
-def _in_dataset(job: Job, prepared: Prepared, rows: Array) -> Array:
+def in_dataset(job: Job, prepared: Prepared, rows: Array) -> Array:
     chosen = np.zeros(len(job.dataset.rows), bool)
     chosen[prepared.rows] = rows
     return chosen
@@ -75,7 +75,7 @@ def _in_dataset(job: Job, prepared: Prepared, rows: Array) -> Array:
 
 def _unbounded(job: Job, designs: dict[str, Design], prepared: Prepared, rows: Array) -> str:
     name = _spread_predictor(designs)
-    which = describe_rows(job, [designs[name]], _in_dataset(job, prepared, rows))
+    which = describe_rows(job, [designs[name]], in_dataset(job, prepared, rows))
     return (
         f"the likelihood is unbounded, so it has no maximum. The model can fit the times of {which} "
         f"exactly, and then their spread shrinks to zero. Use fewer terms in `location` or "
@@ -197,7 +197,7 @@ def flat_part(job: Job, designs: dict[str, Design], prepared: Prepared, failure:
     largest = max(move.max() for move in moves)
     names = [name for name, move in zip(designs, moves, strict=True) if move.max() > largest / 50]
     rows = np.max(moves, axis=0) > largest / 50
-    which = describe_rows(job, [designs[name] for name in names], _in_dataset(job, prepared, rows))
+    which = describe_rows(job, [designs[name] for name in names], in_dataset(job, prepared, rows))
     parts = [f"`{name}`" for name in names]
     if np.abs(flat[model.coefficients :]).max(initial=0) > 0.02:
         parts.append("the random effects")

@@ -208,8 +208,8 @@ def _check_groups(job: Job, random: RandomPart, strata: Strata) -> None:
                 "each group has one member. A positive stable frailty then leaves the hazards proportional, "
                 "and cannot be told from none. Remove it, or use `gamma`."
             )
-        elif reason_or_none := confounded_with_residual(job, random, d):
-            reason = reason_or_none
+        elif confounded := confounded_with_residual(job, random, d):
+            reason = confounded
         elif df < 1:
             reason = (
                 f"the fixed terms or another group already tell all {len(group.levels)} of them "

@@ -167,21 +167,8 @@ def _for_values(
             "location-only",
             f"{message} For overall means, and to compare with a control, use `predict`.",
         )
-    elif (
-        control
-        and control[0] in of
-        and (scale.inverse(means.values)[_controls(grid, of, results)] != 0).any() | scale.bounded
-    ):
-        own = against_control(grid, means, np.array(_controls(grid, of, results)), scale)
-        results.tables["control"] = pd.concat(
-            [*filter(len, [results.tables.get("control", ())]), own], ignore_index=True
-        )
-        abbott = (
-            ", and `abbott` the rise as a percentage of what the control leaves" * scale.bounded
-        )
-        results.note(
-            f"`percent_control` is the fall from the control's mean{abbott}. Their limits are not adjusted."
-        )
+    elif control and control[0] in of:
+        _add_control(grid, means, np.array(_controls(grid, of, results)), scale, results)
     if not has_marginal(grid.fitted):
         return {}
     results.note("`marginal` is the mean over all groups and rows.")
@@ -191,6 +178,21 @@ def _for_values(
         "marginal_low": found["conf_low"],
         "marginal_high": found["conf_high"],
     }
+
+
+def _add_control(
+    grid: Grid, means: Combinations, controls: Array, scale: Scale, results: Results
+) -> None:
+    if not scale.bounded and (scale.inverse(means.values)[controls] == 0).all():
+        return  # nothing is a percentage of zero
+    own = against_control(grid, means, controls, scale)
+    results.tables["control"] = pd.concat(
+        [*filter(len, [results.tables.get("control", ())]), own], ignore_index=True
+    )
+    abbott = ", and `abbott` the rise as a percentage of what the control leaves" * scale.bounded
+    results.note(
+        f"`percent_control` is the fall from the control's mean{abbott}. Their limits are not adjusted."
+    )
 
 
 def _standard(grid: Grid, of: list[str], results: Results) -> Family | None:

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.assembly import as_factor, cluster_factor, cross, treatments
-from survmix_cli.analyses.clusters import cluster_bootstrap
+from survmix_cli.analyses.clusters import cluster_bootstrap, finite_refits
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.wald import coefficient_rows
 from survmix_cli.arrays import Array, slices
 from survmix_cli.errors import listing
-from survmix_cli.estimation.replicates import replicate
 from survmix_cli.estimation.sensitivity import Bootstrap, Perturbation, Refitter
 from survmix_cli.figures.diagnostics import draw_influence
 from survmix_cli.figures.intervals import Interval, draw_intervals
@@ -105,13 +104,8 @@ def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Resul
     if settings.sensitivity == "none" or not names:
         return
     task, what = _change(fitted)
-    thetas: list[Array] = []
-    for part in replicate(
-        task, settings.replicates, min(20, BATCH_ROWS // fit.model.rows), seed, job.jobs
-    ):
-        thetas += list(part)
-        job.progress("Refitting to changed data", len(thetas), settings.replicates)
-    estimates, found = contrasts @ fit.theta, np.array([t for t in thetas if np.isfinite(t).all()])
+    batch, estimates = min(20, BATCH_ROWS // fit.model.rows), contrasts @ fit.theta
+    found = finite_refits(job, task, settings.replicates, batch, seed, "Refitting to changed data")
     if failed := settings.replicates - len(found):
         results.warn(
             "failed-refits",

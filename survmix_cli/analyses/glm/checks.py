@@ -57,15 +57,15 @@ def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: R
         return
     simulator = replace(make_simulator(fitted)[0], residual=None)
     model = simulator.model
+    if (model.response[1] == 1).all() and family.bounded:
+        results.note("Responses of 0 or 1 have no dispersion or excess zeros to test.")
+        return
     count = min(job.spec.diagnose.replicates, max(ROW_BUDGET // model.rows, 39))
     observed = simulator.observed(fit.posterior.means, np.random.default_rng(seed))
     simulated = simulate(job, simulator, count, seed)[0]
     above, below = (
         (1 + (sign * (simulated - observed) >= -1e-9).sum(axis=0)) / (count + 1) for sign in (1, -1)
     )
-    if (model.response[1] == 1).all() and family.bounded:
-        results.note("Responses of 0 or 1 have no dispersion or excess zeros to test.")
-        return
     ratio, p_value = observed[0] / simulated[:, 0].mean(), min(2 * min(above[0], below[0]), 1)
     results.tests += [
         ("simulated-dispersion", "rows", ratio, None, p_value),

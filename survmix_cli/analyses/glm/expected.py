@@ -55,7 +55,7 @@ def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
         )
         limits = np.array([expectation.linked_after(own) for own in shifts])
     alone = unmixed and not marginal
-    if alone:
+    if alone and infinite.any():
         limits = np.where(infinite, location.limits(t_critical(location.df)), limits)
     elif "natural_mortality" not in fitted.designs:
         limits = np.where(infinite, np.nan, limits)

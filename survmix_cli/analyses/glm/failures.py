@@ -3,7 +3,7 @@
 import numpy as np
 
 from survmix_cli.analyses.assembly import RandomPart
-from survmix_cli.analyses.failures import describe_rows, explain_failure, flat_part
+from survmix_cli.analyses.failures import describe_rows, explain_failure, flat_part, in_dataset
 from survmix_cli.analyses.job import Job
 from survmix_cli.data.design import Design
 from survmix_cli.errors import EstimationError
@@ -76,8 +76,7 @@ def explain_glm_failure(
         and not family.vanishing_scale
         and (collapsed := eta[1] < np.log(family.unit) - 9).any()
     ):
-        rows = np.zeros(prepared.whole.rows, bool)
-        rows[prepared.rows] = collapsed
+        rows = in_dataset(job, prepared, collapsed)
         return (
             f"the residual variance of {describe_rows(job, [designs['scale']], rows)} shrinks to zero: those rows are "
             f"all alike, or fitted exactly by the terms and groups. Use fewer terms in `scale`, or fewer groups."
