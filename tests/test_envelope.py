@@ -111,11 +111,11 @@ def test_failed_refits_are_counted_and_replaced(lab, monkeypatch):
     real, spoiled = simulation.refit, []
 
     def failing_at_first(*arguments):
-        responses, eta, succeeded = real(*arguments)
+        refits = real(*arguments)
         if not spoiled:
-            succeeded[:7] = False
+            refits.settled[:7] = False
             spoiled.append(True)
-        return responses, eta, succeeded
+        return refits
 
     monkeypatch.setattr(simulation, "refit", failing_at_first)
     tables = lab.run(assay(), "envelope")

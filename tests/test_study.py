@@ -10,13 +10,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from conftest import DATA
+from conftest import DATA, ROOT
 from helpers import row
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from survmix_cli import run
+from survmix_cli.analyses.study.batches import pieces_of
+from survmix_cli.analyses.study.plan import make_plans
+from survmix_cli.analyses.study.runner import run_batch
 from survmix_cli.families.effect_laws import LAWS
+from survmix_cli.spec.load import load_spec
+from survmix_cli.spec.scenario import all_scenarios
 
 TRUTH = {"location:Intercept": 2, "location:spray[b]": 1, "scale:Intercept": 0}
 
@@ -105,12 +110,10 @@ def test_a_share_censored_is_met_and_the_saved_data_fit_as_in_the_study():
     assert_allclose(1 - data.event.mean(), 0.3, atol=0.03)
     assert (data.groupby("cage").x.nunique() == 1).all() and data.x.nunique() == 400
     del spec["study"]
-    first = run("fit", spec | {"response": {"time": "time", "event": "event"}}, data)[
-        "coefficients"
-    ].estimate[1]
-    assert_allclose(
-        abs(first - found.mean), found.bias_mc_error, rtol=1e-4
-    )  # as it is for two replicates
+    tables = run("fit", spec | {"response": {"time": "time", "event": "event"}}, data)
+    first = row(tables["coefficients"], term="spray[b]")
+    # Of two replicates, each is one Monte Carlo error from their mean.
+    assert abs(abs(first.estimate - found.mean) - found.bias_mc_error) < first.std_error / 50
 
 
 def test_a_pilot_gives_the_rows_and_the_truth():
@@ -160,7 +163,7 @@ def test_a_killed_study_resumes_and_a_changed_one_starts_afresh(lab):
         jobs=1,
         progress=lambda task, done, total: totals.append(total),
     )
-    assert totals[-1] == 30 - kept
+    assert totals[-1] == 10 * (30 - kept)
     pd.testing.assert_frame_equal(resumed["performance"], run("study", spec, jobs=1)["performance"])
     changed = plots(truth=TRUTH | {"location:Intercept": 50})
     assert_allclose(run("study", changed, resume_in=out)["performance"]["mean"][0], 50, atol=0.5)
@@ -176,7 +179,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(lab):
         victims = [cluster.workers[0].process.process]
 
         def kill_one(task, done, total):
-            if task.startswith("Simulating") and done == 4:
+            if task.startswith("Simulating") and done >= 40 and victims:
                 victims.pop().kill()
 
         spread = run("study", plots(100), scheduler=cluster.scheduler_address, progress=kill_one)
@@ -206,3 +209,34 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(lab):
 def test_a_faulty_study_is_refused_before_anything_is_written(lab, change, words):
     message = lab.refusal(saved(lab, plots(**change)), command="study")
     assert words in message and "study.yaml" in message
+
+
+def test_fits_in_lockstep_are_those_made_one_by_one():
+    corner = [
+        "study.scenarios.groups=[5, 20]",
+        "study.scenarios.size=5",
+        "study.scenarios.variance=2",
+    ]
+    settings = [*corner, "study.scenarios.law=exponential", "study.replicates=6"]
+    loaded = load_spec(
+        ROOT / "specs/study-misspecified-weibull.yaml", settings, None, None, True, True
+    )
+    for plan in make_plans(all_scenarios(loaded)):
+        (together,) = run_batch(pieces_of(plan, 100, True))
+        for number, replicate in enumerate(together):
+            spec = {key: own for key, own in plan.scenario.truth.written.items() if key != "data"}
+            alone = run("fit", spec, plan.truth().example(plan.generator(number)))
+            wanted = pd.concat([alone["coefficients"], alone["random"]])
+            found = [own.estimate for own in replicate["weibull-mean"].values()]
+            assert (np.abs(found - wanted.estimate) <= wanted.std_error.fillna(1e-6) / 50).all()
+
+
+def test_checks_give_the_variances_intervals_and_the_tests_of_fit():
+    spec = cages(checks=["variances", "gradient", "envelope"], replicates=4)
+    spec |= {"envelope": {"simulations": 19}, "diagnose": {"simulations": 19}}
+    table = run("study", spec, jobs=1)["performance"].set_index("parameter")
+    assert table.coverage["cage:location:Intercept"] >= 0.5
+    assert table.rejection_rate["cage:location:Intercept"] >= 0.5
+    assert (
+        table.rejection_rate[["gradient:cage:location:Intercept", "global-envelope"]] <= 0.5
+    ).all()

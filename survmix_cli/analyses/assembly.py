@@ -20,8 +20,10 @@ from survmix_cli.estimation.model import Effect, Grouping, Model
 from survmix_cli.families.conjugate import CONJUGATES
 from survmix_cli.families.cure import Cure
 from survmix_cli.families.family import PINNED, Family, load_family
+from survmix_cli.families.flexible import FLEXIBLE
 from survmix_cli.families.frailty import load_frailty
 from survmix_cli.families.lifetime import Lifetime
+from survmix_cli.spec.schema import Random
 from survmix_cli.spec.source import Keys
 
 MOST_EFFECTS = 12
@@ -50,6 +52,22 @@ class RandomPart:
 
     def group_of(self, effect: int) -> Group:
         return self.groups[self.effects[effect].grouping]
+
+    def names_of(self, *effects: int) -> str:
+        """Of a variance's effect, or a correlation's two."""
+        return ", ".join(self.names[d] for d in self.reading_order if d in effects)
+
+    def label(self, *effects: int) -> str:
+        return f"{self.group_of(effects[0]).name}:{self.names_of(*effects)}"
+
+    @property
+    def components(self) -> list[tuple[int, ...]]:
+        """The effect of each variance, and then the two of each correlation."""
+        blocks, pairs = (
+            [effect.block for effect in self.effects],
+            combinations(self.reading_order, 2),
+        )
+        return [*zip(self.reading_order), *((d, e) for d, e in pairs if blocks[d] == blocks[e])]
 
     @property
     def reading_order(self) -> list[int]:
@@ -189,7 +207,7 @@ def make_random_part(job: Job) -> RandomPart:
                     groups.append(Group(term, list(cells.levels), ("random", i)))
                     groupings.append(Grouping(cells.codes, len(cells.levels)))
                 grouping = [*known, set(term)].index(set(term))
-                _add_effects(job, found, varying, grouping, entry.correlated)
+                _add_effects(job, found, varying, grouping, entry)
     # With the location's effects last, a scale or shape varies along fewer axes of the node grid.
     order = sorted(found, key=lambda key: (key[0], -found[key].predictor))
     effects = tuple(found[key] for key in order)
@@ -202,7 +220,7 @@ def _add_effects(
     found: dict[tuple[int, str], Effect],
     varying: dict[str, Design],
     grouping: int,
-    correlated: bool,
+    entry: Random,
 ) -> None:
     count, block = sum(len(design.columns) for design in varying.values()), len(found)
     if not count:
@@ -224,9 +242,8 @@ def _add_effects(
             if not covariate.any():
                 raise ValueError(f"{quoted(column.name)} is 0 in every row. Remove it.")
             index = job.spec.predictors.index(predictor)
-            found.setdefault(
-                key, Effect(index, covariate, grouping, block if correlated else len(found))
-            )
+            own, law = block if entry.correlated else len(found), FLEXIBLE.get(entry.distribution)
+            found.setdefault(key, Effect(index, covariate, grouping, own, law))
 
 
 def as_factor(column: Array | Factor) -> Factor:

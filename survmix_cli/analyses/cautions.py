@@ -73,8 +73,7 @@ def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
         pairs = count_combinations(groups.codes, unit.codes)
         if groups.levels == pairs == len(unit.levels) and (effect.covariate == 1).all():
             return  # the model has it, under this name or another
-    normal = (entry.model_copy(update={"distribution": "normal"}) for entry in spec.random)
-    random = *normal, Random.model_validate(UNIT)
+    random = *spec.with_law("normal")["random"], Random.model_validate(UNIT)
     entries = [entry.group.text if not entry.formulas() else "…" for entry in random]
     mend = f"Add to the spec: `random: [{', '.join(entries)}]`"
     if spec.incidence and spec.is_cox:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from survmix_cli.analyses.assembly import make_random_part
 from survmix_cli.analyses.curves import overlay_plot
+from survmix_cli.analyses.effect_laws import add_densities
 from survmix_cli.analyses.fitted import Fitted, fit_spec
 from survmix_cli.analyses.glm.response import has_density
 from survmix_cli.analyses.job import Job
@@ -91,6 +92,9 @@ def add_comparison(job: Job, results: Results) -> Results:
     table = pd.DataFrame([_row(name, own, fits, results) for name, own in candidates.items()])
     table.insert(list(table).index("bic") + 1, "delta_aic", table.aic - table.aic.min())
     results.tables["comparison"] = table
+    if job.spec.compare.effects and not job.others:
+        add_densities(fits, results)
+        results.note("A mixture has no test against the normal: its likelihood ratio is not χ².")
     if job.spec.is_lifetime and all(own.job.spec.is_lifetime for own in fits.values()):
         results.figures["comparison"] = lambda figure: draw_curves(figure, overlay_plot(fits))
     else:
@@ -138,6 +142,8 @@ def _row(name: str, job: Job, fits: dict[str, Fitted], results: Results) -> dict
 def _distributions(job: Job, results: Results) -> dict[str, Job]:
     if job.spec.is_cox:
         return _frailties(job, results)
+    if laws := job.spec.compare.effects:
+        return {name: job.with_spec(**job.spec.with_law(name), method=None) for name in laws}
     usual = USUAL[job.spec.support]
     names = job.spec.compare.distributions or (*usual, job.spec.distribution or usual[0])
     jobs = {name: job.with_spec(**_as_distribution(job.spec, name, results)) for name in names}
@@ -178,8 +184,9 @@ def _frailties(job: Job, results: Results) -> dict[str, Job]:
         )
 
     def with_frailty(name: str) -> Job:
-        random = tuple(own.model_copy(update={"distribution": name}) for own in spec.random)
-        return job.with_spec(random=() if name == "cox" else random, method=None)
+        return job.with_spec(
+            **({"random": ()} if name == "cox" else spec.with_law(name)), method=None
+        )
 
     return {name: with_frailty(name) for name in names}
 
@@ -283,6 +290,13 @@ def _one_approximation(jobs: dict[str, Job], results: Results) -> dict[str, Job]
         if method.name == "quadrature" and name not in rough
     ]
     for name in fine if rough else ():
+        if jobs[name].spec.flexible:
+            message = (
+                f"{rough[0]} is fitted by the Laplace approximation, which this law cannot be."
+            )
+            raise jobs[name].loaded.source.error(
+                ("random",), f"{message} Compare models that use quadrature."
+            )
         if (asked := jobs[name].spec.method) and asked.name == "quadrature":
             message = (
                 f"{rough[0]} is fitted by the Laplace approximation, whose error would count as a difference "

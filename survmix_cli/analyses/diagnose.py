@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses import stability, wald
+from survmix_cli.analyses.effect_laws import add_gradient
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.glm.checks import add_residuals, add_simulated_tests
 from survmix_cli.analyses.job import Job
@@ -33,7 +34,7 @@ def add_diagnostics(fitted: Fitted, results: Results) -> Results:
     if job.dataset.weights.sum() > MOST_INDIVIDUALS:
         message = f"there are over {MOST_INDIVIDUALS:,} individuals to give residuals for. Use a `subset`."
         raise job.loaded.source.error(("data",), message)
-    seeds = np.random.SeedSequence(job.spec.seed).spawn(3)
+    seeds = np.random.SeedSequence(job.spec.seed).spawn(4)
     add = _add_lifetime_residuals if job.spec.is_lifetime else add_residuals
     places, sizes = add(fitted, np.random.default_rng(seeds[0]), results)
     if not job.spec.is_lifetime:
@@ -44,7 +45,9 @@ def add_diagnostics(fitted: Fitted, results: Results) -> Results:
             "Residuals are conditional on the predicted group effects. With small groups that bends their "
             "plots, and that of the effects, even for a true model: `envelope` allows for it."
         )
-        if not (job.spec.frailty or job.spec.conjugate):
+        if job.spec.diagnose.gradient:
+            add_gradient(fitted, seeds[3], results)
+        if all(entry.distribution == "normal" for entry in job.spec.random):
             results.figures["group_quantiles"] = lambda figure: draw_group_quantiles(
                 figure, effects
             )

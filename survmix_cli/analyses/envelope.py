@@ -79,18 +79,19 @@ def check_possible(job: Job) -> None:
         raise job.loaded.source.error(("envelope", "simulations"), message)
 
 
-def make_simulator(fitted: Fitted) -> tuple[Simulator, Array]:
+def make_simulator(fitted: Fitted, for_residuals: bool = True) -> tuple[Simulator, Array]:
     """A simulator of every individual that the fit rests on, and each one's row in the data set."""
     fit, family, kind = fitted.fit, fitted.fit.model.family, fitted.job.spec.envelope.residual
     model, places = fit.model.individuals()
     rows, start = fit.prepared.rows[places], off_the_boundary(fit.model, fit.theta)
-    if isinstance(family, Glm) and not has_deviance(family):
+    if for_residuals and isinstance(family, Glm) and not has_deviance(family):
         if kind == "deviance":
             message = "this distribution has no best fit to a single row, and so no deviance. Use `quantile`."
             raise fitted.job.loaded.source.error(("envelope", "residual"), message)
         kind = "quantile"
     follow_up = None if isinstance(family, Glm) else _follow_up(fitted, model, rows)
-    parts = model, fit.theta, start, fit.maximum.working, fit.clock, follow_up, kind or "deviance"
+    residual = (kind or "deviance") if for_residuals else None
+    parts = model, fit.theta, start, fit.maximum.working, fit.clock, follow_up, residual
     return PosteriorSimulator(*parts, fit.draws) if fit.draws else Simulator(*parts), rows
 
 
@@ -117,12 +118,16 @@ def _follow_up(fitted: Fitted, model: Model, rows: Array) -> FollowUp:
     return FollowUp(times.lower, times.upper, times.entered, strata, every, end)
 
 
+def batch_size(job: Job, simulator: Simulator) -> int:
+    model = simulator.model
+    one_at_a_time = job.spec.is_cox or (model.effects and not simulator.like.approximate_hessian)
+    return min(BATCH_ROWS // model.rows, 25 if one_at_a_time else 500 if model.effects else 250)
+
+
 def simulate(
     job: Job, simulator: Simulator, total: int, seed: np.random.SeedSequence
 ) -> tuple[Array, int]:
-    model = simulator.model
-    one_at_a_time = job.spec.is_cox or (model.effects and not simulator.like.approximate_hessian)
-    batch = min(BATCH_ROWS // model.rows, 25 if one_at_a_time else 500 if model.effects else 250)
+    model, batch = simulator.model, batch_size(job, simulator)
     curves, done, failed = np.empty((total, model.rows if simulator.residual else 2)), 0, 0
     job.progress("Simulating and refitting", 0, total)
     for part in replicate(simulator, total, batch, seed, job.jobs):

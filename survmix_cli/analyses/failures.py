@@ -16,6 +16,10 @@ from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetime import Lifetime
 
 FAR_SHAPE = 2.3
+UNDETERMINED_SHAPE = (
+    "the search found no maximum with this law of random effects. Its shape takes some dozens of groups to "
+    "tell. Fit the model with `normal` effects first, and check those with `diagnose`."
+)
 SIMPLER = "weibull, lognormal or loglogistic"
 
 
@@ -97,6 +101,8 @@ def explain_failure(
             "the integral over the random effects was still changing at the most quadrature points "
             "allowed. Use fewer random effects, or `method: laplace` for a rougher answer."
         )
+    if model.laws:
+        return UNDETERMINED_SHAPE
     if model.family.semiparametric:
         return _explain_cox(job, designs, prepared, failure)
     assert isinstance(model.family, Lifetime)

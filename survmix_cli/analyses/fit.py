@@ -8,6 +8,7 @@ from survmix_cli.analyses import posterior, random_effects, wald
 from survmix_cli.analyses.clusters import working_correlations
 from survmix_cli.analyses.cure import add_cure_results
 from survmix_cli.analyses.curves import curve_plot
+from survmix_cli.analyses.effect_laws import add_densities
 from survmix_cli.analyses.fitted import Fitted, refit_formulas
 from survmix_cli.analyses.frailty import add_frailty_results
 from survmix_cli.analyses.glm.plots import add_fit_figure
@@ -66,6 +67,8 @@ def _add_random_part(fitted: Fitted, results: Results) -> None:
         tables["random"] = random_effects.variance_table(fitted, variances, results)
     effects = tables["group_effects"] = random_effects.group_effects(fitted)
     results.figures["group_effects"] = lambda figure: draw_group_effects(figure, effects)
+    if fitted.fit.model.laws:
+        add_densities({"fitted law": fitted}, results)
     random_effects.note_reused_labels(fitted, results)
     add_frailty_results(fitted, variances, results)
 

@@ -27,6 +27,7 @@ from survmix_cli.analyses.glm.piepho import Delta
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.method_choice import choose_method
 from survmix_cli.analyses.sampling import explain_chains
+from survmix_cli.arrays import Array
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import Term, contains
 from survmix_cli.errors import EstimationError, listing, quoted
@@ -79,8 +80,27 @@ class Fitted:
             return self
         return fit_spec(self.job, self.formulas, comparable=True)
 
+    def components(self, theta: Array) -> dict[tuple[int, ...], Array]:
+        """Each variance and correlation, for a batch of θ."""
+        factor = self.fit.model.factor(theta) / self.fit.prepared.effect_units[:, None]
+        covariance, found = factor @ factor.mT, {}
+        for effects in self.random.components:
+            d, e = effects[0], effects[-1]
+            sizes = 1 if d == e else np.sqrt(covariance[..., d, d] * covariance[..., e, e])
+            found[effects] = covariance[..., d, e] / sizes
+        return found
+
+    @cached_property
+    def _known_strata(self) -> dict[tuple[str, Term], Stratum]:
+        return {}
+
     def stratum(self, predictor: str, term: Term) -> Stratum:
         """Where in the design this term is tested."""
+        if (predictor, term) not in self._known_strata:
+            self._known_strata[predictor, term] = self._stratum(predictor, term)
+        return self._known_strata[predictor, term]
+
+    def _stratum(self, predictor: str, term: Term) -> Stratum:
         if self.strata is None:
             return ASYMPTOTIC
         design, k = self.designs[predictor], list(self.designs).index(predictor)
@@ -108,6 +128,7 @@ def fit_spec(job: Job, formulas: Formulas | None = None, comparable: bool = Fals
 def _fit_as_given(job: Job, formulas: Formulas | None, comparable: bool) -> Fitted:
     designs, random = make_designs(job, formulas or spec_formulas(job)), make_random_part(job)
     method, why = choose_method(job, random, comparable)
+    method = replace(method, estimates_only=job.estimates_only)
     prepared = _prepare(job, designs, random, method)
     strata = Strata(prepared.whole) if random.effects else None
     if strata:

@@ -16,6 +16,7 @@ class Job:
     jobs: int | None = None
     progress: Progress = no_progress
     others: tuple["Job", ...] = ()  # further specs to compare with
+    estimates_only: bool = False  # the log-likelihood itself is not wanted
 
     @property
     def spec(self) -> Spec:

@@ -39,6 +39,8 @@ def choose_method(job: Job, random: RandomPart, comparable: bool = False) -> tup
         return Method(asked.name, df=asked.df), ASKED
     if spec.conjugate:
         return Method("h-likelihood"), "the random effect is conjugate to the response"
+    if spec.flexible and not asked:
+        return Method("quadrature"), "the random effects are not normal"
     if not asked and not comparable and (usual_for_trials := _for_a_trial(job, random)):
         return usual_for_trials
     df = asked.df if asked and (asked.name not in LINEAR or asked.df == "asymptotic") else None

@@ -22,6 +22,7 @@ NAMES = {
     "beta-binomial": "beta-binomial",
 }
 NAMES |= {"inverse-gaussian": "inverse Gaussian", "pvf": "power-variance", "cox": "no"}
+NAMES |= {"mixture": "two-normal mixture"}
 
 
 def methods_paragraph(fitted: Fitted, results: Results) -> str:
@@ -126,7 +127,7 @@ def _model(fitted: Fitted) -> Iterator[str]:
             "" if len(own) == 1 else ", independent" if blocks == len(own) else ", correlated"
         )
         name = group.name.replace(EACH_ROW, "row")
-        law = spec.conjugate.distribution if spec.conjugate else "normal"
+        law = _and(list(dict.fromkeys(_name(entry.distribution) for entry in spec.random)))
         yield f"Each {name} (n = {len(group.levels):,}) had a {law} random {_and(effects)}{relation}."
     yield f"The model was fitted by {method_words(fitted)}."
 
@@ -205,6 +206,8 @@ def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
             if fitted.job.spec.is_cox
             else f"The {_and(names)} distributions"
         )
+        if fitted.job.spec.compare.effects:
+            models = f"Models with {_and(names)} random effects"
         yield f"{models} were compared by AIC."
     for test, residual, statistic, _, p_value in results.tests:
         if (test, residual) == ("proportional-hazards", "global") and p_value >= 0:
@@ -216,6 +219,9 @@ def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
                 else "reached a plateau"
             )
             yield f"By Maller and Zhou's test, follow-up {finding} (p = {p_value:.2g})."
+        if test == "gradient":
+            law = f"The law of the effects ({residual})"
+            yield f"{law} was checked by its gradient function (bootstrap p = {p_value:.2g})."
         if test == "overdispersion":
             yield f"Pearson's χ² was {statistic:.2g} times its degrees of freedom (p = {p_value:.2g})."
         if test == "global-envelope":

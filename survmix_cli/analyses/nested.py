@@ -175,12 +175,21 @@ def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
         return count_combinations(one, two) == one.max() + 1 == two.max() + 1
 
     small, large, blocks = smaller.random, larger.random, dict[int, int]()
+    if any(
+        e.law and name not in small.names
+        for name, e in zip(large.names, large.effects, strict=True)
+    ):
+        return False  # without the effect its shape means nothing, and the ratio is not χ²
     for name, effect in zip(small.names, small.effects, strict=True):
         twins = [
             other.block
             for other_name, other in zip(large.names, large.effects, strict=True)
             if name.split(":")[0] == other_name.split(":")[0]
             and np.array_equal(effect.covariate, other.covariate)
+            and (
+                type(effect.law) is type(other.law)
+                or (not effect.law and other.law and other.law.regular)
+            )
             and same_groups(
                 small.groupings[effect.grouping].codes, large.groupings[other.grouping].codes
             )

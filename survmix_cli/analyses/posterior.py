@@ -1,7 +1,6 @@
 """The tables and figures that only a sampled fit has."""
 
 from collections.abc import Iterator
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -20,24 +19,12 @@ MOST_DRAWN = 16
 
 def _components(fitted: Fitted, draws: Draws) -> Iterator[tuple[str, str, str, Array]]:
     """Each variance and correlation, as (chains, draws)."""
-    random, factor = (
-        fitted.random,
-        draws.model.factor(draws.chains) / fitted.fit.prepared.effect_units[:, None],
-    )
-    variances = (factor**2).sum(axis=-1)
-    for d in random.reading_order:
-        yield random.group_of(d).name, random.names[d], "variance", variances[..., d]
-    for d, e in combinations(random.reading_order, 2):
-        if random.effects[d].block == random.effects[e].block:
-            values = np.vecdot(factor[..., d, :], factor[..., e, :]) / np.sqrt(
-                variances[..., d] * variances[..., e]
-            )
-            yield (
-                random.group_of(d).name,
-                f"{random.names[d]}, {random.names[e]}",
-                "correlation",
-                values,
-            )
+    for effects, values in fitted.components(draws.chains).items():
+        group, kind = (
+            fitted.random.group_of(effects[0]),
+            ("variance", "correlation")[len(effects) - 1],
+        )
+        yield group.name, fitted.random.names_of(*effects), kind, values
 
 
 def variance_table(fitted: Fitted, draws: Draws) -> pd.DataFrame:

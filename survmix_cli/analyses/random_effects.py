@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.assembly import as_factor, treatments
+from survmix_cli.analyses.effect_laws import shape_rows
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.tables import table
 from survmix_cli.arrays import count_combinations
 from survmix_cli.errors import quoted
+from survmix_cli.estimation.shapes import Shapes
 from survmix_cli.estimation.variances import Component, Variances
 from survmix_cli.families.frailty import PositiveStable, lognormal_tau
 from survmix_cli.results import Results
@@ -27,7 +29,7 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
 
     for part in sorted(variances.components, key=order):
         group = random.group_of(part.effects[0]).name
-        effect = ", ".join(random.names[d] for d in sorted(part.effects, key=place))
+        effect = random.names_of(*part.effects)
         parameter = "variance" if len(part.effects) == 1 else "correlation"
         numbers = part.estimate, part.std_error, part.low, part.high
         if is_stable(fitted):
@@ -57,6 +59,9 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
                 f"An end of the interval for the {subject} is left empty: the profile likelihood "
                 f"could not be followed until it fell far enough.",
             )
+    if fitted.fit.model.laws:
+        normal = variances.as_normal
+        rows += shape_rows(fitted, Shapes(fitted.fit, normal.loglik if normal else np.nan), results)
     return table(rows, COLUMNS)
 
 

@@ -33,7 +33,7 @@ def run(job: Job) -> Results:
     ]
     if predictors_with_means(fitted) or job.spec.means.dose:
         parts.append(("Means and contrasts", "means", lambda: add_means(fitted, Results())))
-    if job.spec.compare.distributions or job.spec.compare.methods:
+    if job.spec.compare.distributions or job.spec.compare.effects or job.spec.compare.methods:
         parts.append(
             (
                 "Other methods" if job.spec.compare.methods else "Other distributions",

@@ -1,5 +1,8 @@
 """Coefficients, time ratios and type III tests."""
 
+from collections.abc import Container, Iterator
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -25,6 +28,10 @@ COMPARED = {
 
 
 def coefficients(fitted: Fitted) -> pd.DataFrame:
+    return pd.DataFrame(coefficient_columns(fitted))
+
+
+def coefficient_columns(fitted: Fitted) -> dict[str, Array]:
     parts = [_coefficients(fitted, k, name) for k, name in enumerate(fitted.designs)]
     if delta := fitted.delta:
         known = {
@@ -38,9 +45,7 @@ def coefficients(fitted: Fitted) -> pd.DataFrame:
             {key: np.array([known.get(key, np.nan)], own.dtype) for key, own in parts[0].items()}
         )
     shown = slice(fitted.job.spec.is_cox, None)  # a baseline takes the place of the intercept
-    return pd.DataFrame(
-        {key: np.concatenate([part[key] for part in parts])[shown] for key in parts[0]}
-    )
+    return {key: np.concatenate([part[key] for part in parts])[shown] for key in parts[0]}
 
 
 def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
@@ -128,22 +133,22 @@ def ratios(fitted: Fitted, predictor: str, estimates: pd.DataFrame) -> pd.DataFr
 
 
 def anova(fitted: Fitted) -> pd.DataFrame:
-    rows = []
+    return table(term_tests(fitted), ("predictor", "term", "statistic", "df", "df_den", "p_value"))
+
+
+def term_tests(fitted: Fitted, known: Container[str] = ()) -> Iterator[tuple[Any, ...]]:
+    """Type III, of every term that is not among the `known`, as in location:dose."""
+    test = _penalised_test if fitted.fit.model.penalised else wald_test
     for k, (predictor, design) in enumerate(fitted.designs.items()):
-        columns = _sum_coded(fitted, k, design)
-        for term in (term for term in design.terms.terms if term and design.of_term(term).any()):
+        terms = [t for t in design.terms.terms if t and f"{predictor}:{term_label(t)}" not in known]
+        columns = _sum_coded(fitted, k, design) if terms else np.zeros(0)
+        for term in (term for term in terms if design.of_term(term).any()):
             hypothesis, df = _hypothesis(fitted, k, design, term, columns)
+            found = np.nan, df, np.nan, np.nan
             # With an empty cell or an infinite estimate, part of the hypothesis cannot be tested.
-            testable = df and len(hypothesis) == df
-            test = (
-                (_penalised_test if fitted.fit.model.penalised else wald_test)(
-                    fitted, k, hypothesis, fitted.stratum(predictor, term)
-                )
-                if testable
-                else (np.nan, df, np.nan, np.nan)
-            )
-            rows.append((predictor, term_label(term), *test))
-    return table(rows, ("predictor", "term", "statistic", "df", "df_den", "p_value"))
+            if df and len(hypothesis) == df:
+                found = test(fitted, k, hypothesis, fitted.stratum(predictor, term))
+            yield predictor, term_label(term), *found
 
 
 def _penalised_test(

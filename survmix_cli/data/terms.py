@@ -68,16 +68,22 @@ def expand(formula: Formula | None) -> Terms:
     """Raises ValueError with the mend."""
     if formula is None:
         return Terms()
+    parsed = _parsed(formula.skeleton)
+    terms = (tuple(formula.variables[int(n[1:])] for n in names if n[0] == "v") for names in parsed)
+    return Terms(tuple(dict.fromkeys(terms)), formula.offsets)
+
+
+@cache
+def _parsed(skeleton: str) -> list[list[str]]:
     try:
-        if _most_terms(DefaultFormulaParser().get_ast(formula.skeleton)) > MOST_TERMS:
+        if _most_terms(DefaultFormulaParser().get_ast(skeleton)) > MOST_TERMS:
             raise ValueError(f"the formula expands to over {MOST_TERMS} terms. Use fewer `*`.")
-        parsed = [[f.expr for f in term.factors] for term in formulaic.Formula(formula.skeleton)]
+        parsed = [[f.expr for f in term.factors] for term in formulaic.Formula(skeleton)]
     except FormulaicError:
         raise ValueError("this is not a valid formula. Write it like `a * b + log(x)`.") from None
     if any(len(names) > MOST_ORDER for names in parsed):
         raise ValueError(f"an interaction has over {MOST_ORDER} variables. Use a lower order.")
-    terms = (tuple(formula.variables[int(n[1:])] for n in names if n[0] == "v") for names in parsed)
-    return Terms(tuple(dict.fromkeys(terms)), formula.offsets)
+    return parsed
 
 
 def _most_terms(node: Any) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse, special
 
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.basis import Basis, null_space
+from survmix_cli.estimation.basis import Basis
 from survmix_cli.estimation.model import Effect, Grouping, Model
 from survmix_cli.families.glm import Glm
 
@@ -145,6 +145,8 @@ class Strata:
 
     def _spans(self, d: int, e: int) -> bool:
         """Whether effect e's columns are combinations of effect d's."""
+        if d == e:
+            return True
         shared = (self.columns[d].T @ self.columns[e]).data
         return abs(shared @ shared - self.columns[e].shape[1]) < 1e-6
 
@@ -212,4 +214,7 @@ def _rank(gram: Array) -> int:
 
 def _orthonormal(columns: Array) -> Array:
     lengths = np.linalg.norm(columns, axis=0)
-    return null_space(null_space((columns[:, lengths > 0] / lengths[lengths > 0]).T).T)
+    axes, sizes, _ = np.linalg.svd(
+        columns[:, lengths > 0] / lengths[lengths > 0], full_matrices=False
+    )
+    return axes[:, sizes > 1e-8]

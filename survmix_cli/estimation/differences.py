@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.likelihood import Likelihood, Posterior
+from survmix_cli.estimation.likelihood import Likelihood, Posterior, WeightedNodes
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.newton import Evaluation, concave
 
@@ -99,8 +100,7 @@ def with_boundary_curvature(model: Model, theta: Array, rough: Evaluation) -> Ev
 
     A scoring Hessian leaves that out, and vanishes there.
     """
-    rows, columns = model.entries
-    own = model.coefficients + np.flatnonzero(rows == columns)
+    own = model.diagonal
     bend = np.abs(rough.gradient[:, own] / np.where(theta[:, own], theta[:, own], 1))
     rough.hessian[:, own, own] = np.minimum(rough.hessian[:, own, own], -bend)
     return rough
@@ -135,6 +135,9 @@ class OwnGradient(Likelihood):
 
     def posterior(self, theta: Array, members: Array) -> Posterior:
         return self.fine.posterior(theta, members)
+
+    def posterior_nodes(self, theta: Array, members: Array) -> Iterator[WeightedNodes]:
+        return self.fine.posterior_nodes(theta, members)
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         hessian, size = self.fine.exactly(theta, members).hessian, theta.shape[1]

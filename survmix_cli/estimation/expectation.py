@@ -7,7 +7,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.mixture_nodes import Estimate, NewRows, Nodes, Rows
-from survmix_cli.estimation.quadrature import hermite_rule
+from survmix_cli.estimation.nodes import hermite_rule
 from survmix_cli.families.glm import Glm
 from survmix_cli.families.transforms import Transform
 
@@ -39,11 +39,11 @@ class Expectation(NewRows[Responses]):
         super().__init__(fit, rows, marginal)
         family, loadings = fit.model.family, self._loadings(fit.theta)
         assert isinstance(family, Glm)
-        nodes, residuals = (
-            LOCATION_NODES if loadings[:, 0].any() else 1,
-            marginal and transform.name != "none",
+        nodes = LOCATION_NODES if loadings[:, 0].any() else 1
+        residuals, laws = marginal and transform.name != "none", self._laws(fit.theta)
+        self.population = Responses(
+            family, self.eta, loadings, nodes, transform, residuals, laws=laws
         )
-        self.population = Responses(family, self.eta, loadings, nodes, transform, residuals)
 
     def mean(self) -> Array:
         return self.population.mean(np.zeros((len(self.covariates), 1)))[:, 0]

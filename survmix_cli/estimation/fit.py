@@ -23,6 +23,7 @@ from survmix_cli.estimation.methods import (
     RESTRICTED,
     Maximum,
     Method,
+    best_shapes,
     find_maximum,
     fixed_effects_maximum,
     solve_equations,
@@ -30,6 +31,7 @@ from survmix_cli.estimation.methods import (
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.prepared import Prepared
 from survmix_cli.estimation.sandwich import Robust, refuse_lone_clusters, robust_errors
+from survmix_cli.estimation.spread_start import spread_start
 from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project, with_effects
 from survmix_cli.estimation.verdict import Summit
 
@@ -215,7 +217,7 @@ def _in_the_limit(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
 
 def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
     model = prepared.model
-    if near is not None and near.prepared.same_limits(prepared):
+    if near is not None and near.prepared.same_limits(prepared) and not model.laws:
         coefficients = project(model, near.model.fixed_part(near.theta))
         start = off_the_boundary(model, np.r_[coefficients, near.theta[near.model.coefficients :]])
         maximum = find_maximum(model, method, start)
@@ -233,21 +235,32 @@ def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
 
 
 def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
-    sizes = effect_sizes(model)
-    maximum = find_maximum(model, method, with_effects(model, coefficients, sizes))
-    summit = maximum.summit
-    if not summit.converged or (
-        summit.loglik < fixed.loglik - 1e-4 and method.name not in RESTRICTED
-    ):
+    if model.laws:
+        return _from_the_normal(model, method, coefficients, fixed)
+    start = spread_start(model) if method.name == "quadrature" else None
+    start = with_effects(model, coefficients, effect_sizes(model)) if start is None else start
+    summit = (maximum := find_maximum(model, method, start)).summit
+    too_low = summit.loglik < fixed.loglik - 1e-4 and method.name not in RESTRICTED
+    if not summit.converged or too_low:
         # The model contains the one without effects, so it cannot do worse: look near that one.
-        second = with_effects(model, fixed.theta, sizes / 30)
+        second = with_effects(model, fixed.theta, effect_sizes(model) / 30)
     elif summit.held.any() and model.rows < SMALL and method.name not in PSEUDO:
         second = off_the_boundary(model, summit.theta)  # few groups may give a second peak inside
     else:
         return maximum
     other = find_maximum(model, method, second)
-    if (
-        method.name in PSEUDO
-    ):  # each pseudo-likelihood is of other data, so only the verdicts compare
+    if method.name in PSEUDO:  # each is of other working data, so only the verdicts compare
         return other
     return max(maximum, other, key=lambda found: found.summit.merit)
+
+
+def _from_the_normal(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
+    """Every flexible law contains the normal, whose fit gives all but the shapes their start."""
+    plain = model.with_normal_effects()
+    summit = mixed_maximum(
+        plain, Method("quadrature", estimates_only=True), coefficients, fixed
+    ).summit
+    start = with_effects(model, coefficients, effect_sizes(model))
+    if summit.converged:
+        start[: plain.size] = off_the_boundary(plain, summit.theta)
+    return find_maximum(model, method, best_shapes(model, start))

@@ -35,15 +35,23 @@ class Tile:
     factor: Array
     weights: Array  # (members or 1, groups, width)
     covariates: Array  # (effects, groups, width)
-    designs: list[Array]  # (columns, groups, width)
+    designs: list[Array]  # (…, columns, groups, width)
 
-    def conditional(self, u: Sequence[Array], wanted: Sequence[int]) -> Jet:
-        """Rows' log-likelihoods given u, whose parts have shape (nodes…, members, groups)."""
-        eta = list(self.fixed)
+    def effects(self, u: Sequence[Array]) -> list[Array]:
+        """b = Lu, whose parts have shape (nodes…, members, groups)."""
         rows, columns = self.model.entries
-        for d, effect in enumerate(self.model.effects):
-            b = sum(self.factor[:, d, e, None] * u[e] for e in columns[rows == d])
-            shift = np.repeat(b, self.shape[2], axis=-1) * self.covariates[d].ravel()
+        terms = [
+            [self.factor[:, d, e, None] * u[e] for e in columns[rows == d]] for d in range(len(u))
+        ]
+        return [sum(own[1:], own[0]) for own in terms]
+
+    def given(self, b: Sequence[Array], wanted: Sequence[int]) -> Jet:
+        """Rows' log-likelihoods given the effects, with derivatives in the wanted predictors."""
+        eta = list(self.fixed)
+        for effect, values, covariate in zip(self.model.effects, b, self.covariates, strict=True):
+            shift = np.repeat(values, self.shape[2], axis=-1)
+            if not effect.is_intercept:
+                shift *= covariate.ravel()
             eta[effect.predictor] = eta[effect.predictor] + shift.reshape(*shift.shape[:-2], -1)
         jets = [Jet.variable(e, k) if k in wanted else Jet(e) for k, e in enumerate(eta)]
         return self.model.family.log_likelihood(self.response, jets)
@@ -74,17 +82,41 @@ def tiles(shelves: list[Shelf], theta: Array, members: Array, nodes: int) -> Ite
             for some in slices(len(groups), TILE // (nodes * width)):
                 rows = slice(some.start * width, some.stop * width)
                 count = some.stop - some.start
-                weights = of_members(model.weights[:, rows], members[batch])
+                own = members[batch]
+                weights = of_members(model.weights[:, rows], own)
+                designs = model.designs_of(rows, own)
                 covariates = np.array([effect.covariate[rows] for effect in model.effects])
                 yield Tile(
                     model=model,
                     batch=batch,
                     groups=groups[some],
                     shape=(batch.stop - batch.start, count, width),
-                    response=flat_response(model.response[..., rows], members[batch]),
-                    fixed=[eta.ravel() for eta in model.fixed_part(theta[batch], rows)],
+                    response=flat_response(model.response[..., rows], own),
+                    fixed=[eta.ravel() for eta in model.fixed_part(theta[batch], rows, own)],
                     factor=model.factor(theta[batch]),
                     weights=weights.reshape(-1, count, width),
                     covariates=covariates.reshape(-1, count, width),
-                    designs=[x[:, rows].reshape(len(x), count, width) for x in model.designs],
+                    designs=[x.reshape(*x.shape[:-1], count, width) for x in designs],
                 )
+
+
+def picked(shelf: Shelf, fixed: list[Array], members: Array, place: Array, group: Array) -> Tile:
+    """Pairs of a place in the batch and a group on the shelf, as the groups of one member."""
+    model, count = shelf.model, len(shelf.groups)
+
+    def pick(values: Array, which: Array) -> Array:
+        index = group if values.shape[-2] == 1 else which * count + group
+        return values.reshape(*values.shape[:-2], -1, shelf.width).take(index, axis=-2)
+
+    return Tile(
+        model=model,
+        batch=slice(1),
+        groups=group,
+        shape=(1, len(group), shelf.width),
+        response=pick(model.response, members[place]).reshape(len(model.response), -1),
+        fixed=[pick(eta, place).ravel() for eta in fixed],
+        factor=np.zeros(0),
+        weights=pick(model.weights, members[place])[None],
+        covariates=np.array([pick(effect.covariate[None], place) for effect in model.effects]),
+        designs=[],
+    )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +20,10 @@ from survmix_cli.families.jet import Jet
 TILE = 12_000  # values evaluated at once, so that a family's temporaries stay in cache
 
 
+CLIMBER: ContextVar[Callable[..., Ascent] | None] = ContextVar("climber", default=None)
+"""Takes over the climbs of likelihoods that can join others in a batch: see `lockstep`."""
+
+
 class Posterior(NamedTuple):
     """For each random effect, its predicted value and SD in every group: (batch, levels)."""
 
@@ -25,10 +31,20 @@ class Posterior(NamedTuple):
     deviations: list[Array]
 
 
+class WeightedNodes(NamedTuple):
+    """Values of one effect that stand for its posterior: (members, groups, nodes)."""
+
+    batch: slice
+    effect: int
+    values: Array
+    masses: Array
+
+
 class Likelihood(ABC):
     """The marginal log-likelihood of a model, for a batch of members."""
 
     model: Model
+    source: Model  # before its rows were pooled; kept by those that have `settings`
     noise = 1e-6
     tolerance = 1e-10
     approximate_hessian = False
@@ -36,7 +52,19 @@ class Likelihood(ABC):
     @abstractmethod
     def __call__(self, theta: Array, members: Array) -> Evaluation: ...
 
+    @property
+    def settings(self) -> tuple[object, ...] | None:
+        """What another must share with this one to join it in a batch; None if none can."""
+        return None
+
+    @property
+    def learnt(self) -> list[Array]:
+        """All that each member has learnt."""
+        return []
+
     def climb(self, start: Array, tolerance: float, iterations: int) -> Ascent:
+        if (climber := CLIMBER.get()) and self.settings is not None and self.source.replicates == 1:
+            return climber(self, start, tolerance, iterations)
         return maximise(self, start, tolerance, iterations, self.noise)
 
     def exactly(self, theta: Array, members: Array) -> Evaluation:
@@ -49,6 +77,16 @@ class Likelihood(ABC):
 
     @abstractmethod
     def posterior(self, theta: Array, members: Array) -> Posterior: ...
+
+    def posterior_nodes(self, theta: Array, members: Array) -> Iterator[WeightedNodes]:
+        """Unless a likelihood knows better, each posterior is normal."""
+        z = np.linspace(-5, 5, 101)
+        masses = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
+        for d, (means, deviations) in enumerate(zip(*self.posterior(theta, members), strict=True)):
+            for some in slices(len(members), TILE // means.shape[1]):
+                yield WeightedNodes(
+                    some, d, means[some, :, None] + deviations[some, :, None] * z, masses
+                )
 
     def clock(self, theta: Array, member: int) -> Clock:
         return Clock()
@@ -74,8 +112,12 @@ class ModeMemory:
 
 class FixedLikelihood(Likelihood):
     def __init__(self, model: Model) -> None:
-        self.model = pooled(model)
+        self.source, self.model = model, pooled(model)
         self.tolerance = min(1e-11 * max(model.rows, 10), 1e-5)  # the last step is taken too
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return ()
 
     def branch(self, members: int, model: Model | None = None) -> Likelihood:
         return self if model is None else FixedLikelihood(model)
@@ -93,15 +135,19 @@ class FixedLikelihood(Likelihood):
 
     def _add(self, total: Evaluation, theta: Array, members: Array, rows: slice) -> None:
         model, batch = self.model, len(members)
-        eta = [Jet.variable(e.ravel(), k) for k, e in enumerate(model.fixed_part(theta, rows))]
+        fixed = model.fixed_part(theta, rows, members)
+        eta = [Jet.variable(e.ravel(), k) for k, e in enumerate(fixed)]
         terms = model.family.log_likelihood(flat_response(model.response[..., rows], members), eta)
         terms = terms.map(lambda part: np.broadcast_to(part, eta[0].value.shape).reshape(batch, -1))
         if model.weighted:
             terms = terms * of_members(model.weights[:, rows], members)
-        designs, spans = [design[:, rows] for design in model.designs], model.spans
+        designs, spans = model.designs_of(rows, members), model.spans
         total.value[:] += terms.value.sum(axis=1)
         for k, slope in terms.first.items():
-            total.gradient[:, spans[k]] += slope @ designs[k].T
+            x = designs[k]
+            total.gradient[:, spans[k]] += (
+                slope @ x.T if x.ndim == 2 else np.vecdot(x, slope[:, None])
+            )
         for (k, j), curvature in terms.second.items():
             block = weighted_products(designs[k], curvature, designs[j])
             total.hessian[:, spans[k], spans[j]] += block
@@ -111,6 +157,8 @@ class FixedLikelihood(Likelihood):
 
 def weighted_products(left: Array, weights: Array, right: Array) -> Array:
     """left · diag(w) · right′ for each row w of `weights`."""
+    if left.ndim > 2:  # each has matrices of its own
+        return (weights[:, None, :] * left) @ right.mT
     if len(left) > len(right):  # weight the narrower one
         return weighted_products(right, weights, left).mT
     weighted = (weights[:, None, :] * left).reshape(-1, left.shape[1])

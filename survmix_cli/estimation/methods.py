@@ -29,13 +29,15 @@ from survmix_cli.estimation.verdict import Summit, climb, judge
 from survmix_cli.families.cure import Cure
 from survmix_cli.families.glm import Glm
 
-LADDER = (5, 9, 15, 23, 35, 55, 85, 135, 201)
+LADDER = (3, 5, 9, 15, 23, 35, 55, 85, 135, 201)
 MOST_NODES = 20_000  # for each group
 MOST_ROW_NODES = 20_000_000  # for the largest group
 STABLE = 1e-3  # a change in log-likelihood from one rule to the next
+STABLE_ESTIMATE = 0.06  # or a move in standard errors; the finer rule errs by a fifth of it
 PILOT_ROWS = 10_000
 WORKING_NODES = 1300
 CHEAP_ROW_NODES = 30_000
+SHAPE_POINTS = 9, 5  # for one effect, and for more
 
 PSEUDO = ("rspl", "mspl")
 LINEAR = ("reml", *PSEUDO)  # fitted as a linear model, with no likelihood to compare
@@ -52,6 +54,7 @@ class Method:
     correction: str = "none"
     df: str | None = None  # by default, from the design
     sampling: Sampling | None = None
+    estimates_only: bool = False  # the log-likelihood itself is not wanted
 
 
 class Maximum(NamedTuple):
@@ -78,7 +81,7 @@ def find_maximum(model: Model, method: Method, start: Array) -> Maximum:
     if method.name in ("laplace", "firth") or (method.points == 1 and method.adaptive):
         return _plain(FirthLaplace(model) if model.penalised else Laplace(model), start)
     if method.points is None:
-        return _raise_points_until_stable(model, method.adaptive, start)
+        return _raise_points_until_stable(model, method.adaptive, start, method.estimates_only)
     return _fixed_points(model, method.points, method.adaptive, start)
 
 
@@ -87,12 +90,12 @@ def is_linear(model: Model, method: Method) -> bool:
     return exact or method.name in LINEAR
 
 
-def _quadrature(model: Model, points: int, adaptive: bool) -> Quadrature | NestedQuadrature:
-    return (
-        NestedQuadrature(model, points)
-        if len(model.groupings) > 1
-        else Quadrature(model, points, adaptive)
-    )
+def _quadrature(
+    model: Model, points: int, adaptive: bool, textbook: bool = False
+) -> Quadrature | NestedQuadrature:
+    if len(model.groupings) > 1:
+        return NestedQuadrature(model, points)
+    return Quadrature(model, points, adaptive, textbook)
 
 
 def without_effects(model: Model) -> Likelihood:
@@ -142,42 +145,49 @@ def _pilot(model: Model) -> Array | None:
     return summit.theta[None] if summit.converged else None
 
 
-def ladder(model: Model) -> list[int]:
+def ladder(model: Model, adaptive: bool = True) -> list[int]:
+    """Only bent nodes around a normal law are worth trying three of."""
     q, nested = len(model.effects), len(model.groupings) > 1
     largest = model.rows if nested else np.bincount(model.groupings[0].codes).max()
     affordable = min(MOST_NODES, MOST_ROW_NODES / largest)
-    return [points for rung, points in enumerate(LADDER) if rung < 2 or points**q <= affordable]
+    rungs = LADDER[bool(nested or model.laws or not adaptive) :]
+    return [points for points in rungs if points <= 9 or points**q <= affordable]
 
 
-def _raise_points_until_stable(model: Model, adaptive: bool, start: Array) -> Maximum:
+def _raise_points_until_stable(
+    model: Model, adaptive: bool, start: Array, estimates_only: bool = False
+) -> Maximum:
     likelihood = _quadrature(model, LADDER[0], adaptive)
     peaks: dict[int, float] = {}
-    change, rungs = np.inf, ladder(likelihood.model)
+    change, rungs = np.inf, ladder(likelihood.model, adaptive)
     for points in rungs:
         likelihood = likelihood.with_points(points)
         ascent = climb(likelihood, start, *((STABLE / 10, 30) if peaks else (STABLE, 100)))
         peak = float(ascent.value[0] + ascent.gain[0] * ascent.settled[0])
         change = abs(peak - list(peaks.values())[-1]) if peaks else np.inf
-        peaks[points], start = peak, ascent.point + ascent.step * ascent.settled[:, None]
+        move = (ascent.point + ascent.step * ascent.settled[:, None] - start)[0]
+        peaks[points], start = peak, start + move
+        still = change < 0.1 and -move @ ascent.hessian[0] @ move < STABLE_ESTIMATE**2
+        if estimates_only and still and (summit := judge(likelihood, ascent)).converged:
+            return Maximum(summit, likelihood, likelihood, summit.loglik, points)
         # A coarse rule may keep a search from settling; but so may a model with no maximum.
-        hopeless = not ascent.settled[0] and len(peaks) > 2 and points ** len(model.effects) > 200
+        hopeless = not ascent.settled[0] and len(peaks) > 2 and points ** len(model.effects) > 50
         if change < STABLE or hopeless or not np.isfinite(peak):
             break
-    if ascent.gain[0] < likelihood.tolerance or not ascent.settled[0]:
-        summit = judge(likelihood, ascent)
-    else:
-        summit = judge(likelihood, climb(likelihood, start))
-    # Differences of log-likelihoods need less than the value does, but take more where it is cheap.
-    enough = min((n for n, p in peaks.items() if abs(p - summit.loglik) < 0.03), default=points)
-    cheap, q = CHEAP_ROW_NODES / likelihood.model.rows, len(model.effects)
-    spare = [n for n in rungs if n**q <= cheap and n <= max(points, 15)]
-    working = max(
-        n for n in rungs if n <= max([enough, *spare]) and (n <= 9 or n**q <= WORKING_NODES)
-    )
-    working_peak = peaks.get(working, summit.loglik)
-    return Maximum(
-        summit, likelihood, likelihood.with_points(working), working_peak, points, change
-    )
+    if ascent.settled[0] and ascent.gain[0] >= likelihood.tolerance:
+        ascent = climb(likelihood, start)
+    summit = judge(likelihood, ascent)
+    working = _working_points(likelihood.model, rungs, peaks, summit.loglik)
+    cheaper, working_peak = likelihood.with_points(working), peaks.get(working, summit.loglik)
+    return Maximum(summit, likelihood, cheaper, working_peak, points, change)
+
+
+def _working_points(model: Model, rungs: list[int], peaks: dict[int, float], loglik: float) -> int:
+    """Differences of log-likelihoods need less than the value does, but take more where it is cheap."""
+    finest, q = max(peaks), len(model.effects)
+    enough = min((n for n, peak in peaks.items() if abs(peak - loglik) < 0.01), default=finest)
+    spare = [n for n in rungs if n**q * model.rows <= CHEAP_ROW_NODES and n <= max(finest, 9)]
+    return max(n for n in rungs if n <= max([enough, *spare]) and (n <= 9 or n**q <= WORKING_NODES))
 
 
 def _fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> Maximum:
@@ -185,11 +195,20 @@ def _fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> Ma
     stable = _raise_points_until_stable(model, True, start)
     if stable.summit.converged:
         start = stable.summit.theta
-    likelihood: Likelihood = _quadrature(model, points, adaptive)
-    if isinstance(likelihood, Quadrature) and adaptive:
-        likelihood.mode_tolerance = 1e-12
+    likelihood: Likelihood = _quadrature(model, points, adaptive, textbook=True)
     if adaptive:
         likelihood = OwnGradient(likelihood, stable.working.branch(1))
     found = _plain(likelihood, start)
     error = abs(found.summit.loglik - stable.summit.loglik)
     return found._replace(points=points, quadrature_error=error)
+
+
+def best_shapes(model: Model, start: Array) -> Array:
+    """A start for a model whose effects are not normal: each law's own, tried one law at a time."""
+    for _, law, span in model.laws:
+        starts = np.tile(start, (len(law.starts), 1))
+        starts[:, span] = law.starts
+        likelihood = Quadrature(model, SHAPE_POINTS[len(model.effects) > 1])
+        ascent = climb(likelihood.branch(len(starts)), starts, STABLE, 40)
+        start = ascent.point[np.argmax(ascent.value)]
+    return start

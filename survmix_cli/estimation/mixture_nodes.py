@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
@@ -13,13 +13,14 @@ from survmix_cli.arrays import Array, slices
 from survmix_cli.estimation.basis import Basis
 from survmix_cli.estimation.bayes.draws import summarise
 from survmix_cli.estimation.fit import Fit
-from survmix_cli.estimation.quadrature import hermite_rule
+from survmix_cli.estimation.nodes import hermite_rule
 from survmix_cli.families.family import Family
+from survmix_cli.families.flexible import GRID, Flexible
 
 STEP = 1e-5
 TILE = 60_000
 FEW_DRAWS, MANY_DRAWS = 500, 4000
-SPREAD_NODES, OTHER_NODES = 9, 41
+SPREAD_NODES, OTHER_NODES, LAW_NODES = 9, 41, 15
 
 
 class Interval95(NamedTuple):
@@ -66,6 +67,24 @@ class Rows(NamedTuple):
         return np.all(known, axis=0)
 
 
+class Law(NamedTuple):
+    """Of an effect that is not normal. It is its predictor's only one."""
+
+    kind: Flexible
+    shape: Array
+    sign: float
+
+    def fine_rule(self, points: int) -> tuple[Array, Array]:
+        """At least as fine as so many points over twelve SDs."""
+        z = np.linspace(GRID[0], GRID[-1], max(len(GRID), points * 7 // 3))
+        weights = self.kind.density(z, self.shape)
+        return self.sign * z[weights > 1e-12], weights[weights > 1e-12]
+
+    def gauss_rule(self) -> tuple[Array, Array]:
+        z, weights = self.kind.rule(self.shape, LAW_NODES)
+        return self.sign * z, weights
+
+
 @dataclass(frozen=True)
 class Nodes:
     """Some rows, as a mixture over nodes of their random effects."""
@@ -74,10 +93,11 @@ class Nodes:
     eta: list[Array]  # (rows,)
     loadings: Array  # (rows, predictors, u): what the random effects add to η
     location_nodes: int
+    laws: dict[int, Law] = field(default_factory=dict, kw_only=True)  # by predictor
 
     @cached_property
     def _grid(self) -> tuple[Array, Array]:
-        """Standard normal nodes (predictors, nodes) and their weights.
+        """Standardised nodes (predictors, nodes) and their weights.
 
         Survival can fall in a small part of the location's range, so that axis is finely spaced.
         """
@@ -90,6 +110,8 @@ class Nodes:
                 else 1
             )
             rules.append((z, np.exp(log_weights - z * z / 2)))
+        for k, law in self.laws.items():
+            rules[k] = law.gauss_rule() if k else law.fine_rule(self.location_nodes)
         nodes, weights = (
             np.reshape(np.meshgrid(*part), (len(rules), -1)) for part in zip(*rules, strict=True)
         )
@@ -141,6 +163,14 @@ class NewRows(Generic[Mixture]):
             ..., None, :, :
         ]
 
+    def _laws(self, theta: Array) -> dict[int, Law]:
+        model = self.fit.model
+        return {
+            model.effects[d].predictor: Law(law, theta[span], np.sign(sigma))
+            for d, law, span in model.laws
+            if self.marginal and (sigma := theta[model.diagonal[d]])
+        }
+
     def over_draws(self, quantity: Callable[[Mixture, Array], Array], points: Array) -> Estimate:
         """Each row under each draw is a row of one larger population."""
         assert self.fit.draws
@@ -174,9 +204,11 @@ class NewRows(Generic[Mixture]):
             return lambda h: replace(here, eta=[e + h * (j == k) for j, e in enumerate(here.eta)])
 
         def along_entry(j: int) -> Callable[[float], Mixture]:
-            return lambda h: replace(
-                here, loadings=self._loadings(theta + h * np.eye(model.size)[j])
-            )
+            def moved(h: float) -> Mixture:
+                there = theta + h * np.eye(model.size)[j]
+                return replace(here, loadings=self._loadings(there), laws=self._laws(there))
+
+            return moved
 
         for k, (design, span) in enumerate(zip(self.designs, model.spans, strict=True)):
             gradient[..., span] = slope(along_predictor(k))[..., None] * design[:, None]

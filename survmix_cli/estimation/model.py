@@ -2,6 +2,7 @@
 
 θ holds each predictor's coefficients in turn, then the free entries of L, where a group's effects
 are b = Lu and u is standard normal. A variance of zero is then an ordinary point of the space.
+If an effect's u has another law, that law's shape comes last.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.families.conjugate import Conjugate
 from survmix_cli.families.family import Family
+from survmix_cli.families.flexible import Flexible
 from survmix_cli.families.frailty import Frailty
 
 
@@ -28,6 +30,11 @@ class Effect:
     covariate: Array
     grouping: int
     block: int
+    law: Flexible | None = None  # of its u, if that is not normal
+
+    @cached_property
+    def is_intercept(self) -> bool:
+        return bool((self.covariate == 1).all())
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Grouping:
 @dataclass(frozen=True)
 class Model:
     family: Family
-    designs: tuple[Array, ...]  # (columns, rows) for each predictor
+    designs: tuple[Array, ...]  # for each predictor: (columns, rows), or that for each replicate
     offsets: tuple[Array | None, ...]
     response: Array  # (fields, replicates, rows)
     weights: Array  # (replicates, rows); one replicate, here or above, serves them all
@@ -84,7 +91,7 @@ class Model:
     @cached_property
     def spans(self) -> list[slice]:
         """Where each predictor's coefficients sit in θ."""
-        edges = np.cumsum([0, *(len(design) for design in self.designs)]).tolist()
+        edges = np.cumsum([0, *(design.shape[-2] for design in self.designs)]).tolist()
         return [slice(*pair) for pair in pairwise(edges)]
 
     @property
@@ -98,21 +105,57 @@ class Model:
         rows, columns = np.nonzero(np.tril(blocks[:, None] == blocks))
         return rows, columns
 
-    @property
+    @cached_property
+    def factor_span(self) -> slice:
+        return slice(self.coefficients, self.coefficients + len(self.entries[0]))
+
+    @cached_property
+    def diagonal(self) -> Array:
+        """Where L's diagonal sits in θ."""
+        return self.coefficients + np.flatnonzero(np.equal(*self.entries))
+
+    @cached_property
+    def laws(self) -> list[tuple[int, Flexible, slice]]:
+        """Each effect that is not normal, its law, and where that law's shape sits in θ."""
+        found, place = [], self.factor_span.stop
+        for d, effect in enumerate(self.effects):
+            if effect.law:
+                found.append((d, effect.law, slice(place, place := place + len(effect.law.shapes))))
+        return found
+
+    @cached_property
     def size(self) -> int:
-        return self.coefficients + len(self.entries[0])
+        return self.laws[-1][2].stop if self.laws else self.factor_span.stop
+
+    def law_density(self, d: int, theta: Array, z: Array) -> Array:
+        """Of effect d, in units of its SD."""
+        for law, span in ((law, span) for own, law, span in self.laws if own == d):
+            return law.density(z * np.copysign(1, theta[self.diagonal[d]]), theta[span])
+        return np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+
+    def with_normal_effects(self) -> Model:
+        return replace(self, effects=tuple(replace(e, law=None) for e in self.effects))
 
     def factor(self, theta: Array) -> Array:
         """L, for one θ or a batch."""
         factor = np.zeros((*theta.shape[:-1], len(self.effects), len(self.effects)))
-        factor[..., *self.entries] = theta[..., self.coefficients :]
+        factor[..., *self.entries] = theta[..., self.factor_span]
         return factor
 
-    def fixed_part(self, theta: Array, rows: slice | Array = slice(None)) -> list[Array]:
+    @property
+    def shares_designs(self) -> bool:
+        return self.designs[0].ndim == 2
+
+    def designs_of(self, rows: slice | Array, members: Array | slice) -> list[Array]:
+        return [x[:, rows] if x.ndim == 2 else x[members][..., rows] for x in self.designs]
+
+    def fixed_part(
+        self, theta: Array, rows: slice | Array = slice(None), members: Array | slice = slice(None)
+    ) -> list[Array]:
         """Each linear predictor without random effects, for one θ or a batch."""
-        eta = []
-        for span, design, offset in zip(self.spans, self.designs, self.offsets, strict=True):
-            part = np.dot(theta[..., span], design[:, rows])
+        eta, designs = [], self.designs_of(rows, members)
+        for span, x, offset in zip(self.spans, designs, self.offsets, strict=True):
+            part = np.dot(theta[..., span], x) if x.ndim == 2 else (theta[:, None, span] @ x)[:, 0]
             eta.append(part if offset is None else part + offset[rows])
         return eta
 
@@ -128,7 +171,7 @@ class Model:
         codes: dict[str, Any] = {name: own[rows] for name, own in self.row_codes.items()}
         return replace(
             self,
-            designs=tuple(design[:, rows] for design in self.designs),
+            designs=tuple(design[..., rows] for design in self.designs),
             offsets=tuple(None if offset is None else offset[rows] for offset in self.offsets),
             response=self.response[..., rows],
             weights=self.weights[:, rows],

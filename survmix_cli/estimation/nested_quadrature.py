@@ -15,7 +15,7 @@ from survmix_cli.estimation.layout import Factored, Layout
 from survmix_cli.estimation.likelihood import Posterior
 from survmix_cli.estimation.model import Model, flat_response, of_members
 from survmix_cli.estimation.nesting import Nested
-from survmix_cli.estimation.quadrature import hermite_rule
+from survmix_cli.estimation.nodes import hermite_rule
 from survmix_cli.estimation.random_design import joined
 from survmix_cli.families.jet import Jet
 

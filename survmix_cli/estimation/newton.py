@@ -48,14 +48,35 @@ def positive_inverse(matrices: Array) -> tuple[Array, Array, Array]:
     if size == 1:
         magnitude = np.maximum(np.abs(matrices), 1e-14)
         return 1 / magnitude, np.log(magnitude[..., 0, 0]), finite & (matrices[..., 0, 0] > -1e-7)
+    if size == 2 and matrices.size > 100:
+        return _two_by_two(matrices, finite)
     try:
         pivots = np.diagonal(np.linalg.cholesky(matrices), axis1=-2, axis2=-1)
         return np.linalg.inv(matrices), 2 * np.log(pivots).sum(-1), finite
     except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(matrices)
+        inverse, log_determinant, definite = _by_eigenvalues(matrices)
+    return inverse, log_determinant, finite & definite
+
+
+def _two_by_two(matrices: Array, finite: Array) -> tuple[Array, Array, Array]:
+    """LAPACK spends longer on being called, for each, than on the sums."""
+    a, b, c = matrices[..., 0, 0], matrices[..., 1, 0], matrices[..., 1, 1]
+    determinant = a * c - b * b
+    inverse = (
+        np.stack([c, -b, -b, a], axis=-1).reshape(matrices.shape) / determinant[..., None, None]
+    )
+    log_determinant, definite = np.log(determinant), finite.copy()
+    if (other := ~((a > 0) & (determinant > 1e-12 * a * c))).any():
+        inverse[other], log_determinant[other], sound = _by_eigenvalues(matrices[other])
+        definite[other] &= sound
+    return inverse, log_determinant, definite
+
+
+def _by_eigenvalues(matrices: Array) -> tuple[Array, Array, Array]:
+    values, vectors = np.linalg.eigh(matrices)
     magnitude = np.maximum(np.abs(values), 1e-14 * (1 + np.abs(values).max(-1, keepdims=True)))
     inverse = (vectors / magnitude[..., None, :]) @ vectors.mT
-    return inverse, np.log(magnitude).sum(-1), finite & (values[..., 0] > -1e-7)
+    return inverse, np.log(magnitude).sum(-1), values[..., 0] > -1e-7
 
 
 def concave(hessians: Array) -> Array:

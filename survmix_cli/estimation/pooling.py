@@ -13,7 +13,7 @@ PROBE_ROWS = 2000
 
 def pooled(model: Model) -> Model:
     """An equivalent model on distinct rows. Replicates then differ only in their weights."""
-    if not _repeats(model.response[0].ravel()):
+    if not model.shares_designs or not _repeats(model.response[0].ravel()):
         return model
     columns = [column for design in model.designs for column in design]
     columns += [offset for offset in model.offsets if offset is not None]

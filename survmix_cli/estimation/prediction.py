@@ -95,7 +95,8 @@ class Predictor(NewRows[Population]):
             family.susceptible if isinstance(family, Cure) else family,
         )
         kind, law = (Susceptible, self.family) if susceptible else (Population, family)
-        self.population = kind(law, self.eta, loadings, self._location_nodes(self.eta, loadings))
+        nodes = self._location_nodes(self.eta, loadings)
+        self.population = kind(law, self.eta, loadings, nodes, laws=self._laws(fit.theta))
 
     def _location_nodes(self, eta: list[Array], loadings: Array) -> int:
         spreads = np.linalg.norm(loadings, axis=2)

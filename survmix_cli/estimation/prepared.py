@@ -72,7 +72,7 @@ def prepare(build: Callable[[], Model]) -> Prepared:
     """`build` gives the model in its own units. Its designs are overwritten."""
     natural = build()
     weights = natural.weights[0]
-    units = [np.average(effect.covariate**2, weights=weights) ** 0.5 for effect in natural.effects]
+    units = [(weights @ e.covariate**2 / weights.sum()) ** 0.5 for e in natural.effects]
     effects = zip(natural.effects, units, strict=True)
     natural = replace(
         natural, effects=tuple(replace(e, covariate=e.covariate / u) for e, u in effects)

@@ -35,9 +35,7 @@ class RandomDesign:
             self.cells = Summer(finest.codes, finest.levels)
             slots = [slot._replace(codes=own) for slot, own in zip(slots, parents, strict=True)]
         self.slots, self.layout = slots, make_layout(slots)
-        self.z = [
-            None if (effect.covariate == 1).all() else effect.covariate for effect in model.effects
-        ]
+        self.z = [None if effect.is_intercept else effect.covariate for effect in model.effects]
         self.diagonal = len(model.entries[0]) == len(slots)
 
     def _along(self, values: Array, *effects: int) -> Array:

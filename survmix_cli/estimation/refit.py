@@ -1,6 +1,7 @@
 """The fitted model, refitted to a batch of new responses."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,32 +28,51 @@ def draw_effects(
             )
         ]
     u = [law(rng, (count, model.groupings[e.grouping].levels)) for e in model.effects]
+    for d, own, span in model.laws:
+        u[d] = own.draw(theta[span], u[d].shape, rng)
     factor = model.factor(theta)
     return [
         sum(row[e] * u[e] for e in np.flatnonzero(row)) + 0 * u[d] for d, row in enumerate(factor)
     ]
 
 
-def refit(
-    like: Likelihood, model: Model, start: Array, responses: Array
-) -> tuple[Array, list[Array], Array]:
-    """Each refit's response on its own clock, its linear predictors with the predicted group
-    effects, and whether it succeeded.
+class Refits(NamedTuple):
+    """A refit has `settled` if its likelihood stops rising.
 
-    A refit succeeds if its likelihood stops rising. An estimate may be infinite then, as for a
-    simulated control without deaths, but the residuals have reached their limits.
+    An estimate may be infinite then, as for a simulated control without deaths, but the residuals
+    have reached their limits.
     """
-    count = responses.shape[1]
-    likelihood = like.branch(count, replace(model, response=responses))
+
+    model: Model
+    likelihood: Likelihood
+    theta: Array
+    settled: Array
+
+    def linear_predictors(self) -> list[Array]:
+        """With the predicted group effects."""
+        model, done = self.model, np.flatnonzero(self.settled)
+        effects = [
+            np.zeros((len(self.theta), model.groupings[e.grouping].levels)) for e in model.effects
+        ]
+        if len(done):
+            found = self.likelihood.posterior(self.theta[done], done).means
+            for whole, own in zip(effects, found, strict=True):
+                whole[done] = own
+        return model.linear_predictors(self.theta, effects)
+
+    def responses(self) -> Array:
+        """Each on its refit's own clock."""
+        model, clocked = self.model, np.full(self.model.response.shape, np.nan)
+        for member in np.flatnonzero(self.settled).tolist():
+            clock = self.likelihood.clock(self.theta[member], member)
+            clocked[:, member] = clock.response(model.response[:, member], model.baselines)
+        return clocked
+
+
+def refit(like: Likelihood, model: Model, start: Array, responses: Array) -> Refits:
+    count, model = responses.shape[1], replace(model, response=responses)
+    likelihood = like.branch(count, model)
     ascent = likelihood.climb(np.tile(start, (count, 1)), TOLERANCE, ITERATIONS)
     short = ascent.settled & (np.abs(ascent.step).max(axis=1, initial=0) < 0.1)
     theta = np.where(ascent.settled[:, None], ascent.point + ascent.step * short[:, None], start)
-    done, clocked = np.flatnonzero(ascent.settled), np.full(responses.shape, np.nan)
-    effects = [np.zeros((count, model.groupings[e.grouping].levels)) for e in model.effects]
-    if len(done):
-        for own, found in zip(effects, likelihood.posterior(theta[done], done).means, strict=True):
-            own[done] = found
-    for member in done.tolist():
-        clock = likelihood.clock(theta[member], member)
-        clocked[:, member] = clock.response(responses[:, member], model.baselines)
-    return clocked, model.linear_predictors(theta, effects), ascent.settled
+    return Refits(model, likelihood, theta, ascent.settled)

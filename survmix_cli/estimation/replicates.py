@@ -1,5 +1,6 @@
 """Seeded batches of replicates, on one core, many, or a cluster. The seed alone decides the results."""
 
+import gc
 import os
 import pickle
 import signal
@@ -142,6 +143,7 @@ def _adopt(task: Callable[[Any], Any], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     np.seterr(all="ignore")
     keep_freed_memory()
+    gc.freeze()  # the libraries' objects need not be searched again and again
 
     def leave_with_parent() -> None:
         while os.getppid() == parent:

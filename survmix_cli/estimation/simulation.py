@@ -46,7 +46,9 @@ class Simulator:
         return self._draw(self.model.linear_predictors(self.theta, effects), count, rng)
 
     def _with_fits(self, count: int, rng: np.random.Generator) -> tuple[Array, list[Array], Array]:
-        return refit(self.like, self.model, self.start, self.responses(count, rng))
+        refits = refit(self.like, self.model, self.start, self.responses(count, rng))
+        eta = refits.linear_predictors()
+        return refits.responses(), eta, refits.settled
 
     def _draw(self, eta: list[Array], count: int, rng: np.random.Generator) -> Array:
         model, family = self.model, self.model.family

@@ -70,14 +70,16 @@ def effect_sizes(model: Model) -> Array:
 
 
 def with_effects(model: Model, coefficients: Array, deviations: Array) -> Array:
-    return np.r_[coefficients, np.diag(deviations)[model.entries]]
+    shapes = [x for _, law, _ in model.laws for x in law.starts[0]]
+    return np.concatenate([coefficients, np.diag(deviations)[model.entries], shapes])
 
 
 def off_the_boundary(model: Model, theta: Array) -> Array:
-    """θ with L's diagonal kept from zero, where the gradient vanishes whatever the data."""
-    factor = model.factor(theta)
+    """θ kept from zero SDs and the bounds of shapes, where the gradient vanishes whatever the data."""
+    moved, diagonal = theta.copy(), theta[model.diagonal]
     least = effect_sizes(model) / 5 if model.effects else np.zeros(0)
-    np.fill_diagonal(
-        factor, np.copysign(np.maximum(np.abs(np.diag(factor)), least), np.diag(factor))
-    )
-    return np.r_[theta[: model.coefficients], factor[model.entries]]
+    moved[model.diagonal] = np.copysign(np.maximum(np.abs(diagonal), least), diagonal)
+    for _, law, span in model.laws:
+        values = zip(law.shapes, law.bounded(theta[span]), strict=True)
+        moved[span] = [s.unbounded(np.clip(x, -0.9 * s.bound, 0.9 * s.bound)) for s, x in values]
+    return moved

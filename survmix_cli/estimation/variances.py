@@ -53,8 +53,29 @@ class Variances:
         plain = self.model.without(range(len(self.model.effects)))
         return self.fit.without_effects or fixed_effects_maximum(plain)[0].summit
 
+    @cached_property
+    def as_normal(self) -> Fit | None:
+        """The fit with normal effects in the place of any others."""
+        fit, plain = self.fit, self.model.with_normal_effects()
+        if not self.model.laws:
+            return fit
+        start = self._fixed.theta if self._fixed.converged else fit.theta[: plain.coefficients]
+        maximum = mixed_maximum(plain, fit.method, start, self._fixed)
+        normal = Fit(replace(fit.prepared, model=plain), fit.method, maximum, self._fixed)
+        return normal if maximum.summit.converged else None
+
     def test(self, dropped: tuple[int, ...]) -> BoundaryTest:
-        """The likelihood ratio against the model without these effects."""
+        """The likelihood ratio against the model without these effects.
+
+        Without them their shapes mean nothing, which would spoil the ratio's law: so they are normal.
+        """
+        if not self.model.laws:
+            return self._own_test(dropped)
+        if not (normal := self.as_normal):
+            return BoundaryTest(np.nan, len(dropped), np.nan)
+        return Variances(normal).test(dropped)
+
+    def _own_test(self, dropped: tuple[int, ...]) -> BoundaryTest:
         if dropped not in self._tests:
             self._tests[dropped] = self._test(dropped)
         return self._tests[dropped]
@@ -100,7 +121,7 @@ class Variances:
         blocks = [effect.block for effect in self.model.effects]
         pairs = [p for p in combinations(range(len(blocks)), 2) if blocks[p[0]] == blocks[p[1]]]
         components = [self._point(effects) for effects in [*zip(range(len(blocks))), *pairs]]
-        zero_inside = [self.test((d,)).statistic < Z_95**2 for d in range(len(blocks))]
+        zero_inside = [self._own_test((d,)).statistic < Z_95**2 for d in range(len(blocks))]
         searches = []
         for component in components:
             doubtful = any(zero_inside[d] for d in component.effects)
@@ -134,7 +155,7 @@ class Variances:
                 for psi, lr in trace_profiles(maximum.working, maximum.working_peak, ends)
             ]
             at_zero = (
-                [(0.0, self.test((d,)).statistic)]
+                [(0.0, self._own_test((d,)).statistic)]
                 if component.low == 0 < component.estimate
                 else []
             )
@@ -171,10 +192,10 @@ class Variances:
             self.fit.maximum.summit,
             self._quantity(component.effects),
         )
-        covariance = positive_inverse(-summit.hessian)[0]
+        idle = summit.held & (np.arange(model.size) >= model.factor_span.stop)  # shapes
+        covariance = positive_inverse(np.diag(idle * 1.0) - summit.hessian)[0]
         # ψ is infinite on the boundary, so begin a standard error or so inside it.
-        rows, columns = model.entries
-        diagonal = model.coefficients + np.flatnonzero(rows == columns)
+        diagonal = model.diagonal
         nudge = np.minimum(np.sqrt(np.diag(covariance)[diagonal]), 2 * effect_sizes(model))
         own = np.isin(np.arange(len(diagonal)), component.effects)
         theta = summit.theta.copy()

@@ -91,4 +91,9 @@ def _on_the_boundary(model: Model, theta: Array, hessian: Array) -> tuple[Array,
     nothing = model.factor(~negligible) == 0
     singular, absent = np.diag(nothing), nothing.all(axis=1)
     zero = absent[rows] | (singular[rows] & (rows == columns))
-    return np.r_[fixed, zero], np.r_[fixed, zero | singular[columns]]
+    # A shape is held too if it makes no difference: on its bound, or with nothing to shape.
+    flat = np.abs(np.diag(hessian)) < 2 * FLAT
+    idle = [own or absent[d] for d, _, span in model.laws for own in flat[span]]
+    shapes = np.array(idle, bool)
+    zeros, held = [fixed, zero, shapes & False], [fixed, zero | singular[columns], shapes]
+    return np.concatenate(zeros), np.concatenate(held)

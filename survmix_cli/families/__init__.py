@@ -52,4 +52,5 @@ CATALOGUE = {
     "beta": Entry("proportions", "Beta", TWO, support="proportion"),
 }
 FRAILTIES = ("gamma", "inverse-gaussian", "positive-stable", "pvf")  # that integrate out exactly
+FLEXIBLE_LAWS = ("log-gamma", "skew-normal", "mixture")  # of a parametric model's random intercepts
 DISCRETE = ("count", "trials")

@@ -53,7 +53,7 @@ class Cure(Lifetime):
         reached = self.susceptible.log_time(np.log1p(-np.where(dead < 1, dead, 0.5)), eta)
         return np.where(dead < 1, reached, np.inf)
 
-    def starts(self, spread: float) -> Array:
+    def starts(self, spread: float | Array) -> Array:
         return self.susceptible.starts(spread)
 
     def open_sides(self, response: Array) -> dict[int, Array]:

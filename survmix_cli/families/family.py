@@ -48,6 +48,10 @@ class Family(ABC):
     def location_weights(self, response: Array, eta: Sequence[Array]) -> Array:
         """Each row's information on its location, apart from any dispersion."""
 
+    def known_shifts(self, response: Array, eta: Sequence[Array]) -> tuple[Array, Array]:
+        """How far each row lies from its location, and how precisely it says so; for a start."""
+        return np.zeros(1), np.zeros(1)
+
     def far_sides(self, response: Array, eta: list[Array]) -> dict[int, Array]:
         """By predictor, ±1 for the rows that are all but at a limit which the data alone do not show."""
         return {}

@@ -25,7 +25,7 @@ class GeneralizedGamma(Lifetime):
     start_shapes = (1.0, 0.0, -1.0)
 
     def log_density_or_survival(self, z: Jet, shape: Jet, exact: Array) -> Jet:
-        return by_rows(exact, _log_density, _log_survival, z, shape)
+        return by_rows(exact, log_density, _log_survival, z, shape)
 
     def log_cdf(self, z: Jet, shape: Jet) -> Jet:
         return _log_survival(-z, -shape)  # −Z has shape −Q
@@ -42,7 +42,7 @@ class GeneralizedGamma(Lifetime):
         return np.where(tiny, normal - shape * (normal**2 + 2) / 6, (log_quantile - np.log(k)) / q)
 
 
-def _log_density(z: Jet, q: Jet) -> Jet:
+def log_density(z: Jet, q: Jet) -> Jet:
     return -(z * z * _exp_remainder(q * z) + _stirling_error(q) + LOG_ROOT_2PI)
 
 
@@ -90,7 +90,7 @@ def _log_survival(z: Jet, q: Jet) -> Jet:
     value = _log_survival_value(z.value, q.value)
     if not (z.first or q.first):
         return Jet(value)
-    density = _log_density(Jet.variable(z.value, 0), Jet.variable(q.value, 1))
+    density = log_density(Jet.variable(z.value, 0), Jet.variable(q.value, 1))
     by_z = -np.exp(density.value - value)
     total = z.chain(value, by_z, by_z * (density.first[0] - by_z))
     if not q.first:

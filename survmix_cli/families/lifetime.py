@@ -12,7 +12,7 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.family import Family
-from survmix_cli.families.jet import Jet, by_rows, exp, log1mexp, through, where
+from survmix_cli.families.jet import Jet, Part, by_rows, exp, log1mexp, through, where
 
 NORMAL_QUARTILE_RANGE = 1.349
 
@@ -41,7 +41,7 @@ class Lifetime(Family):
         named, zero = dict(zip(self.predictors, eta, strict=True)), Jet(0.0)
         return named["location"], named.get("scale", zero), named.get("shape", zero)
 
-    def predictor_values(self, mu: float, log_sigma: float, shape: float) -> list[float]:
+    def predictor_values(self, mu: Part, log_sigma: Part, shape: float) -> list[Part]:
         """The inverse of `parameters`, near enough for a start."""
         named = {"location": mu, "scale": log_sigma, "shape": shape}
         return [named[name] for name in self.predictors if name in named]
@@ -106,19 +106,25 @@ class Lifetime(Family):
         curvature = self.log_likelihood(response[:2], jets).second[0, 0]
         return -curvature * np.exp(2 * self.parameters(jets)[1].value) + 0 * eta[0]
 
+    def known_shifts(self, response: Array, eta: Sequence[Array]) -> tuple[Array, Array]:
+        mu, log_sigma, _ = (own.value for own in self.parameters([Jet(values) for values in eta]))
+        exact = response[0] == response[1]
+        return np.where(exact, response[0] - mu, 0), exact * np.exp(-2 * log_sigma)
+
     def rough_location(self, response: Array) -> Array:
         lower, upper = response[0], response[1]
         # A censored time lies somewhat beyond its bound.
         low = np.where(lower == -np.inf, upper - 1, lower)
         return (low + np.where(upper == np.inf, lower + 1, upper)) / 2
 
-    def starts(self, spread: float) -> Array:
+    def starts(self, spread: float | Array) -> Array:
         """For each start shape, match the median and quartiles of the residuals."""
         rows = []
         for shape in self.start_shapes:
             early, median, late = self.inverse_survival(np.log([0.75, 0.5, 0.25]), np.array(shape))
             sigma = spread * NORMAL_QUARTILE_RANGE / (late - early)
-            rows.append(self.predictor_values(-sigma * median, np.log(sigma), shape))
+            values = self.predictor_values(-sigma * median, np.log(sigma), shape)
+            rows.append(np.broadcast_arrays(*values))
         return np.array(rows)
 
     def open_sides(self, response: Array) -> dict[int, Array]:

@@ -12,6 +12,12 @@ def log_gamma(x: Jet) -> Jet:
     return x.chain(value, special.digamma(x.value), bend) if x.first else Jet(value)
 
 
+def polygamma(order: int, x: Jet) -> Jet:
+    orders = range(order, order + (3 if x.first else 1))
+    value, *slopes = (special.polygamma(n, x.value) for n in orders)
+    return x.chain(value, *slopes) if slopes else Jet(value)
+
+
 def trigamma(x: Array) -> Array:
     """ψ′(x) to ten digits, by recurrence and series: SciPy's polygamma is twenty times slower."""
     total = sum(1 / (x + shift) ** 2 for shift in range(7))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet, exp
+from survmix_cli.families.jet import Jet, Part, exp
 from survmix_cli.families.lifetime import Lifetime
 from survmix_cli.families.special import log_gamma
 
@@ -42,5 +42,5 @@ class WeibullMean(Weibull):
         log_mean, log_sigma = eta[0], -eta[1]
         return log_mean - log_gamma(1 + exp(log_sigma)), log_sigma, Jet(0.0)
 
-    def predictor_values(self, mu: float, log_sigma: float, shape: float) -> list[float]:
+    def predictor_values(self, mu: Part, log_sigma: Part, shape: float) -> list[Part]:
         return [mu + log_gamma(Jet(1 + np.exp(log_sigma))).value, -log_sigma]

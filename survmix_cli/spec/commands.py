@@ -119,16 +119,24 @@ class Means(Section):
 
 class Compare(Section):
     distributions: Annotated[tuple[Candidate, ...], BeforeValidator(as_list)] = ()
+    effects: Annotated[
+        tuple[Literal["normal", "log-gamma", "skew-normal", "mixture"], ...],
+        BeforeValidator(as_list),
+    ] = ()
     methods: Annotated[tuple[Method, ...], BeforeValidator(as_list), Field(max_length=12)] = ()
 
     @model_validator(mode="after")
     def _one_kind(self) -> Compare:
-        if self.distributions and self.methods:
-            raise ValueError("compare either `distributions` or `methods`. Keep one.")
+        if sum(map(bool, (self.distributions, self.effects, self.methods))) > 1:
+            raise ValueError("compare `distributions`, `effects` or `methods`. Keep one.")
         return self
 
 
 class Diagnose(Section):
     sensitivity: Literal["resample", "perturb", "none"] = "resample"
     replicates: Annotated[int, Field(ge=2, le=MOST_SIMULATIONS)] = 200
+    gradient: bool = True
+    simulations: Annotated[int, Field(ge=19, le=MOST_SIMULATIONS)] = (
+        199  # for the gradient function
+    )
     noise: Annotated[float, Field(gt=0, le=1)] = 0.05

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from survmix_cli.errors import quoted
-from survmix_cli.families import CATALOGUE, DISCRETE, FRAILTIES
+from survmix_cli.families import CATALOGUE, DISCRETE, FLEXIBLE_LAWS, FRAILTIES
 from survmix_cli.spec.schema import EXTRAS, Random, Spec
 from survmix_cli.spec.source import Keys
 from survmix_cli.spec.suitability import lifetime_faults, value_faults
@@ -17,6 +17,7 @@ def contradictions(spec: Spec) -> Faults:
     yield from _predictors(spec)
     yield from _outcome_as_cause(spec)
     yield from _counts(spec)
+    yield from _flexible(spec)
     yield from _method(spec)
     if spec.distribution:
         yield from _cox(spec) if spec.is_cox else _parametric(spec)
@@ -27,6 +28,48 @@ def contradictions(spec: Spec) -> Faults:
             ("control",),
             "name one column. A dose or level that only the control has goes with it.",
         )
+
+
+def _flexible(spec: Spec) -> Faults:
+    places: list[Keys] = [
+        ("random", i, "distribution")
+        for i, e in enumerate(spec.random)
+        if e.distribution in FLEXIBLE_LAWS
+    ]
+    places += [("compare", "effects")] * bool(spec.compare.effects)
+    if places and spec.distribution and (reason := why_only_normal(spec)):
+        yield places[0], reason
+    method = spec.method
+    if (
+        spec.flexible
+        and method
+        and (method.name != "quadrature" or method.points == 1 or not method.adaptive)
+    ):
+        reason = "the shape of a law shows in its tails, which only adaptive quadrature follows."
+        yield ("method",), f"{reason} Remove `method`, or make the effects normal."
+
+
+def why_only_normal(spec: Spec) -> str | None:
+    """What keeps this model's effects from having a flexible law."""
+    effects = [own for entry in spec.random for own in entry.varying(spec.main).values()]
+    if not spec.random:
+        return "there is no random effect to give a law. Add `random`."
+    if spec.is_cox:
+        return "a frailty needs a law that integrates out of the risk sets. Use `gamma`, or compare frailties."
+    if spec.quasi or spec.conjugate:
+        return "the shape of a law is estimated by a likelihood, and this model has none. Use `normal`."
+    if len({entry.group.text for entry in spec.random}) > 1 or "/" in spec.random[0].group.skeleton:
+        reason = (
+            "several groupings need the Laplace approximation, which takes every law for a normal."
+        )
+        return f"{reason} Keep one in `random`, and make the others fixed terms."
+    if any(formula.skeleton != "1" for formula in effects):
+        return "with a random slope, the intercept's law would depend on where the covariate is zero. Use `normal`."
+    if len(effects) > 2:
+        return "with over two effects in a group, the integral has too many dimensions. Use fewer."
+    if any(entry.correlated and len(entry.varying(spec.main)) > 1 for entry in spec.random):
+        return "only normal effects have a joint law that a correlation settles. Add `correlated: false`."
+    return None
 
 
 def _other_methods(spec: Spec) -> Faults:
@@ -162,7 +205,7 @@ def _cox(spec: Spec) -> Faults:
                 ("random", i, "distribution"),
                 "a beta effect is for a binomial response. Use `gamma`.",
             )
-        elif entry.distribution != "normal" and not _shared(spec):
+        elif entry.distribution in FRAILTIES and not _shared(spec):
             reason = "this frailty has a likelihood only as one multiplier for each group of one grouping."
             yield ("random", i), f"{reason} For slopes, or nested or crossed groups, use `normal`."
     for name in spec.compare.distributions:
@@ -209,12 +252,12 @@ def _parametric(spec: Spec) -> Faults:
     for i in (
         i
         for i, entry in enumerate(spec.random)
-        if entry.distribution != "normal" and spec.is_lifetime
+        if entry.distribution in (*FRAILTIES, "beta") and spec.is_lifetime
     ):
         reason = "such a frailty multiplies the hazard, and this model has none to multiply."
         yield (
             ("random", i, "distribution"),
-            f"{reason} Use `normal`, or `distribution: cox` for the model.",
+            f"{reason} Use `log-gamma`, or `distribution: cox` for the model.",
         )
     if spec.ties:
         yield (

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from survmix_cli.errors import quoted, suggestion
-from survmix_cli.families import CATALOGUE, FRAILTIES
+from survmix_cli.families import CATALOGUE, FLEXIBLE_LAWS, FRAILTIES
 from survmix_cli.spec.formula import NAME, Formula, parse_formula
 
 ALIASES = {
@@ -57,6 +57,8 @@ def _distribution(value: Any, known: Collection[str] = CATALOGUE) -> str:
         mend = ALIASES.get(str(value).casefold(), mend)
         if value in FRAILTIES:
             mend = f"For a frailty, write `distribution: cox` and `random: [{{group: cage, distribution: {value}}}]`."
+        if value in FLEXIBLE_LAWS:
+            mend = "It is a law of random effects: name it in `random`, or in `compare.effects`."
         raise ValueError(f"{quoted(value)} is not a distribution. {mend}")
     return value
 

@@ -45,10 +45,8 @@ def all_scenarios(loaded: Loaded) -> list[Scenario]:
 def _scenario(loaded: Loaded, values: dict[str, str], written: dict[str, Any]) -> Scenario:
     source, has_pilot = loaded.source, "data" in written
     given = check_spec(written, source, loaded.folder)
-    study, kept = (
-        given.spec.study,
-        {key: written[key] for key in (*MODEL_KEYS, "control", "seed") if key in written},
-    )
+    study, carried = given.spec.study, (*MODEL_KEYS, "control", "envelope", "diagnose", "seed")
+    kept = {key: written[key] for key in carried if key in written}
     assert study
     if not has_pilot and not study.design:
         raise source.error(("study",), "give a `design`, or a pilot's `data` and `response`.")

@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from survmix_cli.errors import quoted
-from survmix_cli.families import CATALOGUE
+from survmix_cli.families import CATALOGUE, FLEXIBLE_LAWS
 from survmix_cli.spec.commands import (
     Compare,
     Describe,
@@ -86,7 +86,15 @@ class Random(Predictors):
     group: Group
     correlated: bool = True
     distribution: Literal[
-        "normal", "gamma", "beta", "inverse-gaussian", "positive-stable", "pvf"
+        "normal",
+        "gamma",
+        "beta",
+        "inverse-gaussian",
+        "positive-stable",
+        "pvf",
+        "log-gamma",
+        "skew-normal",
+        "mixture",
     ] = "normal"
     power: Annotated[float, Field(gt=-1, le=100)] | None = None
 
@@ -181,7 +189,8 @@ class Spec(Predictors):
     def is_linear(self) -> bool:
         """A normal response whose random effects just add to it."""
         added = all(set(entry.varying("location")) == {"location"} for entry in self.random)
-        return self.distribution == "normal" and self.link in (None, "identity") and added
+        plain = self.distribution == "normal" and self.link in (None, "identity")
+        return plain and added and not self.flexible
 
     @property
     def is_cox(self) -> bool:
@@ -204,7 +213,17 @@ class Spec(Predictors):
 
     @property
     def _not_normal(self) -> Random | None:
-        return next((entry for entry in self.random if entry.distribution != "normal"), None)
+        others = ("normal", *FLEXIBLE_LAWS)
+        return next((entry for entry in self.random if entry.distribution not in others), None)
+
+    @property
+    def flexible(self) -> bool:
+        """Whether some effect's law has a shape to estimate."""
+        return any(entry.distribution in FLEXIBLE_LAWS for entry in self.random)
+
+    def with_law(self, name: str) -> dict[str, Any]:
+        """The change that gives every random effect this law."""
+        return {"random": tuple(e.model_copy(update={"distribution": name}) for e in self.random)}
 
     @property
     def lacks_likelihood(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from survmix_cli.errors import quoted, suggestion
-from survmix_cli.spec.fields import Finite, Names, Positive, Probability, Section, Values
+from survmix_cli.spec.fields import Finite, Names, Positive, Probability, Section, Values, as_list
 from survmix_cli.spec.source import Keys, Source
 
 MOST_SCENARIOS, MOST_ROWS = 10_000, 2_000_000
@@ -81,6 +81,9 @@ class Study(Section):
         "normal"
     )
     models: Annotated[dict[str, dict[str, Any] | None], Field(max_length=20)] = {}
+    checks: Annotated[
+        tuple[Literal["variances", "gradient", "envelope"], ...], BeforeValidator(as_list)
+    ] = ()
     scenarios: dict[str, Names] = {}
     replicates: Annotated[int, Field(ge=2, le=1_000_000)] = 1000
     power: Power | None = None

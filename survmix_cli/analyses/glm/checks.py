@@ -1,7 +1,5 @@
 """`survmix diagnose` for counts, proportions and measurements: residuals, dispersion and zeros."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -55,7 +53,7 @@ def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: R
     assert isinstance(family, Glm)
     if not family.discrete or fit.robust:
         return
-    simulator = replace(make_simulator(fitted)[0], residual=None)
+    simulator = make_simulator(fitted, for_residuals=False)[0]
     model = simulator.model
     if (model.response[1] == 1).all() and family.bounded:
         results.note("Responses of 0 or 1 have no dispersion or excess zeros to test.")

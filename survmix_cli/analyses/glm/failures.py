@@ -63,7 +63,7 @@ def explain_glm_failure(
 ) -> str:
     model, summit, family = prepared.model, failure.summit, prepared.model.family
     assert isinstance(family, Glm)
-    if failure.stage != "search":
+    if failure.stage != "search" or model.laws:
         return explain_failure(job, designs, prepared, failure)
     eta, pseudo = model.fixed_part(summit.theta), job.spec.method and job.spec.method.name in PSEUDO
     if not family.open_ended:

@@ -3,55 +3,58 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from survmix_cli.analyses.assembly import make_random_part
 from survmix_cli.analyses.grid import labelled
+from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.method_choice import choose_method
+from survmix_cli.analyses.study.batches import Piece, batches_of, pieces_of
 from survmix_cli.analyses.study.performance import performance_rows
+from survmix_cli.analyses.study.plan import Plan, make_plans
 from survmix_cli.analyses.study.power import add_figures, add_power, check_power
-from survmix_cli.analyses.study.runner import Batch, Plan, Replicate, Runner, make_plans
+from survmix_cli.analyses.study.runner import Replicate, run_batch
 from survmix_cli.analyses.study.store import Store, open_store
-from survmix_cli.arrays import slices
+from survmix_cli.analyses.tables import table
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimation.replicates import run_each
 from survmix_cli.results import Progress, Results
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.scenario import all_scenarios
 
-BATCH = 10
 MEASURES = ("bias", "mse", "coverage", "rejection_rate")
 COLUMNS = ["model", "parameter", "truth", "mean", "median", "median_mc_error"]
 COLUMNS += [*(name + end for name in MEASURES for end in ("", "_mc_error")), "failed"]
 
 
+class Checked(NamedTuple):
+    plan: Plan
+    truth: dict[str, float]
+    rows: int
+    end: float
+    pieces: list[Piece]
+
+
 def run(loaded: Loaded, jobs: int | None, progress: Progress, folder: Path | None) -> Results:
-    plans, results = make_plans(all_scenarios(loaded)), Results()
-    truths, scenarios = zip(*_checked(plans, progress), strict=True)
-    first = Runner(plans)(Batch(0, range(BATCH)))
-    if not any(isinstance(found, dict) for own in first for found in own.values()):
-        raise EstimationError(
-            f"none of the first {BATCH} simulated data sets could be fitted: {next(iter(first[0].values()))}"
-        )
-    check_power(plans[0].scenario, first)
-    rows, reasons = list[dict[str, Any]](), Counter[str]()
+    checked, results = list(_checked(make_plans(all_scenarios(loaded)), progress)), Results()
+    plans = [own.plan for own in checked]
+    batches = list(batches_of([piece for own in checked for piece in own.pieces]))
+    first, rows, reasons = _first_batch(batches[0]), list[dict[str, Any]](), Counter[str]()
     with open_store(folder) as store:
-        for plan, truth, replicates in zip(
-            plans, truths, _replicates(plans, store, jobs, progress), strict=True
-        ):
-            for model in plan.scenario.models:
-                fits = [found for own in replicates if isinstance(found := own[model], dict)]
-                reasons.update(found for own in replicates if isinstance(found := own[model], str))
-                found_rows = list(performance_rows(fits, truth, len(replicates))) or [
-                    {"failed": len(replicates)}
-                ]
-                rows += [{"plan": plan.scenario, "model": model} | row for row in found_rows]
+        store.put(batches[0], first)
+        _run_the_rest(batches, store, jobs, progress)
+        for own in checked:
+            replicates = [replicate for piece in own.pieces for replicate in store.get(piece.key)]
+            rows += _performance(own, replicates, reasons)
+    sizes = [(own.rows, own.end, own.plan.scenario.study.replicates) for own in checked]
     results.tables["scenarios"] = _with_scenarios(
-        [plan.scenario for plan in plans], pd.DataFrame(scenarios)
+        [plan.scenario for plan in plans], table(sizes, ("rows", "end", "replicates"))
     )
     results.tables["performance"] = _with_scenarios(
-        [row["plan"] for row in rows], pd.DataFrame(rows, columns=COLUMNS)
+        [row["scenario"] for row in rows], pd.DataFrame(rows, columns=COLUMNS)
     )
     results.tables["simulated"] = plans[0].truth().example(plans[0].generator(0))
     add_figures(plans[0].scenario, results)
@@ -61,52 +64,65 @@ def run(loaded: Loaded, jobs: int | None, progress: Progress, folder: Path | Non
     return results
 
 
-def _checked(
-    plans: list[Plan], progress: Progress
-) -> Iterator[tuple[dict[str, float], dict[str, Any]]]:
+def _checked(plans: list[Plan], progress: Progress) -> Iterator[Checked]:
     """Every scenario is set up before any runs, so that a fault shows at once."""
     for done, plan in enumerate(plans):
         progress("Checking the scenarios", done, len(plans))
         truth = plan.truth()
-        for model in plan.scenario.models.values():
-            truth.layout.blank(model)
-        yield (
-            truth.values,
-            {
-                "rows": len(truth.layout.trials),
-                "end": truth.end,
-                "replicates": plan.scenario.study.replicates,
-            },
+        quick = [_is_quick(truth.layout.blank(model)) for model in plan.scenario.models.values()]
+        settled, rows = plan._replace(follow_up=truth.settled), len(truth.layout.trials)
+        pieces = pieces_of(settled, rows, all(quick) and not plan.scenario.study.checks)
+        yield Checked(settled, truth.values, rows, truth.end, pieces)
+
+
+def _is_quick(job: Job) -> bool:
+    method = choose_method(job, make_random_part(job))[0]
+    return method.name in ("ml", "quadrature") and not job.spec.is_cox
+
+
+def _first_batch(batch: list[Piece]) -> list[list[Replicate]]:
+    """It runs before anything is written, and shows a study that cannot work."""
+    found = run_batch(batch)
+    outcomes = [own for piece in found for replicate in piece for own in replicate.values()]
+    if all(isinstance(own, str) for own in outcomes):
+        count = sum(map(len, found))
+        raise EstimationError(
+            f"none of the first {count} simulated data sets could be fitted: {outcomes[0]}"
         )
+    check_power(batch[0].plan.scenario, [replicate for piece in found for replicate in piece])
+    return found
 
 
-def _replicates(
-    plans: list[Plan], store: Store, jobs: int | None, progress: Progress
-) -> Iterator[list[Replicate]]:
-    """Each scenario's, in turn."""
-    work = [
-        {
-            f"{key} {own.start}-{own.stop}": Batch(s, range(own.start, own.stop))
-            for own in slices(plan.scenario.study.replicates, BATCH)
-        }
-        for s, (plan, key) in enumerate((plan, plan.key) for plan in plans)
-    ]
-    finished, done = store.keys(), 0
-    waiting = [batch for batches in work for key, batch in batches.items() if key not in finished]
-    fresh = run_each(Runner(plans), waiting, jobs)
-    for batches in work:
-        for key in (key for key in batches if key not in finished):
-            progress("Simulating and fitting", done, len(waiting))
-            store.put(key, next(fresh))
-            done += 1
-        yield [replicate for key in batches for replicate in store.get(key)]
-    next(fresh, None)  # which ends the workers
+def _run_the_rest(
+    batches: list[list[Piece]], store: Store, jobs: int | None, progress: Progress
+) -> None:
+    finished = store.keys()
+    unfinished = ([piece for piece in batch if piece.key not in finished] for batch in batches)
+    waiting = [batch for batch in unfinished if batch]
+    done, total = 0, sum(len(piece.replicates) for batch in waiting for piece in batch)
+    progress("Simulating and fitting", done, total)
+    for batch, found in zip(waiting, run_each(run_batch, waiting, jobs), strict=True):
+        store.put(batch, found)
+        progress("Simulating and fitting", done := done + sum(map(len, found)), total)
 
 
-def _with_scenarios(scenarios: list[Any], table: pd.DataFrame) -> pd.DataFrame:
+def _performance(
+    own: Checked, replicates: list[Replicate], reasons: Counter[str]
+) -> Iterator[dict[str, Any]]:
+    for model in own.plan.scenario.models:
+        outcomes = [replicate[model] for replicate in replicates]
+        reasons.update(found for found in outcomes if isinstance(found, str))
+        fits = [found for found in outcomes if isinstance(found, dict)]
+        for row in list(performance_rows(fits, own.truth, len(outcomes))) or [
+            {"failed": len(outcomes)}
+        ]:
+            yield {"scenario": own.plan.scenario, "model": model} | row
+
+
+def _with_scenarios(scenarios: list[Any], rows: pd.DataFrame) -> pd.DataFrame:
     values = {name: [own.values[name] for own in scenarios] for name in scenarios[0].values}
-    table = labelled(values, {"scenario": [own.name for own in scenarios]} | dict(table.items()))
-    return table[["scenario", *(name for name in table if name != "scenario")]]
+    rows = labelled(values, {"scenario": [own.name for own in scenarios]} | dict(rows.items()))
+    return rows[["scenario", *(name for name in rows if name != "scenario")]]
 
 
 def _explain(plans: list[Plan], reasons: Counter[str], results: Results) -> None:

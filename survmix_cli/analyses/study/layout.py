@@ -1,6 +1,9 @@
 """The rows of a simulated experiment, before any response."""
 
-from dataclasses import dataclass, replace
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -14,8 +17,12 @@ from survmix_cli.data.frames import with_frame
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.schema import EACH_ROW
-from survmix_cli.spec.study import OUTCOMES, Line, Study
+from survmix_cli.spec.study import OUTCOMES, Line
 from survmix_cli.spec.uses import column_uses
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -23,12 +30,14 @@ class Layout:
     fixed: dict[str, Array | Factor]
     random: dict[str, tuple[Line, int]]  # with how many values each data set draws
     trials: Array  # for each row
+    blanks: dict[str, Job] = field(default_factory=dict)
 
     @staticmethod
-    def designed(study: Study) -> "Layout":
-        rows, cells = prod(line.size for line in study.design.values()), 1
+    @lru_cache(8)  # many scenarios share a design
+    def designed(design: tuple[tuple[str, Line], ...], trials: int | None) -> "Layout":
+        rows, cells = prod(line.size for _, line in design), 1
         fixed, random = dict[str, Array | Factor](), {}
-        for name, line in study.design.items():
+        for name, line in design:
             cells *= line.size
             cell = np.arange(rows) // (rows // cells)
             if line.count:
@@ -39,7 +48,7 @@ class Layout:
                 fixed[name] = np.array(line.values)[cell % line.size]
             else:
                 random[name] = line, cells
-        return Layout(fixed, random, np.full(rows, study.trials or 1))
+        return Layout(fixed, random, np.full(rows, trials or 1))
 
     @staticmethod
     def of_pilot(job: Job, trials: int | None) -> "Layout":
@@ -85,6 +94,12 @@ class Layout:
 
     def blank(self, loaded: Loaded) -> Job:
         """The model on these rows, with a response that only holds its place."""
+        if (key := digest(loaded.written)) not in self.blanks:
+            self.blanks[key] = self._blank(loaded)
+        known = self.blanks[key]
+        return replace(known, loaded=replace(known.loaded, source=loaded.source))
+
+    def _blank(self, loaded: Loaded) -> Job:
         frame = self.frame(self.covariates(np.random.default_rng(0)))
         for use in (
             use for use in column_uses(loaded.spec) if use.column not in (*frame, *OUTCOMES)

@@ -1,14 +1,24 @@
 """The names of a model's parameters in a study, and what one fit says of each."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from survmix_cli.analyses import wald
-from survmix_cli.analyses.assembly import RandomPart
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.data.design import Design
+from survmix_cli.estimation.bayes.draws import TAILS
+from survmix_cli.estimation.shapes import shape_parameters
 
-Findings = dict[str, list[float]]
-"""By parameter: the estimate, its 95% limits, and the p-value against zero."""
+
+class Finding(NamedTuple):
+    estimate: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    p_value: float = np.nan  # against zero
+
+
+Findings = dict[str, Finding]
 
 
 def coefficient_names(designs: dict[str, Design]) -> list[str]:
@@ -17,35 +27,27 @@ def coefficient_names(designs: dict[str, Design]) -> list[str]:
     ]
 
 
-def covariance_names(random: RandomPart) -> dict[str, tuple[int, int]]:
-    """Of each variance and correlation, with its two effects."""
-    order, names = random.reading_order, {}
-    for place, d in enumerate(order):
-        names[f"{random.group_of(d).name}:{random.names[d]}"] = d, d
-        for e in (
-            e for e in order[place + 1 :] if random.effects[e].block == random.effects[d].block
-        ):
-            names[f"{random.group_of(d).name}:{random.names[d]}, {random.names[e]}"] = d, e
-    return names
-
-
 def findings(fitted: Fitted) -> Findings:
     """The intervals and tests are those that `fit` prints. A term with several columns has just its test."""
-    table, fit = wald.coefficients(fitted), fitted.fit
-    numbers = table[["estimate", "conf_low", "conf_high", "p_value"]].to_numpy(float).tolist()
-    found = {
-        f"{p}:{term}": own
-        for p, term, own in zip(table.predictor, table.term, numbers, strict=True)
-    }
-    if not fit.draws:
-        tests = wald.anova(fitted)
-        for predictor, term, p_value in zip(
-            tests.predictor, tests.term, tests.p_value, strict=True
-        ):
-            found.setdefault(f"{predictor}:{term}", [np.nan, np.nan, np.nan, p_value])
-    factor = fit.model.factor(fit.theta) / fit.prepared.effect_units[:, None]
-    covariance = factor @ factor.T
-    for name, (d, e) in covariance_names(fitted.random).items():
-        value = covariance[d, e] / (1 if d == e else np.sqrt(covariance[d, d] * covariance[e, e]))
-        found[name] = [value, np.nan, np.nan, np.nan]
+    own = wald.coefficient_columns(fitted)
+    numbers = np.array([own[key] for key in ("estimate", "conf_low", "conf_high", "p_value")])
+    names = map(":".join, zip(own["predictor"], own["term"], strict=True))
+    found = dict(zip(names, map(Finding._make, numbers.T.tolist()), strict=True))
+    for predictor, term, *_, p_value in () if fitted.fit.draws else wald.term_tests(fitted, found):
+        found[f"{predictor}:{term}"] = Finding(p_value=p_value)
+    return found | _random_part(fitted)
+
+
+def _random_part(fitted: Fitted) -> Findings:
+    fit, random, found = fitted.fit, fitted.random, {}
+    theta = fit.draws.theta if fit.draws else fit.theta[None]
+    for effects, values in fitted.components(theta).items():
+        limits = np.quantile(values, TAILS) if fit.draws else ()
+        found[random.label(*effects)] = Finding(float(values.mean()), *limits)
+    for own in shape_parameters(fit):
+        value = own.reported(fit.theta[own.place])
+        varies = fit.theta[fit.model.diagonal[own.effect]]
+        found[f"{random.label(own.effect)}:{own.shape.name}"] = Finding(
+            float(value) if varies else np.nan
+        )
     return found

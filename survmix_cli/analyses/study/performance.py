@@ -8,7 +8,7 @@ import numpy as np
 from survmix_cli.analyses.study.parameters import Findings
 from survmix_cli.arrays import Array
 
-ALPHA = 0.05
+ALPHA = 0.05 + 1e-12  # a simulated p-value may be exactly that
 DISTANCE = "relative_distance"
 
 
@@ -25,7 +25,7 @@ def performance_rows(
         errors, bounded = estimates[known] - true, ~np.isnan(low) | ~np.isnan(high)
         covered = ~((low > true) | (high < true))[bounded & ~np.isnan(true)]
         rejected = np.arange(replicates if np.isfinite(p_values).any() else 0) < np.count_nonzero(
-            p_values < ALPHA
+            p_values <= ALPHA
         )
         row = {"parameter": name, "truth": true} | _centre(estimates[known])
         for key, values in {

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from survmix_cli.analyses.study.batches import Piece
 from survmix_cli.analyses.study.runner import Replicate
 from survmix_cli.errors import InputError, Problem
 
@@ -24,17 +25,13 @@ class Store:
         return {key for (key,) in self.database.execute("SELECT key FROM survmix_batches_1")}
 
     def get(self, key: str) -> list[Replicate]:
-        return json.loads(
-            self.database.execute(
-                "SELECT replicates FROM survmix_batches_1 WHERE key = ?", (key,)
-            ).fetchone()[0]
-        )
+        query = "SELECT replicates FROM survmix_batches_1 WHERE key = ?"
+        return json.loads(self.database.execute(query, (key,)).fetchone()[0])
 
-    def put(self, key: str, replicates: list[Replicate]) -> None:
+    def put(self, batch: list[Piece], found: list[list[Replicate]]) -> None:
+        rows = [(piece.key, json.dumps(own)) for piece, own in zip(batch, found, strict=True)]
         with self.database:
-            self.database.execute(
-                "REPLACE INTO survmix_batches_1 VALUES (?, ?)", (key, json.dumps(replicates))
-            )
+            self.database.executemany("INSERT OR IGNORE INTO survmix_batches_1 VALUES (?, ?)", rows)
 
 
 @contextmanager

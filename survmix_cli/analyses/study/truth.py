@@ -10,8 +10,9 @@ import pandas as pd
 
 from survmix_cli.analyses.assembly import make_designs, make_model, make_random_part, spec_formulas
 from survmix_cli.analyses.glm.response import transform_of
+from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.study.layout import Layout, with_covariates
-from survmix_cli.analyses.study.parameters import coefficient_names, covariance_names
+from survmix_cli.analyses.study.parameters import coefficient_names
 from survmix_cli.arrays import Array
 from survmix_cli.data.lifetimes import Lifetimes
 from survmix_cli.data.values import Values
@@ -21,6 +22,7 @@ from survmix_cli.estimation.refit import draw_effects
 from survmix_cli.families.effect_laws import LAWS
 from survmix_cli.families.glm import Glm
 from survmix_cli.families.lifetime import Lifetime
+from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.scenario import Scenario
 from survmix_cli.spec.study import FollowUp
 
@@ -32,65 +34,99 @@ class Truth:
         self, scenario: Scenario, layout: Layout, known: dict[str, float], follow_up: FollowUp
     ) -> None:
         """`known` are the pilot's estimates, which the spec's `truth` overrides."""
-        self.layout, self.job, self.law = (
-            layout,
-            layout.blank(scenario.truth),
-            LAWS[scenario.study.effects],
-        )
-        self.follow_up, self.error = follow_up, scenario.truth.source.error
-        spec, self.random = self.job.spec, make_random_part(self.job)
-        if scenario.study.effects != "normal" and (
-            spec.frailty or spec.conjugate or not spec.random
-        ):
-            raise self.error(
-                ("study", "effects"),
-                "this takes the place of normal effects, and `random` has none.",
+        self.layout, self.job = layout, layout.blank(scenario.truth)
+        self.law, self.follow_up = LAWS[scenario.study.effects], follow_up
+        self.error, spec = scenario.truth.source.error, self.job.spec
+        normal = {entry.distribution for entry in spec.random} == {"normal"}
+        if scenario.study.effects != "normal" and not normal:
+            message = (
+                "this takes the place of normal effects, and `random` has none, or has others."
             )
+            raise self.error(("study", "effects"), message)
         if spec.transform and spec.transform.free:
             raise self.error(("transform",), "the truth needs a value of δ, as in `{piepho: 2}`.")
-        self.coefficients = coefficient_names(make_designs(self.job, spec_formulas(self.job)))
-        self.covariances = covariance_names(self.random)
+        self.random, designs = (
+            make_random_part(self.job),
+            make_designs(self.job, spec_formulas(self.job)),
+        )
+        self.model = make_model(self.job, designs, self.random, "ml")
+        self.coefficients = coefficient_names(designs)
+        self.components = {self.random.label(*own): own for own in self.random.components}
+        self.shapes = {
+            f"{self.random.label(d)}:{shape.name}": shape
+            for d, law, _ in self.model.laws
+            for shape in law.shapes
+        }
         self.values = self._stated(scenario.study.truth, known)
-        self.theta = np.r_[[self.values[name] for name in self.coefficients], self._entries()]
+        fixed = [self.values[name] for name in self.coefficients]
+        self.theta = np.concatenate([fixed, self._entries(), list(map(self._shape, self.shapes))])
 
     def _stated(self, stated: dict[str, float], known: dict[str, float]) -> dict[str, float]:
-        """A term or a correlation that is left out is zero. An intercept or a variance must be given."""
-        names = [*self.coefficients, *self.covariances]
+        """A term or a correlation that is left out is zero. The rest must be given."""
+        names = [*self.coefficients, *self.components, *self.shapes]
         for name in (name for name in stated if name not in names):
-            raise self.error(
-                ("study", "truth", name),
-                f"the model has no {quoted(name)}. {suggestion(name, names, 'parameters')}",
-            )
+            message = f"the model has no {quoted(name)}. {suggestion(name, names, 'parameters')}"
+            raise self.error(("study", "truth", name), message)
         needed = [name for name in self.coefficients if name.endswith(":Intercept")]
-        needed += [name for name, (d, e) in self.covariances.items() if d == e]
+        needed += [*self.shapes, *(name for name, own in self.components.items() if len(own) == 1)]
         values = {
             name: (known | stated).get(name, np.nan if name in needed or known else 0.0)
             for name in names
         }
         if missing := [quoted(name) for name, value in values.items() if np.isnan(value)]:
-            raise self.error(
-                ("study", "truth"), f"`truth` needs {listing(missing)}. Give each a value."
-            )
+            message = f"`truth` needs {listing(missing)}. Give each a value."
+            raise self.error(("study", "truth"), message)
         return values
 
     def _entries(self) -> Array:
-        model, variances = self._model({}), np.zeros(len(self.random.effects))
-        correlation = np.eye(len(variances))
-        for name, (d, e) in self.covariances.items():
-            if d == e:
-                variances[d] = self.values[name]
+        variances, correlation = (
+            np.zeros(len(self.random.effects)),
+            np.eye(len(self.random.effects)),
+        )
+        for name, (d, *other) in self.components.items():
+            if other:
+                correlation[d, other] = correlation[other, d] = self.values[name]
             else:
-                correlation[d, e] = correlation[e, d] = self.values[name]
+                variances[d] = self.values[name]
         if (variances < 0).any() or (np.linalg.eigvalsh(correlation) <= 0).any():
-            raise self.error(
-                ("study", "truth"),
-                "no effects have such variances and correlations. Check their signs and sizes.",
+            message = (
+                "no effects have such variances and correlations. Check their signs and sizes."
             )
-        return (np.sqrt(variances)[:, None] * np.linalg.cholesky(correlation))[model.entries]
+            raise self.error(("study", "truth"), message)
+        return (np.sqrt(variances)[:, None] * np.linalg.cholesky(correlation))[self.model.entries]
+
+    def _shape(self, name: str) -> float:
+        shape = self.shapes[name]
+        grid = np.linspace(0 if shape.is_size else -shape.bound, shape.bound, 4001)
+        reported = shape.reported(grid)
+        if not reported[0] - 1e-6 <= self.values[name] <= reported[-1] + 1e-6:
+            message = (
+                f"this law's {shape.name} lies between {reported[0]:.3g} and {reported[-1]:.3g}."
+            )
+            raise self.error(("study", "truth", name), f"{message} Choose a value within that.")
+        return shape.unbounded(np.interp(self.values[name], reported, grid))
 
     def _model(self, covariates: dict[str, Array]) -> Model:
+        if not covariates:
+            return self.model
         job = replace(self.job, dataset=with_covariates(self.job.dataset, covariates))
-        return make_model(job, make_designs(job, spec_formulas(job)), make_random_part(job), "ml")
+        plain = all(effect.is_intercept for effect in self.random.effects)
+        random = self.random if plain else make_random_part(job)
+        return make_model(job, make_designs(job, spec_formulas(job)), random, "ml")
+
+    def job_of(self, model: Loaded) -> Job:
+        """A model to be fitted, which knows how follow-up goes, as its user would."""
+        job = self.layout.blank(model)
+        if not job.spec.is_lifetime:
+            return job
+        schedule = {"checked_every": self.follow_up.checked_every, "censor_at": self.settled.end}
+        return job.with_spec(response=job.spec.response.model_copy(update=schedule))
+
+    @property
+    def settled(self) -> FollowUp:
+        """With its end worked out."""
+        end = self.end if np.isfinite(self.end) else None
+        return FollowUp.model_construct(end=end, checked_every=self.follow_up.checked_every)
 
     def _uncensored(self, count: int, rng: np.random.Generator) -> tuple[dict[str, Array], Array]:
         """So many sets of responses, on one draw of the covariates."""
@@ -111,18 +147,11 @@ class Truth:
     @cached_property
     def end(self) -> float:
         """Of follow-up. For a share censored, it is the same in every data set, as a planned one would be."""
-        end, share, step = (
-            self.follow_up.end or np.inf,
-            self.follow_up.censored,
-            self.follow_up.checked_every,
-        )
-        if share:
-            rng, each = (
-                np.random.default_rng(0),
-                int(np.clip(CALIBRATION_ROWS / len(self.layout.trials), 20, CALIBRATION_SETS))
-                // 20,
-            )
-            times = np.concatenate([self._uncensored(each, rng)[1] for _ in range(20)])
+        end, step = self.follow_up.end or np.inf, self.follow_up.checked_every
+        if share := self.follow_up.censored:
+            sets = int(np.clip(CALIBRATION_ROWS / len(self.layout.trials), 20, CALIBRATION_SETS))
+            rng = np.random.default_rng(0)
+            times = np.concatenate([self._uncensored(sets // 20, rng)[1] for _ in range(20)])
             end = float(np.quantile(times, 1 - share, method="inverted_cdf"))
             end = step * max(np.round(end / step), 1) if step else end
         if self.job.spec.incidence and np.isinf(end):

@@ -52,8 +52,7 @@ class PseudoLikelihood(LinearMixed):
         return maximise(objective, start, tolerance, iterations, self.noise)
 
     def _lifted(self, theta: Array) -> Array:
-        rows, columns = self.model.entries
-        diagonal = self.model.coefficients + np.flatnonzero(rows == columns)
+        diagonal = self.model.diagonal
         theta[:, diagonal] = np.where(
             np.abs(theta[:, diagonal]) < LIFT / 30, LIFT, theta[:, diagonal]
         )

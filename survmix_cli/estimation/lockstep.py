@@ -1,0 +1,91 @@
+"""Run one analysis on many small data sets, and take their climbs together.
+
+Each run is the ordinary code for one data set, paused whenever it asks for a climb. Once all are
+waiting, those whose models differ only in their data climb as one batch, which spreads NumPy's
+overhead over all of them.
+"""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextvars import copy_context
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from greenlet import getcurrent, greenlet
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.likelihood import CLIMBER, Likelihood
+from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.newton import Ascent
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Request(NamedTuple):
+    likelihood: Likelihood
+    start: Array
+    tolerance: float
+    iterations: int
+
+    @property
+    def kind(self) -> bytes:
+        """All that two must share."""
+        own, model = self.likelihood, self.likelihood.source
+        shapes = [x.shape for x in (model.response, *model.designs)]
+        shared = model.family, model.offsets, model.weights, model.groupings, model.effects
+        return pickle.dumps((type(own), own.settings, shapes, shared, self[2:]))
+
+
+def in_lockstep(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    results: dict[int, Result] = {}
+    answers: dict[greenlet, Any] = {}
+    pause = getcurrent().switch
+
+    def run(place: int) -> None:
+        CLIMBER.set(lambda *request: pause(Request(*request)))
+        results[place] = task(items[place])
+
+    for place in range(len(items)):
+        answers[runner := greenlet(run)] = place
+        runner.gr_context = copy_context()
+    while answers:
+        waiting = defaultdict[bytes, dict[greenlet, Request]](dict)
+        for runner, answer in answers.items():
+            if request := runner.switch(answer):
+                waiting[request.kind][runner] = request
+        answers = {}
+        for alike in waiting.values():
+            answers |= dict(zip(alike, _climb_together(list(alike.values())), strict=True))
+    return [results[place] for place in range(len(items))]
+
+
+def _climb_together(requests: list[Request]) -> list[Ascent]:
+    first = requests[0]
+    if len(requests) == 1:
+        return [first.likelihood.climb(*first[1:])]
+    models = [own.likelihood.source for own in requests for _ in own.start]
+    batch = first.likelihood.branch(len(models), _stacked(models))
+    ends = np.cumsum([len(own.start) for own in requests]).tolist()
+    places = [slice(end - len(own.start), end) for own, end in zip(requests, ends, strict=True)]
+    states = [
+        (whole[place], part[: len(own.start)])
+        for own, place in zip(requests, places, strict=True)
+        for whole, part in zip(batch.learnt, own.likelihood.learnt, strict=True)
+    ]
+    for in_batch, own in states:
+        in_batch[:] = own
+    ascent = batch.climb(np.concatenate([own.start for own in requests]), *first[2:])
+    for in_batch, own in states:
+        own[:] = in_batch
+    return [Ascent(*(part[place] for part in ascent)) for place in places]
+
+
+def _stacked(models: list[Model]) -> Model:
+    designs = [np.array(own) for own in zip(*(model.designs for model in models), strict=True)]
+    if all((own == own[0]).all() for own in designs):
+        designs = list(models[0].designs)
+    response = np.concatenate([model.response for model in models], axis=1)
+    return replace(models[0], designs=tuple(designs), response=response)
