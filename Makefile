@@ -9,7 +9,7 @@ demo: install
 	$(BIN)/survmix envelope specs/rats.yaml
 
 test: .venv/.with-test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
 
 lint: .venv/.with-lint
 	$(BIN)/ruff check .

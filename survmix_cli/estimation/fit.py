@@ -263,4 +263,8 @@ def _from_the_normal(model: Model, method: Method, coefficients: Array, fixed: S
     start = with_effects(model, coefficients, effect_sizes(model))
     if summit.converged:
         start[: plain.size] = off_the_boundary(plain, summit.theta)
-    return find_maximum(model, method, best_shapes(model, start))
+    maximum = find_maximum(model, method, best_shapes(model, start))
+    if maximum.summit.loglik > summit.loglik - 1e-3 or not summit.converged:
+        return maximum
+    other = find_maximum(model, method, np.r_[summit.theta, np.zeros(model.size - plain.size)])
+    return max(maximum, other, key=lambda found: found.summit.merit)

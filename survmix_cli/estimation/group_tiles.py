@@ -54,7 +54,11 @@ class Tile:
                 shift *= covariate.ravel()
             eta[effect.predictor] = eta[effect.predictor] + shift.reshape(*shift.shape[:-2], -1)
         jets = [Jet.variable(e, k) if k in wanted else Jet(e) for k, e in enumerate(eta)]
-        return self.model.family.log_likelihood(self.response, jets)
+        terms = self.model.family.log_likelihood(self.response, jets)
+        if self.weights.all() or terms.value.min() > -1e100:
+            return terms
+        counted = np.broadcast_to(self.weights > 0, self.shape).ravel()  # the others may overflow
+        return terms.map(lambda part: np.where(counted, part, 0.0))
 
 
 def shelve(model: Model) -> list[Shelf]:

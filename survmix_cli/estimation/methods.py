@@ -24,7 +24,7 @@ from survmix_cli.estimation.marginal_glm import MarginalGlm
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.nested_quadrature import NestedQuadrature
 from survmix_cli.estimation.quadrature import Quadrature
-from survmix_cli.estimation.start import least_squares_starts
+from survmix_cli.estimation.start import least_squares_starts, off_the_boundary
 from survmix_cli.estimation.verdict import Summit, climb, judge
 from survmix_cli.families.cure import Cure
 from survmix_cli.families.glm import Glm
@@ -37,7 +37,7 @@ STABLE_ESTIMATE = 0.06  # or a move in standard errors; the finer rule errs by a
 PILOT_ROWS = 10_000
 WORKING_NODES = 1300
 CHEAP_ROW_NODES = 30_000
-SHAPE_POINTS = 9, 5  # for one effect, and for more
+SHAPE_POINTS = 23, 9  # for one effect, and for more
 
 PSEUDO = ("rspl", "mspl")
 LINEAR = ("reml", *PSEUDO)  # fitted as a linear model, with no likelihood to compare
@@ -170,6 +170,8 @@ def _raise_points_until_stable(
         still = change < 0.1 and -move @ ascent.hessian[0] @ move < STABLE_ESTIMATE**2
         if estimates_only and still and (summit := judge(likelihood, ascent)).converged:
             return Maximum(summit, likelihood, likelihood, summit.loglik, points)
+        if model.laws and not ascent.settled[0]:  # a bound that is a trough holds a search too
+            start = off_the_boundary(model, start)
         # A coarse rule may keep a search from settling; but so may a model with no maximum.
         hopeless = not ascent.settled[0] and len(peaks) > 2 and points ** len(model.effects) > 50
         if change < STABLE or hopeless or not np.isfinite(peak):

@@ -16,6 +16,7 @@ from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.newton import Evaluation
 from survmix_cli.estimation.nodes import Centres, ModeSearch, lattice_rule, law_parts, product_rule
 from survmix_cli.estimation.pooling import pooled
+from survmix_cli.estimation.verdict import FLAT
 from survmix_cli.families.jet import Jet
 
 
@@ -86,7 +87,7 @@ class Quadrature(Likelihood):
         latest = centres.modes.swapaxes(0, 1), theta, drift, mean, covariance
         for store, new in zip(self.learnt, latest, strict=False):
             store[members[good]] = new[good]
-        return total
+        return _holding_idle_shapes(self.model, theta, total)
 
     def _tilts(self, u: list[Array], theta: Array) -> list[Tilt]:
         tilts = []
@@ -128,3 +129,16 @@ class Quadrature(Likelihood):
         if (cold := ~known.any(axis=(0, 2, 3))).any():
             start[:, cold] = search.first_guess()[cold]
         return search.centres(start, 1e-12 if self.textbook else 1e-3, not self.textbook)
+
+
+def _holding_idle_shapes(model: Model, theta: Array, total: Evaluation) -> Evaluation:
+    """Where a shape makes next to no difference, its derivatives are mostly the rule's error."""
+    _, gradient, hessian = total
+    for d, law, span in model.laws:
+        for j, shape in enumerate(law.shapes, span.start):
+            level = (np.abs(gradient[:, j]) < 3e-3) | shape.on_bound(theta[:, j])
+            idle = level & (np.abs(hessian[:, j, j]) < 0.04)
+            idle |= np.abs(theta[:, model.diagonal[d]]) < 1e-3
+            gradient[idle, j] = hessian[idle, j] = hessian[idle, :, j] = 0
+            hessian[idle, j, j] = -FLAT
+    return total

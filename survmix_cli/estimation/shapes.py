@@ -14,8 +14,6 @@ from survmix_cli.estimation.profile import Z_95, End, find_ends, linear_end
 from survmix_cli.families.flexible import Shape
 from survmix_cli.families.jet import Jet
 
-ON_BOUND = 0.999
-
 
 class ShapeParameter(NamedTuple):
     effect: int
@@ -51,7 +49,7 @@ class Shapes:
         return special.chdtrc(len(self.parameters), self.statistic) if regular else np.nan
 
     def on_bound(self, own: ShapeParameter) -> bool:
-        return abs(np.sin(self.fit.theta[own.place] / own.shape.bound)) > ON_BOUND
+        return bool(own.shape.on_bound(self.fit.theta[own.place]))
 
     def estimate(self, own: ShapeParameter) -> tuple[float, float]:
         """With its standard error."""

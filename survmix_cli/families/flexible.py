@@ -33,6 +33,9 @@ class Shape(NamedTuple):
         sine = np.sin(x.value / self.bound)
         return x.chain(self.bound * sine, np.cos(x.value / self.bound), -sine / self.bound)
 
+    def on_bound(self, x: Array) -> Array:
+        return np.abs(np.sin(x / self.bound)) > 0.999
+
     def unbounded(self, value: float) -> float:
         return self.bound * np.arcsin(np.clip(value / self.bound, -1, 1))
 
@@ -94,7 +97,7 @@ class LogGamma(Flexible):
     """Minus the log of a gamma variable of shape 1/q², over q: skewed to the right if q > 0."""
 
     shapes = (Shape("skewness", 3.0, _log_gamma_skewness),)
-    starts = ((0.0,),)
+    starts = ((0.4,), (-0.4,))
 
     @staticmethod
     def _moments(q: Jet) -> tuple[Jet, Jet]:
