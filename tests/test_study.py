@@ -240,3 +240,30 @@ def test_checks_give_the_variances_intervals_and_the_tests_of_fit():
     assert (
         table.rejection_rate[["gradient:cage:location:Intercept", "global-envelope"]] <= 0.5
     ).all()
+
+
+def test_a_cox_pilot_lends_its_baseline():
+    data = pd.read_csv(DATA / "veteran.csv")
+    spec = {
+        "response": {"time": "time", "event": "status"},
+        "distribution": "cox",
+        "hazard": "celltype",
+    }
+    design = {"celltype": sorted(set(data.celltype)), "patient": 2000}
+    spec |= {"predict": {"times": [30, 200]}, "study": {"design": design, "replicates": 2}}
+    simulated = run("study", spec, data)["simulated"]
+    for own in run("predict", spec, data)["curves"].itertuples():
+        times = simulated.time[simulated.celltype == own.celltype]
+        assert_allclose((times > own.time * 1.0001).mean(), own.survival, atol=0.035)
+
+
+def test_a_pilot_with_delayed_entry_keeps_it():
+    data = pd.read_csv(DATA / "channing-followed.csv")
+    spec = {
+        "response": {"time": "age", "event": "death", "entry": "ageentry"},
+        "distribution": "weibull",
+    }
+    tables = run("study", spec | {"study": {"replicates": 40}}, data, jobs=1)
+    found = tables["performance"].dropna(subset="bias")
+    assert (found.bias.abs() < 3.5 * found.bias_mc_error).all() and len(found) == 2
+    assert (tables["simulated"].time > tables["simulated"].entry).all()

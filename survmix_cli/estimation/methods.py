@@ -37,7 +37,7 @@ STABLE_ESTIMATE = 0.06  # or a move in standard errors; the finer rule errs by a
 PILOT_ROWS = 10_000
 WORKING_NODES = 1300
 CHEAP_ROW_NODES = 30_000
-SHAPE_POINTS = 23, 9  # for one effect, and for more
+SHAPE_POINTS = 23, 5  # for one effect, and for more
 
 PSEUDO = ("rspl", "mspl")
 LINEAR = ("reml", *PSEUDO)  # fitted as a linear model, with no likelihood to compare
@@ -211,6 +211,6 @@ def best_shapes(model: Model, start: Array) -> Array:
         starts = np.tile(start, (len(law.starts), 1))
         starts[:, span] = law.starts
         likelihood = Quadrature(model, SHAPE_POINTS[len(model.effects) > 1])
-        ascent = climb(likelihood.branch(len(starts)), starts, STABLE, 40)
+        ascent = climb(likelihood.branch(len(starts)), starts, 10 * STABLE, 40)
         start = ascent.point[np.argmax(ascent.value)]
     return start

@@ -20,6 +20,21 @@ from survmix_cli.families.lifetime import Lifetime
 MOST_FAILURES = 3  # for each simulation wanted
 
 
+def draw_log_times(
+    family: Lifetime,
+    eta: list[Array],
+    entry: Array | None,
+    clock: Clock,
+    strata: Array | None,
+    rng: np.random.Generator,
+) -> Array:
+    """Of rows that are alive at their log time of entry, if they have one."""
+    log_survival = -rng.standard_exponential(eta[0].shape)
+    if entry is not None:
+        log_survival += family.log_survival(clock.read(entry, strata), eta)
+    return clock.times(family.log_time(log_survival, eta), strata)
+
+
 class Simulated(NamedTuple):
     residuals: Array  # (simulations, rows), each sorted
     failed: int
@@ -57,11 +72,10 @@ class Simulator:
                 model.response[1], [eta[0] + np.zeros((count, 1)), *eta[1:]], rng
             )
         assert isinstance(family, Lifetime) and self.follow_up
-        entry = model.response[2:, 0]
-        log_survival = -rng.standard_exponential((count, model.rows))
-        if len(entry):
-            log_survival += family.log_survival(self.clock.read(entry[0], model.baselines), eta)
-        times = self.clock.times(family.log_time(log_survival, eta), model.baselines)
+        entry, eta = model.response[2:, 0], [eta[0] + np.zeros((count, 1)), *eta[1:]]
+        times = draw_log_times(
+            family, eta, entry[0] if len(entry) else None, self.clock, model.baselines, rng
+        )
         bounds = np.log(self.follow_up.observe(np.clip(np.exp(times), 1e-300, 1e300), rng))
         return np.concatenate([bounds, np.broadcast_to(entry[:, None], (len(entry), *times.shape))])
 

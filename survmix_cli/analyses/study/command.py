@@ -60,7 +60,7 @@ def run(loaded: Loaded, jobs: int | None, progress: Progress, folder: Path | Non
     add_figures(plans[0].scenario, results)
     add_power(plans[0].scenario, results)
     _explain(plans, reasons, results)
-    results.inputs = {"data_sha256": plans[0].pilot and plans[0].pilot.dataset.sha256}
+    results.inputs = {"data_sha256": plans[0].pilot and plans[0].pilot.job.dataset.sha256}
     return results
 
 

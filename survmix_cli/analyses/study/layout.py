@@ -14,6 +14,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
 from survmix_cli.data.dataset import Dataset, load_dataset
 from survmix_cli.data.frames import with_frame
+from survmix_cli.data.lifetimes import Lifetimes
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.schema import EACH_ROW
@@ -30,6 +31,7 @@ class Layout:
     fixed: dict[str, Array | Factor]
     random: dict[str, tuple[Line, int]]  # with how many values each data set draws
     trials: Array  # for each row
+    entry: Array | None = None
     blanks: dict[str, Job] = field(default_factory=dict)
 
     @staticmethod
@@ -53,24 +55,25 @@ class Layout:
     @staticmethod
     def of_pilot(job: Job, trials: int | None) -> "Layout":
         dataset = job.dataset
-        if job.spec.response.entry or job.spec.natural_mortality:
-            message = "a pilot's rows cannot be reused with delayed entry or natural mortality. Give a `design`."
-            raise job.loaded.source.error(("study",), message)
-        rows, own = (
+        error, rows = (
+            job.loaded.source.error,
             np.repeat(np.arange(len(dataset.rows)), dataset.weights.astype(int)),
-            dataset.values.trials,
         )
-        columns = {
-            name: column[rows] for name, column in dataset.columns.items() if name != EACH_ROW
-        }
+        if job.spec.natural_mortality:
+            raise error(
+                ("study",),
+                "a pilot's rows cannot be reused with natural mortality. Give a `design`.",
+            )
+        columns = {name: own[rows] for name, own in dataset.columns.items() if name != EACH_ROW}
         for name in set(columns).intersection(OUTCOMES):
-            raise job.loaded.source.error(
+            raise error(
                 ("data",),
                 f"{quoted(name)} is the name of a simulated response. Rename that column.",
             )
-        return Layout(
-            columns, {}, np.full(len(rows), trials or 1) if trials or own is None else own[rows]
-        )
+        outcome, same = dataset.outcome[rows], np.full(len(rows), trials or 1)
+        if isinstance(outcome, Lifetimes):
+            return Layout(columns, {}, same, outcome.entry)
+        return Layout(columns, {}, same if trials or outcome.trials is None else outcome.trials)
 
     def covariates(self, rng: np.random.Generator) -> dict[str, Array]:
         drawn = {}

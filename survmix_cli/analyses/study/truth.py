@@ -13,12 +13,15 @@ from survmix_cli.analyses.glm.response import transform_of
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.study.layout import Layout, with_covariates
 from survmix_cli.analyses.study.parameters import coefficient_names
+from survmix_cli.analyses.study.pilot import LOG_HAZARD, Pilot
 from survmix_cli.arrays import Array
 from survmix_cli.data.lifetimes import Lifetimes
 from survmix_cli.data.values import Values
 from survmix_cli.errors import listing, quoted, suggestion
+from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.refit import draw_effects
+from survmix_cli.estimation.simulation import draw_log_times
 from survmix_cli.families.effect_laws import LAWS
 from survmix_cli.families.glm import Glm
 from survmix_cli.families.lifetime import Lifetime
@@ -31,9 +34,9 @@ CALIBRATION_ROWS, CALIBRATION_SETS = 400_000, 2000  # at most, for finding the e
 
 class Truth:
     def __init__(
-        self, scenario: Scenario, layout: Layout, known: dict[str, float], follow_up: FollowUp
+        self, scenario: Scenario, layout: Layout, pilot: Pilot | None, follow_up: FollowUp
     ) -> None:
-        """`known` are the pilot's estimates, which the spec's `truth` overrides."""
+        """The spec's `truth` overrides the pilot's estimates."""
         self.layout, self.job = layout, layout.blank(scenario.truth)
         self.law, self.follow_up = LAWS[scenario.study.effects], follow_up
         self.error, spec = scenario.truth.source.error, self.job.spec
@@ -57,7 +60,11 @@ class Truth:
             for d, law, _ in self.model.laws
             for shape in law.shapes
         }
-        self.values = self._stated(scenario.study.truth, known)
+        self.values = self._stated(scenario.study.truth, pilot.estimates if pilot else {})
+        self.clock, self.strata, self.last_known = Clock(), None, np.inf
+        if pilot and pilot.baseline and LOG_HAZARD not in scenario.study.truth:
+            self.clock, self.strata = pilot.baseline, pilot.strata_of(self.job)
+            self.last_known = np.inf if spec.incidence else pilot.last_time
         fixed = [self.values[name] for name in self.coefficients]
         self.theta = np.concatenate([fixed, self._entries(), list(map(self._shape, self.shapes))])
 
@@ -131,18 +138,15 @@ class Truth:
     def _uncensored(self, count: int, rng: np.random.Generator) -> tuple[dict[str, Array], Array]:
         """So many sets of responses, on one draw of the covariates."""
         model = self._model(covariates := self.layout.covariates(rng))
-        eta = model.linear_predictors(
-            self.theta, draw_effects(model, self.theta, count, rng, self.law)
-        )
-        family, eta[0] = model.family, eta[0] + np.zeros((count, 1))
+        effects = draw_effects(model, self.theta, count, rng, self.law)
+        eta, family = model.linear_predictors(self.theta, effects), model.family
+        eta[0] = eta[0] + np.zeros((count, 1))
         if isinstance(family, Glm):
-            return covariates, transform_of(self.job.spec).inverse(
-                family.simulate(model.response[1], eta, rng)[0]
-            )
+            drawn = family.simulate(model.response[1], eta, rng)[0]
+            return covariates, transform_of(self.job.spec).inverse(drawn)
         assert isinstance(family, Lifetime)
-        return covariates, np.exp(
-            family.log_time(-rng.standard_exponential((count, model.rows)), eta)
-        )
+        entry = None if self.layout.entry is None else np.log(self.layout.entry)
+        return covariates, np.exp(draw_log_times(family, eta, entry, self.clock, self.strata, rng))
 
     @cached_property
     def end(self) -> float:
@@ -154,6 +158,15 @@ class Truth:
             times = np.concatenate([self._uncensored(sets // 20, rng)[1] for _ in range(20)])
             end = float(np.quantile(times, 1 - share, method="inverted_cdf"))
             end = step * max(np.round(end / step), 1) if step else end
+        if end > self.last_known:
+            reason = f"the pilot's baseline hazard is known only up to {self.last_known:g}."
+            mend = f"End follow-up by then, or give `{LOG_HAZARD}` for a constant one."
+            raise self.error(("study", "follow_up"), f"{reason} {mend}")
+        if self.layout.entry is not None and end <= self.layout.entry.max():
+            message = (
+                "follow-up would end before some of the pilot's rows enter. Give a later `end`."
+            )
+            raise self.error(("study", "follow_up"), message)
         if self.job.spec.incidence and np.isinf(end):
             raise self.error(
                 ("study", "follow_up"), "the cured are watched for ever. Give `follow_up` an `end`."
@@ -166,10 +179,12 @@ class Truth:
             return covariates, Values(y, self.job.dataset.values.trials)
         lower = upper = np.clip(y, 1e-300, 1e300)
         if step := self.follow_up.checked_every:
-            lower, upper = step * (np.ceil(upper / step) - 1), step * np.ceil(upper / step)
-        seen = y <= self.end
+            looks = np.ceil(upper / step * (1 - 1e-12))  # a tied time has been through its log
+            lower, upper = step * (looks - 1), step * looks
+        seen, entry = y <= self.end * (1 + 1e-12), self.layout.entry
+        lower = np.clip(np.where(seen, lower, self.end), 0 if entry is None else entry, self.end)
         return covariates, Lifetimes(
-            np.where(seen, lower, self.end), np.where(seen, np.minimum(upper, self.end), np.inf)
+            lower, np.where(seen, np.minimum(upper, self.end), np.inf), entry
         )
 
     def example(self, rng: np.random.Generator) -> pd.DataFrame:
@@ -179,7 +194,8 @@ class Truth:
             {name: object for name, kind in frame.dtypes.items() if kind == "category"}
         )
         if isinstance(outcome, Lifetimes):
-            return frame.assign(time=outcome.last_seen, event=outcome.event * 1)
+            entry = {} if outcome.entry is None else {"entry": outcome.entry}
+            return frame.assign(**entry, time=outcome.last_seen, event=outcome.event * 1)
         return frame.assign(
             y=outcome.y, **({} if outcome.trials is None else {"trials": outcome.trials})
         )

@@ -1,0 +1,123 @@
+"""Small, awkward data sets: python benchmarks/robustness.py [COUNT [FIRST SEED]]
+
+Each is given to `fit`, and its likelihood is then climbed from many random starts.
+"""
+
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from survmix_cli import EstimationError, InputError
+from survmix_cli.analyses.fit import add_estimates
+from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.tables import fit_and_describe
+from survmix_cli.data.dataset import load_dataset
+from survmix_cli.data.frames import with_frame
+from survmix_cli.estimation.methods import Method, find_maximum
+from survmix_cli.estimation.verdict import climb
+from survmix_cli.families import CATALOGUE
+from survmix_cli.spec.load import load_spec
+
+STARTS, MARGIN = 10, 0.01
+UNNAMED = ("did not converge", "still changing")
+
+
+def awkward(seed):
+    rng = np.random.default_rng(seed)
+    name = list(CATALOGUE)[seed % len(CATALOGUE)]
+    rows, support = int(12 * (200 / 12) ** rng.random()), CATALOGUE[name].support
+    groups = int(rng.integers(3, min(10, rows // 3) + 1))
+    cage = np.r_[np.arange(groups).repeat(2), rng.integers(groups, size=rows - 2 * groups)]
+    spray = cage % 2 if groups > 3 and rng.random() < 0.5 else np.arange(rows) % 2
+    x, sd = rng.normal(size=rows), rng.choice([0, 0.2, 0.6, 1.5, 3])
+    eta = rng.normal(0, 0.7) * spray + 0.3 * x + rng.normal(0, sd, groups)[cage]
+    frame = pd.DataFrame({"cage": cage, "spray": np.array(["a", "b"])[spray], "x": x})
+    response, columns = _times(eta, rng) if support == "lifetime" else _values(support, eta, rng)
+    spec = {"data": "-", "response": response, "distribution": name}
+    spec[CATALOGUE[name].predictors[0]] = "spray + x" if rng.random() < 0.5 else "spray"
+    if rng.random() < 0.85:
+        laws = (
+            ["normal", "gamma", "inverse-gaussian", "positive-stable"]
+            if name == "cox"
+            else ["normal"]
+        )
+        spec["random"] = [{"group": "cage", "distribution": str(rng.choice(laws))}]
+        if name in ("binomial", "poisson") and rng.random() < 0.5:
+            spec["method"] = "quadrature"  # the default has no likelihood to search
+    return spec, frame.assign(**columns)
+
+
+def _times(eta, rng):
+    size = len(eta)
+    z = [np.log(rng.exponential(size=size)), rng.normal(size=size), rng.logistic(size=size)]
+    time = np.exp(2 + eta + rng.choice([0.3, 0.6, 1]) * z[rng.integers(3)])
+    end = np.quantile(time, 1 - rng.choice([0, 0.2, 0.5, 0.8]))
+    response, event = {"time": "time", "event": "event"}, time <= end
+    if rng.random() < 0.25:
+        response["checked_every"] = step = end / 10
+        time = step * np.ceil(time / step - 1e-9)
+    return response, {"time": np.minimum(time, end), "event": event * 1}
+
+
+def _values(support, eta, rng):
+    share, trials = special.expit(eta + rng.normal(0, 1)), int(rng.choice([2, 10, 50]))
+    if support == "trials":
+        return {"successes": "y", "trials": trials}, {"y": rng.binomial(trials, share)}
+    y = {
+        "real": eta + rng.normal(0, 0.5, len(eta)),
+        "positive": np.exp(eta) * rng.gamma(rng.choice([1, 5]), 1, len(eta)),
+        "count": rng.poisson(np.exp(eta + rng.normal(0.5, 1))),
+        "proportion": np.clip(rng.beta(10 * share, 10 * (1 - share)), 1e-4, 1 - 1e-4),
+    }
+    return "y", {"y": y[support]}
+
+
+def best_of_many(fit, seed):
+    """The highest log-likelihood found, by the fit's own method at its full accuracy."""
+    rng, model, likelihood = np.random.default_rng(seed), fit.model, fit.maximum.working
+    starts = fit.theta + rng.normal(0, 1, (STARTS, model.size)) * rng.choice(
+        [0.5, 1.5], (STARTS, 1)
+    )
+    starts[:, model.diagonal] = np.exp(rng.uniform(-2.5, 1.5, (STARTS, len(model.diagonal))))
+    found = climb(likelihood.branch(STARTS), starts, 1e-4, 40)
+    if not found.value.max() > fit.maximum.working_peak + MARGIN / 2:
+        return fit.loglik
+    start = found.point[found.value.argmax()]
+    return find_maximum(model, Method(fit.method.name), start).summit.loglik
+
+
+def trial(seed):
+    spec, frame = awkward(seed)
+    began, words = time.perf_counter(), ""
+    try:
+        with np.errstate(all="ignore"):
+            loaded = with_frame(load_spec(spec), frame)
+            fitted, results = fit_and_describe(Job(loaded, load_dataset(loaded), jobs=1))
+            add_estimates(fitted, results)
+            seconds, fit, kind = time.perf_counter() - began, fitted.fit, "optimum"
+            if fit.method.name != "rspl" and (gap := best_of_many(fit, seed) - fit.loglik) > MARGIN:
+                kind, words = "BEATEN", f"by {gap:.3f}"
+    except (EstimationError, InputError) as error:
+        seconds, words = time.perf_counter() - began, str(error)[:70]
+        kind = "UNNAMED" if any(own in str(error) for own in UNNAMED) else "named"
+    except Exception as error:
+        seconds, kind, words = time.perf_counter() - began, "CRASH", repr(error)
+    return seed, spec["distribution"], len(frame), kind, words, seconds
+
+
+if __name__ == "__main__":
+    count, first = map(int, [*sys.argv[1:], *["10000", "0"][len(sys.argv) - 1 :]])
+    kinds, reasons, slowest = Counter(), Counter(), 0
+    with ProcessPoolExecutor() as pool:
+        for found in pool.map(trial, range(first, first + count), chunksize=8):
+            *_, kind, words, seconds = found
+            kinds[kind], slowest = kinds[kind] + 1, max(slowest, seconds)
+            reasons[words[:40]] += kind == "named"
+            if kind.isupper() or seconds > 3:
+                print(*found, flush=True)
+    print(dict(kinds), f"slowest {slowest:.1f} s", *(+reasons).most_common(), sep="\n")
