@@ -36,6 +36,7 @@ from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project
 from survmix_cli.estimation.verdict import Summit
 
 SMALL = 2000  # rows
+FAR_ABOVE = 200.0  # in log-likelihood
 UNSTABLE = 0.02  # the finest affordable rule still moved the log-likelihood this much
 
 
@@ -238,8 +239,10 @@ def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summ
     if model.laws:
         return _from_the_normal(model, method, coefficients, fixed)
     start = spread_start(model) if method.name == "quadrature" else None
-    start = with_effects(model, coefficients, effect_sizes(model)) if start is None else start
-    summit = (maximum := find_maximum(model, method, start)).summit
+    usual = with_effects(model, coefficients, effect_sizes(model))
+    summit = (maximum := find_maximum(model, method, usual if start is None else start)).summit
+    if start is not None and not summit.converged and summit.loglik > fixed.loglik + FAR_ABOVE:
+        return maximum  # any other search would only come here the long way
     too_low = summit.loglik < fixed.loglik - 1e-4 and method.name not in RESTRICTED
     if not summit.converged or too_low:
         # The model contains the one without effects, so it cannot do worse: look near that one.
