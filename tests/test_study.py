@@ -267,3 +267,11 @@ def test_a_pilot_with_delayed_entry_keeps_it():
     found = tables["performance"].dropna(subset="bias")
     assert (found.bias.abs() < 3.5 * found.bias_mc_error).all() and len(found) == 2
     assert (tables["simulated"].time > tables["simulated"].entry).all()
+
+
+def test_a_time_that_underflows_fails_its_replicate_and_is_not_fitted_as_a_tie():
+    truth = TRUTH | {"scale:Intercept": 5.2}
+    tables = run(
+        "study", plots(truth=truth, scenarios={"plots": [20]}) | {"distribution": "weibull"}
+    )
+    assert 0 < tables["performance"].failed[0] < 20 and "range" in tables["warnings"].message[0]

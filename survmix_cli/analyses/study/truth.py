@@ -29,6 +29,7 @@ from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.scenario import Scenario
 from survmix_cli.spec.study import FollowUp
 
+EXTREME_TIMES = 1e-300, 1e300
 CALIBRATION_ROWS, CALIBRATION_SETS = 400_000, 2000  # at most, for finding the end of follow-up
 
 
@@ -177,7 +178,7 @@ class Truth:
         covariates, (y,) = self._uncensored(1, rng)
         if not self.job.spec.is_lifetime:
             return covariates, Values(y, self.job.dataset.values.trials)
-        lower = upper = np.clip(y, 1e-300, 1e300)
+        lower = upper = np.clip(y, *EXTREME_TIMES)
         if step := self.follow_up.checked_every:
             looks = np.ceil(upper / step * (1 - 1e-12))  # a tied time has been through its log
             lower, upper = step * (looks - 1), step * looks
