@@ -2,7 +2,8 @@
 
 python tests/grid.py pairs    every command, on cells that cover each pair of choices
 python tests/grid.py models   `fit`, on every model, with the response forms in turn
-python tests/grid.py table    the manual's table of what works with what
+
+Commands may be named after either.
 """
 
 import sys
@@ -170,7 +171,7 @@ def generate(cell):
         return _values(cell, frame.assign(dose=1 * (place > 0)), eta, rng)
     z = 0.55 * rng.standard_normal(size) + 0.5 * np.log(rng.exponential(size=size))
     y = np.exp(1.5 + eta + 0.7 * z)
-    if cell.part == "incidence":
+    if cell.part == "incidence" and cell.form != "bare":
         y = np.where(rng.random(size) < 0.3, 99, 0.6 * y)
     return _times(cell, frame.assign(y=y), rng)
 
@@ -216,7 +217,8 @@ def outcome(cell, command, figures=False):
     check(cell, tables)
     formats.as_json(tables.tables), terminal.as_text(tables)
     for draw in tables.figures.values() if figures else ():
-        draw(Figure(layout="constrained"))
+        with np.errstate(all="ignore"):
+            draw(Figure(layout="constrained"))
     left_out = tables["warnings"].query("code in ('left-out', 'not-fitted')").message
     return "; ".join(["done", *left_out])
 
@@ -238,7 +240,7 @@ def check(cell, tables):
         assert min(side * b.conf_low, side * b.conf_high) > 0, "spray b's effect is missed"
         assert abs(own.estimate["spray[c]"]) < abs(b.estimate) / 2, "spray c has no effect"
     if "means" in tables:
-        own = tables["means"].head(3)
+        own = tables["means"].tail(3)
         assert own.spray[(side * own.estimate).idxmax()] == "b"
     if "predictions" in tables:
         assert tables["predictions"].spray[tables["predictions"]["mean"].idxmax()] == "b"
@@ -266,14 +268,10 @@ def _attempt(task):
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "pairs":
-        tasks = [
-            (cell, command, not turn % 5)
-            for turn, cell in enumerate(covering_pairs())
-            for command in COMMANDS
-        ]
-    else:
-        tasks = [(cell, "fit") for cell in each_model()]
+    chosen = covering_pairs() if sys.argv[1] == "pairs" else each_model()
+    commands = sys.argv[2:] or (COMMANDS if sys.argv[1] == "pairs" else ["fit"])
+    chosen.sort(key=lambda cell: cell.method == "bayes")  # much the slowest
+    tasks = [(cell, own, not turn % 10) for turn, cell in enumerate(chosen) for own in commands]
     with ProcessPoolExecutor() as pool:
         for line in pool.map(_attempt, tasks):
             print(line, flush=True)

@@ -217,3 +217,14 @@ def test_a_study_recovers_a_true_shape():
 )
 def test_what_cannot_have_a_flexible_law_is_told_why(lab, change, words):
     assert words in lab.refusal(lab.spec(cages(), **model("mixture") | change))
+
+
+@pytest.mark.parametrize(("law", "skewness"), [("log-gamma", 1.95), ("skew-normal", 0.955)])
+def test_a_law_with_a_sharp_edge_is_integrated_where_the_data_say_little(lab, law, skewness):
+    data = cages(count=24)
+    fit = fitted_spec(lab.spec(data, **model(law))).fit
+    values = estimates(lab.run(data, **model(law)))
+    shape = FLEXIBLE[law].shapes[0]
+    theta = np.r_[fit.theta[:3], 0.05, shape.unbounded(shape.bound)]
+    found = Quadrature(fit.model, 23)(theta[None], np.zeros(1, int)).value[0]
+    assert_allclose(found, summed(data, law, [*values[:3], 0.05**2, skewness]), atol=5e-3)

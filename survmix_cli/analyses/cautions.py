@@ -83,7 +83,7 @@ def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
         )
         return
     if spec.incidence:
-        random = *spec.random, Random.model_validate({"group": UNIT, "incidence": "1"})
+        random = *random[:-1], Random.model_validate({"group": UNIT, "incidence": "1"})
         mend = f"Add to `random`: `{{group: {UNIT}, location: 1, incidence: 1}}`"
     if spec.is_cox and not spec.random:  # much quicker than the normal when units are many
         random = (Random.model_validate({"group": UNIT, "distribution": "gamma"}),)

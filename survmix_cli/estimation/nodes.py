@@ -70,14 +70,14 @@ class Centres(NamedTuple):
         return Centres(modes, roots, bends)
 
     def place(self, z: Sequence[Array], log_weights: Array) -> tuple[list[Array], Array]:
-        """u at these nodes, and their weights times its normal density. uₑ depends on z up to e."""
+        """These nodes, and their weights, moved to each group. Coordinate e depends on z up to e."""
         w: list[Array] = []
         u: list[Array] = []
         for e, own in enumerate(z):
             place, stretch = (own, 1.0) if self.bends is None else _bent(own, w, self.bends)
             w.append(place)
             u.append(self.modes[..., e] + sum(self.roots[..., e, f] * w[f] for f in range(e + 1)))
-            log_weights = log_weights + (np.log(self.roots[..., e, e] * stretch) - u[e] ** 2 / 2)
+            log_weights = log_weights + np.log(self.roots[..., e, e] * stretch)
         return u, log_weights
 
 
@@ -154,8 +154,24 @@ class ModeSearch:
         third = roots.mT[:, None] @ change @ roots[:, None]
         return np.clip(np.where(np.isfinite(third), third, 0), -MOST_BEND, MOST_BEND)
 
-    def __call__(self, u: Array, problems: Array) -> Evaluation:
+    def __call__(self, v: Array, problems: Array) -> Evaluation:
+        """v is u, except where a law has an edge to smooth."""
         part, member, group = np.unravel_index(problems, self.shape)
+        u, warps = v.copy(), {}
+        for d, law, span in self.model.laws:
+            warps[d] = law.warp(Jet.variable(v[:, d], 0), self.theta[member, span].T)
+            u[:, d] = warps[d][0].value
+        value, gradient, hessian = self._in_u(u, part, member, group)
+        for d, (own, log_slope) in warps.items():
+            slope, bend = own.first[0] + 0 * value, own.second.get((0, 0), 0)
+            hessian[:, d] *= slope[:, None]
+            hessian[:, :, d] *= slope[:, None]
+            hessian[:, d, d] += gradient[:, d] * bend + log_slope.second.get((0, 0), 0)
+            gradient[:, d] = gradient[:, d] * slope + log_slope.first[0]
+            value += log_slope.value
+        return Evaluation(value, gradient, hessian)
+
+    def _in_u(self, u: Array, part: Array, member: Array, group: Array) -> Evaluation:
         total = self._prior(u, part, member)
         for s, shelf in enumerate(self.shelves):
             here = np.flatnonzero(self.shelf[group] == s)

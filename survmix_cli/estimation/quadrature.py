@@ -76,9 +76,8 @@ class Quadrature(Likelihood):
         drift, mean = np.zeros((*groups, size)), np.zeros(groups)
         covariance = np.zeros((*groups, q)) + np.eye(q)
         for tile in tiles(self.shelves, theta, members, len(self.parts) * self.points**q):
-            u, log_weights = centres.of(tile).place(*rule)
-            tilts = self._tilts(u, theta[tile.batch])
-            part = integrate(tile, u, log_weights, tilts, self.adaptive)
+            nodes = self._nodes(*centres.of(tile).place(*rule), theta[tile.batch])
+            part = integrate(tile, *nodes, self.adaptive)
             for whole, piece in zip(total, part.evaluation, strict=True):
                 whole[tile.batch] += piece
             place = tile.batch, tile.groups
@@ -89,13 +88,19 @@ class Quadrature(Likelihood):
             store[members[good]] = new[good]
         return _holding_idle_shapes(self.model, theta, total)
 
-    def _tilts(self, u: list[Array], theta: Array) -> list[Tilt]:
-        tilts = []
+    def _nodes(
+        self, v: list[Array], log_weights: Array, theta: Array
+    ) -> tuple[list[Array], Array, list[Tilt]]:
+        """u, the weights times its normal density, and what any other law makes of that."""
+        u, tilts = list(v), []
         for d, law, span in self.model.laws:
-            shape = [Jet.variable(x[:, None], 1 + j) for j, x in enumerate(theta[:, span].T)]
-            terms = law.tilt(Jet.variable(u[d], 0), self.parts[:, d, None, None], shape)
-            tilts.append(Tilt(d, span, terms.map(lambda part: by_node(part, u))))
-        return tilts
+            shape = theta[:, span].T[..., None]
+            u[d], log_slope = (own.value for own in law.warp(Jet(v[d]), shape))
+            log_weights = log_weights + log_slope
+            variables = [Jet.variable(x, 1 + j) for j, x in enumerate(shape)]
+            terms = law.tilt(Jet.variable(u[d], 0), self.parts[:, d, None, None], variables)
+            tilts.append(Tilt(d, span, terms.map(lambda part: by_node(part, v))))
+        return u, log_weights - sum(own * own for own in u) / 2, tilts
 
     def posterior(self, theta: Array, members: Array) -> Posterior:
         if np.abs(theta - self.theta[members]).max() > 1e-3:
@@ -111,8 +116,8 @@ class Quadrature(Likelihood):
             lattice_rule(len(self.model.effects)),
         )
         for tile in tiles(self.shelves, theta, members, len(self.parts) * len(log_weights)):
-            u, weights = centres.of(tile).place(z, log_weights)
-            tilts = self._tilts(u, theta[tile.batch])
+            placed = centres.of(tile).place(z, log_weights)
+            u, weights, tilts = self._nodes(*placed, theta[tile.batch])
             masses = posterior_masses(tile, at_nodes(tile, u, ()), by_node(weights, u), tilts)[1]
             for d, b in enumerate(tile.effects(u)):
                 yield WeightedNodes(tile.batch, d, by_node(b, u), masses)

@@ -56,6 +56,19 @@ class Flexible(ABC):
         """What turns these shapes into those of the same effects with σ > 0."""
         return np.copysign([1.0], sigma)
 
+    def _edge(self, *shape: Array) -> tuple[Array, Array] | None:
+        """Where the density falls away on its short side, and over what width; negative on the right."""
+        return None
+
+    def warp(self, v: Jet, x: Array) -> tuple[Jet, Jet]:
+        """u(v) and log du/dv. It slows down at the law's edge, which is then smooth in v."""
+        if (edge := self._edge(*self.bounded(x))) is None:
+            return v, 0 * v
+        side, width = np.copysign(2, edge[1]), np.abs(edge[1])
+        beyond = (v - (edge[0] + 0.7 * edge[1])) * side
+        u = v + softplus(-beyond) * ((1 - width) / side)
+        return u, log(1 - exp(-softplus(beyond)) * (1 - width))
+
     def bounded(self, x: Array) -> Array:
         return np.array([s.bounded(Jet(own)).value for s, own in zip(self.shapes, x, strict=True)])
 
@@ -109,6 +122,11 @@ class LogGamma(Flexible):
         variance = where(small, 1 + square * (0.5 + square * (1 / 6)), polygamma(1, k) * k)
         return mean, exp(0.5 * log(variance))
 
+    def _edge(self, *shape: Array) -> tuple[Array, Array]:
+        (q,) = shape
+        mean, sd = (own.value for own in self._moments(Jet(q)))
+        return mean / sd, np.copysign(1 / (sd * np.hypot(1, q)), q)
+
     def _log_density(self, u: Jet, part: Array, *shape: Jet) -> Jet:
         (q,) = shape
         mean, sd = self._moments(q)
@@ -135,6 +153,11 @@ class SkewNormal(Flexible):
     def _moments(alpha: Jet) -> tuple[Jet, Jet]:
         mean = alpha * exp(-0.5 * log(1 + alpha * alpha)) * np.sqrt(2 / np.pi)
         return mean, exp(0.5 * log(1 - mean * mean))
+
+    def _edge(self, *shape: Array) -> tuple[Array, Array]:
+        (x,) = shape
+        mean, sd = (own.value for own in self._moments(Jet(np.sinh(x))))
+        return -mean / sd, np.copysign(1 / (sd * np.cosh(x)), x)
 
     def _log_density(self, u: Jet, part: Array, *shape: Jet) -> Jet:
         alpha = _sinh(shape[0])

@@ -149,12 +149,10 @@ class Glm(Family):
 
     def unit_for(self, response: Array) -> float:
         """A link that keeps the response's units would otherwise make the search depend on them."""
-        spread = (
-            1.0
-            if self.link.open_sides
-            else float(np.std(self.link.forward(self.rough_mean(response))))
-        )
-        return spread if 0 < spread < np.inf else 1.0
+        if self.link.open_sides:
+            return 1.0
+        linked = self.link.forward(self.rough_mean(response))
+        return float(linked.std()) if 0 < np.ptp(linked) < np.inf else 1.0
 
     def starts(self, spread: float) -> Array:
         constants = STARTS | {"location": 0.0, "scale": self.start_scale(spread)}

@@ -15,6 +15,7 @@ from survmix_cli.data.columns import Factor
 from survmix_cli.data.dataset import Dataset, load_dataset
 from survmix_cli.data.frames import with_frame
 from survmix_cli.data.lifetimes import Lifetimes
+from survmix_cli.data.numbers import to_number
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.schema import EACH_ROW
@@ -59,12 +60,9 @@ class Layout:
             job.loaded.source.error,
             np.repeat(np.arange(len(dataset.rows)), dataset.weights.astype(int)),
         )
-        if job.spec.natural_mortality:
-            raise error(
-                ("study",),
-                "a pilot's rows cannot be reused with natural mortality. Give a `design`.",
-            )
         columns = {name: own[rows] for name, own in dataset.columns.items() if name != EACH_ROW}
+        if job.spec.natural_mortality:
+            columns |= _with_controls(job, columns, dataset.treated[rows])
         for name in set(columns).intersection(OUTCOMES):
             raise error(
                 ("data",),
@@ -118,6 +116,18 @@ class Layout:
         )
         loaded = with_frame(loaded, frame.assign(time=1.0, event=1, y=y, trials=self.trials))
         return Job(loaded, load_dataset(loaded), jobs=1)
+
+
+def _with_controls(
+    job: Job, columns: dict[str, Array | Factor], treated: Array
+) -> dict[str, Array | Factor]:
+    """The column that marks them. As the model reads it, it holds other rows' values there."""
+    ((name, level),) = job.spec.control.items()
+    own = columns.get(name, Factor(0 * treated, (f"not {level}",)))
+    if not isinstance(own, Factor):
+        return {name: np.where(treated, own, to_number(level, ".") or 0)}
+    levels = tuple(dict.fromkeys([*own.levels, level]))
+    return {name: Factor(np.where(treated, own.codes, levels.index(level)), levels)}
 
 
 def with_covariates(dataset: Dataset, covariates: dict[str, Array]) -> Dataset:

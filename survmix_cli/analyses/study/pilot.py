@@ -28,6 +28,9 @@ class Pilot(NamedTuple):
     def of(loaded: Loaded) -> "Pilot":
         fitted = fit_spec(job := Job(loaded, load_dataset(loaded)))
         estimates = {name: own.estimate for name, own in findings(fitted).items()}
+        for name in (name for name, value in estimates.items() if np.isnan(value)):
+            if name.split(":")[0] not in fitted.designs:  # a correlation or shape without variance
+                estimates[name] = 0.5 * name.endswith(":share")
         if not isinstance(clock := fitted.fit.clock, Baseline):
             return Pilot(job, estimates, None)
         # The baseline is that of the average row, and this is how far the reference row lies from it.

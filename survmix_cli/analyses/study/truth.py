@@ -82,7 +82,8 @@ class Truth:
             for name in names
         }
         if missing := [quoted(name) for name, value in values.items() if np.isnan(value)]:
-            message = f"`truth` needs {listing(missing)}. Give each a value."
+            why = ", of which the pilot has no finite estimate" * bool(known)
+            message = f"`truth` needs {listing(missing)}{why}. Give each a value."
             raise self.error(("study", "truth"), message)
         return values
 
@@ -96,12 +97,13 @@ class Truth:
                 correlation[d, other] = correlation[other, d] = self.values[name]
             else:
                 variances[d] = self.values[name]
-        if (variances < 0).any() or (np.linalg.eigvalsh(correlation) <= 0).any():
+        if (variances < 0).any() or (np.linalg.eigvalsh(correlation) < -1e-10).any():
             message = (
                 "no effects have such variances and correlations. Check their signs and sizes."
             )
             raise self.error(("study", "truth"), message)
-        return (np.sqrt(variances)[:, None] * np.linalg.cholesky(correlation))[self.model.entries]
+        root = np.linalg.cholesky(correlation + 1e-9 * np.eye(len(variances)))  # it may be ±1
+        return (np.sqrt(variances)[:, None] * root)[self.model.entries]
 
     def _shape(self, name: str) -> float:
         shape = self.shapes[name]
