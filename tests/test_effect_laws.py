@@ -228,3 +228,34 @@ def test_a_law_with_a_sharp_edge_is_integrated_where_the_data_say_little(lab, la
     theta = np.r_[fit.theta[:3], 0.05, shape.unbounded(shape.bound)]
     found = Quadrature(fit.model, 23)(theta[None], np.zeros(1, int)).value[0]
     assert_allclose(found, summed(data, law, [*values[:3], 0.05**2, skewness]), atol=5e-3)
+
+
+def test_a_flexible_law_costs_the_groups_terms_degrees_of_freedom(lab):
+    data = cages(count=12).assign(spray=lambda own: own.cage % 2)
+    tables = lab.run(data, **model("mixture", location="spray + x"))
+    between, within = (row(tables["coefficients"], term=term) for term in ("spray", "x"))
+    assert (between.df, within.df > 50) == (4, True) and "few-groups" in codes(tables)
+    assert_allclose(between.adjusted_std_error, between.std_error * 3**0.5)
+
+
+def test_a_mixtures_variance_is_profiled_along_its_highest_ridge(lab):
+    data = cages("normal", count=40, insects=15, sd=0.2)
+    data.loc[data.cage == 0, ["time", "status"]] = np.c_[data.time[:15] / 15, np.ones(15)]
+    tables = lab.run(data, **model("mixture"))
+    values, end = estimates(tables), tables["random"].conf_high[0]
+    best = optimize.minimize(
+        lambda v: -summed(data, "mixture", [*v[:3], end, *v[3:]]),
+        [*values[:3], 0.93, values[-1]],
+        bounds=[(None, None)] * 3 + [(0.018, 0.982), (0, 10.02)],
+        tol=1e-6,
+    )
+    assert_allclose(2 * (loglik(tables) + best.fun), 3.841, atol=0.1)
+
+
+def test_an_infinite_marginal_mean_is_not_given(lab):
+    data = cages("lognormal", seed=4, count=40, sd=1.3)
+    tables = lab.run(
+        data, "predict", **model("log-gamma", response="count", distribution="poisson")
+    )
+    assert set(tables["predictions"].kind) == {"conditional"}
+    assert tables["notes"].note.str.contains("no marginal mean").any()

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import yaml
 from conftest import DATA, ROOT
-from helpers import row
+from helpers import as_trial, assay, row, trial
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -275,3 +275,43 @@ def test_a_time_that_underflows_fails_its_replicate_and_is_not_fitted_as_a_tie()
         "study", plots(truth=truth, scenarios={"plots": [20]}) | {"distribution": "weibull"}
     )
     assert 0 < tables["performance"].failed[0] < 20 and "range" in tables["warnings"].message[0]
+
+
+def test_a_design_may_take_another_of_the_pilots_levels_as_its_reference():
+    data, design = trial(), {"block": 4, "spray": ["c", "a"]}
+    spec = as_trial("normal", random=["block"])
+    table = run("study", spec | {"study": {"design": design, "replicates": 2}}, data)["performance"]
+    means = data.groupby("spray").height.mean()
+    assert_allclose(table.truth[:2], [means["c"], means["a"] - means["c"]], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("stated", "looks"), [({}, {2, 4, 7, 12}), ({"checked_every": 4}, {4, 8, 12})]
+)
+def test_what_the_spec_leaves_out_of_follow_up_stays_as_in_the_pilot(stated, looks):
+    data, schedule = assay(), np.array([0, 2, 4, 7, 12])
+    look = np.searchsorted(schedule, data.time)
+    data["from"], data["to"] = np.where(data.status, schedule[[look - 1, look]], [[12], [np.inf]])
+    spec = {"response": {"lower": "from", "upper": "to"}, "distribution": "weibull"}
+    simulated = run("study", spec | {"study": {"replicates": 2, "follow_up": stated}}, data)[
+        "simulated"
+    ]
+    assert set(simulated["time" if stated else "upper"].dropna()) == looks
+
+
+def test_an_infinite_estimate_is_still_tested():
+    truth = {"location:Intercept": 0, "location:spray[b]": 12}
+    study = {"design": {"spray": ["a", "b"], "dish": 4}, "trials": 20, "truth": truth}
+    study |= {"replicates": 10, "power": "location:spray"}
+    tables = run("study", {"distribution": "binomial", "location": "spray", "study": study})
+    assert (
+        tables["power"].power[0]
+        == row(tables["performance"], parameter="location:spray[b]").rejection_rate
+        == 1
+    )
+
+
+def test_the_truth_holds_under_a_link_that_keeps_the_units():
+    study = {"design": {"plot": 96}, "truth": {"location:Intercept": 3}, "replicates": 2}
+    tables = run("study", {"distribution": "poisson", "link": "sqrt", "study": study})
+    assert_allclose(tables["simulated"].y.mean(), 9, atol=1)

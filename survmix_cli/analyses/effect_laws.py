@@ -85,9 +85,10 @@ def add_gradient(fitted: Fitted, seed: np.random.SeedSequence, results: Results)
         return
     table = pd.concat([_gradient_rows(fitted, test, d) for d in tested], ignore_index=True)
     subjects = {d: f"{random.group_of(d).name}, {random.names[d]}" for d in tested}
-    p_values = test.p_values[tested]
+    p_values, fit = test.p_values[tested], fitted.fit
+    effects = [fit.posterior.means[d] / fit.prepared.effect_units[d] for d in tested]
     results.tables["gradient"] = table
-    results.figures["gradient"] = lambda figure: draw_gradients(figure, table, p_values)
+    results.figures["gradient"] = lambda figure: draw_gradients(figure, table, p_values, effects)
     for d, subject in subjects.items():
         statistic = test.observed.statistics[0, d]
         results.tests.append(("gradient", subject, statistic, None, test.p_values[d]))

@@ -200,11 +200,13 @@ def flat_part(job: Job, designs: dict[str, Design], prepared: Prepared, failure:
     moves = [
         np.abs(flat[s].T @ x).max(axis=0) for s, x in zip(model.spans, model.designs, strict=True)
     ]
-    largest = max(move.max() for move in moves)
+    largest = max(1.0, *(move.max() for move in moves))
     names = [name for name, move in zip(designs, moves, strict=True) if move.max() > largest / 50]
     rows = np.max(moves, axis=0) > largest / 50
-    which = describe_rows(job, [designs[name] for name in names], in_dataset(job, prepared, rows))
     parts = [f"`{name}`" for name in names]
     if np.abs(flat[model.coefficients :]).max(initial=0) > 0.02:
         parts.append("the random effects")
-    return f"{' and '.join(parts)} for {which}" if names else parts[0]
+    if not names:
+        return "the random effects"
+    which = describe_rows(job, [designs[name] for name in names], in_dataset(job, prepared, rows))
+    return f"{' and '.join(parts)} for {which}"

@@ -1,7 +1,5 @@
 """`survmix fit`: estimates, tests and intervals for the spec's model."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from survmix_cli.analyses import posterior, random_effects, wald
@@ -9,15 +7,13 @@ from survmix_cli.analyses.clusters import working_correlations
 from survmix_cli.analyses.cure import add_cure_results
 from survmix_cli.analyses.curves import curve_plot
 from survmix_cli.analyses.effect_laws import add_densities
-from survmix_cli.analyses.fitted import Fitted, refit_formulas
+from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.frailty import add_frailty_results
 from survmix_cli.analyses.glm.plots import add_fit_figure
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.nested import likelihood_ratio
 from survmix_cli.analyses.scales import Scale
 from survmix_cli.analyses.tables import DF_WORDS, fit_and_describe
-from survmix_cli.data.terms import Term, contains, term_label
-from survmix_cli.errors import EstimationError, listing
+from survmix_cli.errors import listing
 from survmix_cli.estimation.methods import PSEUDO, RESTRICTED
 from survmix_cli.estimation.variances import Variances
 from survmix_cli.figures.curves import draw_curves
@@ -122,13 +118,10 @@ def _tests_where_wald_fails(fitted: Fitted, results: Results) -> None:
     """An infinite estimate has no Wald test, but the likelihood ratio keeps its meaning."""
     anova, untested = results.tables["anova"], []
     for row in anova[np.isnan(anova.statistic.astype(float)) & (anova.df > 0)].itertuples():
-        term = next(t for t in fitted.formulas[row.predictor].terms if term_label(t) == row.term)
-        with suppress(EstimationError):
-            own = fitted.by_likelihood
-            if own.fit.has_likelihood and (test := _test_by_dropping(own, row.predictor, term)):
-                results.tests.append(test)
-                continue
-        untested.append(f"{row.term} in `{row.predictor}`")
+        if test := wald.ratio_test(fitted, row.predictor, row.term):
+            results.tests.append(test)
+        else:
+            untested.append(f"{row.term} in `{row.predictor}`")
     reason = (
         "it would involve a treatment that has no rows or an infinite estimate. To compare the other "
         "treatments, leave that one out with `subset`."
@@ -140,21 +133,3 @@ def _tests_where_wald_fails(fitted: Fitted, results: Results) -> None:
             "no-test",
             f"There is no test of {listing(untested)}: {reason}",
         )
-
-
-def _test_by_dropping(fitted: Fitted, predictor: str, term: Term) -> tuple[object, ...] | None:
-    """In a cure model, it may have to leave both parts before a treatment without events objects."""
-    for names in ([predictor], list(dict.fromkeys([predictor, fitted.job.spec.main]))):
-        if any(contains(other, term) for name in names for other in fitted.formulas[name].terms):
-            return None
-        dropped = {name: fitted.formulas[name].without(term) for name in names}
-        test = likelihood_ratio(fitted, refit_formulas(fitted, fitted.formulas | dropped))
-        if test.df and not np.isnan(test.lr):
-            return (
-                "likelihood-ratio",
-                f"{' and '.join(names)}, {term_label(term)}",
-                test.lr,
-                test.df,
-                test.p_value,
-            )
-    return None

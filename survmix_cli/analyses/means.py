@@ -169,7 +169,7 @@ def _for_values(
         )
     elif control and control[0] in of:
         _add_control(grid, means, np.array(_controls(grid, of, results)), scale, results)
-    if not has_marginal(grid.fitted):
+    if not has_marginal(grid.fitted, results):
         return {}
     results.note("`marginal` is the mean over all groups and rows.")
     found = expected(grid, marginal=True)

@@ -24,7 +24,7 @@ from survmix_cli.estimation.methods import STABLE, Method
 from survmix_cli.estimation.r_squared import r_squared
 from survmix_cli.results import Results
 
-FEW_GROUPS = 5
+FEW_GROUPS, FEW_FOR_SHAPE = 5, 20
 METHOD_WORDS = {
     "ml": "maximum likelihood",
     "reml": "restricted maximum likelihood (REML)",
@@ -257,6 +257,12 @@ def warn_of_model(fitted: Fitted, results: Results) -> None:
                 "few-groups",
                 f"{quoted(group.name)} has only {len(group.levels)} groups, so its variance is "
                 f"poorly determined and tends to come out too small.",
+            )
+        elif fitted.job.spec.flexible and len(group.levels) < FEW_FOR_SHAPE:
+            results.warn(
+                "few-groups",
+                f"{quoted(group.name)} has only {len(group.levels)} groups, too few to show the shape of a law. "
+                f"Tests allow for that, and so have less power than with `normal` effects.",
             )
     fit, prepared = fitted.fit, fitted.fit.prepared
     for (name, design), basis in zip(fitted.designs.items(), prepared.whole_bases, strict=True):

@@ -1,19 +1,21 @@
 """Coefficients, time ratios and type III tests."""
 
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.combinations import Combinations
-from survmix_cli.analyses.fitted import Fitted
-from survmix_cli.analyses.nested import wald_test
+from survmix_cli.analyses.fitted import Fitted, refit_formulas
+from survmix_cli.analyses.nested import likelihood_ratio, wald_test
 from survmix_cli.analyses.scales import Scale
 from survmix_cli.analyses.tables import table
 from survmix_cli.arrays import Array
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import INTERCEPT, Term, contains, term_label
+from survmix_cli.errors import EstimationError
 from survmix_cli.estimation.basis import null_space
 from survmix_cli.estimation.design_df import Stratum
 from survmix_cli.estimation.multiplicity import t_critical, unadjusted
@@ -182,3 +184,30 @@ def _hypothesis(
     own, present = design.of_term(term), fitted.fit.prepared.whole_bases[k].independent
     live = np.array([(design.of_term(column.term) & present).any() for column in design.columns])
     return null_space(columns[:, live & ~own].T).T, int(np.count_nonzero(own & present))
+
+
+def ratio_test(fitted: Fitted, predictor: str, label: str) -> tuple[Any, ...] | None:
+    """A row for `tests`, of a term whose Wald test is lost."""
+    term = next(t for t in fitted.formulas[predictor].terms if term_label(t) == label)
+    with suppress(EstimationError):
+        if (own := fitted.by_likelihood).fit.has_likelihood:
+            return _test_by_dropping(own, predictor, term)
+    return None
+
+
+def _test_by_dropping(fitted: Fitted, predictor: str, term: Term) -> tuple[Any, ...] | None:
+    """In a cure model, it may have to leave both parts before a treatment without events objects."""
+    for names in ([predictor], list(dict.fromkeys([predictor, fitted.job.spec.main]))):
+        if any(contains(other, term) for name in names for other in fitted.formulas[name].terms):
+            return None
+        dropped = {name: fitted.formulas[name].without(term) for name in names}
+        test = likelihood_ratio(fitted, refit_formulas(fitted, fitted.formulas | dropped))
+        if test.df and not np.isnan(test.lr):
+            return (
+                "likelihood-ratio",
+                f"{' and '.join(names)}, {term_label(term)}",
+                test.lr,
+                test.df,
+                test.p_value,
+            )
+    return None

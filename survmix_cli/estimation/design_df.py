@@ -102,7 +102,12 @@ class Strata:
             return span.shape[1] - _rank(span.T @ self.within[d] @ span)
 
         strata = [d for d in self._on(predictor) if between(with_term, d) > between(without, d)]
-        return min(self.of_effect[d] for d in strata) if strata else self.residual
+        return min(map(self._for_terms, strata)) if strata else self.residual
+
+    def _for_terms(self, d: int) -> Stratum:
+        """A flexible law fits the chance pattern of few groups, which makes their errors look small."""
+        own, law = self.of_effect[d], self.model.effects[d].law
+        return own._replace(df=max(own.df**2 / (own.df + law.cost), 1.0)) if law else own
 
     @cached_property
     def residual(self) -> Stratum:

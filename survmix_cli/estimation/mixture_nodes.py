@@ -15,9 +15,10 @@ from survmix_cli.estimation.bayes.draws import summarise
 from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.nodes import hermite_rule
 from survmix_cli.families.family import Family
-from survmix_cli.families.flexible import GRID, Flexible
+from survmix_cli.families.flexible import Flexible
 
 STEP = 1e-5
+REACH = 30  # SDs, for a law with a long tail
 TILE = 60_000
 FEW_DRAWS, MANY_DRAWS = 500, 4000
 SPREAD_NODES, OTHER_NODES, LAW_NODES = 9, 41, 15
@@ -76,7 +77,7 @@ class Law(NamedTuple):
 
     def fine_rule(self, points: int) -> tuple[Array, Array]:
         """At least as fine as so many points over twelve SDs."""
-        z = np.linspace(GRID[0], GRID[-1], max(len(GRID), points * 7 // 3))
+        z = np.linspace(-REACH, REACH, max(points, 301) * 5)
         weights = self.kind.density(z, self.shape)
         return self.sign * z[weights > 1e-12], weights[weights > 1e-12]
 

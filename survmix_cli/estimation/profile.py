@@ -15,7 +15,7 @@ from survmix_cli.estimation.basis import null_space
 from survmix_cli.estimation.differences import MANY_ROWS
 from survmix_cli.estimation.likelihood import Likelihood
 from survmix_cli.estimation.newton import Evaluation, maximise, positive_inverse
-from survmix_cli.estimation.start import off_the_boundary
+from survmix_cli.estimation.start import off_the_boundary, within_bounds
 
 Z_95 = 1.959963984540054
 NEAR_ENOUGH = 0.02  # in the signed root; the Newton step from there errs by about its square
@@ -43,6 +43,7 @@ class End:
     stride: float = 1.5
     root: float = Z_95  # of the likelihood ratio at the end
     logarithmic: bool = False  # ψ has no units, so a small `scale` means a well-determined estimate
+    rugged: bool = False  # a long stride may land on a lower ridge, so always set out from inside
 
     @property
     def stiffness(self) -> float:
@@ -69,7 +70,10 @@ class End:
         psi = self.quantity(theta)[0]
         self.slope = self.stiffness * (psi - self.anchor)
         root = np.sqrt(2 * max(peak - penalised - self.slope**2 / (2 * self.stiffness), 1e-12))
-        self.theta, self.covariance = theta, positive_inverse(-hessian)[0]
+        if not self.rugged:
+            self.theta, self.covariance = theta, positive_inverse(-hessian)[0]
+        elif root < self.root:
+            self.theta = theta
         falling = self.slope * self.side < 0
         outward = self.side * np.sign(self.root - root)
         move = (
@@ -134,9 +138,10 @@ def _tolerance(likelihood: Likelihood, ends: list[End]) -> float:
 
 def _starts(likelihood: Likelihood, ends: list[End]) -> Array:
     """A variance at zero has no gradient, but may have to grow as a coefficient is pulled away."""
+    model = likelihood.model
     return np.array(
         [
-            end.start() if end.logarithmic else off_the_boundary(likelihood.model, end.start())
+            (within_bounds if end.logarithmic else off_the_boundary)(model, end.start())
             for end in ends
         ]
     )

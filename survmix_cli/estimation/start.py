@@ -75,11 +75,19 @@ def with_effects(model: Model, coefficients: Array, deviations: Array) -> Array:
 
 
 def off_the_boundary(model: Model, theta: Array) -> Array:
-    """θ kept from zero SDs and the bounds of shapes, where the gradient vanishes whatever the data."""
-    moved, diagonal = theta.copy(), theta[model.diagonal]
+    """θ with L's diagonal kept from zero, where the gradient vanishes whatever the data."""
+    moved, diagonal = within_bounds(model, theta), theta[model.diagonal]
     least = effect_sizes(model) / 5 if model.effects else np.zeros(0)
     moved[model.diagonal] = np.copysign(np.maximum(np.abs(diagonal), least), diagonal)
+    return moved
+
+
+def within_bounds(model: Model, theta: Array) -> Array:
+    """θ with each shape kept from its bound, where the gradient vanishes too."""
+    moved = theta.copy()
     for _, law, span in model.laws:
-        values = zip(law.shapes, law.bounded(theta[span]), strict=True)
-        moved[span] = [s.unbounded(np.clip(x, -0.9 * s.bound, 0.9 * s.bound)) for s, x in values]
+        for j, shape in enumerate(law.shapes, span.start):
+            half_turn = np.pi * shape.bound
+            middle, reach = np.round(theta[j] / half_turn) * half_turn, 0.37 * half_turn
+            moved[j] = np.clip(theta[j], middle - reach, middle + reach)
     return moved

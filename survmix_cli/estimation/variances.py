@@ -192,8 +192,9 @@ class Variances:
             self.fit.maximum.summit,
             self._quantity(component.effects),
         )
-        idle = summit.held & (np.arange(model.size) >= model.factor_span.stop)  # shapes
-        covariance = positive_inverse(np.diag(idle * 1.0) - summit.hessian)[0]
+        rugged = not all(law.regular for _, law, _ in model.laws)
+        still = (summit.held | rugged) & (np.arange(model.size) >= model.factor_span.stop)  # shapes
+        covariance = positive_inverse(np.diag(still * 1e6) - summit.hessian)[0]
         # ψ is infinite on the boundary, so begin a standard error or so inside it.
         diagonal = model.diagonal
         nudge = np.minimum(np.sqrt(np.diag(covariance)[diagonal]), 2 * effect_sizes(model))
@@ -207,7 +208,7 @@ class Variances:
         end = End(
             quantity, side, theta, covariance, psi + side * Z_95 * scale, scale, inside, limit
         )
-        end.slope, end.logarithmic = -side * Z_95 / scale, True
+        end.slope, end.logarithmic, end.rugged = -side * Z_95 / scale, True, rugged
         if len(component.effects) == 2 and side * component.estimate > np.tanh(FISHER_LIMIT):
             end.found = side * np.inf
         return end

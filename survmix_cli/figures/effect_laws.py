@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from survmix_cli.arrays import Array
 from survmix_cli.figures.diagnostics import GUIDE, panel_grid
 from survmix_cli.figures.panels import colour_legend
-from survmix_cli.figures.style import BAND, BLUE, COLOURS, label
+from survmix_cli.figures.style import BAND, BLUE, COLOURS, GREY, label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,17 +20,20 @@ class Density(NamedTuple):
     values: Array
 
 
-def draw_gradients(figure: Figure, table: DataFrame, p_values: Array) -> None:
+def draw_gradients(figure: Figure, table: DataFrame, p_values: Array, effects: list[Array]) -> None:
     panels = list(table.groupby(["group", "effect"], sort=False))
     grid = panel_grid(figure, len(panels), 2, 2.9)
-    for axes, ((group, effect), own), p_value in zip(grid, panels, p_values, strict=True):
+    for axes, ((group, effect), own), p_value, b in zip(
+        grid, panels, p_values, effects, strict=True
+    ):
         band = axes.fill_between(own.value, own.lower, own.upper, color=BAND, lw=0)
         axes.axhline(1, **GUIDE)
         (line,) = axes.plot(own.value, own.gradient, color=BLUE)
+        (rug,) = axes.plot(b, 0 * b, "|", color=GREY, markersize=6, rasterized=len(b) > 2000)
         axes.set_title(f"{label(group)}: p = {p_value:.2g}", fontsize=8)
         axes.set(xlabel=f"Effect on {label(effect)}", ylabel="Gradient function")
-    keys = "these data", "95% of simulations from the fit"
-    figure.legend([line, band], keys, loc="outside lower center", ncols=2)
+    keys = "these data", "95% of simulations", "groups"
+    figure.legend([line, band, rug], keys, loc="outside lower center", ncols=3, fontsize=7)
 
 
 def draw_densities(figure: Figure, panels: dict[str, tuple[Array, list[Density]]]) -> None:

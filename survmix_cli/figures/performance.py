@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+SHARES = "Power", "Coverage"
+
+
 class Curve(NamedTuple):
     legend: str
     name: str
@@ -39,10 +42,13 @@ def draw_performance(
             x = np.array([places.index(p) for p in curve.places]) + 0.03 * (
                 c - (len(names) - 1) / 2
             )
+            bars = 1.96 * curve.errors + np.zeros((2, 1))
+            if y_name in SHARES:
+                bars = np.minimum(bars, [curve.values, 1 - curve.values])
             axes.errorbar(
                 x,
                 curve.values,
-                1.96 * curve.errors,
+                bars,
                 fmt="o-",
                 color=COLOURS[c % len(COLOURS)],
                 lw=1,

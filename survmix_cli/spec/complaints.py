@@ -84,9 +84,12 @@ def explain(error: ErrorDetails) -> str:
         return f"{where} {got} does not apply: {reason}"
     if kind == "literal_error":
         choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return (
-            f"{where} {got} is not a choice. {suggestion(str(error['input']), choices, 'choices')}"
-        )
+        mend = suggestion(str(error["input"]), choices, "choices")
+        if key == "effects" and str(error["input"]) == "skew-normal":
+            mend = (
+                f"Give it as the `distribution` in `random`, or use one of: {', '.join(choices)}."
+            )
+        return f"{where} {got} is not a choice. {mend}"
     wanted = EXPECTED.get(kind) or EXPECTED.get(kind.split("_")[0])
     mend = f"Write {wanted}" if wanted else error["msg"].replace("Input", "It")
     return f"{where} {got} will not do. {mend}."

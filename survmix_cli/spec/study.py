@@ -10,11 +10,20 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from survmix_cli.errors import quoted, suggestion
-from survmix_cli.spec.fields import Finite, Names, Positive, Probability, Section, Values, as_list
+from survmix_cli.spec.fields import (
+    Finite,
+    Names,
+    Positive,
+    Probability,
+    Section,
+    Times,
+    Values,
+    as_list,
+)
 from survmix_cli.spec.source import Keys, Source
 
 MOST_SCENARIOS, MOST_ROWS = 10_000, 2_000_000
-OUTCOMES = ("time", "event", "y", "trials")  # the columns of a simulated response
+OUTCOMES = ("time", "event", "lower", "upper", "y", "trials")  # the columns of a simulated response
 
 
 class Line(Section):
@@ -42,24 +51,31 @@ class Line(Section):
 
 
 def _line(value: Any) -> Any:
-    return (
-        {"count": value}
-        if isinstance(value, str)
-        else {"levels": value}
-        if isinstance(value, list)
-        else value
-    )
+    if isinstance(value, str) and "," in value:
+        raise ValueError("put a list of levels in brackets: `[control, dust]`.")
+    if isinstance(value, str):
+        return {"count": value}
+    return {"levels": value} if isinstance(value, list) else value
 
 
 class FollowUp(Section):
     end: Positive | None = None
     censored: Annotated[float, Field(ge=0, lt=1)] = 0.0  # the share that `end` is chosen to give
     checked_every: Positive | None = None
+    checked_at: Times = ()
 
     @model_validator(mode="after")
-    def _one_end(self) -> FollowUp:
+    def _one_schedule(self) -> FollowUp:
         if self.end and self.censored:
             raise ValueError("`censored` chooses the `end`. Keep one.")
+        if self.checked_at and (self.end or self.censored or self.checked_every):
+            raise ValueError(
+                "`checked_at` gives every inspection, and the last is the end. Remove the rest."
+            )
+        if self.end and self.checked_every and self.checked_every > self.end:
+            raise ValueError(
+                "follow-up ends before the first inspection. Give both in the same unit."
+            )
         return self
 
 
@@ -131,7 +147,7 @@ def scenarios(
         for name in set(axes) - used:
             raise source.error(
                 ("study", "scenarios", name),
-                f"nothing uses this. Write `${name}` in the place of a value.",
+                f"nothing uses this. Write `${name}` in the place of a whole value.",
             )
         yield values, filled
 

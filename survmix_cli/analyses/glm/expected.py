@@ -8,14 +8,21 @@ from survmix_cli.analyses.glm.response import transform_of
 from survmix_cli.analyses.grid import Grid, infinite_sides
 from survmix_cli.analyses.scales import Scale
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.expectation import Expectation
+from survmix_cli.estimation.expectation import Expectation, tail_outweighs
 from survmix_cli.estimation.multiplicity import t_critical
 from survmix_cli.families.family import PINNED
+from survmix_cli.results import Results
 
 
-def has_marginal(fitted: Fitted) -> bool:
+def has_marginal(fitted: Fitted, results: Results) -> bool:
     """Whether the mean over groups exists and differs from a typical group's."""
     spec, scale = fitted.job.spec, Scale.of(fitted, "location")
+    logged = scale.name == "log" or (spec.transform and spec.transform.name == "log")
+    if logged and not scale.bounded and tail_outweighs(fitted.fit):
+        results.note(
+            "There is no marginal mean: the fitted law's tail is so long that it is infinite, or all but."
+        )
+        return False
     curved = spec.transform or (scale.name != "identity" and fitted.random.effects)
     return bool(curved) and scale.name != "inverse" and not spec.conjugate
 

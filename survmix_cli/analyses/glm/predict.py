@@ -16,7 +16,7 @@ def add_expected(grid: Grid, results: Results) -> Results:
     kinds = (
         ["marginal"]
         if fitted.fit.robust and not fitted.job.spec.transform
-        else ["conditional", "marginal"][: 1 + has_marginal(fitted)]
+        else ["conditional", "marginal"][: 1 + has_marginal(fitted, results)]
     )
     flags = {"extrapolated": grid.beyond_the_data()}
     tables = [

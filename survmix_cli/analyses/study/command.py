@@ -19,7 +19,7 @@ from survmix_cli.analyses.study.power import add_figures, add_power, check_power
 from survmix_cli.analyses.study.runner import Replicate, run_batch
 from survmix_cli.analyses.study.store import Store, open_store
 from survmix_cli.analyses.tables import table
-from survmix_cli.errors import EstimationError
+from survmix_cli.errors import EstimationError, listing
 from survmix_cli.estimation.replicates import run_each
 from survmix_cli.results import Progress, Results
 from survmix_cli.spec.load import Loaded
@@ -45,7 +45,7 @@ def run(loaded: Loaded, jobs: int | None, progress: Progress, folder: Path | Non
     first, rows, reasons = _first_batch(batches[0]), list[dict[str, Any]](), Counter[str]()
     with open_store(folder) as store:
         store.put(batches[0], first)
-        _run_the_rest(batches, store, jobs, progress)
+        _run_the_rest(batches, store, jobs, progress, results)
         for own in checked:
             replicates = [replicate for piece in own.pieces for replicate in store.get(piece.key)]
             rows += _performance(own, replicates, reasons)
@@ -56,7 +56,10 @@ def run(loaded: Loaded, jobs: int | None, progress: Progress, folder: Path | Non
     results.tables["performance"] = _with_scenarios(
         [row["scenario"] for row in rows], pd.DataFrame(rows, columns=COLUMNS)
     )
-    results.tables["simulated"] = plans[0].truth().example(plans[0].generator(0))
+    truth = plans[0].truth()
+    results.tables["simulated"] = truth.example(plans[0].generator(0))
+    groups = [f"{len(group.levels):,} groups by {group.name}" for group in truth.random.groups]
+    results.note(f"The first scenario has {listing([f'{checked[0].rows:,} rows', *groups])}.")
     add_figures(plans[0].scenario, results)
     add_power(plans[0].scenario, results)
     _explain(plans, reasons, results)
@@ -86,20 +89,24 @@ def _first_batch(batch: list[Piece]) -> list[list[Replicate]]:
     outcomes = [own for piece in found for replicate in piece for own in replicate.values()]
     if all(isinstance(own, str) for own in outcomes):
         count = sum(map(len, found))
+        mend = "Check the `truth`: it is on each predictor's own scale, such as log time or logit."
+        cause = f"The first failed because {outcomes[0]}"
         raise EstimationError(
-            f"none of the first {count} simulated data sets could be fitted: {outcomes[0]}"
+            f"none of the first {count} simulated data sets could be fitted. {mend} {cause}"
         )
     check_power(batch[0].plan.scenario, [replicate for piece in found for replicate in piece])
     return found
 
 
 def _run_the_rest(
-    batches: list[list[Piece]], store: Store, jobs: int | None, progress: Progress
+    batches: list[list[Piece]], store: Store, jobs: int | None, progress: Progress, results: Results
 ) -> None:
     finished = store.keys()
     unfinished = ([piece for piece in batch if piece.key not in finished] for batch in batches)
     waiting = [batch for batch in unfinished if batch]
     done, total = 0, sum(len(piece.replicates) for batch in waiting for piece in batch)
+    if reused := sum(len(piece.replicates) for batch in batches[1:] for piece in batch) - total:
+        results.note(f"{reused:,} replicates were kept from an earlier run of the same study.")
     progress("Simulating and fitting", done, total)
     for batch, found in zip(waiting, run_each(run_batch, waiting, jobs), strict=True):
         store.put(batch, found)
@@ -128,9 +135,18 @@ def _with_scenarios(scenarios: list[Any], rows: pd.DataFrame) -> pd.DataFrame:
 def _explain(plans: list[Plan], reasons: Counter[str], results: Results) -> None:
     results.note(
         "Intervals are 95% and tests are at 5%, as `fit` gives them. `failed` counts the data sets without an estimate "
-        "or test: they are left out of bias and MSE, and count as not rejecting."
+        "or test: they are left out of bias and MSE, and count as not rejecting. "
+        "An infinite estimate is counted there too, but is still tested."
     )
-    if plans[0].pilot:
+    if pilot := plans[0].pilot:
+        for code, message in pilot.warnings:
+            results.warn(code, f"In the pilot: {message}")
+        for name in (
+            n for n in plans[0].truth().components if pilot.estimates[n] == 0 and "," not in n
+        ):
+            if name not in plans[0].scenario.study.truth:
+                message = f"The pilot puts the variance {name} at 0, which flatters the design."
+                results.warn("boundary", f"{message} Try a larger one in `truth`.")
         results.note(
             "The truth is the pilot's fit, where the spec gives none. A small pilot's estimates are uncertain."
         )

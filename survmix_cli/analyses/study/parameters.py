@@ -15,7 +15,7 @@ class Finding(NamedTuple):
     estimate: float = np.nan
     low: float = np.nan
     high: float = np.nan
-    p_value: float = np.nan  # against zero
+    p_value: float = np.nan  # against zero; 0 or 1 where there is only an interval to judge by
 
 
 Findings = dict[str, Finding]
@@ -33,7 +33,14 @@ def findings(fitted: Fitted) -> Findings:
     numbers = np.array([own[key] for key in ("estimate", "conf_low", "conf_high", "p_value")])
     names = map(":".join, zip(own["predictor"], own["term"], strict=True))
     found = dict(zip(names, map(Finding._make, numbers.T.tolist()), strict=True))
-    for predictor, term, *_, p_value in () if fitted.fit.draws else wald.term_tests(fitted, found):
+    for name, (_, low, high, p_value) in found.items():
+        if np.isnan(p_value) and not np.isnan([low, high]).all():  # infinite, or from a posterior
+            found[name] = found[name]._replace(p_value=0.0 if low > 0 or high < 0 else 1.0)
+    for predictor, term, _, df, _, p_value in (
+        () if fitted.fit.draws else wald.term_tests(fitted, found)
+    ):
+        if np.isnan(p_value) and df and (test := wald.ratio_test(fitted, predictor, term)):
+            p_value = test[-1]
         found[f"{predictor}:{term}"] = Finding(p_value=p_value)
     return found | _random_part(fitted)
 

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survmix_cli.analyses.assembly import baseline_codes
-from survmix_cli.analyses.fitted import fit_spec
+from survmix_cli.analyses.assembly import as_factor, baseline_codes
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.study.parameters import findings
+from survmix_cli.analyses.tables import fit_and_describe
 from survmix_cli.arrays import Array
-from survmix_cli.data.dataset import load_dataset
-from survmix_cli.errors import quoted
+from survmix_cli.data.columns import Factor
+from survmix_cli.data.dataset import Dataset, load_dataset
+from survmix_cli.errors import quoted, suggestion
 from survmix_cli.estimation.cox.baseline import Baseline
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.study import FollowUp
@@ -23,37 +24,60 @@ class Pilot(NamedTuple):
     job: Job
     estimates: dict[str, float]
     baseline: Baseline | None  # of a Cox model
+    warnings: list[tuple[str, str]]
 
     @staticmethod
-    def of(loaded: Loaded) -> "Pilot":
-        fitted = fit_spec(job := Job(loaded, load_dataset(loaded)))
+    def of(loaded: Loaded, levels: dict[str, tuple[str, ...]]) -> "Pilot":
+        """It is fitted with the design's `levels` first, so that a coefficient's name means the same."""
+        job = Job(loaded, _with_levels_first(loaded, levels))
+        fitted, results = fit_and_describe(job)
         estimates = {name: own.estimate for name, own in findings(fitted).items()}
         for name in (name for name, value in estimates.items() if np.isnan(value)):
             if name.split(":")[0] not in fitted.designs:  # a correlation or shape without variance
                 estimates[name] = 0.5 * name.endswith(":share")
         if not isinstance(clock := fitted.fit.clock, Baseline):
-            return Pilot(job, estimates, None)
+            return Pilot(job, estimates, None, results.warnings)
         # The baseline is that of the average row, and this is how far the reference row lies from it.
         reference = np.eye(1, len(fitted.designs["hazard"].columns))
         estimates[LOG_HAZARD] = float(fitted.fit.linear(0, reference)[0][0])
-        return Pilot(job, estimates, replace(clock, frailties=None))
+        return Pilot(job, estimates, replace(clock, frailties=None), results.warnings)
 
     @property
     def last_time(self) -> float:
         return float(self.job.dataset.lifetimes.last_seen.max())
 
-    @property
-    def follow_up(self) -> FollowUp:
+    def follow_up(self, stated: FollowUp) -> FollowUp:
+        """What the spec does not state stays as in the pilot."""
         if not self.job.spec.is_lifetime:
-            return FollowUp()
-        times, step = self.job.dataset.lifetimes, self.job.spec.response.checked_every
-        if times.has_intervals and not step and not (step := _common_gap(times.fields()[:2])):
-            mend = "Give the study's own: `follow_up: {checked_every: 1}`."
+            return stated
+        times, given, kept = (
+            self.job.dataset.lifetimes,
+            stated.model_fields_set,
+            dict[str, object](),
+        )
+        if not given & {"end", "censored", "checked_at"} and (
+            self.baseline or not times.event.all()
+        ):
+            kept["end"] = self.last_time
+        if times.has_intervals and not given & {"checked_every", "checked_at"}:
+            kept |= self._inspections()
+        return stated.model_copy(update=kept)
+
+    def _inspections(self) -> dict[str, object]:
+        times = self.job.dataset.lifetimes
+        gaps = (times.upper - times.lower)[times.event]
+        if step := self.job.spec.response.checked_every or float(gaps[0]) * np.allclose(
+            gaps, gaps[0]
+        ):
+            return {"checked_every": step}
+        looks = np.unique([0, *times.lower[times.event], *times.last_seen])
+        steps = np.searchsorted(looks, times.upper) - np.searchsorted(looks, times.lower)
+        if (steps[times.event] == 1).mean() < 0.8:  # a few may follow a missed inspection
+            mend = "Give the study one: `follow_up: {checked_at: [2, 4, 7]}`."
             raise self.job.loaded.source.error(
-                ("study",), f"the pilot's inspections are uneven. {mend}"
+                ("study",), f"the pilot has no common schedule. {mend}"
             )
-        ended = self.baseline or not times.event.all()
-        return FollowUp(end=self.last_time if ended else None, checked_every=step)
+        return {"checked_at": tuple(looks[1:].tolist())}
 
     def strata_of(self, job: Job) -> Array | None:
         """The pilot's code for the stratum of each of these rows."""
@@ -66,7 +90,19 @@ class Pilot(NamedTuple):
         return None if codes is None else np.array([known.index(cell) for cell in cells])[codes]
 
 
-def _common_gap(bounds: list[Array]) -> float | None:
-    """Between inspections, if every event lies in an interval of that one length."""
-    gaps = (bounds[1] - bounds[0])[bounds[1] < np.inf]
-    return float(gaps[0]) if np.allclose(gaps, gaps[0]) else None
+def _with_levels_first(loaded: Loaded, levels: dict[str, tuple[str, ...]]) -> Dataset:
+    dataset, ordered = load_dataset(loaded), dict[str, Array | Factor]()
+    in_terms = {name for formula in loaded.spec.formulas().values() for name in formula.columns}
+    for name in in_terms.intersection(levels):
+        factor, (reference, *_) = as_factor(dataset.columns[name]), levels[name]
+        if reference not in factor.levels:
+            message = f"the first level is the reference, and the pilot has no {quoted(reference)}."
+            mend = suggestion(reference, factor.levels, "pilot's levels")
+            raise loaded.source.error(("study", "design", name), f"{message} {mend}")
+        order = [
+            own for own in dict.fromkeys([*levels[name], *factor.levels]) if own in factor.levels
+        ]
+        ordered[name] = Factor(
+            np.array(list(map(order.index, factor.levels)))[factor.codes], tuple(order)
+        )
+    return replace(dataset, columns=dataset.columns | ordered)

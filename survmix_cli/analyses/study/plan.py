@@ -34,7 +34,8 @@ class Plan(NamedTuple):
             layout = Layout.of_pilot(pilot.job, study.trials)
         else:
             layout = Layout.designed(tuple(study.design.items()), study.trials)
-        follow_up = self.follow_up or study.follow_up or (pilot.follow_up if pilot else FollowUp())
+        stated = study.follow_up or FollowUp()
+        follow_up = self.follow_up or (pilot.follow_up(stated) if pilot else stated)
         return Truth(self.scenario, layout, pilot, follow_up)
 
     def generator(self, replicate: int) -> np.random.Generator:
@@ -47,7 +48,8 @@ class Plan(NamedTuple):
 def make_plans(scenarios: list[Scenario]) -> list[Plan]:
     pilots, plans = dict[str, Pilot | None](), []
     for own in scenarios:
-        if (key := digest(own.pilot and own.pilot.written | {"study": None})) not in pilots:
-            pilots[key] = Pilot.of(own.pilot) if own.pilot else None
+        levels = {name: line.levels for name, line in own.study.design.items() if line.levels}
+        if (key := digest(own.pilot and own.pilot.written | {"study": levels})) not in pilots:
+            pilots[key] = Pilot.of(own.pilot, levels) if own.pilot else None
         plans.append(Plan(own, pilots[key]))
     return plans

@@ -2,26 +2,38 @@
 
 import pandas as pd
 
+from survmix_cli.analyses.grid import labelled
 from survmix_cli.analyses.study.performance import DISTANCE
 from survmix_cli.analyses.study.runner import Replicate
-from survmix_cli.errors import quoted, suggestion
+from survmix_cli.errors import listing, quoted, suggestion
 from survmix_cli.figures.performance import Curve, draw_performance
 from survmix_cli.results import Drawing, Results
 from survmix_cli.spec.scenario import Scenario
 
 MOST_PARAMETERS, MOST_CURVES = 8, 8
+LEAST_COVERAGE = 0.9
 
 
 def check_power(scenario: Scenario, replicates: list[Replicate]) -> None:
     fits = [found for own in replicates for found in own.values() if isinstance(found, dict)]
-    tested = list(
-        dict.fromkeys(name for found in fits for name, own in found.items() if own[-1] >= 0)
+    names = list(dict.fromkeys(name for found in fits for name in found))
+    if not (power := scenario.study.power):
+        return
+    predictors = tuple(
+        f"{name}:" for own in scenario.models.values() for name in own.spec.predictors
     )
-    if (power := scenario.study.power) and power.of not in tested:
+    if power.of not in names:
         message = (
-            f"no model has a test of {quoted(power.of)}. {suggestion(power.of, tested, 'tests')}"
+            f"no model has a test of {quoted(power.of)}. {suggestion(power.of, names, 'tests')}"
         )
-        raise scenario.truth.source.error(("study", "power"), message)
+    elif (
+        not power.of.startswith((*predictors, "gradient:", "global-"))
+        and "variances" not in scenario.study.checks
+    ):
+        message = "a variance is tested only if the study has `checks: [variances]`. Add that."
+    else:
+        return
+    raise scenario.truth.source.error(("study", "power"), message)
 
 
 def _axes(scenario: Scenario, table: pd.DataFrame) -> list[str]:
@@ -81,21 +93,38 @@ def add_power(scenario: Scenario, results: Results) -> None:
         return
     table, sizes = results.tables["performance"], results.tables["scenarios"]
     axes, own = _axes(scenario, table), table[table.parameter == power.of]
-    own = own.assign(rows=own.scenario.map(sizes.set_index("scenario").rows))
     results.figures["power"] = _drawing(
         {power.of: _curves(own, axes, "rejection_rate")}, axes[0], "Power", power.wanted
     )
-    chosen = []
+    rows, chosen = own.scenario.map(sizes.set_index("scenario").rows), []
     for _, designs in own.groupby(["model", *axes[1:]], sort=False):
-        enough = designs[designs.rejection_rate >= power.wanted].sort_values("rows", kind="stable")
-        chosen.append(enough.index[0] if len(enough) else designs.rejection_rate.idxmax())
-    found = own.loc[chosen, [*axes, "model", "rows", "rejection_rate", "rejection_rate_mc_error"]]
-    found = found.rename(
-        columns={"rejection_rate": "power", "rejection_rate_mc_error": "power_mc_error"}
-    )
-    results.tables["power"] = found.assign(enough=found.power >= power.wanted).reset_index(
-        drop=True
-    )
+        enough = designs.index[designs.rejection_rate >= power.wanted]
+        chosen.append(rows[enough].idxmin() if len(enough) else designs.rejection_rate.idxmax())
+    best = own.loc[chosen]
+    columns = {"model": best.model, "rows": rows[chosen], "power": best.rejection_rate}
+    columns |= {"power_mc_error": best.rejection_rate_mc_error, "failed": best.failed}
+    columns |= {"enough": best.rejection_rate >= power.wanted}
+    results.tables["power"] = labelled(dict(best[axes].items()), columns).reset_index(drop=True)
     results.note(
         f"`power` has the smallest design that reaches {power.wanted:.0%}; where none is `enough`, it has the best."
     )
+    _warn(scenario, power.of, table, results)
+
+
+def _warn(scenario: Scenario, name: str, table: pd.DataFrame, results: Results) -> None:
+    """Of a power that is not what it seems."""
+    own = table[(table.parameter == name) | table.parameter.str.startswith(f"{name}[")]
+    if lacking := [model for model in scenario.models if model not in set(own.model)]:
+        results.note(f"`power` leaves out {listing(lacking)}, which has no {quoted(name)}.")
+    if own.truth.notna().any() and not own.truth.fillna(0).any():
+        message = (
+            f"The true {name} is zero, so its power is a rate of false alarms. Give it in `truth`."
+        )
+        results.warn("power", message)
+    for model, rows in own.dropna(subset="coverage").groupby("model", sort=False):
+        if (share := rows.coverage.mean()) + 2 * rows.coverage_mc_error.mean() < LEAST_COVERAGE:
+            results.warn(
+                "power",
+                f"The intervals of {model} cover the truth only {share:.0%} of the time. Its test may reject "
+                f"too readily: do not plan by its power.",
+            )

@@ -14,11 +14,12 @@ from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.study.layout import Layout, with_covariates
 from survmix_cli.analyses.study.parameters import coefficient_names
 from survmix_cli.analyses.study.pilot import LOG_HAZARD, Pilot
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, significant
 from survmix_cli.data.lifetimes import Lifetimes
 from survmix_cli.data.values import Values
 from survmix_cli.errors import listing, quoted, suggestion
 from survmix_cli.estimation.clock import Clock
+from survmix_cli.estimation.cox.baseline import Baseline
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.refit import draw_effects
 from survmix_cli.estimation.simulation import draw_log_times
@@ -136,7 +137,7 @@ class Truth:
     def settled(self) -> FollowUp:
         """With its end worked out."""
         end = self.end if np.isfinite(self.end) else None
-        return FollowUp.model_construct(end=end, checked_every=self.follow_up.checked_every)
+        return self.follow_up.model_copy(update={"end": end, "censored": 0.0})
 
     def _uncensored(self, count: int, rng: np.random.Generator) -> tuple[dict[str, Array], Array]:
         """So many sets of responses, on one draw of the covariates."""
@@ -154,13 +155,15 @@ class Truth:
     @cached_property
     def end(self) -> float:
         """Of follow-up. For a share censored, it is the same in every data set, as a planned one would be."""
-        end, step = self.follow_up.end or np.inf, self.follow_up.checked_every
+        step, looks = self.follow_up.checked_every, self.follow_up.checked_at
+        end = self.follow_up.end or max(looks, default=np.inf)
         if share := self.follow_up.censored:
             sets = int(np.clip(CALIBRATION_ROWS / len(self.layout.trials), 20, CALIBRATION_SETS))
             rng = np.random.default_rng(0)
             times = np.concatenate([self._uncensored(sets // 20, rng)[1] for _ in range(20)])
             end = float(np.quantile(times, 1 - share, method="inverted_cdf"))
             end = step * max(np.round(end / step), 1) if step else end
+            end = min(looks, key=lambda look: abs(look - end), default=end)
         if end > self.last_known:
             reason = f"the pilot's baseline hazard is known only up to {self.last_known:g}."
             mend = f"End follow-up by then, or give `{LOG_HAZARD}` for a constant one."
@@ -180,11 +183,16 @@ class Truth:
         covariates, (y,) = self._uncensored(1, rng)
         if not self.job.spec.is_lifetime:
             return covariates, Values(y, self.job.dataset.values.trials)
+        if isinstance(self.clock, Baseline):
+            y = significant(y, 9)  # a pilot's tied times have been through their logs
         lower = upper = np.clip(y, *EXTREME_TIMES)
+        if self.follow_up.checked_at:
+            schedule = np.unique([0, *self.follow_up.checked_at, np.inf])
+            lower, upper = (schedule[np.searchsorted(schedule, upper) - back] for back in (1, 0))
         if step := self.follow_up.checked_every:
-            looks = np.ceil(upper / step * (1 - 1e-12))  # a tied time has been through its log
+            looks = np.ceil(upper / step * (1 - 1e-12))
             lower, upper = step * (looks - 1), step * looks
-        seen, entry = y <= self.end * (1 + 1e-12), self.layout.entry
+        seen, entry = y <= self.end, self.layout.entry
         lower = np.clip(np.where(seen, lower, self.end), 0 if entry is None else entry, self.end)
         return covariates, Lifetimes(
             lower, np.where(seen, np.minimum(upper, self.end), np.inf), entry
@@ -198,6 +206,8 @@ class Truth:
         )
         if isinstance(outcome, Lifetimes):
             entry = {} if outcome.entry is None else {"entry": outcome.entry}
+            if self.follow_up.checked_at:
+                return frame.assign(**entry, lower=outcome.lower, upper=outcome.upper)
             return frame.assign(**entry, time=outcome.last_seen, event=outcome.event * 1)
         return frame.assign(
             y=outcome.y, **({} if outcome.trials is None else {"trials": outcome.trials})
