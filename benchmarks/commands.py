@@ -17,10 +17,8 @@ if __name__ == "__main__":
         spec = workloads.save(Path(scratch), "assay", *workloads.assay_3k(np.random.default_rng(3)))
         survmix_cli.run("fit", spec)
         for command in COMMANDS:
-            words, options = (
-                [sys.executable, "-m", "survmix_cli", command, spec],
-                {"cwd": scratch, "check": True},
-            )
+            words = [sys.executable, "-m", "survmix_cli", command, spec]
+            options = {"cwd": scratch, "check": True}
             rounds = [
                 (
                     seconds(survmix_cli.run, command, spec),

@@ -66,9 +66,8 @@ def frailty_200k(rng, rows=200_000):
     return regression(rng, rows, 5, cages=rows // 50), spec
 
 
-BEE_INCIDENCE = np.array(
-    [-1.4, -0.9, 1.1, 0.0, 0.5, 0.6, 0.6, 0.3]
-)  # intercept, species, six fungi
+# Intercept, species, six fungi.
+BEE_INCIDENCE = np.array([-1.4, -0.9, 1.1, 0.0, 0.5, 0.6, 0.6, 0.3])
 BEE_HAZARD = np.array([-0.1, 0.3, -0.2, 0.0, 0.0, 0.2, -0.1])
 
 

@@ -32,10 +32,8 @@ def test_the_gradient_is_the_densitys(lab, correlated):
 
 def test_without_data_the_variances_and_correlations_follow_their_priors(lab):
     data = trial(samples=2).assign(tiny=lambda d: d.x * 1e-4, small=lambda d: d.height * 1e-4)
-    random, method = (
-        [{"group": "block", "location": "0 + tiny + small"}],
-        {"name": "bayes", "priors": {"sd": {"half-normal": 2}}},
-    )
+    random = [{"group": "block", "location": "0 + tiny + small"}]
+    method = {"name": "bayes", "priors": {"sd": {"half-normal": 2}}}
     table = lab.run(data, **as_trial("poisson", random=random, method=method))["random"]
     assert_allclose(table.conf_high[:2] ** 0.5, stats.halfnorm.ppf(0.975, scale=2), rtol=0.05)
     assert_allclose(table.std_error[2], 5**-0.5, rtol=0.05)  # LKJ(2), for two effects
@@ -95,10 +93,8 @@ def test_without_the_extra_the_message_says_how_to_get_it(lab, monkeypatch):
 
 
 def test_a_prior_in_the_wrong_units_is_questioned(lab):
-    data, method = (
-        trial().assign(height=lambda d: 6000 + 100 * d.height),
-        {"name": "bayes", "draws": 500},
-    )
+    data = trial().assign(height=lambda d: 6000 + 100 * d.height)
+    method = {"name": "bayes", "draws": 500}
     stated = method | {"priors": {"location": {"normal": [0, 10]}}}
     for own, doubted in (method, False), (stated, True):
         assert (

@@ -20,12 +20,10 @@ def watch(seed):
     """Cages with missed inspections and escapes, followed insect by insect and counted."""
     rng, insects, counts = np.random.default_rng(seed), [], []
     for cage, own in assay(seed, end=1e9).groupby("cage"):
-        labels, alive, last, total = (
-            {"cage": cage, "spray": own.spray.iloc[0]},
-            list(own.time),
-            0,
-            0,
-        )
+        labels = {"cage": cage, "spray": own.spray.iloc[0]}
+        alive = list(own.time)
+        last = 0
+        total = 0
         for day in DAYS:
             if day != DAYS[0] and rng.random() < 0.2:
                 counts.append(labels | {"day": day})

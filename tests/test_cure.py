@@ -48,10 +48,8 @@ def test_weibull_cure_with_intervals_and_entry_matches_scipy(lab):
     b = (data.spray == "b").to_numpy()
 
     def full(p):
-        law, pi = (
-            stats.weibull_min(np.exp(-p[2]), scale=np.exp(p[0] + p[1] * b)),
-            special.expit(p[3] + p[4] * b + p[5] * data.x),
-        )
+        law = stats.weibull_min(np.exp(-p[2]), scale=np.exp(p[0] + p[1] * b))
+        pi = special.expit(p[3] + p[4] * b + p[5] * data.x)
         chance = np.where(
             data.lower == data.upper, law.pdf(data.time), law.sf(data.lower) - law.sf(data.upper)
         )
@@ -80,19 +78,13 @@ def test_weibull_cure_with_intervals_and_entry_matches_scipy(lab):
 
 
 def test_random_incidence_and_its_marginal_fraction_match_integration(lab):
-    data, keys = (
-        seeds(sd=1.2, cages=20),
-        {"incidence": "1", "random": [{"group": "cage", "incidence": "1"}]},
-    )
+    data = seeds(sd=1.2, cages=20)
+    keys = {"incidence": "1", "random": [{"group": "cage", "incidence": "1"}]}
     tables = lab.run(data, **keys)
-    (mu, log_sigma, logit), sd = (
-        tables["coefficients"].estimate,
-        tables["random"].estimate[0] ** 0.5,
-    )
-    law, z = (
-        stats.weibull_min(np.exp(-log_sigma), scale=np.exp(mu)),
-        np.linspace(-8, 8, 801)[:, None],
-    )
+    (mu, log_sigma, logit) = tables["coefficients"].estimate
+    sd = tables["random"].estimate[0] ** 0.5
+    law = stats.weibull_min(np.exp(-log_sigma), scale=np.exp(mu))
+    z = np.linspace(-8, 8, 801)[:, None]
     pi, weights = special.expit(logit + sd * z), stats.norm.pdf(z[:, 0]) * 0.02
     rows = np.where(data.status, pi * law.pdf(data.time), 1 - pi * law.cdf(data.time))
     assert loglik(tables) == pytest.approx(
@@ -123,11 +115,9 @@ class ByHand:
         self.lag = np.abs(data.place.to_numpy() - data.place.to_numpy()[:, None])
 
     def pieces(self, p):
-        mu, pi, hazard = (
-            np.exp(self.x @ p[:2]),
-            special.expit(self.z @ p[2:4]),
-            np.exp(p[4:]) @ self.at_risk,
-        )
+        mu = np.exp(self.x @ p[:2])
+        pi = special.expit(self.z @ p[2:4])
+        hazard = np.exp(p[4:]) @ self.at_risk
         alive = np.exp(-hazard * mu) * ~self.at_risk[-1]
         return mu, pi, hazard, np.where(self.event, 1, pi * alive / (1 - pi + pi * alive))
 

@@ -37,10 +37,8 @@ def test_profiles_and_influence_equal_separate_fits(lab, method):
 
 @pytest.mark.parametrize("random", [[], ["cage"]])
 def test_the_bootstrap_spreads_as_the_standard_errors_do(lab, random):
-    data, keys = (
-        assay(cages=40, insects=8, sd=0.5 * bool(random)),
-        {"location": "spray + x", "random": random},
-    )
+    data = assay(cages=40, insects=8, sd=0.5 * bool(random))
+    keys = {"location": "spray + x", "random": random}
     spread = lab.run(data, "diagnose", diagnose={"replicates": 120}, **keys)["sensitivity"].sd
     assert list(spread) == pytest.approx(lab.run(data, **keys)["coefficients"].std_error, rel=0.25)
 

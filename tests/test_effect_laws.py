@@ -171,10 +171,8 @@ def test_the_gradient_of_a_linear_model_has_its_closed_form(lab):
     spec = {"response": "y", "distribution": "normal", "random": ["cage"], "method": "ml"}
     intercept, log_sd, variance = estimates(lab.run(data, **spec))
     found = lab.run(data, "diagnose", **spec, diagnose={"sensitivity": "none"})["gradient"]
-    means, noise = (
-        data.groupby("cage").y.mean().to_numpy()[:, None] - intercept,
-        np.exp(2 * log_sd) / 2,
-    )
+    means = data.groupby("cage").y.mean().to_numpy()[:, None] - intercept
+    noise = np.exp(2 * log_sd) / 2
     ratios = stats.norm.pdf(means, found.value, noise**0.5) / stats.norm.pdf(
         means, 0, (noise + variance) ** 0.5
     )

@@ -157,10 +157,8 @@ def test_normal_frailty_is_the_laplace_approximation(lab, monkeypatch, few):
     def laplace(theta):
         columns = np.array([e.covariate for e in model.effects]).T @ model.factor(theta)
         groups = [pd.get_dummies(data[name]).to_numpy() for name in ("cage", "cage", "day")]
-        z, u = (
-            np.hstack([g * c[:, None] for g, c in zip(groups, columns.T, strict=True)]),
-            np.zeros(17),
-        )
+        z = np.hstack([g * c[:, None] for g, c in zip(groups, columns.T, strict=True)])
+        u = np.zeros(17)
         for _ in range(30):
             eta = model.fixed_part(theta)[0] + z @ u
             p = shares * np.exp(eta) / (shares @ np.exp(eta))[:, None]

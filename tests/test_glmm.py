@@ -100,10 +100,8 @@ def test_nested_quadrature_matches_a_fine_grid(lab):
 
 def test_the_marginal_mean_of_a_count_is_the_lognormal_one(lab):
     data, spec = trial(), as_trial("poisson", **NESTED)
-    means, variance = (
-        lab.run(data, "means", **spec)["means"],
-        lab.run(data, **spec)["random"].estimate.sum(),
-    )
+    means = lab.run(data, "means", **spec)["means"]
+    variance = lab.run(data, **spec)["random"].estimate.sum()
     assert_allclose(means.marginal, np.exp(means.estimate + variance / 2), rtol=1e-5)
 
 

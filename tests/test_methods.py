@@ -107,10 +107,8 @@ def test_firth_with_a_random_effect_maximises_the_penalised_laplace_likelihood(l
 
 
 def test_h_likelihood_of_a_normal_response_is_reml(lab):
-    data, spec = (
-        trial(samples=3).sample(40, random_state=1),
-        as_trial("normal", random=["block/spray"]),
-    )
+    data = trial(samples=3).sample(40, random_state=1)
+    spec = as_trial("normal", random=["block/spray"])
     one, two = (lab.run(data, **spec, method=name) for name in ("h-likelihood", "reml"))
     assert_allclose(estimates(one), estimates(two), atol=1e-4)
     for column in ("estimate", "conf_high"):
@@ -157,11 +155,9 @@ def test_binomial_beta_effects_are_the_conjugate_posterior_means(lab):
 
 def test_piephos_delta_maximises_the_likelihood_with_its_jacobian(lab):
     data = trial(blocks=15, plot_sd=1.2)
-    tables, p, x = (
-        lab.run(data, **as_trial("normal", response="share", transform="piepho", method="ml")),
-        data.share,
-        by_spray(data),
-    )
+    tables = lab.run(data, **as_trial("normal", response="share", transform="piepho", method="ml"))
+    p = data.share
+    x = by_spray(data)
 
     def profile(delta):
         z = (np.exp(delta * p) - np.exp(delta * (1 - p))) / (2 * delta)
@@ -169,10 +165,8 @@ def test_piephos_delta_maximises_the_likelihood_with_its_jacobian(lab):
         slopes = (np.exp(delta * p) + np.exp(delta * (1 - p))) / 2
         return stats.norm.logpdf(residuals, 0, residuals.std(ddof=0)).sum() + np.log(slopes).sum()
 
-    best, delta = (
-        optimize.minimize_scalar(lambda d: -profile(d), bounds=(0.01, 20)),
-        row(tables["coefficients"], term="delta"),
-    )
+    best = optimize.minimize_scalar(lambda d: -profile(d), bounds=(0.01, 20))
+    delta = row(tables["coefficients"], term="delta")
     assert_allclose([delta.estimate, loglik(tables)], [best.x, -best.fun], atol=1e-3)
     assert_allclose(-best.fun - profile(delta.conf_high), 3.8415 / 2, atol=0.01)
     assert tables["summary"].df[0] == 6

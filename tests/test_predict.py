@@ -22,10 +22,8 @@ def test_the_exponential_by_hand(lab):
         np.log(2) / rates, 1e-4
     )
     assert row(tables["restricted_means"], arm="b").estimate == pytest.approx(-np.expm1(-2) / 0.4)
-    dead, excess = (
-        row(tables["mortality"], arm="b"),
-        2 - 0.5 + Z * np.hypot(1, 0.25) * np.array([0, -1, 1]),
-    )
+    dead = row(tables["mortality"], arm="b")
+    excess = 2 - 0.5 + Z * np.hypot(1, 0.25) * np.array([0, -1, 1])
     assert [dead.corrected, dead.corrected_low, dead.corrected_high] == pytest.approx(
         -np.expm1(-excess), 1e-4
     )
@@ -44,10 +42,8 @@ def test_a_marginal_lognormal_with_slopes_has_a_closed_form(lab):
     keys = {"response": "Reaction", "distribution": "lognormal", "location": "Days"}
     keys |= {"random": [{"group": "Subject", "location": "1 + Days"}]}
     keys |= {"predict": {"at": {"Days": 7}, "times": 300, "quantiles": 0.9}}
-    tables, fit = (
-        lab.run("sleepstudy", "predict", **keys),
-        fitted_spec(lab.spec("sleepstudy", **keys)).fit,
-    )
+    tables = lab.run("sleepstudy", "predict", **keys)
+    fit = fitted_spec(lab.spec("sleepstudy", **keys)).fit
 
     def law(theta):
         mu = [1, 7] @ fit.prepared.bases[0].to_natural @ theta[:2]

@@ -56,10 +56,8 @@ def saved(lab, spec):
 def test_two_samples_have_the_power_of_the_t_test():
     tables = run("study", plots(400, power="location:spray"), jobs=1)
     for size in (5, 20):
-        found, df = (
-            row(tables["performance"], plots=str(size), parameter="location:spray[b]"),
-            2 * size - 2,
-        )
+        found = row(tables["performance"], plots=str(size), parameter="location:spray[b]")
+        df = 2 * size - 2
         power = stats.nct.sf(stats.t.ppf(0.975, df), df, np.sqrt(size / 2))
         for measure, exact in {
             "rejection_rate": power,

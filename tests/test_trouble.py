@@ -31,10 +31,8 @@ def test_a_treatment_without_events_leaves_the_others_at_their_limits(lab, rando
 
 
 def test_a_treatment_without_events_adds_no_degree_of_freedom_to_the_scale(lab):
-    data, keys = (
-        without_events("b"),
-        {"location": "spray", "scale": "spray", "select": {"keep": {"location": "spray"}}},
-    )
+    data = without_events("b")
+    keys = {"location": "spray", "scale": "spray", "select": {"keep": {"location": "spray"}}}
     whole, rest = (
         row(lab.run(d, "select", **keys)["trace"], step=1)
         for d in (data, data.query("spray != 'b'"))

@@ -63,10 +63,8 @@ class RandomPart:
     @property
     def components(self) -> list[tuple[int, ...]]:
         """The effect of each variance, and then the two of each correlation."""
-        blocks, pairs = (
-            [effect.block for effect in self.effects],
-            combinations(self.reading_order, 2),
-        )
+        blocks = [effect.block for effect in self.effects]
+        pairs = combinations(self.reading_order, 2)
         return [*zip(self.reading_order), *((d, e) for d, e in pairs if blocks[d] == blocks[e])]
 
     @property
@@ -120,15 +118,13 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
 
 
 def make_model(job: Job, designs: dict[str, Design], random: RandomPart, method: str) -> Model:
-    spec, (family, response) = (
-        job.spec,
-        _lifetimes(job) if job.spec.is_lifetime else make_family(job),
-    )
-    frailty, clusters, positions = spec.frailty, cluster_factor(job), position_factor(job)
-    matrices, offsets = (
-        [own.matrix() for own in designs.values()],
-        [own.offset() for own in designs.values()],
-    )
+    spec = job.spec
+    (family, response) = _lifetimes(job) if job.spec.is_lifetime else make_family(job)
+    frailty = spec.frailty
+    clusters = cluster_factor(job)
+    positions = position_factor(job)
+    matrices = [own.matrix() for own in designs.values()]
+    offsets = [own.offset() for own in designs.values()]
     if (offset := offsets[0]) is not None:
         offsets[0] = offset / family.unit
     if spec.natural_mortality:  # the control has no response of its own
@@ -242,7 +238,8 @@ def _add_effects(
             if not covariate.any():
                 raise ValueError(f"{quoted(column.name)} is 0 in every row. Remove it.")
             index = job.spec.predictors.index(predictor)
-            own, law = block if entry.correlated else len(found), FLEXIBLE.get(entry.distribution)
+            own = block if entry.correlated else len(found)
+            law = FLEXIBLE.get(entry.distribution)
             found.setdefault(key, Effect(index, covariate, grouping, own, law))
 
 

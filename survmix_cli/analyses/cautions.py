@@ -131,9 +131,8 @@ def inspection_step(times: Array, weights: Array) -> float | None:
     step = float(f"{gaps.min():.6g}")
     multiples = gaps / step
     regular = np.allclose(multiples, multiples.round(), atol=1e-3) and np.median(multiples) < 1.6
-    return (
-        step if regular else np.nan if len(distinct) <= len(times) / 2 else None
-    )  # not tied by weights alone
+    # Not tied by weights alone.
+    return step if regular else np.nan if len(distinct) <= len(times) / 2 else None
 
 
 def _inspections_taken_as_exact(fitted: Fitted, results: Results) -> None:
@@ -143,7 +142,8 @@ def _inspections_taken_as_exact(fitted: Fitted, results: Results) -> None:
     exact = np.flatnonzero(times.exact)
     if (step := inspection_step(times.upper[exact], job.dataset.weights[exact])) is None:
         return
-    events, distinct = int(job.dataset.weights[exact].sum()), len(np.unique(times.upper[exact]))
+    events = int(job.dataset.weights[exact].sum())
+    distinct = len(np.unique(times.upper[exact]))
     seen = f"The {events} events share {distinct} times, as if found at inspections, but are fitted as exact."
     if np.isnan(step):
         mend = "If so, give each event's last and next inspection as `lower` and `upper` in `response`."

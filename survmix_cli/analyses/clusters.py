@@ -20,7 +20,9 @@ BATCH = 10
 
 
 def check_order(job: Job) -> None:
-    clusters, positions, method = cluster_factor(job), position_factor(job), job.spec.method
+    clusters = cluster_factor(job)
+    positions = position_factor(job)
+    method = job.spec.method
     if not (clusters and positions and method):
         return
     cells = cross_codes([clusters.codes, positions.codes], len(clusters.codes))[0]
@@ -71,10 +73,8 @@ def with_bootstrap(job: Job, designs: dict[str, Design], fit: Fit) -> Fit:
     total = job.spec.method and job.spec.method.bootstrap
     assert total and fit.robust and fit.model.clusters is not None
     names = treatments(job.dataset, {name: design.terms for name, design in designs.items()})
-    task, seed = (
-        cluster_bootstrap(job, names, fit, fit.model.clusters),
-        np.random.SeedSequence(job.spec.seed),
-    )
+    task = cluster_bootstrap(job, names, fit, fit.model.clusters)
+    seed = np.random.SeedSequence(job.spec.seed)
     found = finite_refits(job, task, total, BATCH, seed, "Resampling clusters")
     if len(found) < 0.8 * total:
         raise EstimationError(

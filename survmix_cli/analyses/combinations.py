@@ -90,10 +90,8 @@ class Combinations:
     @cached_property
     def statistics(self) -> Array:
         """Each estimate over its error; or, if profiled, the signed root of its likelihood ratio."""
-        fit, statistics = (
-            self.fitted.fit,
-            np.where(self.testable, self.estimate / self.adjusted, np.nan),
-        )
+        fit = self.fitted.fit
+        statistics = np.where(self.testable, self.estimate / self.adjusted, np.nan)
         rows = np.flatnonzero(np.abs(statistics) > 0.05)
         if self.profiled and len(rows):
             ends = [self._end(row, -self.estimate[row] / self.error[row]) for row in rows.tolist()]

@@ -166,9 +166,8 @@ def _frailties(job: Job, results: Results) -> dict[str, Job]:
             ("distribution",), f"a partial likelihood can be compared only with another. {mend}"
         )
     entry, shared = spec.random[0], random.names == ["hazard:Intercept"]
-    alone = (
-        len(random.groups[0].levels) == job.dataset.weights.sum()
-    )  # which hides a stable frailty
+    # Which hides a stable frailty.
+    alone = len(random.groups[0].levels) == job.dataset.weights.sum()
     usual = USUAL_FRAILTIES[: 3 - alone] if shared else ()
     names = spec.compare.distributions or ("cox", *usual, entry.distribution)
     if not shared and (unsuited := set(names) - {"cox", "normal"}):

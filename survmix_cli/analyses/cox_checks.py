@@ -86,7 +86,8 @@ def overlapping_interval(job: Job) -> str | None:
     lower, upper = ranks + (0 if strata is None else strata[rows] * ranks.size)
     ends = np.unique(upper)
     for row in rows[np.searchsorted(ends, upper) > np.searchsorted(ends, lower, "right")][:1]:
-        place, bounds = job.dataset.sheet.place(job.dataset.rows[row]), (times.lower, times.upper)
+        place = job.dataset.sheet.place(job.dataset.rows[row])
+        bounds = (times.lower, times.upper)
         between = " and ".join(show(bound[row]) for bound in bounds)
         return f"one on {place} fell somewhere between {between}, and others were found within that time"
     return None

@@ -51,11 +51,10 @@ def add_fractions(grid: Grid, results: Results) -> None:
         not (fitted.job.spec.is_cox or fitted.fit.draws)
         and grid.size * fitted.fit.maximum.working.model.rows <= PROFILE_BUDGET
     )
-    value, (low, high) = (
-        own.values,
-        (own.profile_limits if profiled else own.limits)(t_critical(own.df)),
-    )
-    low, high = np.where(own.sides < 0, -np.inf, low), np.where(own.sides > 0, np.inf, high)
+    value = own.values
+    (low, high) = (own.profile_limits if profiled else own.limits)(t_critical(own.df))
+    low = np.where(own.sides < 0, -np.inf, low)
+    high = np.where(own.sides > 0, np.inf, high)
     first, *rest = kinds(fitted)
     tables = [_table(grid, first, value, own.error, low, high)]
     if rest and any(name.startswith("incidence:") for name in fitted.random.names):

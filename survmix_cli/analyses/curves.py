@@ -58,7 +58,8 @@ def _estimator(dataset: Dataset) -> str:
 def _observed(dataset: Dataset, rows: Array) -> tuple[Array, Array, Observed]:
     """The rows that are drawn, times for a fitted curve, and the observed one."""
     times = dataset.lifetimes[rows]
-    begin, end = _first_time_shown(times.entered, times.last_seen), times.last_seen.max()
+    begin = _first_time_shown(times.entered, times.last_seen)
+    end = times.last_seen.max()
     rows, times = rows[times.last_seen > begin], times[times.last_seen > begin]
     lower, entry = np.maximum([times.lower, times.entered], begin)
     steps = StepCurve(lower, times.upper, entry, dataset.weights[rows])

@@ -181,7 +181,8 @@ def _test(
 
 
 def _band_plot(job: Job, cells: list[Cell], names: list[str], times: Array) -> BandPlot:
-    ticks, bands = np.r_[job.dataset.lifetimes.entered.min(), times[:: -(-len(times) // 7)]], []
+    ticks = np.r_[job.dataset.lifetimes.entered.min(), times[:: -(-len(times) // 7)]]
+    bands = []
     for cell in cells:
         (x, survival), (_, low), (_, high) = map(
             cell.outline, (cell.curve.levels, *cell.curve.band)

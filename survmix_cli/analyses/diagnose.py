@@ -102,14 +102,11 @@ def _cox_snell_hazard(residuals: pd.DataFrame) -> tuple[Array, Array]:
     """Nelson and Aalen's estimate. The residuals of a true model are standard exponential."""
     ordered = residuals.sort_values(["cox_snell", "event"], ascending=[True, False])
     event = ordered.event.to_numpy()
-    times, hazard = (
-        ordered.cox_snell.to_numpy()[event],
-        np.cumsum(event / np.arange(len(event), 0, -1))[event],
-    )
+    times = ordered.cox_snell.to_numpy()[event]
+    hazard = np.cumsum(event / np.arange(len(event), 0, -1))[event]
     distinct, kind = np.unique(times, return_inverse=True)
-    return distinct, np.bincount(kind, hazard) / np.bincount(
-        kind
-    )  # tied residuals share their step
+    # Tied residuals share their step.
+    return distinct, np.bincount(kind, hazard) / np.bincount(kind)
 
 
 def _profiles(fitted: Fitted, results: Results) -> pd.DataFrame:
@@ -120,7 +117,8 @@ def _profiles(fitted: Fitted, results: Results) -> pd.DataFrame:
     if len(names) > MOST_PROFILES:
         results.note(f"Only the last {MOST_PROFILES} coefficients are profiled.")
     for name, contrast in list(zip(names, contrasts, strict=True))[-MOST_PROFILES:]:
-        estimate, error = contrast @ fit.theta, np.sqrt(contrast @ fit.covariance @ contrast)
+        estimate = contrast @ fit.theta
+        error = np.sqrt(contrast @ fit.covariance @ contrast)
         rows.append((name, estimate, 0.0, 0.0))
         ends += [
             (name, estimate, error, linear_end(contrast, fit.theta, fit.covariance, z))

@@ -106,11 +106,9 @@ def _follow_up(fitted: Fitted, model: Model, rows: Array) -> FollowUp:
         ]
     ]
     strata = cross_codes([*codes, *(grouping.codes for grouping in model.groupings)], len(rows))[0]
-    times, every, end = (
-        dataset.lifetimes[rows],
-        spec.response.checked_every,
-        spec.response.censor_at,
-    )
+    times = dataset.lifetimes[rows]
+    every = spec.response.checked_every
+    end = spec.response.censor_at
     if spec.is_cox:  # its baseline keeps the inspections, and ends with the data
         times, every, end = times.at_inspections, None, times.last_seen.max()
     if spec.incidence:  # the cured must be censored some time

@@ -126,7 +126,8 @@ def fit_spec(job: Job, formulas: Formulas | None = None, comparable: bool = Fals
 
 
 def _fit_as_given(job: Job, formulas: Formulas | None, comparable: bool) -> Fitted:
-    designs, random = make_designs(job, formulas or spec_formulas(job)), make_random_part(job)
+    designs = make_designs(job, formulas or spec_formulas(job))
+    random = make_random_part(job)
     method, why = choose_method(job, random, comparable)
     method = replace(method, estimates_only=job.estimates_only)
     prepared = _prepare(job, designs, random, method)

@@ -55,7 +55,8 @@ class Forecast:
         return self._limit(self.predictor.log_restricted_mean(horizon), np.log(horizon), np.nan)
 
     def log_quantiles(self, probabilities: Array) -> Interval95:
-        found, side = self.predictor.log_quantiles(probabilities, self._reach), self.sides[:, None]
+        found = self.predictor.log_quantiles(probabilities, self._reach)
+        side = self.sides[:, None]
         found = Interval95(*(np.where(side == 0, part, np.nan) for part in found))
         at_once = found.value < -PINNED / 2  # by the first look, and no more is known
         found = Interval95(*(np.where(at_once, np.nan, part) for part in found))
@@ -80,10 +81,8 @@ class Forecast:
     def follow_up(self) -> Array:
         """A treatment's own last time if it had survivors then; otherwise the study's."""
         dataset, labels = self.grid.fitted.job.dataset, self.grid.labels()
-        names, times = (
-            [name for name, value in self.grid.settings.items() if isinstance(value, Factor)],
-            dataset.lifetimes,
-        )
+        names = [name for name, value in self.grid.settings.items() if isinstance(value, Factor)]
+        times = dataset.lifetimes
         codes, cells = cross(dataset, names)
         last = (
             pd.DataFrame(

@@ -32,13 +32,12 @@ def _add_ratios(forecasts: list[Forecast], times: Array, drawn: bool, results: R
     compared = (own.baselines == other.baselines) & (np.array(grid.names()) != references.names())
     if not len(rows := np.flatnonzero(compared & other.estimable(grid.fitted.fit.prepared.bases))):
         return
-    references, forecasts = (
-        references.take(rows),
-        [Forecast(grid.take(rows), f.kind) for f in forecasts],
-    )
+    references = references.take(rows)
+    forecasts = [Forecast(grid.take(rows), f.kind) for f in forecasts]
 
     def log_ratio(forecast: Forecast, at: Array) -> Estimate:
-        above, below = forecast.log_hazard(at), Forecast(references, forecast.kind).log_hazard(at)
+        above = forecast.log_hazard(at)
+        below = Forecast(references, forecast.kind).log_hazard(at)
         return Estimate(*map(np.subtract, above[:3], below[:3]))
 
     against = {"against": np.array(references.names(cell_names(grid)[0]), object)[:, None]}
@@ -73,10 +72,8 @@ def _plot(
     grid = forecasts[0].grid
     times = np.r_[0, drawn_times(grid, 0)]
     found = {own.kind: own.interval(log_curve(own, times)) for own in forecasts}
-    curves, band = (
-        {k: np.exp(v.value) for k, v in found.items()},
-        np.exp(found[forecasts[-1].kind][2:]),
-    )
+    curves = {k: np.exp(v.value) for k, v in found.items()}
+    band = np.exp(found[forecasts[-1].kind][2:])
     return HazardPlot(
         *cell_names(grid), times, curves, band, grid.fitted.job.time_axis, name, ratio
     )

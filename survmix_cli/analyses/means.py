@@ -104,7 +104,8 @@ def _of_predictor(
     means = pd.concat([own for own, _ in parts], ignore_index=True)
     contrasts = [table for _, tables in parts for table in tables]
     panels = [f"{', '.join(by)} = {name}" if by else "" for name in grid.names(by)]
-    numbers, notes = means[["mean", "conf_low", "conf_high"]].to_numpy(), means.letters.fillna("")
+    numbers = means[["mean", "conf_low", "conf_high"]].to_numpy()
+    notes = means.letters.fillna("")
     marks = [
         Interval(*mark) for mark in zip(panels, grid.names(of), *numbers.T, notes, strict=True)
     ]
@@ -160,7 +161,8 @@ def _for_values(
     grid: Grid, means: Combinations, scale: Scale, of: list[str], results: Results
 ) -> dict[str, Array]:
     """The columns of the marginal means; and on the way, the table against the control."""
-    control, zeros = control_level(grid.fitted), grid.fitted.formulas.get("zero_inflation")
+    control = control_level(grid.fitted)
+    zeros = grid.fitted.formulas.get("zero_inflation")
     if zeros and (also := set(zeros.columns).intersection(of)):
         message = f"{quoted(min(also))} also changes the share of structural zeros, which these means leave out."
         results.warn(
@@ -196,7 +198,9 @@ def _add_control(
 
 
 def _standard(grid: Grid, of: list[str], results: Results) -> Family | None:
-    settings, names, each = grid.fitted.job.spec.means, grid.names(of, " "), np.eye(grid.size)
+    settings = grid.fitted.job.spec.means
+    names = grid.names(of, " ")
+    each = np.eye(grid.size)
     if settings.compare == "control":
         controls = _controls(grid, of, results)
         pairs = [(control, i) for i, control in enumerate(controls) if control not in (i, -1)]
@@ -267,10 +271,8 @@ def _contrasts(means: Combinations, family: Family, has_ratio: bool) -> dict[str
     low, high = own.limits(critical, 0.05 / bonferroni)
     tests = {"statistic": statistic, "p_value": p_value, "conf_low": low, "conf_high": high}
     if own.draws is not None:
-        tests["probability_positive"], family = (
-            (own.draws > 0).mean(axis=1),
-            family._replace(adjust="none"),
-        )
+        tests["probability_positive"] = (own.draws > 0).mean(axis=1)
+        family = family._replace(adjust="none")
     ratios = dict(
         zip(
             ("ratio", "ratio_low", "ratio_high"),
@@ -304,7 +306,8 @@ def _letters(means: Combinations, p_values: Array, sign: int) -> Array:
     p[pairs] = p[pairs[::-1]] = p_values
     sides = means.sides
     known = means.testable | ((np.abs(sides) == 1) & ~np.isnan(p[:, means.testable]).any(axis=1))
-    values, shown = np.where(means.testable, means.estimate, sides * np.inf), np.full(len(p), None)
+    values = np.where(means.testable, means.estimate, sides * np.inf)
+    shown = np.full(len(p), None)
     shown[known] = multiplicity.letters(sign * values[known], p[np.ix_(known, known)] < 0.05)
     return shown
 

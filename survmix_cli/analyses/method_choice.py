@@ -62,11 +62,10 @@ def _for_a_trial(job: Job, random: RandomPart) -> tuple[Method, str] | None:
         or len(spec.predictors) > 1
     ):
         return None
-    fewest, trials = (
-        min(random.groups, key=lambda group: len(group.levels)),
-        job.dataset.values.trials,
-    )
-    count, large = len(fewest.levels), trials is not None and np.median(trials) >= MANY_TRIALS
+    fewest = min(random.groups, key=lambda group: len(group.levels))
+    trials = job.dataset.values.trials
+    count = len(fewest.levels)
+    large = trials is not None and np.median(trials) >= MANY_TRIALS
     if count < FEW_BLOCKS:
         why = f"with only {count} groups by {fewest.name}, maximum likelihood would shrink the variances"
     elif large and count < SOME_BLOCKS:

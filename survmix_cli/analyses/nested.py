@@ -194,8 +194,7 @@ def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
                 small.groupings[effect.grouping].codes, large.groupings[other.grouping].codes
             )
         ]
-        if (
-            not twins or blocks.setdefault(effect.block, twins[0]) != twins[0]
-        ):  # a correlation would be lost
+        # A correlation would be lost.
+        if not twins or blocks.setdefault(effect.block, twins[0]) != twins[0]:
             return False
     return True

@@ -20,10 +20,8 @@ MOST_DRAWN = 16
 def _components(fitted: Fitted, draws: Draws) -> Iterator[tuple[str, str, str, Array]]:
     """Each variance and correlation, as (chains, draws)."""
     for effects, values in fitted.components(draws.chains).items():
-        group, kind = (
-            fitted.random.group_of(effects[0]),
-            ("variance", "correlation")[len(effects) - 1],
-        )
+        group = fitted.random.group_of(effects[0])
+        kind = ("variance", "correlation")[len(effects) - 1]
         yield group.name, fitted.random.names_of(*effects), kind, values
 
 

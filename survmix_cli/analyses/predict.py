@@ -43,10 +43,8 @@ def add_predictions(fitted: Fitted, results: Results) -> Results:
     if not job.spec.is_lifetime:
         return add_expected(grid, results)
     end = job.dataset.lifetimes.last_seen.max()
-    times, probabilities = (
-        np.unique(settings.times or round_times(job.dataset)),
-        np.unique(settings.quantiles),
-    )
+    times = np.unique(settings.times or round_times(job.dataset))
+    probabilities = np.unique(settings.quantiles)
     if grid.size * max(len(times), len(probabilities)) > (
         most := MOST_VALUES // (30 if fitted.fit.draws else 1)
     ):
@@ -208,11 +206,11 @@ def _band_plot(forecast: Forecast, end: float) -> BandPlot:
     )
     (names, levels), times = cell_names(grid), np.r_[0, times]
     if grid.fitted.job.spec.is_cox:
-        held = (
-            curves[..., :-1] + 0 * curves[:, :1, 1:]
-        )  # until the next time, if that is in follow-up
+        # Until the next time, if that is in follow-up.
+        held = curves[..., :-1] + 0 * curves[:, :1, 1:]
         steps = np.stack([held, curves[..., 1:]], axis=-1).reshape(grid.size, 3, -1)
-        times, curves = times.repeat(2)[1:], np.concatenate([curves[..., :1], steps], axis=2)
+        times = times.repeat(2)[1:]
+        curves = np.concatenate([curves[..., :1], steps], axis=2)
     bands = [Band(own, times, *curve) for own, curve in zip(levels, curves, strict=True)]
     kind = f"Survival ({forecast.kind})" if grid.fitted.random.effects else "Survival"
     return BandPlot(bands, names, grid.fitted.job.time_axis, kind)

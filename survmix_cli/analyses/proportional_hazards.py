@@ -72,10 +72,8 @@ def _residuals(fitted: Fitted, baseline: Baseline) -> pd.DataFrame:
     fit, risk = fitted.fit, baseline.partial.risk
     names, contrasts = coefficient_rows(fitted)
     own = np.flatnonzero([name.startswith("hazard:") for name in names])
-    contrasts, order = (
-        contrasts[own, fit.model.spans[0]],
-        np.argsort(risk.steps.times, kind="stable"),
-    )
+    contrasts = contrasts[own, fit.model.spans[0]]
+    order = np.argsort(risk.steps.times, kind="stable")
     estimates = contrasts @ fit.theta[fit.model.spans[0]]
     by_step = {
         "time": significant(np.exp(risk.steps.times)),

@@ -117,7 +117,8 @@ def group_effects(fitted: Fitted) -> pd.DataFrame:
     for d in random.reading_order:
         group, unit = random.group_of(d), fit.prepared.effect_units[d]
         columns = {"group": group.name, "level": group.levels, "effect": random.names[d]}
-        estimate, error = fit.posterior.means[d] / unit + 0.0, fit.posterior.deviations[d] / unit
+        estimate = fit.posterior.means[d] / unit + 0.0
+        error = fit.posterior.deviations[d] / unit
         parts.append(pd.DataFrame(columns | {"estimate": estimate, "std_error": error}))
     return pd.concat(parts, ignore_index=True)
 

@@ -32,7 +32,8 @@ class Scale(NamedTuple):
         """A (low, high) pair on the data's scale. An infinite estimate is its own limit on one side."""
         low, high = linked
         if self.closed:
-            low, high = np.where(sides < 0, -np.inf, low), np.where(sides > 0, np.inf, high)
+            low = np.where(sides < 0, -np.inf, low)
+            high = np.where(sides > 0, np.inf, high)
         if self.name in ("inverse", "sqrt"):  # no mean has a predictor below 0
             low, high = np.maximum(low, 0), np.maximum(high, 0)
         low, high = self.inverse(low), self.inverse(high)
@@ -44,10 +45,8 @@ class Scale(NamedTuple):
         if isinstance(family, Glm):
             return _of_values(fitted, family)
         assert isinstance(family, Lifetime)
-        typical, cure = (
-            " in a typical group" * bool(fitted.random.effects),
-            fitted.job.spec.incidence,
-        )
+        typical = " in a typical group" * bool(fitted.random.effects)
+        cure = fitted.job.spec.incidence
         if predictor == "incidence":
             words = (
                 f"For `incidence`, `mean` is the probability of being susceptible{typical}, so a high one means more "

@@ -126,7 +126,8 @@ def run(job: Job) -> Results:
     final = fit_spec(search.current.job, search.current.formulas)
     search.current = final if final.fit.method == first.fit.method else search.current
     search.close(alpha)
-    results, trace = add_estimates(final, describe_fit(final)), table(search.trace, COLUMNS)
+    results = add_estimates(final, describe_fit(final))
+    trace = table(search.trace, COLUMNS)
     results.tables = {"data": results.tables["data"], "trace": trace} | results.tables
     test = "Likelihood-ratio" if first.fit.has_likelihood else "Wald"
     results.figures["trace"] = lambda figure: draw_trace(figure, trace, alpha, test)

@@ -81,9 +81,8 @@ def _parameters(tables: dict[str, pd.DataFrame], test: str) -> pd.DataFrame:
             ]
         )
     if (anova := tables.get("anova")) is not None:
-        ratios = anova.statistic / np.where(
-            anova.df_den.isna() & (test == "F"), anova.df, 1
-        )  # a χ² over its df is an F
+        # A χ² over its df is an F.
+        ratios = anova.statistic / np.where(anova.df_den.isna() & (test == "F"), anova.df, 1)
         parts.append(
             ratios.set_axis(f"{test} of " + anova.predictor + ":" + anova.term).to_frame("estimate")
         )

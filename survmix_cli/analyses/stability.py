@@ -73,7 +73,9 @@ def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
 
 
 def _influence(fitted: Fitted, own: Parts, left_out: Array, one_individual: bool) -> pd.DataFrame:
-    fit, refitter, thetas = fitted.fit, Refitter.of(fitted.fit.model, fitted.fit.maximum), []
+    fit = fitted.fit
+    refitter = Refitter.of(fitted.fit.model, fitted.fit.maximum)
+    thetas = []
     for some in slices(len(left_out), BATCH_ROWS // fit.model.rows):
         fitted.job.progress(f"Leaving out each {own.name}", some.start, len(left_out))
         thetas.append(refitter.without_each(own.codes, left_out[some], one_individual))
@@ -137,11 +139,9 @@ def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Resul
 
 
 def _change(fitted: Fitted) -> tuple[Bootstrap | Perturbation, str]:
-    job, refitter, settings = (
-        fitted.job,
-        Refitter.of(fitted.fit.model, fitted.fit.maximum),
-        fitted.job.spec.diagnose,
-    )
+    job = fitted.job
+    refitter = Refitter.of(fitted.fit.model, fitted.fit.maximum)
+    settings = fitted.job.spec.diagnose
     if settings.sensitivity == "perturb":
         return Perturbation(
             refitter, settings.noise

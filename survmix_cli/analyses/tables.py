@@ -170,10 +170,8 @@ def _dispersion(fitted: Fitted) -> float | None:
 
 def summary_row(fitted: Fitted) -> dict[str, Any]:
     dataset, fit, timed = fitted.job.dataset, fitted.fit, fitted.job.spec.is_lifetime
-    n, loglik = (
-        int(dataset.weights.sum()),
-        fit.reported_loglik if has_density(fitted.job) else np.nan,
-    )
+    n = int(dataset.weights.sum())
+    loglik = fit.reported_loglik if has_density(fitted.job) else np.nan
     return {
         "distribution": fitted.job.spec.distribution,
         "method": fit.method.name,

@@ -158,9 +158,8 @@ class Clock:
             for o in orders
         }
         best, second = sorted(orders, key=lambda order: unread[order])[:2]
-        if unread[second] - unread[best] < min(
-            2, self.texts.total() / 10
-        ):  # one cell may be a slip
+        # One cell may be a slip.
+        if unread[second] - unread[best] < min(2, self.texts.total() / 10):
             for text, one, two in zip(numeric, readings[best], readings[second], strict=True):
                 if one != two and one and two:
                     message = (

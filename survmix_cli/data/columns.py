@@ -121,10 +121,8 @@ class Column:
 
     def tally(self, with_numbers: bool = True) -> Counter[str]:
         """How often each text occurs, missing values apart."""
-        counts, tally = (
-            np.bincount(self.cells.codes, minlength=len(self.cells.texts)),
-            Counter[str](),
-        )
+        counts = np.bincount(self.cells.codes, minlength=len(self.cells.texts))
+        tally = Counter[str]()
         for text, count, number, absent in zip(
             self.cells.texts, counts.tolist(), self._numeric, self._absent, strict=True
         ):
@@ -267,9 +265,8 @@ class Column:
         texts, seen = self.cells.texts, dict[str, str]()
         for i in present:
             other = seen.setdefault(self._folded_keys[i], texts[i])
-            whole = re.fullmatch(
-                r"-?[0-9]+", self._keys[i]
-            )  # 1 and 1.0 agree; 1.1 and 1.10 may not
+            # 1 and 1.0 agree; 1.1 and 1.10 may not.
+            whole = re.fullmatch(r"-?[0-9]+", self._keys[i])
             if (
                 other != texts[i]
                 and not whole

@@ -51,9 +51,8 @@ class CountReader(ResponseReader):
                 "some counts are empty and none is 0, so an empty cell may mean 0, and not a missed "
                 "inspection. Say which in `response`: `empty: zero` or `empty: missed`."
             )
-            if (
-                np.count_nonzero(looks.count == 1) >= 3 and empty.sum() >= 3
-            ):  # then zeros were to be expected
+            # Then zeros were to be expected.
+            if np.count_nonzero(looks.count == 1) >= 3 and empty.sum() >= 3:
                 looks.refuse(empty, lambda _: doubt)
             self.cautions.append(("no-zero-counts", doubt.replace("some", "Some", 1)))
         return looks
@@ -113,7 +112,8 @@ class WideCounts(CountReader):
         lost = np.array([self._lost(schedule[name], used)[rows] for name in names]).T
         sizes = [self.columns[name].numbers(used)[rows] for name in self._size_column()]
         self._refuse_totals(rows, np.nan_to_num(np.column_stack([counts, *sizes])), bool(sizes))
-        unit, time = np.arange(len(rows)).repeat(len(names)), [schedule[name] for name in names]
+        unit = np.arange(len(rows)).repeat(len(names))
+        time = [schedule[name] for name in names]
 
         def name(i: int) -> str:
             return f"in column {quoted(names[i % len(names)])}"

@@ -60,10 +60,8 @@ def intervals(
     last_look = looks.time[np.where(made[ends], ends, before[ends])]
     lower = np.r_[np.where(has_before, looks.time[before], 0), looks.time, last_look]
     upper = np.r_[looks.time, np.full(len(place) + len(ends), np.inf)]
-    units, weights = (
-        np.r_[looks.unit, looks.unit, looks.unit[ends]],
-        np.r_[new, looks.lost, survivors],
-    )
+    units = np.r_[looks.unit, looks.unit, looks.unit[ends]]
+    weights = np.r_[new, looks.lost, survivors]
     kept = np.flatnonzero(weights > 0)
     kept = kept[np.argsort(units[kept], kind="stable")]
     return units[kept], Lifetimes(lower[kept], upper[kept]), weights[kept]

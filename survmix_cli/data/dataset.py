@@ -100,10 +100,8 @@ def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
     _require_rows(kept, sheet, ledger)
     pick = slice(None) if kept.all() else kept
     rows, weights = rows[pick], weights[pick] if repeats is None else repeats[rows[pick]]
-    outcome, per_row = (
-        outcome[pick],
-        any(EACH_ROW in entry.group.columns for entry in loaded.spec.random),
-    )
+    outcome = outcome[pick]
+    per_row = any(EACH_ROW in entry.group.columns for entry in loaded.spec.random)
     units = units[pick].without_empty_levels() if units else None
     if per_row and (weights > 1).any():  # each of a row's copies has an effect of its own
         if weights.sum() > MOST_ROW_EFFECTS:
@@ -111,12 +109,10 @@ def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
                 ("random",), f"`{EACH_ROW}` takes at most {MOST_ROW_EFFECTS:,} rows. Remove it."
             )
         copies = np.repeat(np.arange(len(rows)), weights.astype(int))
-        rows, outcome, weights, units = (
-            rows[copies],
-            outcome[copies],
-            np.ones(len(copies)),
-            units and units[copies],
-        )
+        rows = rows[copies]
+        outcome = outcome[copies]
+        weights = np.ones(len(copies))
+        units = units and units[copies]
     treated = ~untreated[rows]
     if borrowed and (treated.all() or not treated.any()):
         raise loaded.source.error(
@@ -237,7 +233,8 @@ def _require_rows(left: Array, sheet: Sheet, ledger: Ledger) -> None:
 
 def _refuse_notes_among_numbers(columns: dict[str, Column], uses: list[Use], used: Array) -> None:
     """A slip in a column of doses or cage numbers would otherwise become a level of its own."""
-    declared, rows = {use.column for use in uses if use.role == "declared"}, np.flatnonzero(used)
+    declared = {use.column for use in uses if use.role == "declared"}
+    rows = np.flatnonzero(used)
     for name in (u.column for u in uses if u.role in ("covariate", "group") or u.keys[-1] == UNIT):
         if name not in declared and not columns[name].is_text(rows):
             columns[name].refuse_words(

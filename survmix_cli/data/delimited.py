@@ -64,7 +64,8 @@ def _read_regular(
     file: TextFile, head: Head, used: set[int], floats: set[int], mark: str
 ) -> Columns | None:
     """Arrow's reader, for a file whose rows are all as wide as its header."""
-    text, names = pa.dictionary(pa.int32(), pa.string()), list(map(str, range(len(head.header))))
+    text = pa.dictionary(pa.int32(), pa.string())
+    names = list(map(str, range(len(head.header))))
     types = {names[place]: pa.float64() if place in floats else text for place in used}
     try:
         table = arrow_csv.read_csv(

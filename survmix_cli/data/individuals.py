@@ -111,7 +111,8 @@ class Individuals(ResponseReader):
     def _events(self, used: Array) -> Array:
         if (flag := self.response.event or self.response.censored) is None:
             return np.ones(self.sheet.size, bool)
-        column, key = self.columns[flag.column], "event" if self.response.event else "censored"
+        column = self.columns[flag.column]
+        key = "event" if self.response.event else "censored"
         marked = column.among(flag.values) if flag.values else column.flag(used, key)
         return marked if self.response.event else ~marked
 
@@ -127,7 +128,8 @@ class Individuals(ResponseReader):
 
     def _from_time(self, used: Array) -> Lifetimes:
         name, end = str(self.response.clock_column), self.response.censor_at
-        time, event = self.clock.times(name, used, infinite=bool(end)), self._events(used)
+        time = self.clock.times(name, used, infinite=bool(end))
+        event = self._events(used)
         self._refuse_events_at_zero(name, used & event & (time == 0))
         if end:
             event, time = event & (time <= end), np.fmin(time, end)

@@ -59,10 +59,8 @@ def choose_header(
 
     Failing any, it is the first row that is nearly as full of words as the fullest.
     """
-    names, filled = (
-        {fold(name) for name in wanted},
-        [[c for c in map(fold, row) if c] for row in rows],
-    )
+    names = {fold(name) for name in wanted}
+    filled = [[c for c in map(fold, row) if c] for row in rows]
     found = [len(names.intersection(cells)) for cells in filled]
     if any(found):
         return (max(found), 0), found.index(max(found))

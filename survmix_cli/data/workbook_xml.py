@@ -26,9 +26,8 @@ Cell = tuple[int, int]  # row and column, from zero
 
 @dataclass
 class Survey:
-    uncalculated: set[Cell] = field(
-        default_factory=set
-    )  # formulas with no saved value, on any sheet
+    # Formulas with no saved value, on any sheet.
+    uncalculated: set[Cell] = field(default_factory=set)
     merged: list[list[tuple[Cell, Cell]]] = field(default_factory=list)  # on each sheet of an ods
 
 

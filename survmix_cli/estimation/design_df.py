@@ -80,9 +80,8 @@ ASYMPTOTIC = Stratum(np.inf, np.inf)
 
 class Strata:
     def __init__(self, model: Model) -> None:
-        if (
-            "natural_mortality" in model.family.predictors
-        ):  # a control is no replicate of any treatment
+        # A control is no replicate of any treatment.
+        if "natural_mortality" in model.family.predictors:
             model = replace(model, weights=model.weights * model.designs[0].any(axis=0))
         self.model, self.absorbed = _with_baselines(model)
         self.columns = [self._columns(d) for d in range(len(model.effects))]
@@ -95,8 +94,10 @@ class Strata:
             if not others.shape[1] and self._on(0):  # the baseline itself
                 return min(self.of_effect[d] for d in self._on(0))
             room = (0, len(self.absorbed) - len(term)), (0, 0)
-            term, others = np.pad(term, room), np.hstack([self.absorbed, np.pad(others, room)])
-        with_term, without = _orthonormal(np.hstack([others, term])), _orthonormal(others)
+            term = np.pad(term, room)
+            others = np.hstack([self.absorbed, np.pad(others, room)])
+        with_term = _orthonormal(np.hstack([others, term]))
+        without = _orthonormal(others)
 
         def between(span: Array, d: int) -> int:
             return span.shape[1] - _rank(span.T @ self.within[d] @ span)
@@ -114,9 +115,8 @@ class Strata:
         family, count = self.model.family, float(self.model.weights.sum())
         predictors = 1 if isinstance(family, Glm) else len(self.model.designs)
         df = max(count - sum(self._joint_rank(k, self._on(k)) for k in range(predictors)), 1.0)
-        measured = (
-            isinstance(family, Glm) and not family.discrete
-        )  # the residual variance is estimated too
+        # The residual variance is estimated too.
+        measured = isinstance(family, Glm) and not family.discrete
         return Stratum(
             df,
             max(count - self._joint_rank(0, self._on(0), with_fixed=False), df) if measured else df,

@@ -49,10 +49,8 @@ class Secant(Likelihood):
             self.last_theta[:], self.last.hessian[:] = theta, hessian
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
-        step, (before, slope, known) = (
-            theta - self.last_theta[members],
-            (own[members] for own in self.last),
-        )
+        step = theta - self.last_theta[members]
+        (before, slope, known) = (own[members] for own in self.last)
         far = ~(-np.einsum("bi,bij,bj->b", step, known, step) < FAR)
         value, gradient, rough = self.derivatives(theta, members, bool(far.any()))
         hessian = -_bfgs(-known, step, slope - gradient)
@@ -77,7 +75,8 @@ class Secant(Likelihood):
         points = np.tile(theta[:, None, None], (1, sides, len(probed), 1))
         points[..., probed] += np.stack([steps, -steps][:sides], axis=1)
         if len(probed):
-            flat, own = points.reshape(-1, theta.shape[1]), np.repeat(members, sides * len(probed))
+            flat = points.reshape(-1, theta.shape[1])
+            own = np.repeat(members, sides * len(probed))
             slopes = self.derivatives(flat, own, False).gradient.reshape(points.shape)
             rows = (
                 unstep

@@ -53,7 +53,8 @@ class Marginal(Likelihood):
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         batch, size = theta.shape
-        steps, curvatures = np.full((batch, size), np.nan), np.zeros((batch, size, size))
+        steps = np.full((batch, size), np.nan)
+        curvatures = np.zeros((batch, size, size))
         for place, member in enumerate(members.tolist()):
             if (state := self.state(theta[place], member)) is None:
                 continue

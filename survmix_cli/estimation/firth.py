@@ -63,10 +63,8 @@ class Firth(Secant):
             else plain(theta, members)
         )
         added, slope = np.zeros(len(theta)), np.zeros(theta.shape)
-        fixed, of = (
-            slice(self.model.coefficients),
-            self._of_cox if self.model.family.semiparametric else self._of_rows,
-        )
+        fixed = slice(self.model.coefficients)
+        of = self._of_cox if self.model.family.semiparametric else self._of_rows
         if len(self.model.designs[0]):
             added, slope[:, fixed] = of(theta[:, fixed], members)
         return Evaluation(value + added, gradient + slope, hessian)

@@ -90,9 +90,8 @@ class Fit:
     def covariance(self) -> Array:
         """Of θ. From a likelihood it is the inverse observed information, with the boundary held."""
         covariance = (self.robust or self._unpenalised).covariance
-        if isinstance(
-            likelihood := self.maximum.likelihood, LinearMixed
-        ):  # β is then uncorrelated with the rest
+        # β is then uncorrelated with the rest.
+        if isinstance(likelihood := self.maximum.likelihood, LinearMixed):
             own = self.small_sample
             block = (
                 own.covariance
@@ -195,10 +194,8 @@ def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit
 def _by_sampling(prepared: Prepared, method: Method, draws: Draws) -> Fit:
     if not draws.converged:
         raise Unmixed(draws)
-    hessian, likelihood = (
-        -np.linalg.inv(np.atleast_2d(np.cov(draws.theta.T))),
-        FixedLikelihood(prepared.model),
-    )
+    hessian = -np.linalg.inv(np.atleast_2d(np.cov(draws.theta.T)))
+    likelihood = FixedLikelihood(prepared.model)
     summit = Summit(draws.mean, np.nan, hessian, np.zeros(len(hessian), bool), True, True)
     return Fit(prepared, method, Maximum(summit, likelihood, likelihood, np.nan), None, draws=draws)
 

@@ -71,7 +71,8 @@ class FollowUp:
             after = np.minimum(np.searchsorted(visits, times[rows]), len(visits) - 1)
             width = visits[-1] - visits[-2]
             beyond = width * np.maximum(np.ceil((times[rows] - visits[-1]) / width), 0)
-            lower[rows], upper[rows] = visits[after - 1] + beyond, visits[after] + beyond
+            lower[rows] = visits[after - 1] + beyond
+            upper[rows] = visits[after] + beyond
         if not self.bracketed.any():  # watched without a break, but only from a first visit on
             watched = (lower > 0) | (self.exact & (upper > self.upper))
         else:

@@ -64,7 +64,8 @@ class Tile:
 def shelve(model: Model) -> list[Shelf]:
     (grouping,) = model.groupings
     sizes = np.bincount(grouping.codes, minlength=grouping.levels)
-    by_group, starts = np.argsort(grouping.codes, kind="stable"), np.cumsum(sizes) - sizes
+    by_group = np.argsort(grouping.codes, kind="stable")
+    starts = np.cumsum(sizes) - sizes
     waiting = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     shelves = []
     while len(waiting):

@@ -17,10 +17,8 @@ def one_sided_intervals(fit: Fit, k: int, contrasts: Array, ratios: list[float])
 
     The other end is where the likelihood ratio reaches its entry of `ratios`.
     """
-    (likelihood, searches), intervals = (
-        _searches(fit, k, contrasts),
-        np.full((len(contrasts), 2), np.nan),
-    )
+    (likelihood, searches) = _searches(fit, k, contrasts)
+    intervals = np.full((len(contrasts), 2), np.nan)
     ends = [replace(end, root=np.sqrt(ratios[place])) for place, end in searches.items()]
     found = find_ends(likelihood, fit.maximum.working_peak, ends)
     for (place, end), value in zip(searches.items(), found, strict=True):
@@ -30,7 +28,8 @@ def one_sided_intervals(fit: Fit, k: int, contrasts: Array, ratios: list[float])
 
 def ratios_against(fit: Fit, k: int, contrasts: Array, values: Array) -> Array:
     """The likelihood ratio against each infinite combination's having this value; NaN if none is found."""
-    (likelihood, searches), ratios = _searches(fit, k, contrasts), np.full(len(contrasts), np.nan)
+    (likelihood, searches) = _searches(fit, k, contrasts)
+    ratios = np.full(len(contrasts), np.nan)
     if ends := [
         replace(end, guess=values[place], scale=end.scale / 100) for place, end in searches.items()
     ]:
@@ -43,7 +42,8 @@ def ratios_against(fit: Fit, k: int, contrasts: Array, values: Array) -> Array:
 def _searches(fit: Fit, k: int, contrasts: Array) -> tuple[Likelihood, dict[int, End]]:
     """The likelihood of all rows, and a search for each combination that runs one known way."""
     prepared, limit, searches = fit.prepared, fit.prepared.limits[k], {}
-    likelihood, span = fit.maximum.working.branch(1, prepared.whole), prepared.whole.spans[k]
+    likelihood = fit.maximum.working.branch(1, prepared.whole)
+    span = prepared.whole.spans[k]
     theta = _nearly_separated(fit, k, likelihood)
     _, gradient, hessian = likelihood.exactly(theta[None], np.zeros(1, int))
     covariance = positive_inverse(-hessian)[0][0]
@@ -54,7 +54,8 @@ def _searches(fit: Fit, k: int, contrasts: Array) -> tuple[Likelihood, dict[int,
             slope = gradient[0, span] @ limit.direction / (contrast @ limit.direction)
             if not abs(slope) > 1e-6:  # nothing objects
                 continue
-            scale, psi = min(2 / abs(slope), np.sqrt(row @ covariance @ row)), float(row @ theta)
+            scale = min(2 / abs(slope), np.sqrt(row @ covariance @ row))
+            psi = float(row @ theta)
             searches[place] = End(
                 linear(row),
                 side,
@@ -83,9 +84,8 @@ def _nearly_separated(fit: Fit, k: int, likelihood: Likelihood) -> Array:
     for other, limit in prepared.limits.items():
         if other != k:
             theta[prepared.whole.spans[other]] += 30 * limit.direction
-    if (
-        k and not fit.model.family.semiparametric
-    ):  # an endless wait may explain no events as well as cure does
+    # An endless wait may explain no events as well as cure does.
+    if k and not fit.model.family.semiparametric:
         waiting = find_separation(prepared.whole.designs[0], prepared.aside * 1)
         theta[prepared.whole.spans[0]] += 30 * waiting.direction if waiting else 0
 

@@ -94,12 +94,10 @@ class Joint:
     factored: Factored
 
     def __init__(self, design: RandomDesign, theta: Array, members: Array) -> None:
-        self.design, self.model, self.layout, self.members = (
-            design,
-            design.model,
-            design.layout,
-            members,
-        )
+        self.design = design
+        self.model = design.model
+        self.layout = design.layout
+        self.members = members
         self.fixed, self.factor = self.model.fixed_part(theta), self.model.factor(theta)
         self.everyone = np.arange(len(theta))
 
@@ -140,7 +138,8 @@ class Joint:
         """The Hessian is left in `latest`, to be assembled if it is wanted."""
         factor, design = self.factor[some], self.design
         terms = self._terms(self._eta(u, some), some, design.predictors)
-        self.latest, (prior, pull) = (factor, terms.second, u), self.log_prior(factor, u)
+        self.latest = (factor, terms.second, u)
+        (prior, pull) = self.log_prior(factor, u)
         value = terms.value.sum(axis=1) + prior
         return Evaluation(value, design.pulls(factor, terms.first) + pull, np.zeros(len(u)))
 
@@ -155,7 +154,8 @@ class Joint:
         # The determinant feels θ through η directly, and through the mode that θ moves.
         tilt = self._determinant_slopes(design.leverages(design.sandwich(factor, inverse)))
         if penalty:
-            value, tilt = value + penalty[0], {k: own + penalty[1][k] for k, own in tilt.items()}
+            value = value + penalty[0]
+            tilt = {k: own + penalty[1][k] for k, own in tilt.items()}
         pull = design.by_cell(
             self.layout.solve(self.factored, design.pulls(factor, tilt)[:, None])[:, 0]
         )
@@ -203,7 +203,8 @@ class Joint:
         return hessian + pulled @ self.layout.solve(self.factored, pulled).mT
 
     def _eta(self, u: Array, some: Array) -> list[Array]:
-        moves, whole = self.design.moves(self.factor[some], u), len(some) == len(self.everyone)
+        moves = self.design.moves(self.factor[some], u)
+        whole = len(some) == len(self.everyone)
         fixed = self.fixed if whole else [part[some] for part in self.fixed]
         return [part + moves[k] if k in moves else part for k, part in enumerate(fixed)]
 

@@ -22,10 +22,8 @@ def log_rank(pooled: StepCurve, cells: Array) -> RankTest:
         [pooled.risk_sets(cells == cell) for cell in range(cells.max() + 1)]
     ).swapaxes(0, 1)
     total = np.maximum(pooled.at_risk, 1)
-    shares, spread = (
-        at_risk / total,
-        pooled.deaths * (total - pooled.deaths) / np.maximum(total - 1, 1),
-    )
+    shares = at_risk / total
+    spread = pooled.deaths * (total - pooled.deaths) / np.maximum(total - 1, 1)
     excess = deaths.sum(axis=1) - shares @ pooled.deaths
     return _chi_squared(excess, np.diag(shares @ spread) - (shares * spread) @ shares.T)
 
@@ -53,7 +51,8 @@ def _by_permutation_variance(pooled: StepCurve, cells: Array) -> RankTest:
 def _chi_squared(excess: Array, covariance: Array) -> RankTest:
     values, vectors = np.linalg.eigh(covariance)
     kept = values > 1e-10 * max(values[-1], 1e-10)
-    statistic, df = float(((excess @ vectors[:, kept]) ** 2 / values[kept]).sum()), int(kept.sum())
+    statistic = float(((excess @ vectors[:, kept]) ** 2 / values[kept]).sum())
+    df = int(kept.sum())
     return (
         RankTest(statistic, df, special.chdtrc(df, statistic))
         if df

@@ -170,10 +170,8 @@ def _mean_hessian(tile: Tile, curvature: Curvature, drift: Array) -> Array:
     move = tile.factor[:, None, None] @ drift
     move[:, :, 1 + columns, rows, np.r_[model.factor_span]] += 1
     move = move.reshape(*tile.shape[:2], -1, model.size)
-    mixed, hessian = (
-        _over_groups(curvature.beta_b.mT, move),
-        _over_groups(move, curvature.b_b @ move),
-    )
+    mixed = _over_groups(curvature.beta_b.mT, move)
+    hessian = _over_groups(move, curvature.b_b @ move)
     hessian[:, :p] += mixed
     hessian[:, :, :p] += mixed.mT
     hessian[:, :p, :p] += curvature.beta_beta
@@ -235,7 +233,8 @@ def _curvature(tile: Tile, at: AtNodes) -> Curvature:
     terms, _, one_u, posterior = at
     model, (members, groups, width), q = tile.model, tile.shape, one_u.shape[2] - 1
     weights = (one_u * posterior[:, :, None])[:, :, None] * one_u[:, :, :, None]
-    moments, weights = weights.sum(axis=-1), weights.reshape(members, groups, (q + 1) ** 2, -1)
+    moments = weights.sum(axis=-1)
+    weights = weights.reshape(members, groups, (q + 1) ** 2, -1)
     beta_beta = np.zeros((members, model.coefficients, model.coefficients))
     beta_b = np.zeros((members, groups, model.coefficients, q + 1, q))
     b_b = np.zeros((members, groups, q + 1, q, q + 1, q))

@@ -180,7 +180,8 @@ def _raise_points_until_stable(
         ascent = climb(likelihood, start)
     summit = judge(likelihood, ascent)
     working = _working_points(likelihood.model, rungs, peaks, summit.loglik)
-    cheaper, working_peak = likelihood.with_points(working), peaks.get(working, summit.loglik)
+    cheaper = likelihood.with_points(working)
+    working_peak = peaks.get(working, summit.loglik)
     return Maximum(summit, likelihood, cheaper, working_peak, points, change)
 
 

@@ -183,7 +183,8 @@ class Model:
     def replicate(self, index: int) -> Model:
         """One replicate alone, without its rows of weight zero."""
         member = np.array([index])
-        response, weights = of_members(self.response, member, 1), of_members(self.weights, member)
+        response = of_members(self.response, member, 1)
+        weights = of_members(self.weights, member)
         own = replace(self, response=response, weights=weights)
         return own if weights.all() else own.take(np.flatnonzero(weights))
 

@@ -103,7 +103,8 @@ def _chi_nodes(df: float) -> tuple[Array, Array]:
 
 def _one_factor(correlation: Array) -> Array:
     """λ with λᵢλⱼ near each correlation, by alternating least squares."""
-    off_diagonal, loadings = correlation - np.eye(len(correlation)), np.full(len(correlation), 0.7)
+    off_diagonal = correlation - np.eye(len(correlation))
+    loadings = np.full(len(correlation), 0.7)
     for _ in range(200):
         best = off_diagonal @ loadings / np.maximum(loadings @ loadings - loadings**2, 1e-12)
         loadings = np.clip((loadings + best) / 2, -0.995, 0.995)

@@ -21,10 +21,9 @@ from survmix_cli.families.jet import Jet
 
 
 class NestedQuadrature(Laplace):
-    noise, tolerance = (
-        0.05,
-        1e-8,
-    )  # the gradient is the integral's, which the value only approximates
+    # The gradient is the integral's, which the value only approximates.
+    noise = 0.05
+    tolerance = 1e-8
 
     def __init__(self, model: Model, points: int) -> None:
         self.points = points
@@ -77,9 +76,8 @@ class _Grid:
             inner = peak + np.log(total)
             inner = self.stages[level - 1][0].into_levels(inner) if level else inner
         self.value = inner.sum(axis=-1).ravel()
-        for level in range(
-            1, depth
-        ):  # from each node's share given those around it, to its share of all
+        # From each node's share given those around it, to its share of all.
+        for level in range(1, depth):
             outer = self.stages[level - 1][0].into_levels.spread(self.shares[level - 1])
             self.shares[level] = self.shares[level] * outer
 
@@ -90,7 +88,9 @@ class _Grid:
         return values
 
     def _place_nodes(self, level: int, points: int) -> Array:
-        (stage, factored, effects), d, joint = self.stages[level], self.effects[level], self.joint
+        (stage, factored, effects) = self.stages[level]
+        d = self.effects[level]
+        joint = self.joint
         shape = (1,) * level + (-1,) + (1,) * (len(self.stages) - level + 1)
         z, log_weights = (part.reshape(shape) for part in hermite_rule(points))
         inverse, coupling, _ = factored.parts
@@ -136,10 +136,8 @@ class _Grid:
     def posterior(self) -> Posterior:
         found, nodes = Posterior([], []), tuple(range(len(self.stages)))
         for d in range(len(self.effects)):
-            shares, b = (
-                self.shares[self.effects.index(d)],
-                self.joint.factor[:, d, d, None] * self.u[d],
-            )
+            shares = self.shares[self.effects.index(d)]
+            b = self.joint.factor[:, d, d, None] * self.u[d]
             found.means.append((shares * b).sum(axis=nodes))
             found.deviations.append(np.sqrt((shares * (b - found.means[d]) ** 2).sum(axis=nodes)))
         return found

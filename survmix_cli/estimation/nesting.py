@@ -49,14 +49,14 @@ class Nested(Layout):
         self._place(effects, [places[d] for d in range(len(effects))])
 
     def factorise(self, by_row: Array) -> Factored:
-        own, rest, sums = self.own[:, None], self.rest[:, None], self.into_levels(by_row)
+        own = self.own[:, None]
+        rest = self.rest[:, None]
+        sums = self.into_levels(by_row)
         blocks = np.moveaxis(sums[:, own, self.own], 3, 1) + np.eye(len(own))
         inverse, logs, sound = positive_inverse(blocks)
-        inverse, logs, definite = (
-            np.moveaxis(inverse, 1, 3),
-            logs.sum(axis=1),
-            np.asarray(sound.all(axis=1)),
-        )
+        inverse = np.moveaxis(inverse, 1, 3)
+        logs = logs.sum(axis=1)
+        definite = np.asarray(sound.all(axis=1))
         if self.outer is None:
             return Factored((inverse, None, None), logs, definite)
         cross = sums[:, own, self.rest]
@@ -84,10 +84,8 @@ class Nested(Layout):
         if self.outer is None:
             return self.into_levels.spread(inverse)
         own, rest, q = self.own[:, None], self.rest[:, None], len(self.of_row)
-        whole, among_rest = (
-            np.empty((len(inverse), q, q, self.levels)),
-            self.outer.inverse_by_row(outer),
-        )
+        whole = np.empty((len(inverse), q, q, self.levels))
+        among_rest = self.outer.inverse_by_row(outer)
         cross = -_times(coupling, among_rest)
         whole[:, own, self.own] = inverse - _times(cross, coupling.swapaxes(1, 2))
         whole[:, own, self.rest], whole[:, rest, self.own] = cross, cross.swapaxes(1, 2)

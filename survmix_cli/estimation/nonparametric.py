@@ -85,8 +85,11 @@ class StepCurve:
         if (size := level[-1] + 1) > MOST_SHARED_STEPS:
             return np.full(len(level), np.nan)
         information, event = np.zeros((size, size)), self.event
-        before, after = self.levels[self.first], np.where(event, self.levels[self.last], 0)
-        i, j, curvature = level[self.first], level[self.last], self.weights / (before - after) ** 2
+        before = self.levels[self.first]
+        after = np.where(event, self.levels[self.last], 0)
+        i = level[self.first]
+        j = level[self.last]
+        curvature = self.weights / (before - after) ** 2
         np.add.at(information, (i, i), curvature)
         for row, column, sign in ((j, j, 1), (i, j, -1), (j, i, -1)):
             np.add.at(information, (row[event], column[event]), sign * curvature[event])

@@ -90,10 +90,8 @@ class Predictor(NewRows[Population]):
         super().__init__(fit, rows, marginal)
         family, loadings = fit.model.family, self._loadings(fit.theta)
         assert isinstance(family, Lifetime)
-        self.susceptible, self.family = (
-            susceptible,
-            family.susceptible if isinstance(family, Cure) else family,
-        )
+        self.susceptible = susceptible
+        self.family = family.susceptible if isinstance(family, Cure) else family
         kind, law = (Susceptible, self.family) if susceptible else (Population, family)
         nodes = self._location_nodes(self.eta, loadings)
         self.population = kind(law, self.eta, loadings, nodes, laws=self._laws(fit.theta))

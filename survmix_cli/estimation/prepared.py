@@ -115,7 +115,8 @@ def _with_ordering(prepared: Prepared) -> Prepared:
     whole, kept = prepared.whole, ~prepared.aside
     if (found := find_ordering(whole if kept.all() else whole.take(prepared.rows))) is None:
         return prepared
-    limit, tiers = replace(found[0], sides=_spread(found[0].sides, kept)), _spread(found[1], kept)
+    limit = replace(found[0], sides=_spread(found[0].sides, kept))
+    tiers = _spread(found[1], kept)
     # Under the tail rule, outlasting the last event still shows a row to be cured.
     certain = limit.rows & ~(
         isinstance(whole.family, Cure) & in_tail(whole.response[:, 0], whole.baselines)

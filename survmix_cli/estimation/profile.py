@@ -111,11 +111,9 @@ def linear(row: Array) -> Quantity:
 
 def linear_end(row: Array, theta: Array, covariance: Array, errors: float) -> End:
     """A search that begins this many standard errors from the estimate of row·θ."""
-    estimate, error, side = (
-        float(row @ theta),
-        np.sqrt(row @ covariance @ row),
-        int(np.sign(errors)),
-    )
+    estimate = float(row @ theta)
+    error = np.sqrt(row @ covariance @ row)
+    side = int(np.sign(errors))
     return End(
         linear(row),
         side,

@@ -111,10 +111,8 @@ class Quadrature(Likelihood):
         return Posterior(list(np.moveaxis(means, 2, 0)), list(np.moveaxis(variances, 2, 0) ** 0.5))
 
     def posterior_nodes(self, theta: Array, members: Array) -> Iterator[WeightedNodes]:
-        centres, (z, log_weights) = (
-            self._centres(theta, members),
-            lattice_rule(len(self.model.effects)),
-        )
+        centres = self._centres(theta, members)
+        (z, log_weights) = lattice_rule(len(self.model.effects))
         for tile in tiles(self.shelves, theta, members, len(self.parts) * len(log_weights)):
             placed = centres.of(tile).place(z, log_weights)
             u, weights, tilts = self._nodes(*placed, theta[tile.batch])

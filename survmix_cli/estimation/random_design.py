@@ -141,10 +141,8 @@ class RandomDesign:
         for d, slot in enumerate(self.slots):
             found.means.append(np.zeros((len(u), slot.levels)))
             found.deviations.append(np.hypot.reduce(factor[:, d], 1)[:, None] + found.means[d])
-            found.means[d][:, slot.codes], found.deviations[d][:, slot.codes] = (
-                b[:, d],
-                spread[:, d, d] ** 0.5,
-            )
+            found.means[d][:, slot.codes] = b[:, d]
+            found.deviations[d][:, slot.codes] = spread[:, d, d] ** 0.5
         return found
 
 

@@ -24,17 +24,16 @@ def global_envelope(observed: Array, simulated: Array, level: float) -> GlobalEn
     keys = ranks.view(f"S{4 * curves.shape[1]}")[:, 0]
     as_extreme = np.searchsorted(np.sort(keys), keys, "right") / len(curves)
     inside = (as_extreme > 1 - level + 1e-12)[:, None]
-    lower, upper = (
-        curves.min(0, where=inside, initial=np.inf),
-        curves.max(0, where=inside, initial=-np.inf),
-    )
+    lower = curves.min(0, where=inside, initial=np.inf)
+    upper = curves.max(0, where=inside, initial=-np.inf)
     return GlobalEnvelope(float(as_extreme[0]), int(ranks[0, 0]), lower, upper)
 
 
 def _two_sided_ranks(values: Array) -> Array:
     """Along each row, how many values are at least as far out on the nearer side."""
     order = np.argsort(values, axis=1)
-    ordered, count = np.take_along_axis(values, order, 1), np.arange(1, values.shape[1] + 1)
+    ordered = np.take_along_axis(values, order, 1)
+    count = np.arange(1, values.shape[1] + 1)
 
     def below(ordered: Array) -> Array:
         differs = np.diff(ordered, axis=1, prepend=np.nan) != 0

@@ -82,10 +82,8 @@ def _on_cluster(client: Any, task: Callable[[Item], Result], items: list[Item]) 
     """The task is sent as a computation and not scattered, so that it outlives any worker."""
     import cloudpickle
 
-    shared, pickled = (
-        client.submit(bytes, cloudpickle.dumps(task), pure=False),
-        partial(client.submit, _unpickled),
-    )
+    shared = client.submit(bytes, cloudpickle.dumps(task), pure=False)
+    pickled = partial(client.submit, _unpickled)
     ahead = AHEAD * max(sum(client.nthreads().values()), 16)
     return _in_order(lambda item: pickled(shared, item, pure=False), items, ahead)
 

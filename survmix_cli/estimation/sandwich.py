@@ -57,10 +57,8 @@ def refuse_lone_clusters(model: Model) -> None:
     if isinstance(model.family, Cure):  # the cured say nothing of timing
         checks.append((designs[0], model.weights[0] * (model.response[1, 0] < np.inf), True))
     for design, weights, among_events in checks:
-        sizes, sums = (
-            np.bincount(model.clusters, weights),
-            totals((design * weights).T, model.clusters),
-        )
+        sizes = np.bincount(model.clusters, weights)
+        sums = totals((design * weights).T, model.clusters)
         explained = np.vecdot(sums @ np.linalg.pinv((design * weights) @ design.T), sums)
         for cluster in np.flatnonzero((explained > sizes * (1 - 1e-8)) & (sizes > 0)):
             raise TooFewClusters(int(cluster), among_events)

@@ -51,7 +51,8 @@ class Perturbation:
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         model = self.refitter.model.individuals()[0]
-        times, errors = np.exp(model.response), rng.lognormal(0, self.noise, (count, model.rows))
+        times = np.exp(model.response)
+        errors = rng.lognormal(0, self.noise, (count, model.rows))
         entry = times[2] if len(times) > 2 else 0
         response = np.log(entry + (times - entry) * errors)
         return self.refitter.estimates(replace(model, response=response), count)

@@ -40,10 +40,8 @@ class Separation:
 
 def find_separation(design: Array, open_side: Array) -> Separation | None:
     """`design` is orthonormal, (columns, rows); `open_side` is the family's."""
-    timed, every = (
-        np.flatnonzero(open_side == 0),
-        slice(None, None, max(1, len(open_side) // SAMPLE)),
-    )
+    timed = np.flatnonzero(open_side == 0)
+    every = slice(None, None, max(1, len(open_side) // SAMPLE))
     if len(timed) < len(design) + 20 and is_pinned(design[:, every], open_side[every]):
         return None
     free = null_space(design[:, timed[:: max(1, len(timed) // SAMPLE)]].T)
@@ -87,7 +85,8 @@ def _separate(margins: Array) -> tuple[Array, Array]:
 
     rows, k = margins.shape
     constraints = sparse.hstack([sparse.csr_array(-margins), sparse.eye_array(rows)])
-    cost, bounds = np.r_[np.zeros(k), -np.ones(rows)], [(-1e5, 1e5)] * k + [(0, 1)] * rows
+    cost = np.r_[np.zeros(k), -np.ones(rows)]
+    bounds = [(-1e5, 1e5)] * k + [(0, 1)] * rows
     solution = _linear_programme(cost, constraints, np.zeros(rows), bounds)
     separable = solution[k:] > 0.5
     if separable.all():  # the shortest such direction

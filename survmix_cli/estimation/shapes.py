@@ -83,7 +83,8 @@ class Shapes:
         if np.isnan(self.estimate(own)[0]) or not (law.regular or self.statistic > Z_95**2):
             return []
         x, half_turn = fit.theta[own.place], own.shape.bound * np.pi
-        middle, row = np.round(x / half_turn) * half_turn, np.eye(fit.model.size)[own.place]
+        middle = np.round(x / half_turn) * half_turn
+        row = np.eye(fit.model.size)[own.place]
         covariance = positive_inverse(0.01 * np.eye(len(row)) - fit.maximum.summit.hessian)[0]
         scale, ends = min(np.sqrt(row @ covariance @ row), 0.5), []
         for side in (-1, 1):

@@ -89,7 +89,8 @@ class Simulator:
             )
             succeeded &= np.isfinite(new).all(axis=1) & (responses[1] < np.inf).any(axis=1)
             parts.append(np.sort(new[succeeded]) if self.residual else new[succeeded])
-            done, failed = done + len(parts[-1]), failed + int(np.count_nonzero(~succeeded))
+            done = done + len(parts[-1])
+            failed = failed + int(np.count_nonzero(~succeeded))
         return Simulated(np.concatenate(parts), failed, gave_up=done < count)
 
     def _measure(self, response: Array, eta: list[Array], rng: np.random.Generator) -> Array:

@@ -42,7 +42,8 @@ def _reweighted(model: Model, family: Lifetime, times: Array) -> Array:
     at_one, at_e = (family.starts(size)[0, 1] for size in (1.0, np.e))
     if at_e == at_one:  # the second predictor is no spread
         return np.full(1, np.nan)
-    sizes, precision = np.full(model.rows, times.std()), np.full(model.rows, 1 / LOG_SIZE_VARIANCE)
+    sizes = np.full(model.rows, times.std())
+    precision = np.full(model.rows, 1 / LOG_SIZE_VARIANCE)
     for _ in range(ROUNDS):
         target = times + family.starts(sizes)[0, 0]
         residuals = (target - location.fit(target, sizes**-2)) / np.sqrt(1 - location.leverage)
@@ -64,9 +65,11 @@ class _Regression:
 
     def fit(self, target: Array, precision: Array) -> Array:
         x, codes = self.model.designs[self.predictor], self.model.groupings[0].codes
-        offset, weights = self.model.offsets[self.predictor], self.model.weights[0] * precision
+        offset = self.model.offsets[self.predictor]
+        weights = self.model.weights[0] * precision
         columns = np.vstack([x, target if offset is None else target - offset])
-        weighted, unsure = columns * weights, 1 / (np.bincount(codes, weights) + 1 / self.variance)
+        weighted = columns * weights
+        unsure = 1 / (np.bincount(codes, weights) + 1 / self.variance)
         sums = np.array([np.bincount(codes, own) for own in weighted])
         products = weighted @ columns.T - (sums * unsure) @ sums.T
         try:

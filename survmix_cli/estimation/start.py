@@ -50,9 +50,8 @@ def _timings(model: Model, weights: Array | None) -> list[list[Array]]:
         return [[np.zeros(1) if model.offsets[0] is None else model.offsets[0]]]
     fitted, spread = _regression(model, weights)
     spread, locations = spread if weights is None else max(spread, 0.1), [fitted]
-    if (
-        isinstance(model.family, Glm) and not model.family.open_ended
-    ):  # a flat start is at least in range
+    # A flat start is at least in range.
+    if isinstance(model.family, Glm) and not model.family.open_ended:
         locations.append(np.full(model.rows, fitted.mean()))
     return [
         [own + shift, *rest] for own in locations for shift, *rest in model.family.starts(spread)
@@ -62,9 +61,8 @@ def _timings(model: Model, weights: Array | None) -> list[list[Array]]:
 def effect_sizes(model: Model) -> Array:
     """A moderate SD for each random effect: half the spread of the location, 0.3 elsewhere."""
     spread = 1.0 if model.family.semiparametric else _regression(model)[1]
-    if (
-        isinstance(model.family, Glm) and model.family.discrete
-    ):  # rough logits and logs are mostly noise
+    # Rough logits and logs are mostly noise.
+    if isinstance(model.family, Glm) and model.family.discrete:
         spread = 1.0 if model.family.link.open_sides else max(spread, 0.1)
     return np.array([0.3 if effect.predictor else spread / 2 for effect in model.effects])
 

@@ -92,11 +92,9 @@ class Variances:
 
     def _peak_without(self, dropped: tuple[int, ...]) -> float:
         """NaN if there is none. A pseudo-likelihood keeps the working data of the full fit."""
-        fit, reduced, likelihood = (
-            self.fit,
-            self.model.without(dropped),
-            self.fit.maximum.likelihood,
-        )
+        fit = self.fit
+        reduced = self.model.without(dropped)
+        likelihood = self.fit.maximum.likelihood
         kept = [d for d in range(len(self.model.effects)) if d not in dropped]
         sizes = np.linalg.norm(self.model.factor(fit.theta)[kept], axis=1)
         near = off_the_boundary(
@@ -187,11 +185,9 @@ class Variances:
         return component
 
     def _end(self, component: Component, side: int) -> End:
-        model, summit, quantity = (
-            self.model,
-            self.fit.maximum.summit,
-            self._quantity(component.effects),
-        )
+        model = self.model
+        summit = self.fit.maximum.summit
+        quantity = self._quantity(component.effects)
         rugged = not all(law.regular for _, law, _ in model.laws)
         still = (summit.held | rugged) & (np.arange(model.size) >= model.factor_span.stop)  # shapes
         covariance = positive_inverse(np.diag(still * 1e6) - summit.hessian)[0]

@@ -95,5 +95,6 @@ def _on_the_boundary(model: Model, theta: Array, hessian: Array) -> tuple[Array,
     flat = np.abs(np.diag(hessian)) < 2 * FLAT
     idle = [own or absent[d] for d, _, span in model.laws for own in flat[span]]
     shapes = np.array(idle, bool)
-    zeros, held = [fixed, zero, shapes & False], [fixed, zero | singular[columns], shapes]
+    zeros = [fixed, zero, shapes & False]
+    held = [fixed, zero | singular[columns], shapes]
     return np.concatenate(zeros), np.concatenate(held)

@@ -17,11 +17,9 @@ LEAST_EIGENVALUE = 0.02
 class WorkingCorrelation(ABC):
     def __init__(self, model: Model) -> None:
         assert model.clusters is not None
-        self.clusters, self.weights, self.positions = (
-            model.clusters,
-            model.weights[0],
-            model.positions,
-        )
+        self.clusters = model.clusters
+        self.weights = model.weights[0]
+        self.positions = model.positions
 
     def estimate(self, residuals: Array) -> Array:
         """The correlations, from residuals that are first given a mean square of 1."""
@@ -51,7 +49,8 @@ class Exchangeable(WorkingCorrelation):
 
     def _estimate(self, residuals: Array) -> Array:
         sums = np.bincount(self.clusters, self.weights * residuals)
-        products, pairs = sums @ sums - self.weights @ residuals**2, self.sizes @ (self.sizes - 1)
+        products = sums @ sums - self.weights @ residuals**2
+        pairs = self.sizes @ (self.sizes - 1)
         least = (LEAST_EIGENVALUE - 1) / max(self.sizes.max() - 1, 1)
         return np.clip([products / max(pairs, 1)], least, 1 - LEAST_EIGENVALUE)
 
@@ -84,7 +83,9 @@ class Autoregressive(WorkingCorrelation):
     def _estimate(self, residuals: Array) -> Array:
         from scipy.optimize import brentq
 
-        ordered, ones, edge = residuals[self.order], np.ones(len(residuals)), 1 - LEAST_EIGENVALUE
+        ordered = residuals[self.order]
+        ones = np.ones(len(residuals))
+        edge = 1 - LEAST_EIGENVALUE
 
         def squares(rho: float) -> float:
             return self._pair_sum(rho**2, ones) - 2 * self._pair_sum(rho, ordered)

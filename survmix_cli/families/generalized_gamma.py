@@ -51,7 +51,8 @@ def _polynomial(x: Jet, coefficients: Array) -> Jet:
     value = slope = half_curvature = 0.0
     for coefficient in coefficients[::-1]:
         if x.first:
-            half_curvature, slope = half_curvature * x.value + slope, slope * x.value + value
+            half_curvature = half_curvature * x.value + slope
+            slope = slope * x.value + value
         value = value * x.value + coefficient
     return x.chain(value, slope, 2 * half_curvature)
 
@@ -67,11 +68,9 @@ def _exp_remainder(x: Jet) -> Jet:
     if not small.any():
         return x.chain(value, slope, curvature)
     series = _polynomial(Jet.variable(x.value[small], 0), EXP_REMAINDER_SERIES)
-    value[small], slope[small], curvature[small] = (
-        series.value,
-        series.first[0],
-        series.second[0, 0],
-    )
+    value[small] = series.value
+    slope[small] = series.first[0]
+    curvature[small] = series.second[0, 0]
     return x.chain(value, slope, curvature)
 
 

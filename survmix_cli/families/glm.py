@@ -160,10 +160,8 @@ class Glm(Family):
 
     def open_sides(self, response: Array) -> dict[int, Array]:
         y, n = response[:2]
-        lowest, highest = (
-            (y == 0) & (-1 in self.link.open_sides),
-            (y == n) & (1 in self.link.open_sides),
-        )
+        lowest = (y == 0) & (-1 in self.link.open_sides)
+        highest = (y == n) & (1 in self.link.open_sides)
         return {0: 1 * highest - lowest} if self.discrete else {}
 
     def can_be_certain(self, response: Array) -> Array:

@@ -125,7 +125,8 @@ def through(function: Callable[..., Jet], *inputs: Jet) -> Jet:
     total = Jet(outer.value)
     for a, slope in outer.first.items():
         own = inputs[max(a, ~a)].chain(0.0, slope, outer.second.get((a, a), 0.0))
-        total.first, total.second = _sum(total.first, own.first), _sum(total.second, own.second)
+        total.first = _sum(total.first, own.first)
+        total.second = _sum(total.second, own.second)
     for (a, b), curvature in outer.second.items():
         if a != b:
             bent = {i: _times(curvature, part) for i, part in inputs[b].first.items()}

@@ -73,7 +73,8 @@ class Lifetime(Family):
         return through(self.log_cdf, _standardise(upper, mu, log_sigma), shape)
 
     def _interval(self, lower: Array, upper: Array, *parameters: Jet) -> Jet:
-        before, after = self._survival(lower, *parameters), self._survival(upper, *parameters)
+        before = self._survival(lower, *parameters)
+        after = self._survival(upper, *parameters)
         inside = before + log1mexp(after - before)
         # Far in a tail the difference overflows or vanishes, and the nearer bound is all of it.
         if (late := after.value < before.value - 600).any():

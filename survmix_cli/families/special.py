@@ -39,7 +39,9 @@ def log_rising(log_base: Jet, count: Array) -> Jet:
     )
     if not log_base.first:
         return Jet(value)
-    (_, end_1, end_2), (_, big_1, big_2), share = _stirling(end), _stirling(big), count / end
+    (_, end_1, end_2) = _stirling(end)
+    (_, big_1, big_2) = _stirling(big)
+    share = count / end
     by_series = big * (growth + end_1 - big_1) - count + share / 2
     by_gamma = small * (special.digamma(small + count) - special.digamma(small)) - count
     if not log_base.curved:

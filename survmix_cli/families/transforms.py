@@ -14,9 +14,8 @@ class Transform(NamedTuple):
     name: str
     forward: Callable[[Array], Array]
     inverse: Callable[[Array], Array]  # kept within the response's range
-    log_slope: Callable[
-        [Array], Array
-    ]  # of `forward`: the Jacobian that makes likelihoods comparable
+    # Of `forward`: the Jacobian that makes likelihoods comparable.
+    log_slope: Callable[[Array], Array]
     ratio: str | None = None
 
 

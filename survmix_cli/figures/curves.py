@@ -49,12 +49,14 @@ def corners(
 
 
 def draw_curves(figure: Figure, plot: CurvePlot) -> None:
-    begin, end = min(c.times[0] for c in plot.curves), max(c.times[-1] for c in plot.curves)
+    begin = min(c.times[0] for c in plot.curves)
+    end = max(c.times[-1] for c in plot.curves)
     y_name = plot.y_name + " from the time first shown" * bool(begin > 0)
     panels = survival_panels(figure, [curve.panel for curve in plot.curves], plot.time_name, y_name)
     labels = list(dict.fromkeys(curve.label for curve in plot.curves))
     for curve in plot.curves:
-        axes, colour = panels[curve.panel], COLOURS[labels.index(curve.label) % len(COLOURS)]
+        axes = panels[curve.panel]
+        colour = COLOURS[labels.index(curve.label) % len(COLOURS)]
         axes.plot(curve.times, curve.fitted, color=colour, lw=1.1 if plot.shared else 1.6)
         if seen := curve.observed:
             colour = GREY if plot.shared else colour

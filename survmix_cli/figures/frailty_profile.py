@@ -20,10 +20,8 @@ def draw_frailty_profile(
     """`points` are values with their likelihood ratios, the estimate first."""
     from scipy.interpolate import PchipInterpolator
 
-    estimate, (values, ratios) = (
-        points[0][0],
-        np.array([p for p in points if np.isfinite(p).all()]).T,
-    )
+    estimate = points[0][0]
+    (values, ratios) = np.array([p for p in points if np.isfinite(p).all()]).T
     values, first = np.unique(values, return_index=True)
     figure.set_size_inches(COLUMN_WIDTH, 3.1)
     axes, grid = figure.subplots(), np.linspace(values[0], values[-1], 200)

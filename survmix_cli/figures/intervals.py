@@ -62,10 +62,11 @@ def _draw(axes: Axes, marks: list[Interval]) -> None:
         axes.plot(
             np.where(np.isnan(estimate), end, np.nan), lines, marker, color=BLUE, markersize=4
         )
+    # An open end runs off the panel.
     for end, other, marker in (
         (high, low, ">"),
         (low, high, "<"),
-    ):  # an open end runs off the panel
+    ):
         for line in lines[np.isfinite(estimate + other) & np.isnan(end)]:
             axes.hlines(line, other[line], estimate[line], color=BLUE, lw=1.1)
             edge = (int(marker == ">"), line)

@@ -28,11 +28,10 @@ class Curve(NamedTuple):
 def draw_performance(
     figure: Figure, panels: dict[str, list[Curve]], x_name: str, y_name: str, goal: float | None
 ) -> None:
-    across, curves = min(len(panels), 2), [curve for own in panels.values() for curve in own]
-    names, places = (
-        list(dict.fromkeys(c.name for c in curves)),
-        list(dict.fromkeys(p for c in curves for p in c.places)),
-    )
+    across = min(len(panels), 2)
+    curves = [curve for own in panels.values() for curve in own]
+    names = list(dict.fromkeys(c.name for c in curves))
+    places = list(dict.fromkeys(p for c in curves for p in c.places))
     down = -(-len(panels) // across)
     figure.set_size_inches(PAGE_WIDTH if across > 1 else 5.8, 1.6 + 1.7 * down)
     for place, (title, own) in enumerate(panels.items()):

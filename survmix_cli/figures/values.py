@@ -43,7 +43,8 @@ def draw_strips(figure: Figure, strips: list[Strip], axis: str, mark: str) -> No
         count = int(min(strip.weights.sum(), MOST_POINTS))
         even = (np.arange(count) + 0.5) / max(count, 1) * strip.weights.sum()
         shown = strip.values[np.searchsorted(np.cumsum(strip.weights), even)]
-        heights, name = line + rng.uniform(-0.22, 0.22, count), "" if line else "Observed"
+        heights = line + rng.uniform(-0.22, 0.22, count)
+        name = "" if line else "Observed"
         axes.plot(
             shown,
             heights,

@@ -121,11 +121,9 @@ def _strata_of_a_trial(clues: list[Clue], treatments: list[Clue]) -> list[str]:
         for c in clues
         if (c.named("cage") or c.named("sample")) and not any(c is b for b in blocks)
     ]
-    steps, terms, inside = (
-        [*zip(blocks), *[treatments] * bool(blocks), *zip(samples)],
-        [],
-        list[Clue](),
-    )
+    steps = [*zip(blocks), *[treatments] * bool(blocks), *zip(samples)]
+    terms = []
+    inside = list[Clue]()
     for step in steps:
         before, inside = combinations(inside), [*inside, *step]
         if before < combinations(inside) < len(clues[0].rows):

@@ -224,19 +224,16 @@ def _long(clues: list[Clue], reading: Reading) -> list[Reading]:
         [clue.name for clue in unit],
         "the columns that tell one cage from another",
     )
-    events, lost = (
-        np.nan_to_num(count.values),
-        [c for c in reading.free(clues, "lost") if c.is_count],
-    )
+    events = np.nan_to_num(count.values)
+    lost = [c for c in reading.free(clues, "lost") if c.is_count]
     totals = np.zeros(units.max() + 1)
     (np.add if kind == "new" else np.maximum).at(totals, units, events)
     if lost:
         reading.take("lost", lost[0], "censored at that inspection")
         totals += np.bincount(units, np.nan_to_num(lost[0].values))
     for alive in [c for c in reading.free(clues, "alive") if c.is_count and kind != "alive"][:1]:
-        left = np.full(
-            len(totals), np.inf
-        )  # counted at every inspection, so no column of `survivors`
+        # Counted at every inspection, so no column of `survivors`.
+        left = np.full(len(totals), np.inf)
         np.fmin.at(left, units, alive.values)
         totals += np.nan_to_num(left, posinf=0)
         reading.taken.append(alive)

@@ -26,7 +26,8 @@ def add_residuals(
     fit, family = fitted.fit, fitted.fit.model.family
     assert isinstance(family, Glm)
     model, places = fit.model.individuals()
-    eta, response = model.linear_predictors(fit.theta, fit.posterior.means), model.response[:, 0]
+    eta = model.linear_predictors(fit.theta, fit.posterior.means)
+    response = model.response[:, 0]
     mean = transform_of(fitted.job.spec).inverse(family.moments(response[1], eta)[0])
     rows = fit.prepared.rows[places]
     columns = {
@@ -64,7 +65,8 @@ def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: R
     above, below = (
         (1 + (sign * (simulated - observed) >= -1e-9).sum(axis=0)) / (count + 1) for sign in (1, -1)
     )
-    ratio, p_value = observed[0] / simulated[:, 0].mean(), min(2 * min(above[0], below[0]), 1)
+    ratio = observed[0] / simulated[:, 0].mean()
+    p_value = min(2 * min(above[0], below[0]), 1)
     results.tests += [
         ("simulated-dispersion", "rows", ratio, None, p_value),
         ("excess-zeros", "rows", observed[1] - simulated[:, 1].mean(), None, above[1]),

@@ -22,15 +22,16 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
     mean, variance = model.family.moments(
         n, model.linear_predictors(fit.theta, fit.posterior.means)
     )
-    errors, variance, rows = (y / n - mean) * n, np.maximum(variance, 1e-300) * n * n, weights.sum()
-    used, finest = (
-        _parameters_used(fitted),
-        max((len(np.unique(g.codes)) for g in model.groupings), default=0),
-    )
+    errors = (y / n - mean) * n
+    variance = np.maximum(variance, 1e-300) * n * n
+    rows = weights.sum()
+    used = _parameters_used(fitted)
+    finest = max((len(np.unique(g.codes)) for g in model.groupings), default=0)
     plots, name = _plots(fitted)
     fixed_variance = spec.distribution in ("binomial", "poisson") and not spec.quasi
     if model.effects and finest < (count := plots.max() + 1) < rows and count - used >= 1:
-        sums, sizes = np.bincount(plots, weights * errors), np.bincount(plots, weights * variance)
+        sums = np.bincount(plots, weights * errors)
+        sizes = np.bincount(plots, weights * variance)
         between, within = sums @ (sums / sizes), weights @ (errors**2 / variance)
         if not fixed_variance and within - between < 1e-9 * within:
             message = (
@@ -42,7 +43,8 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
             )
             return
         if fixed_variance and (n == 1).all() and model.family.bounded:
-            ratio, p_value = between / (count - used), special.chdtrc(count - used, between)
+            ratio = between / (count - used)
+            p_value = special.chdtrc(count - used, between)
         else:  # against the rows of one plot, which may be overdispersed themselves
             ratio = between / (count - used) / max((within - between) / (rows - count), 1e-300)
             p_value = special.fdtrc(count - used, rows - count, ratio)

@@ -25,7 +25,8 @@ class Axis:
     """x(dose): the one variable through which the dose enters the location."""
 
     def __init__(self, fitted: Fitted, name: str) -> None:
-        terms, column = fitted.formulas["location"], fitted.job.dataset.columns.get(name)
+        terms = fitted.formulas["location"]
+        column = fitted.job.dataset.columns.get(name)
         own = [
             variable for variable in (*terms.variables, *terms.offsets) if name in variable.columns
         ]
@@ -35,10 +36,8 @@ class Axis:
             and own[0] in terms.variables
             and isinstance(column, np.ndarray)
         ):
-            self.doses, self.plain = (
-                np.array([column.min(), column.max()]),
-                own[0].expression is None,
-            )
+            self.doses = np.array([column.min(), column.max()])
+            self.plain = own[0].expression is None
             self.x: Callable[[Array], Array] = lambda dose: compute(own[0], [dose])
             if (np.diff(self.x(np.linspace(column.min(), column.max(), 50))) > 0).all():
                 return
@@ -69,7 +68,8 @@ def fieller(top: Combinations, bottom: Combinations) -> tuple[Array, Array]:
     if top.draws is not None and bottom.draws is not None:
         found = summarise(top.draws / bottom.draws)
         return found[0], found[2:]
-    df, inflation = np.minimum(top.df, bottom.df), np.maximum(top.inflation, bottom.inflation)
+    df = np.minimum(top.df, bottom.df)
+    inflation = np.maximum(top.inflation, bottom.inflation)
     reach = t_critical(df) ** 2 * inflation
     a = bottom.estimate**2 - reach * bottom.error**2
     b = top.estimate * bottom.estimate - reach * np.vecdot(top.root, bottom.root)
@@ -81,7 +81,8 @@ def fieller(top: Combinations, bottom: Combinations) -> tuple[Array, Array]:
 def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
     settings, scale = fitted.job.spec.means, Scale.of(fitted, "location")
     name = str(settings.dose)
-    axis, at = Axis(fitted, name), {key: own for key, own in settings.at.items() if key != name}
+    axis = Axis(fitted, name)
+    at = {key: own for key, own in settings.at.items() if key != name}
     grid = Grid.crossing(fitted, [own for own in names if own != name], at, ("means", "of"))
     grids = [
         replace(grid, settings=grid.settings | {name: np.full(grid.size, dose)})
@@ -89,10 +90,8 @@ def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
     ]
     (first, second), (x0, x1) = (own.rows() for own in grids), axis.x(axis.doses)
     slopes = (second.designs[0] - first.designs[0]) / (x1 - x0)
-    slope, origin = (
-        Combinations(fitted, 0, slopes, np.zeros(grid.size)),
-        first.designs[0] - x0 * slopes,
-    )
+    slope = Combinations(fitted, 0, slopes, np.zeros(grid.size))
+    origin = first.designs[0] - x0 * slopes
     doses, potencies = [], []
     for response in settings.responses or (0.5, 0.9):
         if not np.isfinite(target := scale.forward(np.array(response))):

@@ -48,11 +48,11 @@ def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
     found = expectation.linked().interval(
         fitted.fit.covariance, (t_critical(location.df) * inflation)[:, None]
     )
-    value, error, limits = found.value[:, 0], found.error[:, 0], np.array(found[2:])[..., 0]
-    mean, infinite = (
-        scale.inverse(value) if fitted.fit.draws else expectation.mean(),
-        location.sides != 0,
-    )
+    value = found.value[:, 0]
+    error = found.error[:, 0]
+    limits = np.array(found[2:])[..., 0]
+    mean = scale.inverse(value) if fitted.fit.draws else expectation.mean()
+    infinite = location.sides != 0
     unmixed = set(fitted.designs) <= {"location", "scale"}
     if unmixed and not fitted.fit.draws and (marginal or location.profiled):
         # The location's limits are carried over, widened for the variances, so that they keep their skew.

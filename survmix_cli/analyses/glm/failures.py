@@ -15,11 +15,9 @@ from survmix_cli.families.glm import Glm
 
 
 def confounded_with_residual(job: Job, random: RandomPart, d: int) -> str | None:
-    spec, effect, trials = (
-        job.spec,
-        random.effects[d],
-        None if job.spec.is_lifetime else job.dataset.values.trials,
-    )
+    spec = job.spec
+    effect = random.effects[d]
+    trials = None if job.spec.is_lifetime else job.dataset.values.trials
     if (
         len(random.group_of(d).levels) < job.dataset.weights.sum()
         or effect.predictor
@@ -65,7 +63,8 @@ def explain_glm_failure(
     assert isinstance(family, Glm)
     if failure.stage != "search" or model.laws:
         return explain_failure(job, designs, prepared, failure)
-    eta, pseudo = model.fixed_part(summit.theta), job.spec.method and job.spec.method.name in PSEUDO
+    eta = model.fixed_part(summit.theta)
+    pseudo = job.spec.method and job.spec.method.name in PSEUDO
     if not family.open_ended:
         return (
             f"with the {family.link_name} link, the best fit takes a mean to the edge of its range, where there are "

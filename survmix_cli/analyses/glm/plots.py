@@ -123,7 +123,9 @@ def _on_log_scale(fitted: Fitted, name: str) -> bool:
 
 def _trends(fitted: Fitted, names: list[str], name: str) -> list[Trend]:
     dataset, grid = fitted.job.dataset, Grid.observed(fitted, names, ("location",))
-    x, (codes, cells), trends = np.asarray(dataset.columns[name]), cross(dataset, names), []
+    x = np.asarray(dataset.columns[name])
+    (codes, cells) = cross(dataset, names)
+    trends = []
     for cell, rows in enumerate(members(codes)):
         rows = rows[dataset.treated[rows]]
         if not len(rows):

@@ -39,10 +39,13 @@ class Checked(NamedTuple):
 
 
 def run(loaded: Loaded, jobs: int | None, progress: Progress, folder: Path | None) -> Results:
-    checked, results = list(_checked(make_plans(all_scenarios(loaded)), progress)), Results()
+    checked = list(_checked(make_plans(all_scenarios(loaded)), progress))
+    results = Results()
     plans = [own.plan for own in checked]
     batches = list(batches_of([piece for own in checked for piece in own.pieces]))
-    first, rows, reasons = _first_batch(batches[0]), list[dict[str, Any]](), Counter[str]()
+    first = _first_batch(batches[0])
+    rows = list[dict[str, Any]]()
+    reasons = Counter[str]()
     with open_store(folder) as store:
         store.put(batches[0], first)
         _run_the_rest(batches, store, jobs, progress, results)

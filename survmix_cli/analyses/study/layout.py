@@ -56,10 +56,8 @@ class Layout:
     @staticmethod
     def of_pilot(job: Job, trials: int | None) -> "Layout":
         dataset = job.dataset
-        error, rows = (
-            job.loaded.source.error,
-            np.repeat(np.arange(len(dataset.rows)), dataset.weights.astype(int)),
-        )
+        error = job.loaded.source.error
+        rows = np.repeat(np.arange(len(dataset.rows)), dataset.weights.astype(int))
         columns = {name: own[rows] for name, own in dataset.columns.items() if name != EACH_ROW}
         if job.spec.natural_mortality:
             columns |= _with_controls(job, columns, dataset.treated[rows])

@@ -50,11 +50,9 @@ class Pilot(NamedTuple):
         """What the spec does not state stays as in the pilot."""
         if not self.job.spec.is_lifetime:
             return stated
-        times, given, kept = (
-            self.job.dataset.lifetimes,
-            stated.model_fields_set,
-            dict[str, object](),
-        )
+        times = self.job.dataset.lifetimes
+        given = stated.model_fields_set
+        kept = dict[str, object]()
         if not given & {"end", "censored", "checked_at"} and (
             self.baseline or not times.event.all()
         ):

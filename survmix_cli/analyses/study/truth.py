@@ -50,10 +50,8 @@ class Truth:
             raise self.error(("study", "effects"), message)
         if spec.transform and spec.transform.free:
             raise self.error(("transform",), "the truth needs a value of δ, as in `{piepho: 2}`.")
-        self.random, designs = (
-            make_random_part(self.job),
-            make_designs(self.job, spec_formulas(self.job)),
-        )
+        self.random = make_random_part(self.job)
+        designs = make_designs(self.job, spec_formulas(self.job))
         self.model = make_model(self.job, designs, self.random, "ml")
         self.coefficients = coefficient_names(designs)
         self.components = {self.random.label(*own): own for own in self.random.components}
@@ -89,10 +87,8 @@ class Truth:
         return values
 
     def _entries(self) -> Array:
-        variances, correlation = (
-            np.zeros(len(self.random.effects)),
-            np.eye(len(self.random.effects)),
-        )
+        variances = np.zeros(len(self.random.effects))
+        correlation = np.eye(len(self.random.effects))
         for name, (d, *other) in self.components.items():
             if other:
                 correlation[d, other] = correlation[other, d] = self.values[name]

@@ -21,10 +21,12 @@ class JointDensity:
         self.model = model = pooled(model)
         self.priors, self.sd_precisions = priors, priors.sd_scales**-2
         self.response, self.weights = model.response[:, 0], model.weights[0]
-        self.fixed, self.entries = slice(model.coefficients), slice(model.coefficients, model.size)
+        self.fixed = slice(model.coefficients)
+        self.entries = slice(model.coefficients, model.size)
         self.edges = np.cumsum([0, *(model.groupings[e.grouping].levels for e in model.effects)])
         self.size, (self.row, column) = model.size + int(self.edges[-1]), model.entries
-        self.diagonal, blocks = self.row == column, np.array([e.block for e in model.effects], int)
+        self.diagonal = self.row == column
+        blocks = np.array([e.block for e in model.effects], int)
         self.correlated = not self.diagonal.all()
         self.lkj_power = ((blocks[:, None] == blocks).sum(axis=1) + 2 * LKJ - 1) / 2
         # b = Lu, level by level: each product of an entry of L and a place in u goes to a place in b.
@@ -89,7 +91,9 @@ class JointDensity:
         return value - self.lkj_power @ np.log(squares), gradient
 
     def __call__(self, point: Array) -> tuple[float, Array]:
-        beta, numbers, u = point[self.fixed], point[self.entries], point[self.model.size :]
+        beta = point[self.fixed]
+        numbers = point[self.entries]
+        u = point[self.model.size :]
         loading, spread = self.entries_of_l(numbers)[self.of_entry], u[self.from_u]
         terms = self._terms(
             np.concatenate([beta, np.bincount(self.to_b, loading * spread)]), curved=False
@@ -120,7 +124,8 @@ class JointDensity:
 
     def curved(self, coefficients: Array) -> tuple[float, Array, Array]:
         """The data's log-likelihood in (β, b), with its gradient and Hessian."""
-        terms, hessian = self._terms(coefficients, curved=True), np.zeros((len(coefficients),) * 2)
+        terms = self._terms(coefficients, curved=True)
+        hessian = np.zeros((len(coefficients),) * 2)
         for (k, j), bend in terms.second.items():
             block = sparse.csr_array((self.designs[k][1] * bend) @ self.designs[j][0]).toarray()
             hessian += block if k == j else block + block.T
@@ -133,10 +138,8 @@ class JointDensity:
 
     def effects(self, points: Array) -> list[Array]:
         """Each effect's b, as (points, levels)."""
-        factor, u = (
-            self.model.factor(self.theta(points)),
-            np.split(points[:, self.model.size :], self.edges[1:], 1),
-        )
+        factor = self.model.factor(self.theta(points))
+        u = np.split(points[:, self.model.size :], self.edges[1:], 1)
         return [
             sum(
                 (factor[:, d, e, None] * u[e] for e in self.model.entries[1][self.row == d]),

@@ -31,7 +31,8 @@ class Priors(NamedTuple):
     def of(prepared: Prepared, stated: Stated) -> "Priors":
         """The default is Zellner's, so it does not depend on units or on which level is the reference."""
         model, centres, precisions = prepared.model, [], []
-        start, weights = least_squares_starts(model)[0], model.weights[0] / model.weights.sum()
+        start = least_squares_starts(model)[0]
+        weights = model.weights[0] / model.weights.sum()
         for k, (x, basis) in enumerate(zip(model.designs, prepared.bases, strict=True)):
             if own := stated.coefficients[k]:
                 natural = basis.to_natural[basis.independent]

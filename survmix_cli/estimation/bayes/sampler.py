@@ -53,10 +53,8 @@ def sample(prepared: Prepared, settings: Sampling) -> Draws:
         * (settings.draws + TUNING)
     )
     for acceptance in ACCEPTANCE:
-        chain, seed = (
-            Chain(target, start, settings.draws, acceptance),
-            np.random.SeedSequence(settings.seed),
-        )
+        chain = Chain(target, start, settings.draws, acceptance)
+        seed = np.random.SeedSequence(settings.seed)
         runs = replicate(
             chain,
             settings.chains,
@@ -126,7 +124,9 @@ def _library(name: str) -> ModuleType:
 
 def _diagnosed(prepared: Prepared, density: JointDensity, points: Array, divergences: int) -> Draws:
     arviz = _library("arviz")
-    model, chains, flat = prepared.model, density.theta(points), points.reshape(-1, density.size)
+    model = prepared.model
+    chains = density.theta(points)
+    flat = points.reshape(-1, density.size)
     reported = [
         chains[..., span] @ basis.to_natural[basis.independent].T
         for span, basis in zip(model.spans, prepared.bases, strict=True)

@@ -24,7 +24,8 @@ class Standardised:
     def __init__(self, density: JointDensity, start: Array) -> None:
         self.density, fixed = density, density.model.coefficients
         self.free = np.r_[:fixed, density.model.size : density.size]
-        self.places, size = (density.to_b + fixed, density.from_u + fixed), len(self.free)
+        self.places = (density.to_b + fixed, density.from_u + fixed)
+        size = len(self.free)
         self.identity = np.diag(np.arange(size) < fixed).astype(float)
         self.prior = block_diag(density.priors.precision, np.eye(size - fixed))
         self.prior_pull = self.prior @ np.r_[density.priors.centre, np.zeros(size - fixed)]
@@ -39,11 +40,9 @@ class Standardised:
 
     def _fit_parabola(self, start: Array) -> None:
         """At the joint mode. If effects fit so well there that a spread collapses, it is held at its start."""
-        model, scaling, first = (
-            self.density.model,
-            self._scaling(start[self.density.entries]),
-            start[self.free],
-        )
+        model = self.density.model
+        scaling = self._scaling(start[self.density.entries])
+        first = start[self.free]
         spreads = np.arange(model.spans[0].stop, model.coefficients)
         mode, settled = self._mode(scaling, first, held := spreads[:0])
         fall = [
@@ -62,10 +61,8 @@ class Standardised:
         def joint(steps: Array, _: Array) -> Evaluation:
             v = first + moving @ steps[0]
             value, slope, hessian = self.density.curved(scaling @ v)
-            pull, hessian = (
-                self.prior_pull - self.prior @ v,
-                scaling.T @ hessian @ scaling - self.prior,
-            )
+            pull = self.prior_pull - self.prior @ v
+            hessian = scaling.T @ hessian @ scaling - self.prior
             parts = (
                 value + v @ (pull + self.prior_pull) / 2,
                 (slope @ scaling + pull) @ moving,

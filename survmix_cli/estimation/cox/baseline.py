@@ -73,7 +73,8 @@ class Baseline(Clock):
         stop = steps.passed(np.array(np.inf), strata)
         never = (readings == np.inf) | (stop == first) if self.curable else step >= stop
         step = np.minimum(step, stop - 1)
-        before, after = np.exp(steps.times[step - 1]) * (step > first), np.exp(steps.times[step])
+        before = np.exp(steps.times[step - 1]) * (step > first)
+        after = np.exp(steps.times[step])
         share = (wanted - self.cumulative[step]) / np.diff(self.cumulative)[step]
         spread = np.log(before + np.clip(share, 1e-9, 1) * (after - before))
         return np.select([never, risk.step_deaths[step] > 1], [np.inf, steps.times[step]], spread)
@@ -93,7 +94,8 @@ class Baseline(Clock):
         return self.reading(strata, last) if self.curable else borne
 
     def bounds(self, response: Array, strata: Array | None) -> Array:
-        (first, last), event = self.partial.risk.steps.spans(response, strata), response[1] < np.inf
+        (first, last) = self.partial.risk.steps.spans(response, strata)
+        event = response[1] < np.inf
         lower, upper = self.between(first, last - event), self.between(first, last)
         lower = np.where(event, lower, self._censored(lower, last, strata))
         return np.array([lower, np.where(event, upper, np.inf)])

@@ -14,7 +14,9 @@ def solve(multiply: Callable[[Array], Array], targets: Array, tolerance: float =
 
     SciPy's solver takes one column at a time, and a product costs little more for several.
     """
-    solution, residual, direction = np.zeros_like(targets), targets.copy(), targets.copy()
+    solution = np.zeros_like(targets)
+    residual = targets.copy()
+    direction = targets.copy()
     size = np.einsum("ij,ij->j", residual, residual)
     enough = tolerance**2 * size + 1e-290
     for _ in range(MOST_STEPS):

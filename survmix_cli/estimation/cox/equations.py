@@ -36,7 +36,8 @@ class Part(NamedTuple):
 class CoxEquations(Equations):
     def __init__(self, baseline: Baseline, theta: Array, correlation: str) -> None:
         self.baseline, self.model, self.theta = baseline, baseline.model, theta
-        self.structure, self.weights = STRUCTURES[correlation](self.model), self.model.weights[0]
+        self.structure = STRUCTURES[correlation](self.model)
+        self.weights = self.model.weights[0]
         self.event = baseline.partial.risk.deaths > 0
         self.parts = self._parts(theta, baseline.partial.exposure)
         self.correlations = [self.structure.estimate(part.pearson) for part in self.parts]

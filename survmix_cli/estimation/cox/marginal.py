@@ -130,7 +130,9 @@ class Guess:
     def derivatives(self) -> tuple[float, Array, Array]:
         """Of the profile in θ, as they will be after the Newton step that is left."""
         sample, moments, design = self.sample, self.moments, self.sample.law_design
-        gap, y, scaled = self.borne - self.assumed, self.newton[0], self.sd[:, None] * self.push
+        gap = self.borne - self.assumed
+        y = self.newton[0]
+        scaled = self.sd[:, None] * self.push
         by_law = (moments.first[1] + moments.second[0, 1] * gap) @ design
         gradient = np.r_[self.partial.residuals @ sample.x, by_law] + y @ scaled
         hessian = scaled.T @ self.response[0] - self.partial.information(self.x)

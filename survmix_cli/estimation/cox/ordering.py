@@ -42,5 +42,6 @@ def _comparisons(model: Model) -> tuple[Array, Array]:
     seen = np.flatnonzero(last > first)
     seen = seen[leader[last[seen] - 1] != seen]
     chained = np.flatnonzero(steps.strata[1:] == steps.strata[:-1])
-    higher, lower = np.r_[leader[last[seen] - 1], leader[chained]], np.r_[seen, leader[chained + 1]]
+    higher = np.r_[leader[last[seen] - 1], leader[chained]]
+    lower = np.r_[seen, leader[chained + 1]]
     return x[:, higher] - x[:, lower], np.r_[~event[seen], np.ones(len(chained), int)]

@@ -84,7 +84,8 @@ class StepPredictor(Predictor):
         self.rows, self.uncertainty = rows, Uncertainty(fit)
         self.baseline, self.steps = self.uncertainty.baseline, self.uncertainty.risk.steps
         self.strata = rows.baselines[:, None]
-        self.first, self.end = self.steps.opening(self.strata), self.baseline.end(self.strata)
+        self.first = self.steps.opening(self.strata)
+        self.end = self.baseline.end(self.strata)
         if (frailty := fit.model.frailty) and marginal:
             own = self.population
             self.population = Frail(own.family, own.eta, own.loadings, 1, frailty)
@@ -95,7 +96,8 @@ class StepPredictor(Predictor):
 
     def _after(self, quantity: Quantity, last: Array, near: Array | None = None) -> Estimate:
         """The baseline's relative error is taken from the step `near`, if one is given."""
-        readings, near = self.baseline.reading(self.strata, last), last if near is None else near
+        readings = self.baseline.reading(self.strata, last)
+        near = last if near is None else near
         value, gradient, *_ = super().estimate(quantity, readings)
         above, below = (quantity(self.population, readings + h) for h in (STEP, -STEP))
         size = np.exp(self.baseline.between(self.first, near))
@@ -114,7 +116,8 @@ class StepPredictor(Predictor):
         target = np.tile(np.log(-np.log1p(-probabilities)), 3)
         reach = reach * np.repeat([0, 1, -1], len(probabilities))
         stop = self.steps.passed(np.array(np.inf), self.strata)
-        low, high = self.first + 0 * target.astype(int), stop + np.ones(len(target), int)
+        low = self.first + 0 * target.astype(int)
+        high = stop + np.ones(len(target), int)
         while (searching := high - low > 1).any():
             middle = np.where(searching, (low + high) // 2, low)
             found = self._after(Population.log_cumulative_hazard, middle, self._near(middle, stop))
@@ -149,7 +152,8 @@ class StepPredictor(Predictor):
 
     def _log_area(self, horizon: float) -> Estimate:
         """Under the curves of rows that share a stratum."""
-        first, last = self.first[0, 0], self.steps.passed(np.log([horizon]), self.strata[0])[0]
+        first = self.first[0, 0]
+        last = self.steps.passed(np.log([horizon]), self.strata[0])[0]
         times = np.minimum(np.exp(self.steps.times[first:last]), horizon)
         widths = np.diff(np.r_[0, times, horizon])
         readings = self.baseline.reading(self.strata, np.arange(first, last + 1))

@@ -45,10 +45,8 @@ class Working(NamedTuple):
         mu = family.link.mean(Jet.variable(eta, 0) * family.unit)
         slope = mu.first[0] + 0 * eta
         if family.link.open_sides:  # keeps a row that is all but certain from dividing by zero
-            slope, mu.value = (
-                np.maximum(slope, 1e-14),
-                np.clip(mu.value, 1e-14, 1 - 1e-14 if family.bounded else None),
-            )
+            slope = np.maximum(slope, 1e-14)
+            mu.value = np.clip(mu.value, 1e-14, 1 - 1e-14 if family.bounded else None)
         return Working(eta + (y / n - mu.value) / slope, mu.value, slope)
 
 
@@ -109,11 +107,9 @@ class Point:
     def __init__(self, likelihood: LinearMixed, theta: Array, members: Array) -> None:
         model = self.model = likelihood.model
         assert isinstance(model.family, Glm)
-        self.restricted, self.design, self.x = (
-            likelihood.restricted,
-            likelihood.design,
-            model.designs[0],
-        )
+        self.restricted = likelihood.restricted
+        self.design = likelihood.design
+        self.x = model.designs[0]
         y, mu, slope = (of_members(part, members) for part in likelihood.working)
         _, n, constant = of_members(model.response, members, axis=1)
         eta, self.factor = model.fixed_part(theta), model.factor(theta)
@@ -183,7 +179,8 @@ class Point:
                 2 * column[:, None] for _, column in self.design.entry_columns(self.u[:, 0])
             ]
         moved = np.concatenate(columns, axis=1)
-        cross, hessian = self.y @ moved.mT, np.zeros((len(moved), model.size, model.size))
+        cross = self.y @ moved.mT
+        hessian = np.zeros((len(moved), model.size, model.size))
         hessian[:, :p, :p] = -self.information
         if moved.shape[1]:
             hessian[:, p:, p:] = (cross.mT @ self.phi[0] @ cross - v.solve(moved) @ moved.mT) / 2

@@ -21,9 +21,8 @@ class PseudoLikelihood(LinearMixed):
         active, whole, close = np.arange(count), None, max(SETTLED, tolerance * 10)
         theta, change = start.astype(float), np.full(count, np.inf)
         for done in range(MOST_PASSES):
-            self.last.value[active] = (
-                np.nan
-            )  # the objective has changed, so no secant spans the two
+            # The objective has changed, so no secant spans the two.
+            self.last.value[active] = np.nan
             own = min(tolerance, 1e-9) if done > 3 else max(tolerance, 1e-3)
             found = self._pass(self._lifted(theta[active]), active, own, iterations)
             whole = found if whole is None else whole

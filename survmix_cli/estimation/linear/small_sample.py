@@ -32,10 +32,8 @@ class SmallSample:
     def __init__(
         self, likelihood: LinearMixed, theta: Array, held: Array, kenward_roger: bool
     ) -> None:
-        self.point, self.kenward_roger = (
-            Point(likelihood, theta[None], np.zeros(1, int)),
-            kenward_roger,
-        )
+        self.point = Point(likelihood, theta[None], np.zeros(1, int))
+        self.kenward_roger = kenward_roger
         self.beta, self.phi = theta[: len(self.point.x)], self.point.phi[0][0]
         directions = [own for own in self._directions(held) if kenward_roger or not own.held]
         y = self.point.y
@@ -75,7 +73,8 @@ class SmallSample:
         if own.rows is not None:
             return solved * (own.rows / v.frequencies)[:, None]
         assert design and own.effects is not None
-        by_group, b = self._mixed(own, solved), np.zeros((*solved.shape[:2], design.layout.size))
+        by_group = self._mixed(own, solved)
+        b = np.zeros((*solved.shape[:2], design.layout.size))
         for d in np.flatnonzero(own.effects).tolist():
             b[..., design.layout.of_level[d]] = by_group
         return design.shifts(design.by_cell(b))[0]
@@ -172,16 +171,17 @@ class SmallSample:
         q, left = len(hypothesis), hypothesis @ self.phi
         parts = np.linalg.solve(left @ hypothesis.T, left @ self.p @ left.T)
         traces = np.trace(parts, axis1=1, axis2=2)
-        a1, a2 = traces @ self.w @ traces, np.einsum("ij,iab,jba->", self.w, parts, parts)
+        a1 = traces @ self.w @ traces
+        a2 = np.einsum("ij,iab,jba->", self.w, parts, parts)
         if not a2 > 2 * q / MOST_DF:
             return 1.0, MOST_DF
-        if (
-            a1 > q * a2 * (1 - 1e-6) or a2 >= q
-        ):  # one stratum, where F is exact; or too few df for F to have a mean
+        # One stratum, where F is exact; or too few df for F to have a mean.
+        if a1 > q * a2 * (1 - 1e-6) or a2 >= q:
             return 1.0, 2 * q / a2
         b, g = (a1 + 6 * a2) / (2 * q), ((q + 1) * a1 - (q + 4) * a2) / ((q + 2) * a2)
         c1, c2, c3 = np.array([g, q - g, q + 2 - g]) / (3 * q + 2 * (1 - g))
-        mean, variance = 1 / (1 - a2 / q), 2 / q * (1 + c1 * b) / ((1 - c2 * b) ** 2 * (1 - c3 * b))
+        mean = 1 / (1 - a2 / q)
+        variance = 2 / q * (1 + c1 * b) / ((1 - c2 * b) ** 2 * (1 - c3 * b))
         below = 4 + (q + 2) / (q * variance / (2 * mean**2) - 1)
         return (below / (mean * (below - 2)), below) if below > 2 else (1.0, 2 * q / a2)
 
