@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from workloads import WEIBULL, save
 
-from survmix_cli.analyses.run import analyse
-from survmix_cli.spec.load import load_spec
+from survmix_cli import run
 
 DESIGNS = (2, 4), (4, 3), (6, 4), (8, 3), (6, 2)  # treatments, and cages of 20 for each
 
@@ -25,7 +24,7 @@ def rejects(design, seed):
         spec = save(
             Path(scratch), "data", data, WEIBULL | {"location": "spray", "random": ["cage"]}
         )
-        fit, select = (analyse(command, load_spec(spec)).tables for command in ("fit", "select"))
+        fit, select = (run(command, spec, jobs=1) for command in ("fit", "select"))
     missed = not fit["coefficients"].conf_low[1] < 0 < fit["coefficients"].conf_high[1]
     return fit["anova"].p_value[0] < 0.05, not select["trace"].accepted[0], missed
 

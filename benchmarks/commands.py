@@ -16,7 +16,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         spec = workloads.save(Path(scratch), "assay", *workloads.assay_3k(np.random.default_rng(3)))
         survmix_cli.run("fit", spec)
-        for command in COMMANDS:
+        for command in (own for own in COMMANDS if own != "study"):
             words = [sys.executable, "-m", "survmix_cli", command, spec]
             options = {"cwd": scratch, "check": True}
             rounds = [

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from workloads import CENSORED, WEIBULL, predator_times, save
 
-from survmix_cli.analyses.run import analyse
+from survmix_cli import run
 from survmix_cli.errors import EstimationError
-from survmix_cli.spec.load import load_spec
 
 PREDATORS = pd.read_csv(Path(__file__).parent.parent / "data" / "predators-simulated.csv")
 
@@ -75,8 +74,8 @@ def rejects(scenario, seed):
         spec = save(Path(scratch), "data", *SCENARIOS[scenario](np.random.default_rng(seed)))
         try:
             return [
-                analyse(
-                    "envelope", load_spec(spec, [f"envelope.residual={kind}"], seed=seed), 1
+                run(
+                    "envelope", spec, settings=[f"envelope.residual={kind}"], seed=seed, jobs=1
                 ).gate_failed
                 for kind in ("deviance", "quantile")
             ]

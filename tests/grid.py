@@ -156,6 +156,42 @@ def each_model():
     return [own[turn % len(own)] for turn, own in enumerate(forms.values())]
 
 
+KINDS = {  # a model that stands for each kind
+    "parametric lifetimes": ("weibull", "plain"),
+    "parametric cure": ("weibull", "incidence"),
+    "`cox`": ("cox", "plain"),
+    "`cox` cure": ("cox", "incidence"),
+    "`normal`": ("normal", "plain"),
+    "`gamma`, `beta`": ("gamma", "plain"),
+    "`binomial`, `poisson`": ("poisson", "plain"),
+    "`negative-binomial`, `beta-binomial`": ("negative-binomial", "plain"),
+    "`quasi`": ("poisson", "quasi"),
+    "`zero_inflation`, `natural_mortality`": ("poisson", "zero_inflation"),
+}
+
+
+def tables():
+    """The manual's, of what a spec may ask for."""
+    effects = {name: name for name in RANDOM[1:6]} | {
+        "flexible law": "mixture",
+        "frailty or conjugate": "gamma",
+    }
+    by_effects = {title: [(own, "default")] for title, own in effects.items()}
+    by_method = {
+        f"`{name}`": [("none" if name in ("ml", "gee") else "intercept", name)]
+        for name in METHODS[1:]
+    }
+    for columns in by_effects, by_method:
+        lines = ["| " + " | ".join(["model", *columns]) + " |", "|---|" + ":-:|" * len(columns)]
+        for kind, model in KINDS.items():
+            works = [
+                any(not refusal(Cell(*model, *own, "weighted")) for own in options)
+                for options in columns.values()
+            ]
+            lines.append("| " + " | ".join([kind, *("✓" if own else "" for own in works)]) + " |")
+        yield "\n".join(lines)
+
+
 def generate(cell):
     """Eight blocks of three cages. Spray b raises the response or lengthens life; c does nothing."""
     rng, each = np.random.default_rng(1), 16 if cell.support == "lifetime" else 8

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from survmix_cli.analyses.nested import is_nested, likelihood_ratio
 from survmix_cli.analyses.side_by_side import (
     add_marginal_comparison,
     add_methods,
+    fit_each,
     working_structures,
 )
 from survmix_cli.analyses.tables import data_table, summary_row, warn_of_data, warn_of_model
@@ -66,24 +68,7 @@ def add_comparison(job: Job, results: Results) -> Results:
     candidates = _one_approximation(
         _specs(job) if job.others else _distributions(job, results), results
     )
-    fits: dict[str, Fitted] = {}
-    for done, (name, own) in enumerate(candidates.items()):
-        job.progress("Fitting", done, len(candidates))
-        try:
-            fits[name] = fit_spec(own, comparable=True)
-            if not has_density(own):
-                del fits[name]
-                raise EstimationError(
-                    "its transformation is infinitely steep at some values, so it has no likelihood."
-                )
-        except (EstimationError, InputError) as error:
-            if isinstance(error, InputError) and (
-                job.others or own.spec.distribution == job.spec.distribution
-            ):
-                raise
-            if done == len(candidates) - 1 and not fits:
-                raise
-            results.warn("not-fitted", f"{name} could not be estimated: {error}")
+    fits = fit_each(candidates, partial(_fit_candidate, job), results)
     first = next(iter(fits.values()))
     results.tables.setdefault("data", data_table(first.job, first.formulas, first.random))
     warn_of_data(job, results)
@@ -114,6 +99,21 @@ def add_comparison(job: Job, results: Results) -> Results:
         f"largest that it contains, and the tests cover every nested pair. `envelope` says whether a model fits."
     )
     return results
+
+
+def _fit_candidate(job: Job, candidate: Job) -> Fitted:
+    """Another distribution than the spec's may not take these data, which is no fault of the spec."""
+    try:
+        fitted = fit_spec(candidate, comparable=True)
+    except InputError as error:
+        if job.others or candidate.spec.distribution == job.spec.distribution:
+            raise
+        raise EstimationError(str(error)) from None
+    if not has_density(candidate):
+        raise EstimationError(
+            "its transformation is infinitely steep at some values, so it has no likelihood."
+        )
+    return fitted
 
 
 def _row(name: str, job: Job, fits: dict[str, Fitted], results: Results) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """`survmix compare` without likelihoods: one model under several methods, or marginal models by QIC."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.fit import add_estimates
-from survmix_cli.analyses.fitted import fit_spec
+from survmix_cli.analyses.fitted import Fitted, fit_spec
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.tables import (
     data_table,
@@ -21,22 +23,28 @@ MOST_DRAWN = 12  # parameters
 NUMBERS = ["estimate", "std_error", "conf_low", "conf_high"]
 
 
+def fit_each(
+    jobs: dict[str, Job], fit: Callable[[Job], Fitted], results: Results
+) -> dict[str, Fitted]:
+    """One without an estimate is warned of and left out, unless none has any."""
+    fits = dict[str, Fitted]()
+    for done, (name, job) in enumerate(jobs.items()):
+        job.progress("Fitting", done, len(jobs))
+        try:
+            fits[name] = fit(job)
+        except EstimationError as error:
+            if done == len(jobs) - 1 and not fits:
+                raise
+            results.warn("not-fitted", f"{name} could not be estimated: {error}")
+    return fits
+
+
 def add_methods(job: Job, results: Results) -> Results:
     methods, parts = job.spec.compare.methods, dict[str, pd.DataFrame]()
-    for done, method in enumerate(methods):
-        job.progress("Fitting", done, len(methods))
-        name = (
-            method.name
-            if [own.name for own in methods].count(method.name) == 1
-            else f"{method.name}_{done + 1}"
-        )
-        try:
-            fitted = fit_spec(job.with_spec(**job.spec.fitted_by(method)))
-        except EstimationError as error:
-            if done == len(methods) - 1 and not parts:
-                raise
-            results.warn("not-fitted", f"There is no estimate by {name}: {error}")
-            continue
+    names: list[str] = [own.name for own in methods]
+    names = [own if names.count(own) == 1 else f"{own}_{i}" for i, own in enumerate(names, 1)]
+    jobs = [job.with_spec(**job.spec.fitted_by(method)) for method in methods]
+    for name, fitted in fit_each(dict(zip(names, jobs, strict=True)), fit_spec, results).items():
         own = add_estimates(fitted, describe_fit(fitted))
         results.tables.setdefault("data", own.tables["data"])
         parts[name] = _parameters(own.tables, "LR" if fitted.fit.model.penalised else "F")
@@ -90,14 +98,7 @@ def _parameters(tables: dict[str, pd.DataFrame], test: str) -> pd.DataFrame:
 
 
 def add_marginal_comparison(jobs: dict[str, Job], results: Results) -> Results:
-    fits = {}
-    for done, (name, job) in enumerate(jobs.items(), start=1):
-        try:
-            fits[name] = fit_spec(job)
-        except EstimationError as error:
-            if done == len(jobs) and not fits:
-                raise
-            results.warn("not-fitted", f"{name} could not be estimated: {error}")
+    fits = fit_each(jobs, fit_spec, results)
     first, rows = next(iter(fits.values())), []
     for name, fitted in fits.items():
         summary, source = summary_row(fitted), fitted.job.loaded.source

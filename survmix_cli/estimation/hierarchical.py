@@ -55,8 +55,7 @@ class Profiled(Laplace):
             return value, slope, joint.scoring(), joint.factored.log_determinant / 2, joint.u
 
         *parts, modes = map(np.concatenate, zip(*self._each(evaluate, theta, members), strict=True))
-        good = self.memory.admits(members, parts[0])
-        self.memory.modes[members[good]] = modes[good]
+        self.memory.keep(members, parts[0], modes)
         return parts
 
 

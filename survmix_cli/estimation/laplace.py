@@ -76,8 +76,7 @@ class Laplace(Secant):
 
         *parts, modes = map(np.concatenate, zip(*self._each(evaluate, theta, members), strict=True))
         total = Evaluation(*parts)
-        good = self.memory.admits(members, total.value)
-        self.memory.modes[members[good]] = modes[good]
+        self.memory.keep(members, total.value, modes)
         return with_boundary_curvature(self.model, theta, total) if scoring else total
 
     def posterior(self, theta: Array, members: Array) -> Posterior:

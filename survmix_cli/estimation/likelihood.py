@@ -109,6 +109,10 @@ class ModeMemory:
         self.value[members[good]] = value[good]
         return good
 
+    def keep(self, members: Array, value: Array, modes: Array) -> None:
+        good = self.admits(members, value)
+        self.modes[members[good]] = modes[good]
+
 
 class FixedLikelihood(Likelihood):
     def __init__(self, model: Model) -> None:
