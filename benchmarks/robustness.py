@@ -18,7 +18,11 @@ from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.tables import fit_and_describe
 from survmix_cli.data.dataset import load_dataset
 from survmix_cli.data.frames import with_frame
+from survmix_cli.estimation.fit import NoMaximum
+from survmix_cli.estimation.likelihood import FixedLikelihood
 from survmix_cli.estimation.methods import Method, find_maximum
+from survmix_cli.estimation.quadrature import Quadrature
+from survmix_cli.estimation.start import least_squares_starts, with_effects
 from survmix_cli.estimation.verdict import climb
 from survmix_cli.families import CATALOGUE
 from survmix_cli.spec.load import load_spec
@@ -77,18 +81,35 @@ def _values(support, eta, rng):
     return "y", {"y": y[support]}
 
 
-def best_of_many(fit, seed):
-    """The highest log-likelihood found, by the fit's own method at its full accuracy."""
-    rng, model, likelihood = np.random.default_rng(seed), fit.model, fit.maximum.working
-    starts = fit.theta + rng.normal(0, 1, (STARTS, model.size)) * rng.choice(
-        [0.5, 1.5], (STARTS, 1)
-    )
+def best_of_many(likelihood, method, theta, peak, seed):
+    """Where the best of many searches ends, at full accuracy, if it seems to pass the peak."""
+    rng, model = np.random.default_rng(seed), likelihood.model
+    starts = theta + rng.normal(0, 1, (STARTS, model.size)) * rng.choice([0.5, 1.5], (STARTS, 1))
     starts[:, model.diagonal] = np.exp(rng.uniform(-2.5, 1.5, (STARTS, len(model.diagonal))))
     found = climb(likelihood.branch(STARTS), starts, 1e-4, 40)
-    if not found.value.max() > fit.maximum.working_peak + MARGIN / 2:
-        return fit.loglik
-    start = found.point[found.value.argmax()]
-    return find_maximum(model, Method(fit.method.name), start).summit.loglik
+    if not found.value.max() > peak + MARGIN / 2:
+        return None
+    return find_maximum(model, Method(method), found.point[found.value.argmax()]).summit
+
+
+def beaten(fit, seed):
+    if fit.method.name == "rspl":
+        return 0
+    best = best_of_many(
+        fit.maximum.working, fit.method.name, fit.theta, fit.maximum.working_peak, seed
+    )
+    return best.loglik - fit.loglik if best else 0
+
+
+def missed(failure, seed):
+    """By how much a proper maximum lies above the boundary that a parametric fit ran to."""
+    if not isinstance(failure, NoMaximum) or failure.prepared.model.family.semiparametric:
+        return 0
+    model = failure.prepared.model
+    likelihood = Quadrature(model, 9) if model.effects else FixedLikelihood(model)
+    theta = with_effects(model, least_squares_starts(model)[0], np.ones(len(model.effects)))
+    best = best_of_many(likelihood, "quadrature", theta, failure.summit.loglik, seed)
+    return best.loglik - failure.summit.loglik if best and best.converged else 0
 
 
 def trial(seed):
@@ -100,11 +121,13 @@ def trial(seed):
             fitted, results = fit_and_describe(Job(loaded, load_dataset(loaded), jobs=1))
             add_estimates(fitted, results)
             seconds, fit, kind = time.perf_counter() - began, fitted.fit, "optimum"
-            if fit.method.name != "rspl" and (gap := best_of_many(fit, seed) - fit.loglik) > MARGIN:
+            if (gap := beaten(fit, seed)) > MARGIN:
                 kind, words = "BEATEN", f"by {gap:.3f}"
     except (EstimationError, InputError) as error:
         seconds, words = time.perf_counter() - began, str(error)[:70]
         kind = "UNNAMED" if any(own in str(error) for own in UNNAMED) else "named"
+        with np.errstate(all="ignore"):
+            kind = "MISNAMED" if missed(error.__context__, seed) > MARGIN else kind
     except Exception as error:
         seconds, kind, words = time.perf_counter() - began, "CRASH", repr(error)
     return seed, spec["distribution"], len(frame), kind, words, seconds

@@ -245,3 +245,17 @@ def test_a_control_that_dies_at_once_is_refused_where_it_would_shrink_the_rest(l
 def test_the_time_cannot_be_a_covariate(lab):
     spec = lab.spec(assay(), distribution="cox", hazard="x + x:log(time)")
     assert "would explain itself" in lab.refusal(spec)
+
+
+def test_hourly_checks_in_units_of_days_are_one_schedule(lab):
+    data = assay().assign(time=lambda own: np.ceil(own.time))
+    fits = [
+        lab.run(
+            data.assign(time=data.time * step),
+            response={"time": "time", "event": "status", "checked_every": step},
+            distribution="cox",
+            hazard="spray",
+        )
+        for step in (1, 1 / 24)
+    ]
+    assert_allclose(*map(loglik, fits))

@@ -267,12 +267,11 @@ def test_a_pilot_with_delayed_entry_keeps_it():
     assert (tables["simulated"].time > tables["simulated"].entry).all()
 
 
-def test_a_time_that_underflows_fails_its_replicate_and_is_not_fitted_as_a_tie():
-    truth = TRUTH | {"scale:Intercept": 5.2}
-    tables = run(
-        "study", plots(truth=truth, scenarios={"plots": [20]}) | {"distribution": "weibull"}
-    )
-    assert 0 < tables["performance"].failed[0] < 20 and "range" in tables["warnings"].message[0]
+def test_a_time_that_underflows_is_censored_and_not_fitted_as_a_tie():
+    spec = plots(truth=TRUTH | {"scale:Intercept": 6}, scenarios={"plots": [50]})
+    table = run("study", spec | {"distribution": "weibull"})["performance"]
+    found = row(table, parameter="scale:Intercept")
+    assert abs(found.bias) < 3 * found.bias_mc_error and not found.failed
 
 
 def test_a_design_may_take_another_of_the_pilots_levels_as_its_reference():

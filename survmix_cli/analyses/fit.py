@@ -80,7 +80,7 @@ def _explain(fitted: Fitted, results: Results) -> None:
         _explain_linear(fitted, results)
     elif fitted.strata and not fitted.random.effects:
         results.note(
-            "Tests and 95% intervals use the adjusted standard error, which is that of least squares."
+            "Tests and 95% intervals use the adjusted standard error, which allows for the terms as least squares does."
         )
     elif fitted.strata:
         results.note(

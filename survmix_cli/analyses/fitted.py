@@ -67,11 +67,8 @@ class Fitted:
             return None
         if fit.robust:
             return ClusterStrata(fit.model, corrected=fit.method.correction != "none")
-        return (
-            self.design_strata
-            if self.random.effects or spec.quasi or spec.distribution == "normal"
-            else None
-        )
+        usual = self.random.effects or spec.quasi or spec.distribution == "normal"
+        return self.design_strata if usual or fit.method.df == "containment" else None
 
     @cached_property
     def by_likelihood(self) -> Fitted:

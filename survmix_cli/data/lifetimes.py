@@ -62,8 +62,9 @@ class Lifetimes:
 
     def checked_every(self, step: float) -> Lifetimes:
         """With each exact event widened to the interval since the inspection before."""
-        earlier = on_grid(np.maximum(self.upper - step, self.entered), step)
-        return replace(self, lower=np.where(self.exact, earlier, self.lower))
+        lower = np.where(self.exact, np.maximum(self.upper - step, self.entered), self.lower)
+        entry = None if self.entry is None else on_grid(self.entry, step)
+        return Lifetimes(on_grid(lower, step), on_grid(self.upper, step), entry)
 
     def fields(self) -> list[Array]:
         return [self.lower, self.upper, *([] if self.entry is None else [self.entry])]

@@ -103,7 +103,7 @@ class Strata:
             return span.shape[1] - _rank(span.T @ self.within[d] @ span)
 
         strata = [d for d in self._on(predictor) if between(with_term, d) > between(without, d)]
-        return min(map(self._for_terms, strata)) if strata else self.residual
+        return min(map(self._for_terms, strata)) if strata else self._residual_for(predictor)
 
     def _for_terms(self, d: int) -> Stratum:
         """A flexible law fits the chance pattern of few groups, which makes their errors look small."""
@@ -112,15 +112,25 @@ class Strata:
 
     @cached_property
     def residual(self) -> Stratum:
+        """Where the rows' own spread is estimated, the fixed terms make it too small here too."""
         family, count = self.model.family, float(self.model.weights.sum())
-        predictors = 1 if isinstance(family, Glm) else len(self.model.designs)
-        df = max(count - sum(self._joint_rank(k, self._on(k)) for k in range(predictors)), 1.0)
-        # The residual variance is estimated too.
-        measured = isinstance(family, Glm) and not family.discrete
-        return Stratum(
-            df,
-            max(count - self._joint_rank(0, self._on(0), with_fixed=False), df) if measured else df,
-        )
+        predictors = range(1 if isinstance(family, Glm) else len(self.model.designs))
+        df = max(count - sum(self._joint_rank(k, self._on(k)) for k in predictors), 1.0)
+        if not {"scale", "shape"}.intersection(family.predictors):
+            return Stratum(df, df)
+        by_groups = sum(self._joint_rank(k, self._on(k), with_fixed=False) for k in predictors)
+        return Stratum(df, max(count - by_groups, df))
+
+    def _residual_for(self, predictor: int) -> Stratum:
+        """Censoring makes Wald's test of a location cautious, by as much once half are censored."""
+        model, (df, size, _) = self.model, self.residual
+        if isinstance(model.family, Glm) or model.family.predictors[predictor] in (
+            "scale",
+            "shape",
+        ):
+            return self.residual
+        seen = np.average(model.response[1, 0] < np.inf, weights=model.weights[0])
+        return Stratum(df, df + (size - df) * max(2 * seen - 1, 0) * (not predictor))
 
     def _on(self, predictor: int) -> list[int]:
         return [d for d, effect in enumerate(self.model.effects) if effect.predictor == predictor]

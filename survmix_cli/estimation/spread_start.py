@@ -1,4 +1,4 @@
-"""A start for exact times whose spread varies by group, by reweighted least squares.
+"""A start for times, most of them exact, whose spread varies by group, by reweighted least squares.
 
 A few rows with little spread then fix the location's slopes very closely. Away from those slopes the
 likelihood is not concave, and Newton's method wanders; least squares goes straight to them.
@@ -29,9 +29,11 @@ def spread_start(model: Model) -> Array | None:
         or not all(e.is_intercept for e in model.effects)
     ):
         return None
-    times, exact = model.response[0, 0], model.response[0, 0] == model.response[1, 0]
+    exact = model.response[0, 0] == model.response[1, 0]
+    model = model if exact.all() else model.take(np.flatnonzero(exact))
+    times = model.response[0, 0]
     small = model.rows < LEAST_ROWS * model.groupings[0].levels
-    if small or not exact.all() or len(np.unique(times)) < 0.9 * model.rows:
+    if small or len(np.unique(times)) < 0.75 * len(exact):
         return None
     theta = _reweighted(model, family, times)
     return theta if np.isfinite(theta).all() else None

@@ -12,7 +12,7 @@ from survmix_cli.analyses.study.batches import Piece
 from survmix_cli.analyses.study.checks import with_checks
 from survmix_cli.analyses.study.layout import with_covariates
 from survmix_cli.analyses.study.parameters import Findings, findings
-from survmix_cli.analyses.study.truth import EXTREME_TIMES, Truth
+from survmix_cli.analyses.study.truth import Truth
 from survmix_cli.errors import EstimationError, InputError
 from survmix_cli.estimation.lockstep import in_lockstep
 
@@ -44,8 +44,6 @@ def _simulate(piece: Piece, truth: Truth) -> Iterator[dict[str, partial[Findings
 
 
 def _fit(job: Job, checks: tuple[str, ...]) -> Findings | str:
-    if job.spec.is_lifetime and np.isin(job.dataset.lifetimes.last_seen, EXTREME_TIMES).any():
-        return "the truth gave a time beyond the range of a computer's numbers. Check its spread."
     try:
         fitted = fit_spec(job)
         return with_checks(findings(fitted), fitted, checks, np.random.SeedSequence(job.spec.seed))

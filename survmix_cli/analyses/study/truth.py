@@ -30,7 +30,7 @@ from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.scenario import Scenario
 from survmix_cli.spec.study import FollowUp
 
-EXTREME_TIMES = 1e-300, 1e300
+EARLIEST, LATEST = 1e-300, 1e300  # a time beyond a computer's numbers is censored there
 CALIBRATION_ROWS, CALIBRATION_SETS = 400_000, 2000  # at most, for finding the end of follow-up
 
 
@@ -181,18 +181,17 @@ class Truth:
             return covariates, Values(y, self.job.dataset.values.trials)
         if isinstance(self.clock, Baseline):
             y = significant(y, 9)  # a pilot's tied times have been through their logs
-        lower = upper = np.clip(y, *EXTREME_TIMES)
+        lower, upper = np.where(y < EARLIEST, 0, y), np.clip(y, EARLIEST, LATEST)
         if self.follow_up.checked_at:
             schedule = np.unique([0, *self.follow_up.checked_at, np.inf])
             lower, upper = (schedule[np.searchsorted(schedule, upper) - back] for back in (1, 0))
         if step := self.follow_up.checked_every:
             looks = np.ceil(upper / step * (1 - 1e-12))
             lower, upper = step * (looks - 1), step * looks
-        seen, entry = y <= self.end, self.layout.entry
-        lower = np.clip(np.where(seen, lower, self.end), 0 if entry is None else entry, self.end)
-        return covariates, Lifetimes(
-            lower, np.where(seen, np.minimum(upper, self.end), np.inf), entry
-        )
+        end, entry = min(self.end, LATEST), self.layout.entry
+        seen = y <= end
+        lower = np.clip(np.where(seen, lower, end), 0 if entry is None else entry, end)
+        return covariates, Lifetimes(lower, np.where(seen, np.minimum(upper, end), np.inf), entry)
 
     def example(self, rng: np.random.Generator) -> pd.DataFrame:
         covariates, outcome = self.draw(rng)
