@@ -232,8 +232,9 @@ def test_a_flexible_law_costs_the_groups_terms_degrees_of_freedom(lab):
     data = cages(count=12).assign(spray=lambda own: own.cage % 2)
     tables = lab.run(data, **model("mixture", location="spray + x"))
     between, within = (row(tables["coefficients"], term=term) for term in ("spray", "x"))
-    assert (between.df, within.df > 50) == (4, True) and "few-groups" in codes(tables)
-    assert_allclose(between.adjusted_std_error, between.std_error * 3**0.5)
+    assert within.df > 50 and "few-groups" in codes(tables)
+    assert_allclose(between.df, 10**2 / (10 + 18))
+    assert_allclose(between.adjusted_std_error, between.std_error * (12 / between.df) ** 0.5)
 
 
 def test_a_mixtures_variance_is_profiled_along_its_highest_ridge(lab):

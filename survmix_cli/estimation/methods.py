@@ -33,7 +33,7 @@ LADDER = (3, 5, 9, 15, 23, 35, 55, 85, 135, 201)
 MOST_NODES = 20_000  # for each group
 MOST_ROW_NODES = 20_000_000  # for the largest group
 STABLE = 1e-3  # a change in log-likelihood from one rule to the next
-STABLE_ESTIMATE = 0.06  # or a move in standard errors; the finer rule errs by a fifth of it
+SMALL_GROUP = 8  # rows
 PILOT_ROWS = 10_000
 WORKING_NODES = 1300
 CHEAP_ROW_NODES = 30_000
@@ -167,7 +167,7 @@ def _raise_points_until_stable(
         change = abs(peak - list(peaks.values())[-1]) if peaks else np.inf
         move = (ascent.point + ascent.step * ascent.settled[:, None] - start)[0]
         peaks[points], start = peak, start + move
-        still = change < 0.1 and -move @ ascent.hessian[0] @ move < STABLE_ESTIMATE**2
+        still = change < 0.1 and -move @ ascent.hessian[0] @ move < _small_move(model, points) ** 2
         if estimates_only and still and (summit := judge(likelihood, ascent)).converged:
             return Maximum(summit, likelihood, likelihood, summit.loglik, points)
         if model.laws and not ascent.settled[0]:  # a bound that is a trough holds a search too
@@ -183,6 +183,16 @@ def _raise_points_until_stable(
     cheaper = likelihood.with_points(working)
     working_peak = peaks.get(working, summit.loglik)
     return Maximum(summit, likelihood, cheaper, working_peak, points, change)
+
+
+def _small_move(model: Model, points: int) -> float:
+    """In standard errors, from the rule before, if this one is to err by under a fiftieth.
+
+    A small group's posterior may have two peaks, which three points and five miss alike.
+    """
+    if points > 5:
+        return 0.03
+    return 0.06 * (model.weights.sum() >= SMALL_GROUP * model.groupings[0].levels)
 
 
 def _working_points(model: Model, rungs: list[int], peaks: dict[int, float], loglik: float) -> int:

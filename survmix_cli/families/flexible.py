@@ -45,7 +45,7 @@ class Flexible(ABC):
     starts: tuple[tuple[float, ...], ...]
     parts = 1  # each has one peak, and is integrated on nodes of its own
     regular = True  # the likelihood ratio against the normal is χ²
-    cost = 4.0  # about the degrees of freedom that its shape takes from a test, by simulation
+    cost = 6.0  # about the degrees of freedom that its shape takes from a test, by simulation
 
     @abstractmethod
     def _log_density(self, u: Jet, part: Array, *shape: Jet) -> Jet: ...
@@ -178,7 +178,7 @@ class NormalMixture(Flexible):
 
     shapes = Shape("share", 4.0, special.expit), Shape("separation", 3.0, np.sinh, True)
     starts = (0.0, 1.5), (0.0, 2.6), (-1.3, 1.8), (1.3, 1.8), (-3.0, 2.1), (3.0, 2.1)
-    parts, regular, cost = 2, False, 15.0
+    parts, regular, cost = 2, False, 18.0
 
     def signs(self, sigma: float, shape: Array) -> Array:
         return np.copysign(1.0, [sigma * shape[1], shape[1]])
