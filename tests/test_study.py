@@ -312,3 +312,12 @@ def test_the_truth_holds_under_a_link_that_keeps_the_units():
     study = {"design": {"plot": 96}, "truth": {"location:Intercept": 3}, "replicates": 2}
     tables = run("study", {"distribution": "poisson", "link": "sqrt", "study": study})
     assert_allclose(tables["simulated"].y.mean(), 9, atol=1)
+
+
+@pytest.mark.parametrize("method", ["rspl", "laplace", "quadrature"])
+def test_a_trials_fits_in_lockstep_are_those_made_one_by_one(method, monkeypatch):
+    spec = as_trial("binomial", random=["block/spray"], method=method, study={"replicates": 6})
+    together = run("study", spec, trial(), jobs=1)["performance"]
+    monkeypatch.setattr("survmix_cli.analyses.study.runner.in_lockstep", map)
+    alone = run("study", spec, trial(), jobs=1)["performance"]
+    pd.testing.assert_frame_equal(together, alone, atol=1e-4)

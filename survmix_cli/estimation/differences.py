@@ -42,6 +42,10 @@ class Secant(Likelihood):
     def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
         """The rough Hessian is worked out only for `scoring`."""
 
+    @property
+    def learnt(self) -> list[Array]:
+        return [self.last_theta, *self.last]
+
     def inherit(self, parent: Secant, members: int) -> None:
         theta, hessian = parent.last_theta[0], parent.last.hessian[0]
         Secant.__init__(self, members)

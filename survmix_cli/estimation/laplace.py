@@ -29,16 +29,24 @@ Result = TypeVar("Result")
 
 class Laplace(Secant):
     def __init__(self, model: Model, members: int = 1) -> None:
-        self.model = pooled(model)
+        self.source, self.model = model, pooled(model)
         self.design = RandomDesign(self.model)
         self.memory = ModeMemory.blank(members, self.design.layout.size)
         self.recent: Factored | None = None
         super().__init__(members)
 
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return ()
+
+    @property
+    def learnt(self) -> list[Array]:
+        return [*super().learnt, self.memory.modes, self.memory.value]
+
     def branch(self, members: int, model: Model | None = None) -> Laplace:
         twin = copy(self)
         if model is not None:
-            twin.model = pooled(model)
+            twin.source, twin.model = model, pooled(model)
             twin.design, twin.recent = RandomDesign(twin.model), None
         twin.memory = ModeMemory.blank(members, twin.design.layout.size)
         if model is None:

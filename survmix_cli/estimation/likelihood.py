@@ -48,6 +48,7 @@ class Likelihood(ABC):
     noise = 1e-6
     tolerance = 1e-10
     approximate_hessian = False
+    takes_many_designs = False  # one for each replicate
 
     @abstractmethod
     def __call__(self, theta: Array, members: Array) -> Evaluation: ...
@@ -62,9 +63,16 @@ class Likelihood(ABC):
         """All that each member has learnt."""
         return []
 
+    def learn(self, learnt: list[Array]) -> None:
+        for own, new in zip(self.learnt, learnt, strict=True):
+            own[: len(new)] = new
+
     def climb(self, start: Array, tolerance: float, iterations: int) -> Ascent:
         if (climber := CLIMBER.get()) and self.settings is not None and self.source.replicates == 1:
             return climber(self, start, tolerance, iterations)
+        return self._climb(start, tolerance, iterations)
+
+    def _climb(self, start: Array, tolerance: float, iterations: int) -> Ascent:
         return maximise(self, start, tolerance, iterations, self.noise)
 
     def exactly(self, theta: Array, members: Array) -> Evaluation:
@@ -115,6 +123,8 @@ class ModeMemory:
 
 
 class FixedLikelihood(Likelihood):
+    takes_many_designs = True
+
     def __init__(self, model: Model) -> None:
         self.source, self.model = model, pooled(model)
         self.tolerance = min(1e-11 * max(model.rows, 10), 1e-5)  # the last step is taken too

@@ -36,7 +36,8 @@ class Request(NamedTuple):
         own, model = self.likelihood, self.likelihood.source
         shapes = [x.shape for x in (model.response, *model.designs)]
         shared = model.family, model.offsets, model.weights, model.groupings, model.effects
-        return pickle.dumps((type(own), own.settings, shapes, shared, self[2:]))
+        designs = None if own.takes_many_designs else model.designs
+        return pickle.dumps((type(own), own.settings, shapes, shared, designs, self[2:]))
 
 
 def in_lockstep(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -70,16 +71,11 @@ def _climb_together(requests: list[Request]) -> list[Ascent]:
     batch = first.likelihood.branch(len(models), _stacked(models))
     ends = np.cumsum([len(own.start) for own in requests]).tolist()
     places = [slice(end - len(own.start), end) for own, end in zip(requests, ends, strict=True)]
-    states = [
-        (whole[place], part[: len(own.start)])
-        for own, place in zip(requests, places, strict=True)
-        for whole, part in zip(batch.learnt, own.likelihood.learnt, strict=True)
-    ]
-    for in_batch, own in states:
-        in_batch[:] = own
+    known = [[part[: len(own.start)] for part in own.likelihood.learnt] for own in requests]
+    batch.learn([np.concatenate(parts) for parts in zip(*known, strict=True)])
     ascent = batch.climb(np.concatenate([own.start for own in requests]), *first[2:])
-    for in_batch, own in states:
-        own[:] = in_batch
+    for own, place in zip(requests, places, strict=True):
+        own.likelihood.learn([part[place] for part in batch.learnt])
     return [Ascent(*(part[place] for part in ascent)) for place in places]
 
 

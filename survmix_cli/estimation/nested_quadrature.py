@@ -29,6 +29,10 @@ class NestedQuadrature(Laplace):
         self.points = points
         super().__init__(model)
 
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return (self.points,)
+
     def with_points(self, points: int) -> NestedQuadrature:
         twin = self.branch(1)
         assert isinstance(twin, NestedQuadrature)

@@ -15,11 +15,7 @@ def pooled(model: Model) -> Model:
     """An equivalent model on distinct rows. Replicates then differ only in their weights."""
     if not model.shares_designs or not _repeats(model.response[0].ravel()):
         return model
-    columns = [column for design in model.designs for column in design]
-    columns += [offset for offset in model.offsets if offset is not None]
-    columns += [grouping.codes for grouping in model.groupings]
-    columns += [effect.covariate for effect in model.effects]
-    columns += model.row_codes.values()
+    columns = _columns(model)
     if model.rows > 4 * PROBE_ROWS and not all(map(_may_repeat, columns)):
         return model
     keys = _fingerprints([*columns, *model.response])
@@ -32,6 +28,22 @@ def pooled(model: Model) -> Model:
     counts = [np.bincount(*pair, minlength=len(first)) for pair in zip(kinds, weights, strict=True)]
     response = model.response.reshape(len(model.response), 1, -1)[..., first]
     return replace(model.take(first % model.rows), response=response, weights=np.array(counts))
+
+
+def may_pool(model: Model) -> bool:
+    """False if no batch that has this replicate could be pooled."""
+    return (
+        len(np.unique(_fingerprints([*_columns(model), *model.response])))
+        <= WORTHWHILE * model.rows
+    )
+
+
+def _columns(model: Model) -> list[Array]:
+    columns = [column for design in model.designs for column in design]
+    columns += [offset for offset in model.offsets if offset is not None]
+    columns += [grouping.codes for grouping in model.groupings]
+    columns += [effect.covariate for effect in model.effects]
+    return [*columns, *model.row_codes.values()]
 
 
 def _repeats(values: Array) -> bool:

@@ -23,6 +23,7 @@ from survmix_cli.families.jet import Jet
 class Quadrature(Likelihood):
     noise = 0.3  # the derivatives are those of the integral, which the value only approximates
     tolerance = 1e-8
+    takes_many_designs = True
 
     def __init__(
         self, model: Model, points: int, adaptive: bool = True, textbook: bool = False

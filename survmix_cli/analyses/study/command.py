@@ -20,6 +20,7 @@ from survmix_cli.analyses.study.runner import Replicate, run_batch
 from survmix_cli.analyses.study.store import Store, open_store
 from survmix_cli.analyses.tables import table
 from survmix_cli.errors import EstimationError, listing
+from survmix_cli.estimation.methods import PSEUDO
 from survmix_cli.estimation.replicates import run_each
 from survmix_cli.results import Progress, Results
 from survmix_cli.spec.load import Loaded
@@ -83,7 +84,7 @@ def _checked(plans: list[Plan], progress: Progress) -> Iterator[Checked]:
 
 def _is_quick(job: Job) -> bool:
     method = choose_method(job, make_random_part(job))[0]
-    return method.name in ("ml", "quadrature") and not job.spec.is_cox
+    return method.name in ("ml", "quadrature", "laplace", *PSEUDO) and not job.spec.is_cox
 
 
 def _first_batch(batch: list[Piece]) -> list[list[Replicate]]:

@@ -57,6 +57,7 @@ class LinearMixed(Secant):
         super().__init__(members)
 
     def _adopt(self, model: Model) -> None:
+        self.source = model
         self.model = model = pooled(model)
         self.design = RandomDesign(model) if model.effects else None
         self.working = Working.at(model, model.family.rough_location(model.response))

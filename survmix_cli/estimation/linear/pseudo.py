@@ -7,6 +7,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.linear.likelihood import LinearMixed, Working
 from survmix_cli.estimation.newton import Ascent, Evaluation, maximise
+from survmix_cli.estimation.pooling import may_pool
 
 MOST_PASSES = 150
 SETTLED = 1e-7  # in the location, for each unit of `tolerance` above 1e-9
@@ -14,7 +15,20 @@ LIFT = 0.03  # a variance may touch zero in one pass and leave it in the next
 
 
 class PseudoLikelihood(LinearMixed):
-    def climb(self, start: Array, tolerance: float, iterations: int) -> Ascent:
+    @property
+    def settings(self) -> tuple[object, ...] | None:
+        """Working data go by row, so they cannot pass between models that are pooled differently."""
+        return None if may_pool(self.source) else (self.restricted,)
+
+    @property
+    def learnt(self) -> list[Array]:
+        return [*super().learnt, *self.working]
+
+    def learn(self, learnt: list[Array]) -> None:
+        self.last_theta, value, gradient, hessian, *working = (own.copy() for own in learnt)
+        self.last, self.working = Evaluation(value, gradient, hessian), Working(*working)
+
+    def _climb(self, start: Array, tolerance: float, iterations: int) -> Ascent:
         count, model = len(start), self.model
         eta = model.family.rough_location(model.response) + np.zeros((count, 1))
         self.working = Working(*(part + 0 * eta for part in Working.at(model, eta)))
