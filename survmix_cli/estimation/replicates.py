@@ -142,6 +142,7 @@ def _adopt(task: Callable[[Any], Any], parent: int) -> None:
     np.seterr(all="ignore")
     keep_freed_memory()
     gc.freeze()  # the libraries' objects need not be searched again and again
+    gc.set_threshold(20_000)
 
     def leave_with_parent() -> None:
         while os.getppid() == parent:
