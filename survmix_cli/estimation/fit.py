@@ -221,13 +221,10 @@ def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
         maximum = find_maximum(model, method, start)
         if maximum.summit.converged and maximum.quadrature_error < UNSTABLE:
             return Fit(prepared, method, maximum, None)
-    first = _from_least_squares(model, method)
-    if first and method.estimates_only and _clearly_inside(model, first):
-        return Fit(prepared, method, first, None)
     maximum, coefficients = fixed_effects_maximum(model.without(range(len(model.effects))))
     fixed = maximum.summit
     if model.effects or method.name in LINEAR:
-        maximum = mixed_maximum(model, method, coefficients, fixed, first)
+        maximum = mixed_maximum(model, method, coefficients, fixed)
     if not maximum.summit.converged:
         raise NoMaximum(prepared, maximum.summit)
     if method.points is None and maximum.quadrature_error > UNSTABLE:
@@ -235,31 +232,14 @@ def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
     return Fit(prepared, method, maximum, fixed)
 
 
-def _from_least_squares(model: Model, method: Method) -> Maximum | None:
-    start = spread_start(model) if method.name == "quadrature" and not model.laws else None
-    return None if start is None else find_maximum(model, method, start)
-
-
-def _clearly_inside(model: Model, maximum: Maximum) -> bool:
-    """A variance is so far from zero that the model without effects need not be tried."""
-    summit, own = maximum.summit, model.diagonal
-    sound = summit.converged and not summit.held.any() and maximum.quadrature_error < UNSTABLE
-    return sound and bool((summit.theta[own] ** 2 > 9 * summit.covariance[own, own]).any())
-
-
-def mixed_maximum(
-    model: Model, method: Method, coefficients: Array, fixed: Summit, first: Maximum | None = None
-) -> Maximum:
-    """`first` is the search from least squares, if one was made."""
+def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
     if model.laws:
         return _from_the_normal(model, method, coefficients, fixed)
-    first = first or _from_least_squares(model, method)
-    if first and not first.summit.converged and first.summit.loglik > fixed.loglik + FAR_ABOVE:
-        return first  # any other search would only come here the long way
-    maximum = first or find_maximum(
-        model, method, with_effects(model, coefficients, effect_sizes(model))
-    )
-    summit = maximum.summit
+    start = spread_start(model) if method.name == "quadrature" else None
+    usual = with_effects(model, coefficients, effect_sizes(model))
+    summit = (maximum := find_maximum(model, method, usual if start is None else start)).summit
+    if start is not None and not summit.converged and summit.loglik > fixed.loglik + FAR_ABOVE:
+        return maximum  # any other search would only come here the long way
     too_low = summit.loglik < fixed.loglik - 1e-4 and method.name not in RESTRICTED
     if not summit.converged or too_low:
         # The model contains the one without effects, so it cannot do worse: look near that one.
