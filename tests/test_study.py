@@ -268,7 +268,7 @@ def test_a_pilot_with_delayed_entry_keeps_it():
 
 
 def test_a_time_that_underflows_is_censored_and_not_fitted_as_a_tie():
-    spec = plots(truth=TRUTH | {"scale:Intercept": 6}, scenarios={"plots": [50]})
+    spec = plots(truth=TRUTH | {"scale:Intercept": 5.9}, scenarios={"plots": [400]})
     table = run("study", spec | {"distribution": "weibull"})["performance"]
     found = row(table, parameter="scale:Intercept")
     assert abs(found.bias) < 3 * found.bias_mc_error and not found.failed
