@@ -126,3 +126,18 @@ def test_a_ridge_is_not_called_converged(lab):
     data = assay().assign(insect=range(120))
     spec = lab.spec(data, distribution="lognormal", random=["insect"])
     assert "do not determine" in lab.refusal(spec, 3)
+
+
+@pytest.mark.parametrize("random", [[], ["cage"]])
+def test_a_peak_below_the_limit_of_the_shape_is_no_estimate(lab, random):
+    """As Q grows, log time tends to a bound less an exponential, whose best fit is known."""
+    rng = np.random.default_rng(1)
+    time = np.exp(rng.normal(size=14))
+    gaps = np.log(time.max() / time)
+    limit = -14 * (np.log(gaps.mean()) + 1) - np.log(time).sum()
+    peak = stats.gengamma.logpdf(time, *stats.gengamma.fit(time, 2, 1, floc=0)).sum()
+    assert limit > peak + 0.01
+    data = pd.DataFrame({"time": np.tile(time, 3), "status": 1, "cage": np.arange(42) // 14})
+    assert "runs away" in lab.refusal(
+        lab.spec(data, distribution="generalized-gamma", random=random), 3
+    )

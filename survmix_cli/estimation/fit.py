@@ -30,12 +30,12 @@ from survmix_cli.estimation.methods import (
 )
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.prepared import Prepared
+from survmix_cli.estimation.rivals import rival_starts
 from survmix_cli.estimation.sandwich import Robust, refuse_lone_clusters, robust_errors
 from survmix_cli.estimation.spread_start import spread_start
 from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project, with_effects
-from survmix_cli.estimation.verdict import Summit
+from survmix_cli.estimation.verdict import Summit, climb
 
-SMALL = 2000  # rows
 FAR_ABOVE = 200.0  # in log-likelihood
 UNSTABLE = 0.02  # the finest affordable rule still moved the log-likelihood this much
 
@@ -225,6 +225,8 @@ def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
     fixed = maximum.summit
     if model.effects or method.name in LINEAR:
         maximum = mixed_maximum(model, method, coefficients, fixed)
+    elif fixed.converged:
+        maximum = _against_rivals(model, method, maximum)
     if not maximum.summit.converged:
         raise NoMaximum(prepared, maximum.summit)
     if method.points is None and maximum.quadrature_error > UNSTABLE:
@@ -241,16 +243,31 @@ def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summ
     if start is not None and not summit.converged and summit.loglik > fixed.loglik + FAR_ABOVE:
         return maximum  # any other search would only come here the long way
     too_low = summit.loglik < fixed.loglik - 1e-4 and method.name not in RESTRICTED
-    if not summit.converged or too_low:
-        # The model contains the one without effects, so it cannot do worse: look near that one.
-        second = with_effects(model, fixed.theta, effect_sizes(model) / 30)
-    elif summit.held.any() and model.rows < SMALL and method.name not in PSEUDO:
-        second = off_the_boundary(model, summit.theta)  # few groups may give a second peak inside
-    else:
-        return maximum
-    other = find_maximum(model, method, second)
+    if summit.converged and not too_low:
+        return _against_rivals(model, method, maximum)
+    # The model contains the one without effects, so it cannot do worse: look near that one.
+    other = find_maximum(model, method, with_effects(model, fixed.theta, effect_sizes(model) / 30))
     if method.name in PSEUDO:  # each is of other working data, so only the verdicts compare
         return other
+    best = max(maximum, other, key=lambda found: found.summit.merit)
+    if too_low and not fixed.converged and best.summit.loglik < fixed.loglik - 0.01:
+        theta = np.pad(fixed.theta, extra := (0, model.size - len(fixed.theta)))
+        hessian, held = (
+            np.pad(fixed.hessian, extra),
+            np.pad(fixed.held, extra, constant_values=True),
+        )
+        return best._replace(summit=replace(fixed, theta=theta, hessian=hessian, held=held))
+    return best
+
+
+def _against_rivals(model: Model, method: Method, maximum: Maximum) -> Maximum:
+    """A rival is followed to its end only if a short search from it gets higher."""
+    if method.name in PSEUDO or not len(starts := rival_starts(model, maximum.summit)):
+        return maximum
+    found = climb(maximum.working.branch(len(starts)), starts, 1e-3, 30)
+    if not found.value.max() > maximum.working_peak + 1e-3:
+        return maximum
+    other = find_maximum(model, method, found.point[found.value.argmax()])
     return max(maximum, other, key=lambda found: found.summit.merit)
 
 

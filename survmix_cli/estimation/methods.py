@@ -25,7 +25,7 @@ from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.nested_quadrature import NestedQuadrature
 from survmix_cli.estimation.quadrature import Quadrature
 from survmix_cli.estimation.start import least_squares_starts, off_the_boundary
-from survmix_cli.estimation.verdict import Summit, climb, judge
+from survmix_cli.estimation.verdict import FLAT, Summit, climb, judge
 from survmix_cli.families.cure import Cure
 from survmix_cli.families.glm import Glm
 
@@ -174,10 +174,15 @@ def _raise_points_until_stable(
             start = off_the_boundary(model, start)
         # A coarse rule may keep a search from settling; but so may a model with no maximum.
         hopeless = not ascent.settled[0] and len(peaks) > 2 and points ** len(model.effects) > 50
+        if hopeless and len(model.effects) == 1:  # finer rules are cheap, if it looks like a peak
+            hopeless = not np.linalg.eigvalsh(-np.nan_to_num(ascent.hessian[0]))[0] > 10 * FLAT
         if change < STABLE or hopeless or not np.isfinite(peak):
             break
     if ascent.settled[0] and ascent.gain[0] >= likelihood.tolerance:
         ascent = climb(likelihood, start)
+        ascent = ascent._replace(
+            settled=ascent.settled | (ascent.gain < 1e-6)
+        )  # the rule's own noise
     summit = judge(likelihood, ascent)
     working = _working_points(likelihood.model, rungs, peaks, summit.loglik)
     cheaper = likelihood.with_points(working)

@@ -132,7 +132,9 @@ class Quadrature(Likelihood):
         search = ModeSearch(self.model, self.shelves, theta, members)
         if (cold := ~known.any(axis=(0, 2, 3))).any():
             start[:, cold] = search.first_guess()[cold]
-        return search.centres(start, 1e-12 if self.textbook else 1e-3, not self.textbook)
+        # A fine rule is used for hard posteriors, whose integrals feel any slack in the mode.
+        tolerance = 1e-12 if self.textbook else 1e-3 if self.points <= 9 else 1e-9
+        return search.centres(start, tolerance, not self.textbook)
 
 
 def _holding_idle_shapes(model: Model, theta: Array, total: Evaluation) -> Evaluation:

@@ -11,13 +11,14 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.fit import SMALL, Fit, mixed_maximum
+from survmix_cli.estimation.fit import Fit, mixed_maximum
 from survmix_cli.estimation.hierarchical import Hierarchical
 from survmix_cli.estimation.linear.likelihood import LinearMixed
 from survmix_cli.estimation.methods import fixed_effects_maximum
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.newton import maximise, positive_inverse
 from survmix_cli.estimation.profile import Z_95, End, Quantity, find_ends, trace_profiles
+from survmix_cli.estimation.rivals import SMALL
 from survmix_cli.estimation.start import effect_sizes, off_the_boundary, with_effects
 from survmix_cli.estimation.verdict import Summit
 from survmix_cli.families.jet import Jet, exp, log

@@ -1,0 +1,48 @@
+"""Other peaks that a small data set may have, and where to start looking for them."""
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project
+from survmix_cli.estimation.verdict import Summit
+from survmix_cli.families.cure import Cure
+from survmix_cli.families.glm import Glm
+from survmix_cli.families.lifetime import Lifetime
+
+SMALL, FEW_EVENTS = 2000, 100  # rows; and events, with which a shape's limit may be best
+FAR_SHAPES = (-4.0, 4.0)
+
+
+def rival_starts(model: Model, summit: Summit) -> Array:
+    starts = [*_with_variance(model, summit), *_with_far_shapes(model, summit.theta)]
+    return np.reshape(starts, (len(starts), model.size))
+
+
+def _with_variance(model: Model, summit: Summit) -> list[Array]:
+    """With few groups, a variance of zero may hide a higher peak inside."""
+    if not summit.held.any() or model.rows >= SMALL:
+        return []
+    wide, family = summit.theta.copy(), model.family
+    wide[model.diagonal] = np.maximum(np.abs(wide[model.diagonal]), 3 * effect_sizes(model))
+    if isinstance(family, Glm) and family.vanishing_scale:  # which took the groups' variation
+        eta = model.fixed_part(wide)
+        wide[: model.coefficients] = project(model, [eta[0], np.minimum(eta[1], -1), *eta[2:]])
+    return [off_the_boundary(model, summit.theta), wide]
+
+
+def _with_far_shapes(model: Model, theta: Array) -> list[Array]:
+    """At either end of its shape, a distribution has a sharp edge that a few times may favour."""
+    family = model.family.susceptible if isinstance(model.family, Cure) else model.family
+    if not isinstance(family, Lifetime) or family.predictors[1:3] != ("scale", "shape"):
+        return []
+    if model.weights[0] @ (model.response[1, 0] < np.inf) > FEW_EVENTS:
+        return []
+    eta, starts = model.fixed_part(theta), []
+    early, late = (family.log_time(np.log(share), eta) for share in (0.97, 0.03))
+    for shape in FAR_SHAPES:  # with the same range of times
+        low, high = family.inverse_survival(np.log([0.97, 0.03]), np.array(shape))
+        sigma = (late - early) / (high - low)
+        moved = project(model, [early - sigma * low, np.log(sigma), shape + 0 * sigma, *eta[3:]])
+        starts.append(off_the_boundary(model, np.r_[moved, theta[model.coefficients :]]))
+    return starts
