@@ -46,6 +46,10 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(map(str, items[:most])) + more
 
 
+def p_words(p_value: float) -> str:
+    return "p < 0.0001" if p_value < 1e-4 else f"p = {p_value:.2g}"
+
+
 def suggestion(word: str, known: Iterable[str], kind: str) -> str:
     """The mend for a name that is not known: the nearest one, or else the choices."""
     known = list(known)

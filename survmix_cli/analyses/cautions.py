@@ -9,7 +9,7 @@ from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
 from survmix_cli.analyses.grid import codes_or_values
 from survmix_cli.arrays import Array, count_combinations
 from survmix_cli.data.numbers import show
-from survmix_cli.errors import EstimationError, InputError, listing, quoted
+from survmix_cli.errors import EstimationError, InputError, listing, p_words, quoted
 from survmix_cli.estimation.variances import Variances
 from survmix_cli.results import Results
 from survmix_cli.spec.schema import UNIT, Random
@@ -100,7 +100,7 @@ def _units_taken_as_independent(fitted: Fitted, results: Results) -> None:
         results.tests.append(("random-effect", UNIT, *test))
         verdict = "differ by more than chance" if test.p_value < 0.05 else "are not shown to differ"
         harm = "the standard errors here are too small" if test.p_value < 0.05 else "they still may"
-        finding = f"The units {verdict} (p = {test.p_value:.2g}), and {harm}."
+        finding = f"The units {verdict} ({p_words(test.p_value)}), and {harm}."
     results.warn(
         "unit-variation", f"Individuals in one unit are treated as independent. {finding} {mend}."
     )

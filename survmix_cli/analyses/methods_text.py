@@ -9,6 +9,7 @@ from survmix_cli.analyses.sampling import prior_words
 from survmix_cli.analyses.tables import DF_WORDS, method_words
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.terms import Terms
+from survmix_cli.errors import p_words
 from survmix_cli.estimation.methods import LINEAR, PSEUDO
 from survmix_cli.families.glm import Glm
 from survmix_cli.results import Results
@@ -211,23 +212,23 @@ def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
         yield f"{models} were compared by AIC."
     for test, residual, statistic, _, p_value in results.tests:
         if (test, residual) == ("proportional-hazards", "global") and p_value >= 0:
-            yield f"Proportional hazards were checked by a score test for trends in time (p = {p_value:.2g})."
+            yield f"Proportional hazards were checked by a score test for trends in time ({p_words(p_value)})."
         if test == "short-follow-up" and residual == "all":
             finding = (
                 "was too short to tell cure from late events"
                 if p_value > 0.05
                 else "reached a plateau"
             )
-            yield f"By Maller and Zhou's test, follow-up {finding} (p = {p_value:.2g})."
+            yield f"By Maller and Zhou's test, follow-up {finding} ({p_words(p_value)})."
         if test == "gradient":
             law = f"The law of the effects ({residual})"
-            yield f"{law} was checked by its gradient function (bootstrap p = {p_value:.2g})."
+            yield f"{law} was checked by its gradient function (bootstrap {p_words(p_value)})."
         if test == "overdispersion":
-            yield f"Pearson's χ² was {statistic:.2g} times its degrees of freedom (p = {p_value:.2g})."
+            yield f"Pearson's χ² was {statistic:.2g} times its degrees of freedom ({p_words(p_value)})."
         if test == "global-envelope":
             source = "posterior predictive" if fitted.fit.draws else "refitted"
             verdict = "which showed misfit" if results.gate_failed else "which showed no misfit"
             yield (
                 f"Fit was checked by a global rank envelope test of the {residual} residuals, from "
-                f"{fitted.job.spec.envelope.simulations} {source} simulations, {verdict} (p = {p_value:.2g})."
+                f"{fitted.job.spec.envelope.simulations} {source} simulations, {verdict} ({p_words(p_value)})."
             )

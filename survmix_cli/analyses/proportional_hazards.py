@@ -8,7 +8,7 @@ from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.wald import coefficient_rows
 from survmix_cli.arrays import Array, significant, totals
 from survmix_cli.data.terms import INTERCEPT, term_label
-from survmix_cli.errors import listing
+from survmix_cli.errors import listing, p_words
 from survmix_cli.estimation.cox.baseline import Baseline
 from survmix_cli.estimation.cox.score_tests import schoenfeld, share_dead, trend_in_time
 from survmix_cli.figures.schoenfeld import draw_schoenfeld
@@ -27,7 +27,7 @@ def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
         terms = [name for name, test in tests.items() if test[2] < 0.05 and name != "global"]
         results.warn(
             "non-proportional",
-            f"Hazard ratios change with time (p = {tests['global'][2]:.2g}){': see ' * bool(terms)}{listing(terms)}. "
+            f"Hazard ratios change with time ({p_words(tests['global'][2])}){': see ' * bool(terms)}{listing(terms)}. "
             f"Each is then an average over this follow-up. Move a factor to `strata`, or use a parametric "
             f"distribution with the term in `scale`.",
         )

@@ -221,12 +221,12 @@ def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
         maximum = find_maximum(model, method, start)
         if maximum.summit.converged and maximum.quadrature_error < UNSTABLE:
             return Fit(prepared, method, maximum, None)
-    maximum, coefficients = fixed_effects_maximum(model.without(range(len(model.effects))))
+    maximum, coefficients = fixed_effects_maximum(plain := model.without(range(len(model.effects))))
+    if maximum.summit.converged:
+        maximum = _against_rivals(plain, Method("ml"), maximum)
     fixed = maximum.summit
     if model.effects or method.name in LINEAR:
         maximum = mixed_maximum(model, method, coefficients, fixed)
-    elif fixed.converged:
-        maximum = _against_rivals(model, method, maximum)
     if not maximum.summit.converged:
         raise NoMaximum(prepared, maximum.summit)
     if method.points is None and maximum.quadrature_error > UNSTABLE:

@@ -6,6 +6,7 @@ from scipy import special
 from survmix_cli.analyses.assembly import cross, treatments
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.arrays import Array, count_combinations, cross_codes
+from survmix_cli.errors import p_words
 from survmix_cli.families.glm import Glm
 from survmix_cli.results import Results
 from survmix_cli.spec.schema import EACH_ROW
@@ -53,7 +54,7 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
             results.warn(
                 "overdispersion",
                 f"Each {name} has several rows, and those plots vary {ratio:.2g} times as much as the model allows "
-                f"(p = {p_value:.2g}), so its standard errors are too small. Write `{_with(fitted, name)}`.",
+                f"({p_words(p_value)}), so its standard errors are too small. Write `{_with(fitted, name)}`.",
             )
     if (
         fixed_variance
@@ -92,7 +93,7 @@ def _test_rows(
         )
         results.warn(
             "overdispersion",
-            f"The rows vary {ratio:.2g} times as much as this model allows (p = {p_value:.2g}), so its standard "
+            f"The rows vary {ratio:.2g} times as much as this model allows ({p_words(p_value)}), so its standard "
             f"errors may be {ratio**0.5:.2g} times too small and its p-values far too low. Write "
             f"`{_with(fitted, name)}`; or else {quasi}`distribution: {other}`.",
         )
