@@ -68,9 +68,11 @@ class Bootstrap:
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         if self.clusters is not None:
-            return np.concatenate(
-                [self.refitter.estimates(self._draw(self.clusters, rng), 1) for _ in range(count)]
-            )
+            draws = [self._draw(self.clusters, rng) for _ in range(count)]
+            if self._fill_slots(self.clusters):
+                return self.refitter.estimates(self._in_slots(np.array(draws)), count)
+            models = (self._alone(self.clusters, own) for own in draws)
+            return np.concatenate([self.refitter.estimates(model, 1) for model in models])
         model = self.refitter.model
         weights = np.empty((count, model.rows))
         for rows in members(self.strata):
@@ -86,10 +88,41 @@ class Bootstrap:
         count = len(np.unique(self.clusters))
         return (count / max(count - len(np.unique(self.strata)), 1)) ** 0.5
 
-    def _draw(self, clusters: Array, rng: np.random.Generator) -> Model:
+    def _draw(self, clusters: Array, rng: np.random.Generator) -> Array:
+        """Places among the clusters that have rows."""
+        alike = members(self.strata[np.unique(clusters, return_index=True)[1]])
+        return np.concatenate([rng.choice(pool, len(pool)) for pool in alike])
+
+    def _fill_slots(self, clusters: Array) -> bool:
+        """Whether the draws can be one batch: each cluster is a group, and about as large as any."""
+        model = self.refitter.like.model
+        if not self.refitter.like.takes_many_designs or len(model.groupings) != 1:
+            return False
+        plain = all(e.is_intercept for e in model.effects) and all(
+            own is None for own in model.offsets
+        )
+        sizes = np.bincount(model.groupings[0].codes)
+        same = np.array_equal(clusters, self.refitter.model.groupings[0].codes)
+        return plain and same and sizes.max() < 3 * sizes.mean()
+
+    def _in_slots(self, draws: Array) -> Model:
+        """Each cluster that is drawn fills one slot, padded with rows of weight zero."""
+        model = self.refitter.like.model
+        rows_of = members(model.groupings[0].codes)
+        width, slots = max(map(len, rows_of)), draws.shape[1]
+        rows = np.array([np.resize(own, width) for own in rows_of])[draws].reshape(len(draws), -1)
+        real = np.arange(width) < np.array(list(map(len, rows_of)))[draws, None]
+        return replace(
+            model.take(rows[0]),
+            designs=tuple(x[:, rows].swapaxes(0, 1).copy() for x in model.designs),
+            response=model.response[:, 0, rows],
+            weights=model.weights[0, rows] * real.reshape(rows.shape),
+            groupings=(Grouping(np.arange(slots).repeat(width), slots),),
+        )
+
+    def _alone(self, clusters: Array, draw: Array) -> Model:
         rows_of, model = members(clusters), self.refitter.model
-        alike = members(self.strata[[rows[0] for rows in rows_of]])
-        drawn = [rows_of[cluster] for pool in alike for cluster in rng.choice(pool, len(pool))]
+        drawn = [rows_of[cluster] for cluster in draw]
         rows = np.concatenate(drawn)
         copy, groupings = np.arange(len(drawn)).repeat(list(map(len, drawn))), []
         # A cluster drawn twice is two, and so is each group inside it.
