@@ -139,8 +139,10 @@ class OwnGradient(Likelihood):
     def posterior(self, theta: Array, members: Array) -> Posterior:
         return self.fine.posterior(theta, members)
 
-    def posterior_nodes(self, theta: Array, members: Array) -> Iterator[WeightedNodes]:
-        return self.fine.posterior_nodes(theta, members)
+    def posterior_nodes(
+        self, theta: Array, members: Array, detail: float
+    ) -> Iterator[WeightedNodes]:
+        return self.fine.posterior_nodes(theta, members, detail)
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         hessian, size = self.fine.exactly(theta, members).hessian, theta.shape[1]

@@ -48,7 +48,7 @@ def gradients(likelihood: Likelihood, theta: Array, members: Array, widths: Arra
     model = likelihood.model
     sizes = np.linalg.norm(model.factor(theta), axis=-1)
     posterior = np.zeros((*sizes.shape, len(BINS)))
-    for batch, d, b, masses in likelihood.posterior_nodes(theta, members):
+    for batch, d, b, masses in likelihood.posterior_nodes(theta, members, widths.min()):
         posterior[batch, d] += _binned(b / sizes[batch, d, None, None], masses)
     kernels = np.exp(-0.5 * ((BINS[:, None] - GRID) / widths[:, None, None]) ** 2)
     kernels /= widths[:, None, None] * np.sqrt(2 * np.pi)

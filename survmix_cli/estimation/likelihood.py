@@ -86,8 +86,10 @@ class Likelihood(ABC):
     @abstractmethod
     def posterior(self, theta: Array, members: Array) -> Posterior: ...
 
-    def posterior_nodes(self, theta: Array, members: Array) -> Iterator[WeightedNodes]:
-        """Unless a likelihood knows better, each posterior is normal."""
+    def posterior_nodes(
+        self, theta: Array, members: Array, detail: float
+    ) -> Iterator[WeightedNodes]:
+        """Good to this `detail` in u. Unless a likelihood knows better, each posterior is normal."""
         z = np.linspace(-5, 5, 101)
         masses = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
         for d, (means, deviations) in enumerate(zip(*self.posterior(theta, members), strict=True)):

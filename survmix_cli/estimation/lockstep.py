@@ -5,7 +5,6 @@ waiting, those whose models differ only in their data climb as one batch, which 
 overhead over all of them.
 """
 
-import pickle
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
@@ -31,13 +30,11 @@ class Request(NamedTuple):
     iterations: int
 
     @property
-    def kind(self) -> bytes:
+    def kind(self) -> tuple[object, ...]:
         """All that two must share."""
         own, model = self.likelihood, self.likelihood.source
-        shapes = [x.shape for x in (model.response, *model.designs)]
-        shared = model.family, model.offsets, model.weights, model.groupings, model.effects
-        designs = None if own.takes_many_designs else model.designs
-        return pickle.dumps((type(own), own.settings, shapes, shared, designs, self[2:]))
+        designs = None if own.takes_many_designs else model.design_bytes
+        return type(own), own.settings, model.structure, model.penalised, designs, self[2:]
 
 
 def in_lockstep(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -53,7 +50,7 @@ def in_lockstep(task: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         answers[runner := greenlet(run)] = place
         runner.gr_context = copy_context()
     while answers:
-        waiting = defaultdict[bytes, dict[greenlet, Request]](dict)
+        waiting = defaultdict[object, dict[greenlet, Request]](dict)
         for runner, answer in answers.items():
             if request := runner.switch(answer):
                 waiting[request.kind][runner] = request

@@ -7,6 +7,7 @@ If an effect's u has another law, that law's shape comes last.
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -141,6 +142,20 @@ class Model:
         factor = np.zeros((*theta.shape[:-1], len(self.effects), len(self.effects)))
         factor[..., *self.entries] = theta[..., self.factor_span]
         return factor
+
+    @property
+    def structure(self) -> bytes:
+        """All that the replicates of one model share, but for the designs."""
+        shapes = [own.shape for own in (self.response, *self.designs)]
+        effects = [
+            (e.predictor, e.covariate, e.grouping, e.block, type(e.law)) for e in self.effects
+        ]
+        codes = [own.codes for own in self.groupings], self.row_codes
+        return pickle.dumps((self.family, shapes, self.offsets, self.weights, effects, codes))
+
+    @property
+    def design_bytes(self) -> bytes:
+        return np.vstack(self.designs).tobytes()
 
     @property
     def shares_designs(self) -> bool:

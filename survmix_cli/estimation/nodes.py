@@ -43,10 +43,8 @@ def product_rule(points: int, q: int) -> tuple[list[Array], Array]:
     return [z.reshape(axis) for axis in axes], total
 
 
-@cache
-def lattice_rule(q: int) -> tuple[list[Array], Array]:
+def lattice_rule(q: int, count: int) -> tuple[list[Array], Array]:
     """Many nodes, spread evenly in every coordinate: they stand for a density, not just its moments."""
-    count = 256 if q == 1 else 610 * (q - 1)
     steps = np.array([1 / count, (5**0.5 - 1) / 2, 2**0.5, 3**0.5][:q])[:, None]
     z = special.ndtri((np.arange(count) + 0.5) * steps % 1)[..., None, None, None]
     return list(LATTICE_WIDTH * z), (z * z).sum(axis=0) / 2

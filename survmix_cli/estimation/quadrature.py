@@ -111,9 +111,12 @@ class Quadrature(Likelihood):
         variances = ((factor @ self.covariance[members]) * factor).sum(axis=-1)
         return Posterior(list(np.moveaxis(means, 2, 0)), list(np.moveaxis(variances, 2, 0) ** 0.5))
 
-    def posterior_nodes(self, theta: Array, members: Array) -> Iterator[WeightedNodes]:
-        centres = self._centres(theta, members)
-        (z, log_weights) = lattice_rule(len(self.model.effects))
+    def posterior_nodes(
+        self, theta: Array, members: Array, detail: float
+    ) -> Iterator[WeightedNodes]:
+        centres, q = self._centres(theta, members), len(self.model.effects)
+        widest = np.clip(np.nan_to_num(centres.roots).max() / detail, 2, 10)
+        z, log_weights = lattice_rule(q, int(26 * widest) if q == 1 else 610 * (q - 1))
         for tile in tiles(self.shelves, theta, members, len(self.parts) * len(log_weights)):
             placed = centres.of(tile).place(z, log_weights)
             u, weights, tilts = self._nodes(*placed, theta[tile.batch])

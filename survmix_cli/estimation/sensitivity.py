@@ -71,7 +71,10 @@ class Bootstrap:
             draws = [self._draw(self.clusters, rng) for _ in range(count)]
             if self._fill_slots(self.clusters):
                 return self.refitter.estimates(self._in_slots(np.array(draws)), count)
-            models = (self._alone(self.clusters, own) for own in draws)
+            models = [self._alone(self.clusters, own) for own in draws]
+            if len({(own.structure, own.design_bytes) for own in models}) == 1:  # a balanced design
+                response = np.concatenate([own.response for own in models], axis=1)
+                return self.refitter.estimates(replace(models[0], response=response), count)
             return np.concatenate([self.refitter.estimates(model, 1) for model in models])
         model = self.refitter.model
         weights = np.empty((count, model.rows))
@@ -121,8 +124,10 @@ class Bootstrap:
         )
 
     def _alone(self, clusters: Array, draw: Array) -> Model:
-        rows_of, model = members(clusters), self.refitter.model
-        drawn = [rows_of[cluster] for cluster in draw]
+        model = self.refitter.model
+        order = np.lexsort(np.vstack([clusters, *model.designs]).round(9))  # alike in every cluster
+        rows_of = members(clusters[order])
+        drawn = [order[rows_of[cluster]] for cluster in draw]
         rows = np.concatenate(drawn)
         copy, groupings = np.arange(len(drawn)).repeat(list(map(len, drawn))), []
         # A cluster drawn twice is two, and so is each group inside it.

@@ -105,6 +105,8 @@ class _Joint:
         return self.partial.incidence @ self.loadings.tocsc()
 
     def climb(self, start: Array) -> None:
+        inverse, gain = np.zeros(0), np.inf
+
         def objective(u: Array, _: Array) -> Evaluation:
             self._move_to(u[0])
             gradient = self.transposed @ self.partial.residuals - u[0]
@@ -112,11 +114,16 @@ class _Joint:
             return Evaluation(np.array([value]), gradient[None], np.zeros(1))
 
         def direction(gradient: Array, _: Array) -> tuple[Array, Array]:
-            if self.size <= FEW:
-                return gradient @ positive_inverse(self._hessian())[0], np.ones(1, bool)
-            return self._solve(gradient.T).T, np.ones(1, bool)
+            nonlocal inverse, gain
+            if self.size > FEW:
+                return self._solve(gradient.T).T, np.ones(1, bool)
+            # The last Hessian serves for as long as its steps shrink fast.
+            if not len(inverse) or not np.vdot(gradient @ inverse, gradient) < gain / 100:
+                inverse = positive_inverse(self._hessian())[0]
+            gain = float(np.vdot(gradient @ inverse, gradient))
+            return gradient @ inverse, np.ones(1, bool)
 
-        found = maximise(objective, start[None], 1e-9, iterations=80, direction=direction)
+        found = maximise(objective, start[None], 1e-12, iterations=80, direction=direction)
         self._move_to(found.point[0] + found.step[0] if found.settled[0] else start * np.nan)
 
     def _solve(self, targets: Array) -> Array:
