@@ -11,11 +11,12 @@ from survmix_cli.families.glm import Glm
 from survmix_cli.families.lifetime import Lifetime
 
 SMALL, FEW_EVENTS = 2000, 100  # rows; and events, with which a shape's limit may be best
-FAR_SHAPES = (-4.0, 4.0)
+FAR_SHAPE, HANDFUL = 4.0, 15
 
 
 def rival_starts(model: Model, summit: Summit) -> Array:
     starts = [*_with_variance(model, summit), *_with_far_shapes(model, summit.theta)]
+    starts += _with_little_spread(model, summit.theta)
     return np.reshape(starts, (len(starts), model.size))
 
 
@@ -24,7 +25,7 @@ def _with_variance(model: Model, summit: Summit) -> list[Array]:
     if not summit.held.any() or model.rows >= SMALL:
         return []
     wide, family = summit.theta.copy(), model.family
-    wide[model.diagonal] = np.maximum(np.abs(wide[model.diagonal]), 3 * effect_sizes(model))
+    wide[model.diagonal] = np.maximum(np.abs(wide[model.diagonal]), 6 * effect_sizes(model))
     if isinstance(family, Glm) and family.vanishing_scale:  # which took the groups' variation
         eta = model.fixed_part(wide)
         wide[: model.coefficients] = project(model, [eta[0], np.minimum(eta[1], -1), *eta[2:]])
@@ -40,9 +41,23 @@ def _with_far_shapes(model: Model, theta: Array) -> list[Array]:
         return []
     eta, starts = model.fixed_part(theta), []
     early, late = (family.log_time(np.log(share), eta) for share in (0.97, 0.03))
-    for shape in FAR_SHAPES:  # with the same range of times
+    far = max(FAR_SHAPE, 3 * np.abs(eta[2]).max())
+    for shape in (-far, far):  # with the same range of times
         low, high = family.inverse_survival(np.log([0.97, 0.03]), np.array(shape))
         sigma = (late - early) / (high - low)
         moved = project(model, [early - sigma * low, np.log(sigma), shape + 0 * sigma, *eta[3:]])
         starts.append(off_the_boundary(model, np.r_[moved, theta[model.coefficients :]]))
     return starts
+
+
+def _with_little_spread(model: Model, theta: Array) -> list[Array]:
+    """A handful of events, each known only to an interval, may be put down to their groups alone."""
+    family, (lower, upper) = model.family, model.response[:2, 0]
+    if not model.effects or not isinstance(family, Lifetime) or "scale" not in family.predictors:
+        return []
+    if (lower == upper).any() or model.weights[0] @ (upper < np.inf) > HANDFUL:
+        return []
+    eta = model.fixed_part(theta)
+    start = np.r_[project(model, [eta[0], eta[1] - 2.5, *eta[2:]]), theta[model.coefficients :]]
+    start[model.diagonal] = np.hypot(start[model.diagonal], np.exp(eta[1].mean()))
+    return [start]
