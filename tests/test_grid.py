@@ -22,7 +22,7 @@ SAMPLE = [
     Cell("weibull", "incidence", "mixture", "default", "wide sheet"),
     Cell("lognormal", "scale", "crossed", "laplace", "interval"),
     Cell("loglogistic", "plain", "slope", "firth", "entry"),
-    Cell("cox", "strata", "inverse-gaussian", "default", "checked_every"),
+    Cell("cox", "strata", "inverse-gaussian", "default", "entry"),
     Cell("normal", "transform", "nested", "reml", "weighted"),
     Cell("poisson", "link", "crossed", "rspl", "bare"),
     Cell("binomial", "natural_mortality", "intercept", "quadrature", "failures"),

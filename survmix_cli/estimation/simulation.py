@@ -30,9 +30,11 @@ def draw_log_times(
 ) -> Array:
     """Of rows that are alive at their log time of entry, if they have one."""
     log_survival = -rng.standard_exponential(eta[0].shape)
-    if entry is not None:
-        log_survival += family.log_survival(clock.read(entry, strata), eta)
-    return clock.times(family.log_time(log_survival, eta), strata)
+    if entry is None:
+        return clock.times(family.log_time(log_survival, eta), strata)
+    log_survival += family.log_survival(clock.read(entry, strata), eta)
+    # A Cox baseline's step is spread back to the one before, which may precede the entry.
+    return np.maximum(clock.times(family.log_time(log_survival, eta), strata), entry + 1e-6)
 
 
 class Simulated(NamedTuple):
