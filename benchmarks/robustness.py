@@ -18,10 +18,10 @@ from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.tables import fit_and_describe
 from survmix_cli.data.dataset import load_dataset
 from survmix_cli.data.frames import with_frame
-from survmix_cli.estimation.fit import NoMaximum
 from survmix_cli.estimation.likelihood import FixedLikelihood
 from survmix_cli.estimation.methods import Method, find_maximum
 from survmix_cli.estimation.quadrature import Quadrature
+from survmix_cli.estimation.search import NoMaximum
 from survmix_cli.estimation.start import least_squares_starts, with_effects
 from survmix_cli.estimation.verdict import climb
 from survmix_cli.families import CATALOGUE

@@ -16,7 +16,7 @@ from survmix_cli.data.design import Design
 from survmix_cli.data.numbers import show
 from survmix_cli.data.terms import INTERCEPT, Term, Terms, expand, term_label
 from survmix_cli.errors import quoted
-from survmix_cli.estimation.model import Effect, Grouping, Model
+from survmix_cli.estimation.model import Effect, Grouping, Model, components_of
 from survmix_cli.families.conjugate import CONJUGATES
 from survmix_cli.families.cure import Cure
 from survmix_cli.families.family import PINNED, Family, load_family
@@ -62,10 +62,7 @@ class RandomPart:
 
     @property
     def components(self) -> list[tuple[int, ...]]:
-        """The effect of each variance, and then the two of each correlation."""
-        blocks = [effect.block for effect in self.effects]
-        pairs = combinations(self.reading_order, 2)
-        return [*zip(self.reading_order), *((d, e) for d, e in pairs if blocks[d] == blocks[e])]
+        return components_of(self.effects, self.reading_order)
 
     @property
     def reading_order(self) -> list[int]:
@@ -119,7 +116,7 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
 
 def make_model(job: Job, designs: dict[str, Design], random: RandomPart, method: str) -> Model:
     spec = job.spec
-    (family, response) = _lifetimes(job) if job.spec.is_lifetime else make_family(job)
+    family, response = _lifetimes(job) if job.spec.is_lifetime else make_family(job)
     frailty = spec.frailty
     clusters = cluster_factor(job)
     positions = position_factor(job)

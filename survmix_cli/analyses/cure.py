@@ -52,7 +52,7 @@ def add_fractions(grid: Grid, results: Results) -> None:
         and grid.size * fitted.fit.maximum.working.model.rows <= PROFILE_BUDGET
     )
     value = own.values
-    (low, high) = (own.profile_limits if profiled else own.limits)(t_critical(own.df))
+    low, high = (own.profile_limits if profiled else own.limits)(t_critical(own.df))
     low = np.where(own.sides < 0, -np.inf, low)
     high = np.where(own.sides > 0, np.inf, high)
     first, *rest = kinds(fitted)

@@ -97,7 +97,7 @@ def add_gradient(fitted: Fitted, seed: np.random.SeedSequence, results: Results)
 
 def _deviations(fitted: Fitted) -> Array:
     fit = fitted.fit
-    return np.linalg.norm(fit.model.factor(fit.theta), axis=1) / fit.prepared.effect_units
+    return fit.model.deviations(fit.theta) / fit.prepared.effect_units
 
 
 def _gradient_rows(fitted: Fitted, test: GradientTest, d: int) -> pd.DataFrame:

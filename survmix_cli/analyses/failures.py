@@ -7,9 +7,9 @@ from survmix_cli.analyses.job import Job
 from survmix_cli.arrays import Array
 from survmix_cli.data.design import Design
 from survmix_cli.errors import EstimationError, listing, quoted
-from survmix_cli.estimation.fit import NoMaximum
 from survmix_cli.estimation.prepared import Prepared
 from survmix_cli.estimation.sandwich import TooFewClusters
+from survmix_cli.estimation.search import NoMaximum
 from survmix_cli.estimation.separation import fits_exactly
 from survmix_cli.estimation.verdict import FLAT
 from survmix_cli.families.jet import Jet

@@ -34,10 +34,11 @@ from survmix_cli.errors import EstimationError, listing, quoted
 from survmix_cli.estimation.arrowhead import TooManyCrossedGroups
 from survmix_cli.estimation.bayes.sampler import NoStart
 from survmix_cli.estimation.design_df import ASYMPTOTIC, ClusterStrata, Strata, Stratum
-from survmix_cli.estimation.fit import Fit, NoMaximum, Unmixed, estimate
+from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.methods import RESTRICTED, Method
 from survmix_cli.estimation.prepared import Prepared, prepare
 from survmix_cli.estimation.sandwich import TooFewClusters
+from survmix_cli.estimation.search import NoMaximum, Unmixed, estimate
 from survmix_cli.spec.schema import EstimatedTransform
 
 

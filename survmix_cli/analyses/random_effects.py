@@ -61,7 +61,9 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
             )
     if fitted.fit.model.laws:
         normal = variances.as_normal
-        rows += shape_rows(fitted, Shapes(fitted.fit, normal.loglik if normal else np.nan), results)
+        rows += shape_rows(
+            fitted, Shapes(fitted.fit, normal.fit.loglik if normal else np.nan), results
+        )
     return table(rows, COLUMNS)
 
 

@@ -1,7 +1,6 @@
 """The way into every analysis."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -11,11 +10,10 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.scheduler import connected
 from survmix_cli.analyses.tables import table
 from survmix_cli.arrays import keep_freed_memory
 from survmix_cli.data.dataset import load_dataset
-from survmix_cli.errors import InputError, Problem, quoted
-from survmix_cli.estimation.replicates import CLUSTER
 from survmix_cli.estimation.threads import THREADS
 from survmix_cli.results import Progress, Results
 from survmix_cli.spec.load import Loaded
@@ -35,7 +33,7 @@ def analyse(
     # Trial steps overflow as a matter of course; the solver and the verdict check for it.
     # The matrices are small, so BLAS threads would only wait on each other.
     THREADS.set(jobs)
-    with np.errstate(all="ignore"), threadpool_limits(1, "blas"), _connected(scheduler):
+    with np.errstate(all="ignore"), threadpool_limits(1, "blas"), connected(scheduler):
         if command == "study":  # it makes its own data
             results: Results = import_module("survmix_cli.analyses.study.command").run(
                 loaded, jobs, progress, folder
@@ -61,34 +59,6 @@ def analyse(
     }
     results.inputs |= {"other_specs": [own.written for own in others]} if others else {}
     return results
-
-
-@contextmanager
-def _connected(address: str | None) -> Iterator[None]:
-    if address is None:
-        yield
-        return
-    try:
-        from distributed import Client
-
-        client = Client(address, timeout=10, set_as_default=False)
-    except ImportError:
-        raise InputError(
-            Problem(
-                "--scheduler",
-                None,
-                "this needs Dask. In the clone of survmix, run: pip install '.[dask]'",
-            )
-        ) from None
-    except (OSError, ValueError):
-        message = f"no Dask scheduler answers at {quoted(address)}. Check the address, as in tcp://127.0.0.1:8786."
-        raise InputError(Problem("--scheduler", None, message)) from None
-    token = CLUSTER.set(client)
-    try:
-        yield
-    finally:
-        CLUSTER.reset(token)
-        client.close()
 
 
 def _without_infinities(own: pd.DataFrame) -> pd.DataFrame:

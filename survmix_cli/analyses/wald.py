@@ -60,7 +60,7 @@ def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
     own.infinite = own.infinite[own.infinite >= (predictor == "hazard")]
     estimate, error, adjusted = np.where(present, [own.estimate, own.error, own.adjusted], np.nan)
     df = np.where(np.isnan(estimate) | (own.df < 1), np.nan, own.df)
-    (low, high) = own.limits(t_critical(df))
+    low, high = own.limits(t_critical(df))
     statistic = np.where(present, own.statistics, np.nan)
     return {
         "predictor": np.full(len(each), predictor, object),

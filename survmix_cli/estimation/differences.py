@@ -54,7 +54,7 @@ class Secant(Likelihood):
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         step = theta - self.last_theta[members]
-        (before, slope, known) = (own[members] for own in self.last)
+        before, slope, known = (own[members] for own in self.last)
         far = ~(-np.einsum("bi,bij,bj->b", step, known, step) < FAR)
         value, gradient, rough = self.derivatives(theta, members, bool(far.any()))
         hessian = -_bfgs(-known, step, slope - gradient)

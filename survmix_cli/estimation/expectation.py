@@ -6,7 +6,7 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.fit import Fit
-from survmix_cli.estimation.mixture_nodes import Estimate, Law, NewRows, Nodes, Rows
+from survmix_cli.estimation.mixture_nodes import Estimate, FittedLaw, NewRows, Nodes, Rows
 from survmix_cli.estimation.nodes import hermite_rule
 from survmix_cli.families.glm import Glm
 from survmix_cli.families.transforms import Transform
@@ -62,7 +62,7 @@ def tail_outweighs(fit: Fit) -> bool:
     """Whether the mean of exp(b) is infinite, or else rests on a tail far beyond any group."""
     model = fit.model
     for d, law, span in (own for own in model.laws if not model.effects[own[0]].predictor):
-        z, weights = Law(law, fit.theta[span], 1).fine_rule(0)
+        z, weights = FittedLaw(law, fit.theta[span], 1).fine_rule(0)
         terms = weights * np.exp(fit.theta[model.diagonal[d]] * model.family.unit * z)
         return bool(terms[np.abs(z) > FAR_TAIL].sum() > 0.01 * terms.sum())
     return False

@@ -1,4 +1,4 @@
-"""`estimate`, and the Fit that every analysis works from."""
+"""The Fit that every analysis works from."""
 
 from __future__ import annotations
 
@@ -10,48 +10,20 @@ from scipy.linalg import block_diag
 
 from survmix_cli.arrays import Array, totals
 from survmix_cli.estimation.bayes.draws import Draws
-from survmix_cli.estimation.bayes.sampler import sample
 from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.firth import Firth
-from survmix_cli.estimation.likelihood import FixedLikelihood, Posterior
+from survmix_cli.estimation.likelihood import Posterior
 from survmix_cli.estimation.linear.likelihood import LinearMixed, Point
 from survmix_cli.estimation.linear.small_sample import SmallSample
 from survmix_cli.estimation.methods import (
     INCOMPARABLE,
-    LINEAR,
-    PSEUDO,
-    RESTRICTED,
     Maximum,
     Method,
-    best_shapes,
-    find_maximum,
-    fixed_effects_maximum,
-    solve_equations,
 )
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.prepared import Prepared
-from survmix_cli.estimation.rivals import rival_starts
-from survmix_cli.estimation.sandwich import Robust, refuse_lone_clusters, robust_errors
-from survmix_cli.estimation.spread_start import spread_start
-from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project, with_effects
-from survmix_cli.estimation.verdict import Summit, climb
-
-FAR_ABOVE = 200.0  # in log-likelihood
-UNSTABLE = 0.02  # the finest affordable rule still moved the log-likelihood this much
-
-
-class NoMaximum(Exception):
-    """The search found no estimate. `summit` is where it stopped, for the explanation."""
-
-    def __init__(self, prepared: Prepared, summit: Summit, stage: str = "search") -> None:
-        self.prepared, self.summit, self.stage = prepared, summit, stage
-
-
-class Unmixed(Exception):
-    """The chains cannot be trusted."""
-
-    def __init__(self, draws: Draws) -> None:
-        self.draws = draws
+from survmix_cli.estimation.sandwich import Robust
+from survmix_cli.estimation.verdict import Summit
 
 
 @dataclass(frozen=True)
@@ -171,117 +143,3 @@ class Fit:
             )
         found = self.maximum.likelihood.posterior(self.theta[None], np.zeros(1, int))
         return Posterior(*([part[0] for part in parts] for parts in found))
-
-
-def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit:
-    """Fit the model, starting from a fit of a similar one to the same rows if there is one."""
-    if method.sampling:
-        return _by_sampling(prepared, method, sample(prepared, method.sampling))
-    marginal = method.name == "gee"
-    if marginal:
-        refuse_lone_clusters(prepared.model)
-    fit = _in_the_limit(prepared, method, near)
-    if not marginal:
-        return fit
-    equations, maximum = solve_equations(fit.maximum, method.correlation)
-    if not maximum.summit.converged:
-        raise NoMaximum(fit.prepared, maximum.summit, "equations")
-    return replace(
-        fit, maximum=maximum, robust=robust_errors(fit.model, equations, maximum, method)
-    )
-
-
-def _by_sampling(prepared: Prepared, method: Method, draws: Draws) -> Fit:
-    if not draws.converged:
-        raise Unmixed(draws)
-    hessian = -np.linalg.inv(np.atleast_2d(np.cov(draws.theta.T)))
-    likelihood = FixedLikelihood(prepared.model)
-    summit = Summit(draws.mean, np.nan, hessian, np.zeros(len(hessian), bool), True, True)
-    return Fit(prepared, method, Maximum(summit, likelihood, likelihood, np.nan), None, draws=draws)
-
-
-def _in_the_limit(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
-    """A search that slides towards one of the family's limits is run again from there."""
-    try:
-        return _by_likelihood(prepared, method, near)
-    except NoMaximum as failure:
-        if (further := prepared.at_further_limit(failure.summit.theta)) is None:
-            raise
-        fit = _in_the_limit(further, method, None)
-        if fit.loglik < failure.summit.loglik - 0.01:
-            raise
-        return fit
-
-
-def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
-    model = prepared.model
-    if near is not None and near.prepared.same_limits(prepared) and not model.laws:
-        coefficients = project(model, near.model.fixed_part(near.theta))
-        start = off_the_boundary(model, np.r_[coefficients, near.theta[near.model.coefficients :]])
-        maximum = find_maximum(model, method, start)
-        if maximum.summit.converged and maximum.quadrature_error < UNSTABLE:
-            return Fit(prepared, method, maximum, None)
-    maximum, coefficients = fixed_effects_maximum(plain := model.without(range(len(model.effects))))
-    if maximum.summit.converged:
-        maximum = _against_rivals(plain, Method("ml"), maximum)
-    fixed = maximum.summit
-    if model.effects or method.name in LINEAR:
-        maximum = mixed_maximum(model, method, coefficients, fixed)
-    if not maximum.summit.converged:
-        raise NoMaximum(prepared, maximum.summit)
-    if method.points is None and maximum.quadrature_error > UNSTABLE:
-        raise NoMaximum(prepared, maximum.summit, "quadrature")
-    return Fit(prepared, method, maximum, fixed)
-
-
-def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
-    if model.laws:
-        return _from_the_normal(model, method, coefficients, fixed)
-    start = spread_start(model) if method.name == "quadrature" else None
-    usual = with_effects(model, coefficients, effect_sizes(model))
-    summit = (maximum := find_maximum(model, method, usual if start is None else start)).summit
-    if start is not None and not summit.converged and summit.loglik > fixed.loglik + FAR_ABOVE:
-        return maximum  # any other search would only come here the long way
-    too_low = summit.loglik < fixed.loglik - 1e-4 and method.name not in RESTRICTED
-    if summit.converged and not too_low:
-        return _against_rivals(model, method, maximum)
-    # The model contains the one without effects, so it cannot do worse: look near that one.
-    other = find_maximum(model, method, with_effects(model, fixed.theta, effect_sizes(model) / 30))
-    if method.name in PSEUDO:  # each is of other working data, so only the verdicts compare
-        return other
-    best = max(maximum, other, key=lambda found: found.summit.merit)
-    if too_low and not fixed.converged and best.summit.loglik < fixed.loglik - 0.01:
-        theta = np.pad(fixed.theta, extra := (0, model.size - len(fixed.theta)))
-        hessian, held = (
-            np.pad(fixed.hessian, extra),
-            np.pad(fixed.held, extra, constant_values=True),
-        )
-        return best._replace(summit=replace(fixed, theta=theta, hessian=hessian, held=held))
-    return best
-
-
-def _against_rivals(model: Model, method: Method, maximum: Maximum) -> Maximum:
-    """A rival is followed to its end only if a short search from it gets higher."""
-    if method.name in PSEUDO or not len(starts := rival_starts(model, maximum.summit)):
-        return maximum
-    found = climb(maximum.working.branch(len(starts)), starts, 1e-3, 30)
-    if not found.value.max() > maximum.working_peak + 1e-3:
-        return maximum
-    other = find_maximum(model, method, found.point[found.value.argmax()])
-    return max(maximum, other, key=lambda found: found.summit.merit)
-
-
-def _from_the_normal(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
-    """Every flexible law contains the normal, whose fit gives all but the shapes their start."""
-    plain = model.with_normal_effects()
-    summit = mixed_maximum(
-        plain, Method("quadrature", estimates_only=True), coefficients, fixed
-    ).summit
-    start = with_effects(model, coefficients, effect_sizes(model))
-    if summit.converged:
-        start[: plain.size] = off_the_boundary(plain, summit.theta)
-    maximum = find_maximum(model, method, best_shapes(model, start))
-    if maximum.summit.loglik > summit.loglik - 1e-3 or not summit.converged:
-        return maximum
-    other = find_maximum(model, method, np.r_[summit.theta, np.zeros(model.size - plain.size)])
-    return max(maximum, other, key=lambda found: found.summit.merit)

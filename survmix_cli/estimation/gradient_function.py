@@ -39,14 +39,14 @@ class Gradients(NamedTuple):
 
 def bandwidths(model: Model, theta: Array, deviations: list[Array]) -> Array:
     """Groups that are known closely would make Δ a comb of spikes, so those are smoothed."""
-    variances = (model.factor(theta) ** 2).sum(axis=1)
+    variances = model.deviations(theta) ** 2
     unsure = np.nan_to_num([np.median(own) ** 2 for own in deviations] / variances, nan=1)
     return np.sqrt(np.maximum(RESOLUTION**2 - unsure, LEAST_BANDWIDTH**2))
 
 
 def gradients(likelihood: Likelihood, theta: Array, members: Array, widths: Array) -> Gradients:
     model = likelihood.model
-    sizes = np.linalg.norm(model.factor(theta), axis=-1)
+    sizes = model.deviations(theta)
     posterior = np.zeros((*sizes.shape, len(BINS)))
     for batch, d, b, masses in likelihood.posterior_nodes(theta, members, widths.min()):
         posterior[batch, d] += _binned(b / sizes[batch, d, None, None], masses)

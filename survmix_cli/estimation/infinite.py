@@ -17,7 +17,7 @@ def one_sided_intervals(fit: Fit, k: int, contrasts: Array, ratios: list[float])
 
     The other end is where the likelihood ratio reaches its entry of `ratios`.
     """
-    (likelihood, searches) = _searches(fit, k, contrasts)
+    likelihood, searches = _searches(fit, k, contrasts)
     intervals = np.full((len(contrasts), 2), np.nan)
     ends = [replace(end, root=np.sqrt(ratios[place])) for place, end in searches.items()]
     found = find_ends(likelihood, fit.maximum.working_peak, ends)
@@ -28,7 +28,7 @@ def one_sided_intervals(fit: Fit, k: int, contrasts: Array, ratios: list[float])
 
 def ratios_against(fit: Fit, k: int, contrasts: Array, values: Array) -> Array:
     """The likelihood ratio against each infinite combination's having this value; NaN if none is found."""
-    (likelihood, searches) = _searches(fit, k, contrasts)
+    likelihood, searches = _searches(fit, k, contrasts)
     ratios = np.full(len(contrasts), np.nan)
     if ends := [
         replace(end, guess=values[place], scale=end.scale / 100) for place, end in searches.items()

@@ -145,8 +145,8 @@ class Joint:
         """The Hessian is left in `latest`, to be assembled if it is wanted."""
         factor, design = self.factor[some], self.design
         terms = self._terms(self._eta(u, some), some, design.predictors)
-        self.latest = (factor, terms.second, u)
-        (prior, pull) = self.log_prior(factor, u)
+        self.latest = factor, terms.second, u
+        prior, pull = self.log_prior(factor, u)
         value = terms.value.sum(axis=1) + prior
         return Evaluation(value, design.pulls(factor, terms.first) + pull, np.zeros(len(u)))
 

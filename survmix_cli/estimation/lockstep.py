@@ -34,7 +34,7 @@ class Request(NamedTuple):
         """All that two must share."""
         own, model = self.likelihood, self.likelihood.source
         designs = None if own.takes_many_designs else model.design_bytes
-        return type(own), own.settings, model.structure, model.penalised, designs, self[2:]
+        return type(own), own.settings, model.structure, designs, self[2:]
 
 
 def in_lockstep(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -68,7 +68,7 @@ class Rows(NamedTuple):
         return np.all(known, axis=0)
 
 
-class Law(NamedTuple):
+class FittedLaw(NamedTuple):
     """Of an effect that is not normal. It is its predictor's only one."""
 
     kind: Flexible
@@ -94,7 +94,7 @@ class Nodes:
     eta: list[Array]  # (rows,)
     loadings: Array  # (rows, predictors, u): what the random effects add to η
     location_nodes: int
-    laws: dict[int, Law] = field(default_factory=dict, kw_only=True)  # by predictor
+    laws: dict[int, FittedLaw] = field(default_factory=dict, kw_only=True)  # by predictor
 
     @cached_property
     def _grid(self) -> tuple[Array, Array]:
@@ -164,10 +164,10 @@ class NewRows(Generic[Mixture]):
             ..., None, :, :
         ]
 
-    def _laws(self, theta: Array) -> dict[int, Law]:
+    def _laws(self, theta: Array) -> dict[int, FittedLaw]:
         model = self.fit.model
         return {
-            model.effects[d].predictor: Law(law, theta[span], np.sign(sigma))
+            model.effects[d].predictor: FittedLaw(law, theta[span], np.sign(sigma))
             for d, law, span in model.laws
             if self.marginal and (sigma := theta[model.diagonal[d]])
         }

@@ -8,10 +8,10 @@ If an effect's u has another law, that law's shape comes last.
 from __future__ import annotations
 
 import pickle
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -143,6 +143,10 @@ class Model:
         factor[..., *self.entries] = theta[..., self.factor_span]
         return factor
 
+    def deviations(self, theta: Array) -> Array:
+        """Each effect's SD."""
+        return np.linalg.norm(self.factor(theta), axis=-1)
+
     @property
     def structure(self) -> bytes:
         """All that the replicates of one model share, but for the designs."""
@@ -151,7 +155,9 @@ class Model:
             (e.predictor, e.covariate, e.grouping, e.block, type(e.law)) for e in self.effects
         ]
         codes = [own.codes for own in self.groupings], self.row_codes
-        return pickle.dumps((self.family, shapes, self.offsets, self.weights, effects, codes))
+        return pickle.dumps(
+            (self.family, self.penalised, shapes, self.offsets, self.weights, effects, codes)
+        )
 
     @property
     def design_bytes(self) -> bytes:
@@ -217,6 +223,12 @@ class Model:
             groupings=tuple(self.groupings[index] for index in used),
             effects=tuple(replace(e, grouping=used.index(e.grouping)) for e in kept),
         )
+
+
+def components_of(effects: Sequence[Effect], order: Sequence[int]) -> list[tuple[int, ...]]:
+    """The effect of each variance, and then the two of each correlation."""
+    pairs = combinations(order, 2)
+    return [*zip(order), *((d, e) for d, e in pairs if effects[d].block == effects[e].block)]
 
 
 def of_members(values: Array, members: Array, axis: int = 0) -> Array:

@@ -92,7 +92,7 @@ class _Grid:
         return values
 
     def _place_nodes(self, level: int, points: int) -> Array:
-        (stage, factored, effects) = self.stages[level]
+        stage, factored, effects = self.stages[level]
         d = self.effects[level]
         joint = self.joint
         shape = (1,) * level + (-1,) + (1,) * (len(self.stages) - level + 1)

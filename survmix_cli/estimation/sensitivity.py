@@ -1,6 +1,7 @@
 """Refits to changed data: without each group, to resampled groups, or to perturbed times."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class Bootstrap:
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         if self.clusters is not None:
-            draws = [self._draw(self.clusters, rng) for _ in range(count)]
+            draws = [self._draw(rng) for _ in range(count)]
             if self._fill_slots(self.clusters):
                 return self.refitter.estimates(self._in_slots(np.array(draws)), count)
             models = [self._alone(self.clusters, own) for own in draws]
@@ -91,10 +92,21 @@ class Bootstrap:
         count = len(np.unique(self.clusters))
         return (count / max(count - len(np.unique(self.strata)), 1)) ** 0.5
 
-    def _draw(self, clusters: Array, rng: np.random.Generator) -> Array:
+    @cached_property
+    def _pools(self) -> list[Array]:
+        """The clusters of each stratum."""
+        return members(self.strata[np.unique(np.asarray(self.clusters), return_index=True)[1]])
+
+    @cached_property
+    def _rows_of(self) -> list[Array]:
+        """Each cluster's rows, in an order that is alike in all."""
+        clusters = np.asarray(self.clusters)
+        order = np.lexsort(np.vstack([clusters, *self.refitter.model.designs]).round(9))
+        return [order[own] for own in members(clusters[order])]
+
+    def _draw(self, rng: np.random.Generator) -> Array:
         """Places among the clusters that have rows."""
-        alike = members(self.strata[np.unique(clusters, return_index=True)[1]])
-        return np.concatenate([rng.choice(pool, len(pool)) for pool in alike])
+        return np.concatenate([rng.choice(pool, len(pool)) for pool in self._pools])
 
     def _fill_slots(self, clusters: Array) -> bool:
         """Whether the draws can be one batch: each cluster is a group, and about as large as any."""
@@ -125,9 +137,7 @@ class Bootstrap:
 
     def _alone(self, clusters: Array, draw: Array) -> Model:
         model = self.refitter.model
-        order = np.lexsort(np.vstack([clusters, *model.designs]).round(9))  # alike in every cluster
-        rows_of = members(clusters[order])
-        drawn = [order[rows_of[cluster]] for cluster in draw]
+        drawn = [self._rows_of[cluster] for cluster in draw]
         rows = np.concatenate(drawn)
         copy, groupings = np.arange(len(drawn)).repeat(list(map(len, drawn))), []
         # A cluster drawn twice is two, and so is each group inside it.

@@ -82,15 +82,14 @@ class Shapes:
         assert law
         if np.isnan(self.estimate(own)[0]) or not (law.regular or self.statistic > Z_95**2):
             return []
-        x, half_turn = fit.theta[own.place], own.shape.bound * np.pi
-        middle = np.round(x / half_turn) * half_turn
+        middle = own.shape.middle(x := fit.theta[own.place])
         row = np.eye(fit.model.size)[own.place]
         covariance = positive_inverse(0.01 * np.eye(len(row)) - fit.maximum.summit.hessian)[0]
         scale, ends = min(np.sqrt(row @ covariance @ row), 0.5), []
         for side in (-1, 1):
             inward = side * (x - middle) < 0
             if inward or not self.on_bound(own):
-                limit = middle + side * half_turn / 2 * (not (inward and own.shape.is_size))
+                limit = middle + side * own.shape.width / 2 * (not (inward and own.shape.is_size))
                 end = linear_end(row, fit.theta, covariance, side)
                 guess = x + side * min(Z_95 * scale, abs(limit - x))
                 ends.append(replace(end, guess=guess, scale=scale, limit=limit))

@@ -85,7 +85,6 @@ def within_bounds(model: Model, theta: Array) -> Array:
     moved = theta.copy()
     for _, law, span in model.laws:
         for j, shape in enumerate(law.shapes, span.start):
-            half_turn = np.pi * shape.bound
-            middle, reach = np.round(theta[j] / half_turn) * half_turn, 0.37 * half_turn
+            middle, reach = shape.middle(theta[j]), 0.37 * shape.width
             moved[j] = np.clip(theta[j], middle - reach, middle + reach)
     return moved

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import combinations
 from math import comb
 from typing import NamedTuple
 
@@ -11,14 +10,15 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.fit import Fit, mixed_maximum
+from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.hierarchical import Hierarchical
 from survmix_cli.estimation.linear.likelihood import LinearMixed
 from survmix_cli.estimation.methods import fixed_effects_maximum
-from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.model import Model, components_of
 from survmix_cli.estimation.newton import maximise, positive_inverse
 from survmix_cli.estimation.profile import Z_95, End, Quantity, find_ends, trace_profiles
 from survmix_cli.estimation.rivals import SMALL
+from survmix_cli.estimation.search import mixed_maximum
 from survmix_cli.estimation.start import effect_sizes, off_the_boundary, with_effects
 from survmix_cli.estimation.verdict import Summit
 from survmix_cli.families.jet import Jet, exp, log
@@ -55,15 +55,13 @@ class Variances:
         return self.fit.without_effects or fixed_effects_maximum(plain)[0].summit
 
     @cached_property
-    def as_normal(self) -> Fit | None:
-        """The fit with normal effects in the place of any others."""
+    def as_normal(self) -> "Variances | None":
+        """Of the fit with normal effects in the place of the others."""
         fit, plain = self.fit, self.model.with_normal_effects()
-        if not self.model.laws:
-            return fit
         start = self._fixed.theta if self._fixed.converged else fit.theta[: plain.coefficients]
         maximum = mixed_maximum(plain, fit.method, start, self._fixed)
         normal = Fit(replace(fit.prepared, model=plain), fit.method, maximum, self._fixed)
-        return normal if maximum.summit.converged else None
+        return Variances(normal) if maximum.summit.converged else None
 
     def test(self, dropped: tuple[int, ...]) -> BoundaryTest:
         """The likelihood ratio against the model without these effects.
@@ -74,7 +72,7 @@ class Variances:
             return self._own_test(dropped)
         if not (normal := self.as_normal):
             return BoundaryTest(np.nan, len(dropped), np.nan)
-        return Variances(normal).test(dropped)
+        return normal.test(dropped)
 
     def _own_test(self, dropped: tuple[int, ...]) -> BoundaryTest:
         if dropped not in self._tests:
@@ -97,7 +95,7 @@ class Variances:
         reduced = self.model.without(dropped)
         likelihood = self.fit.maximum.likelihood
         kept = [d for d in range(len(self.model.effects)) if d not in dropped]
-        sizes = np.linalg.norm(self.model.factor(fit.theta)[kept], axis=1)
+        sizes = self.model.deviations(fit.theta)[kept]
         near = off_the_boundary(
             reduced, with_effects(reduced, fit.theta[: reduced.coefficients], sizes)
         )
@@ -117,10 +115,9 @@ class Variances:
 
     @cached_property
     def components(self) -> list[Component]:
-        blocks = [effect.block for effect in self.model.effects]
-        pairs = [p for p in combinations(range(len(blocks)), 2) if blocks[p[0]] == blocks[p[1]]]
-        components = [self._point(effects) for effects in [*zip(range(len(blocks))), *pairs]]
-        zero_inside = [self._own_test((d,)).statistic < Z_95**2 for d in range(len(blocks))]
+        order = range(len(self.model.effects))
+        components = [self._point(own) for own in components_of(self.model.effects, order)]
+        zero_inside = [self._own_test((d,)).statistic < Z_95**2 for d in order]
         searches = []
         for component in components:
             doubtful = any(zero_inside[d] for d in component.effects)

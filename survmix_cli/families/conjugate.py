@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.jet import Jet, expm1, log1p
+from survmix_cli.families.special import stirling_error
 
 
 class Conjugate(NamedTuple):
@@ -21,19 +21,14 @@ class Conjugate(NamedTuple):
     draw: Callable[[float, tuple[int, int], np.random.Generator], Array]  # v, given σ
 
 
-def _stirling_error(a: Array) -> Array:
-    exact = special.gammaln(a) - (a - 0.5) * np.log(a) + a - np.log(2 * np.pi) / 2
-    return np.where(a < 100, exact, (1 - 1 / (30 * a * a)) / (12 * a))
-
-
 def _gamma_density(u: Jet, sigma: Array) -> Jet:
-    return (u * sigma - expm1(u * sigma)) * sigma**-2 - _stirling_error(sigma**-2)
+    return (u * sigma - expm1(u * sigma)) * sigma**-2 - stirling_error(sigma**-2)
 
 
 def _beta_density(u: Jet, sigma: Array) -> Jet:
     alpha, half = 2 / sigma**2, u * (sigma / 2)
     log_cosh = log1p(expm1(half) * expm1(-half) * -0.5)
-    return log_cosh * (-2 * alpha) + (_stirling_error(2 * alpha) - 2 * _stirling_error(alpha))
+    return log_cosh * (-2 * alpha) + (stirling_error(2 * alpha) - 2 * stirling_error(alpha))
 
 
 def _log_gamma(shape: float, size: tuple[int, int], rng: np.random.Generator) -> Array:

@@ -15,7 +15,7 @@ from scipy import special
 from survmix_cli.arrays import Array
 from survmix_cli.families import generalized_gamma
 from survmix_cli.families.jet import Jet, exp, log, softplus, where
-from survmix_cli.families.lognormal import LOG_ROOT_2PI, log_normal_cdf
+from survmix_cli.families.lognormal import log_normal_cdf, log_normal_density
 from survmix_cli.families.special import polygamma
 
 GRID = np.linspace(-14, 14, 701)  # wide and fine enough for any shape within the bounds
@@ -35,6 +35,14 @@ class Shape(NamedTuple):
 
     def on_bound(self, x: Array) -> Array:
         return np.abs(np.sin(x / self.bound)) > 0.999
+
+    def middle(self, x: float) -> float:
+        """Of the stretch between two bounds that x is on."""
+        return np.round(x / self.width) * self.width
+
+    @property
+    def width(self) -> float:
+        return np.pi * self.bound
 
     def unbounded(self, value: float) -> float:
         return self.bound * np.arcsin(np.clip(value / self.bound, -1, 1))
@@ -76,7 +84,7 @@ class Flexible(ABC):
     def tilt(self, u: Jet, part: Array, x: Sequence[Jet]) -> Jet:
         """The log of this part's density over the standard normal's."""
         shape = [s.bounded(own) for s, own in zip(self.shapes, x, strict=True)]
-        return self._log_density(u, part, *shape) - _log_normal(u)
+        return self._log_density(u, part, *shape) - log_normal_density(u)
 
     def density(self, u: Array, x: Array) -> Array:
         shape = [Jet(own) for own in self.bounded(x)]
@@ -92,10 +100,6 @@ class Flexible(ABC):
 
     def draw(self, x: Array, size: tuple[int, int], rng: np.random.Generator) -> Array:
         return self._draw(size, rng, *self.bounded(x))
-
-
-def _log_normal(z: Jet) -> Jet:
-    return z.chain(-(z.value**2) / 2 - LOG_ROOT_2PI, -z.value, -1.0)
 
 
 def _sinh(x: Jet) -> Jet:
@@ -164,7 +168,7 @@ class SkewNormal(Flexible):
         alpha = _sinh(shape[0])
         mean, sd = self._moments(alpha)
         w = mean + sd * u
-        return log(2 * sd) + _log_normal(w) + log_normal_cdf(alpha * w)
+        return log(2 * sd) + log_normal_density(w) + log_normal_cdf(alpha * w)
 
     def _draw(self, size: tuple[int, int], rng: np.random.Generator, *shape: float) -> Array:
         (x,) = shape
@@ -188,7 +192,7 @@ class NormalMixture(Flexible):
         share = exp(-softplus(-logit))
         log_sd = 0.5 * log(1 + share * (1 - share) * apart * apart)  # of the whole
         within = u * exp(log_sd) - (part - share) * apart
-        return logit * part - softplus(logit) + log_sd + _log_normal(within)
+        return logit * part - softplus(logit) + log_sd + log_normal_density(within)
 
     def _draw(self, size: tuple[int, int], rng: np.random.Generator, *shape: float) -> Array:
         share, apart = special.expit(shape[0]), np.sinh(shape[1])

@@ -14,7 +14,7 @@ class Lognormal(Lifetime):
     location_is = "the median"
 
     def log_density_or_survival(self, z: Jet, shape: Jet, exact: Array) -> Jet:
-        return by_rows(exact, _log_density, lambda z: self.log_cdf(-z, shape), z)
+        return by_rows(exact, log_normal_density, lambda z: self.log_cdf(-z, shape), z)
 
     def log_cdf(self, z: Jet, shape: Jet) -> Jet:
         return log_normal_cdf(z)
@@ -29,5 +29,5 @@ def log_normal_cdf(z: Jet) -> Jet:
     return z.chain(value, slope, -slope * (z.value + slope))
 
 
-def _log_density(z: Jet) -> Jet:
+def log_normal_density(z: Jet) -> Jet:
     return z.chain(-0.5 * z.value**2 - LOG_ROOT_2PI, -z.value, -1.0)

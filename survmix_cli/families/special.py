@@ -39,8 +39,8 @@ def log_rising(log_base: Jet, count: Array) -> Jet:
     )
     if not log_base.first:
         return Jet(value)
-    (_, end_1, end_2) = _stirling(end)
-    (_, big_1, big_2) = _stirling(big)
+    _, end_1, end_2 = _stirling(end)
+    _, big_1, big_2 = _stirling(big)
     share = count / end
     by_series = big * (growth + end_1 - big_1) - count + share / 2
     by_gamma = small * (special.digamma(small + count) - special.digamma(small)) - count
@@ -51,8 +51,14 @@ def log_rising(log_base: Jet, count: Array) -> Jet:
     return log_base.chain(value, np.where(large, by_series, by_gamma), np.where(large, bend, exact))
 
 
+def stirling_error(x: Array) -> Array:
+    """log Γ(x) less Stirling's approximation to it."""
+    exact = special.gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2
+    return np.where(x < 100, exact, _stirling(x)[0])
+
+
 def _stirling(x: Array) -> tuple[Array, Array, Array]:
-    """What Stirling's formula leaves of log Γ(x), and its two derivatives."""
+    """The series of that error for large x, and its two derivatives."""
     r = 1 / x
     r2 = r * r
     value = r * (1 / 12 - r2 * (1 / 360 - r2 / 1260))

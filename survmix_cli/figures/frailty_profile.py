@@ -21,7 +21,7 @@ def draw_frailty_profile(
     from scipy.interpolate import PchipInterpolator
 
     estimate = points[0][0]
-    (values, ratios) = np.array([p for p in points if np.isfinite(p).all()]).T
+    values, ratios = np.array([p for p in points if np.isfinite(p).all()]).T
     values, first = np.unique(values, return_index=True)
     figure.set_size_inches(COLUMN_WIDTH, 3.1)
     axes, grid = figure.subplots(), np.linspace(values[0], values[-1], 200)

@@ -7,9 +7,9 @@ from survmix_cli.analyses.failures import describe_rows, explain_failure, flat_p
 from survmix_cli.analyses.job import Job
 from survmix_cli.data.design import Design
 from survmix_cli.errors import EstimationError
-from survmix_cli.estimation.fit import NoMaximum
 from survmix_cli.estimation.methods import PSEUDO
 from survmix_cli.estimation.prepared import Prepared
+from survmix_cli.estimation.search import NoMaximum
 from survmix_cli.estimation.start import project
 from survmix_cli.families.glm import Glm
 

@@ -124,7 +124,7 @@ def _on_log_scale(fitted: Fitted, name: str) -> bool:
 def _trends(fitted: Fitted, names: list[str], name: str) -> list[Trend]:
     dataset, grid = fitted.job.dataset, Grid.observed(fitted, names, ("location",))
     x = np.asarray(dataset.columns[name])
-    (codes, cells) = cross(dataset, names)
+    codes, cells = cross(dataset, names)
     trends = []
     for cell, rows in enumerate(members(codes)):
         rows = rows[dataset.treated[rows]]

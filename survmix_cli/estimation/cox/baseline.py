@@ -94,7 +94,7 @@ class Baseline(Clock):
         return self.reading(strata, last) if self.curable else borne
 
     def bounds(self, response: Array, strata: Array | None) -> Array:
-        (first, last) = self.partial.risk.steps.spans(response, strata)
+        first, last = self.partial.risk.steps.spans(response, strata)
         event = response[1] < np.inf
         lower, upper = self.between(first, last - event), self.between(first, last)
         lower = np.where(event, lower, self._censored(lower, last, strata))

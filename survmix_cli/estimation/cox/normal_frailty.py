@@ -58,8 +58,7 @@ class NormalFrailty(Secant):
             value[place], gradient[place] = joint.laplace()
             if scoring:
                 hessian[place] = joint.scoring()
-            if self.memory.admits(members[[place]], value[[place]])[0]:
-                self.memory.modes[member] = joint.u
+            self.memory.keep(members[[place]], value[[place]], joint.u[None])
         return with_boundary_curvature(self.model, theta, total) if scoring else total
 
     def posterior(self, theta: Array, members: Array) -> Posterior:
