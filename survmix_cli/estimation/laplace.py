@@ -60,7 +60,7 @@ class Laplace(Secant):
 
         def on(some: slice) -> tuple[Result, Factored | None]:
             joint = self._joint(theta[some], members[some])
-            joint.find_modes(self.memory.modes[members[some]], self.recent)
+            joint.find_modes(self.memory.modes[members[some]], self.recent if alone else None)
             return task(joint), joint.factored if alone and some.start == 0 else None
 
         found = in_threads(on, list(slices(len(members), TILE // self._cost)), self._cost)
