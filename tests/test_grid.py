@@ -36,6 +36,11 @@ def test_a_cell_gives_the_right_result(cell, command):
     assert grid.outcome(cell, command) == "done"
 
 
+def test_nested_quadrature_passes_from_one_member_at_a_time_to_many():
+    cell = Cell("loglogistic", "incidence", "nested", "quadrature", "long sheet")
+    assert grid.outcome(cell, "fit") == "done"
+
+
 def test_the_manual_says_what_works_with_what():
     page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
     assert all(table in page for table in grid.tables())

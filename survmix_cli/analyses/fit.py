@@ -78,7 +78,7 @@ def _explain(fitted: Fitted, results: Results) -> None:
             )
     elif fitted.fit.method.name in RESTRICTED and fitted.fit.method.df != "asymptotic":
         _explain_linear(fitted, results)
-    elif fitted.strata and not fitted.random.effects:
+    elif fitted.for_terms.strata and not fitted.random.effects:
         results.note(
             "Tests and 95% intervals use the adjusted standard error, which allows for the terms as least squares does."
         )
@@ -90,6 +90,8 @@ def _explain(fitted: Fitted, results: Results) -> None:
         )
     else:
         results.note("Tests are z and χ². Intervals are 95%.")
+    if fitted.tests_by_ratio and len(results.tables["anova"]):
+        results.note("The type III tests are from likelihood ratios.")
 
 
 def _ratio_tables(fitted: Fitted) -> dict[str, str]:

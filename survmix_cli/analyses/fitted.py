@@ -33,13 +33,15 @@ from survmix_cli.data.terms import Term, contains
 from survmix_cli.errors import EstimationError, listing, quoted
 from survmix_cli.estimation.arrowhead import TooManyCrossedGroups
 from survmix_cli.estimation.bayes.sampler import NoStart
-from survmix_cli.estimation.design_df import ASYMPTOTIC, ClusterStrata, Strata, Stratum
+from survmix_cli.estimation.design_df import ASYMPTOTIC, SPREADS, ClusterStrata, Strata, Stratum
 from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.methods import RESTRICTED, Method
 from survmix_cli.estimation.prepared import Prepared, prepare
 from survmix_cli.estimation.sandwich import TooFewClusters
 from survmix_cli.estimation.search import NoMaximum, Unmixed, estimate
 from survmix_cli.spec.schema import EstimatedTransform
+
+MOST_FOR_RATIOS = 10_000  # individuals; with more, Wald's test does as well
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,23 @@ class Fitted:
             return ClusterStrata(fit.model, corrected=fit.method.correction != "none")
         usual = self.random.effects or spec.quasi or spec.distribution == "normal"
         return self.design_strata if usual or fit.method.df == "containment" else None
+
+    @cached_property
+    def for_terms(self) -> Fitted:
+        """As its terms are tested: with few lifetimes, z and χ² would be far too bold."""
+        spec, method = self.job.spec, self.fit.method
+        has_spread = spec.is_lifetime and SPREADS.intersection(self.designs)
+        if method.name != "ml" or method.df or self.strata or not has_spread:
+            return self
+        return replace(self, fit=replace(self.fit, method=replace(method, df="containment")))
+
+    @property
+    def tests_by_ratio(self) -> bool:
+        """Whether the likelihood is too far from Wald's parabola for his test of a term."""
+        model = self.fit.model
+        bent = self.job.spec.incidence or SPREADS.issubset(self.designs)
+        small = model.weights.sum() <= MOST_FOR_RATIOS
+        return model.penalised or bool(bent and small and self.fit.has_likelihood)
 
     @cached_property
     def by_likelihood(self) -> Fitted:

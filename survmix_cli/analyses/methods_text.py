@@ -152,13 +152,14 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
     elif fitted.fit.method.name in LINEAR and fitted.fit.method.df in DF_WORDS:
         words = f", with {DF_WORDS[fitted.fit.method.df]}" * bool(fitted.random.effects)
         yield f"Terms were tested by type III F tests{words}."
-    elif fitted.strata:
-        yield (
-            "Terms were tested by type III Wald F tests, with containment degrees of freedom and a correction for "
-            "the bias of maximum likelihood when groups are few."
-        )
     elif len(tables["anova"]):
-        yield "Terms were tested by type III Wald χ² tests."
+        kind = "likelihood-ratio" if fitted.tests_by_ratio else "Wald"
+        yield (
+            f"Terms were tested by type III {kind} F tests, with containment degrees of freedom and a correction for "
+            f"the bias of maximum likelihood {'when groups are few' if fitted.random.effects else 'in small samples'}."
+            if fitted.for_terms.strata
+            else f"Terms were tested by type III {kind} χ² tests."
+        )
     if any(code == "infinite-estimate" for code, _ in results.warnings):
         instead = (
             ""

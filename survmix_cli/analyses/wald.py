@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,8 @@ from survmix_cli.data.design import Design
 from survmix_cli.data.terms import INTERCEPT, Term, contains, term_label
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimation.basis import null_space
-from survmix_cli.estimation.design_df import Stratum
 from survmix_cli.estimation.multiplicity import t_critical, unadjusted
-from survmix_cli.estimation.profile import ratio_against
+from survmix_cli.estimation.profile import ratios_of_hypotheses
 from survmix_cli.families.lifetime import Lifetime
 
 COMPARED = {
@@ -34,7 +33,7 @@ def coefficients(fitted: Fitted) -> pd.DataFrame:
 
 
 def coefficient_columns(fitted: Fitted) -> dict[str, Array]:
-    parts = [_coefficients(fitted, k, name) for k, name in enumerate(fitted.designs)]
+    parts = [_coefficients(fitted.for_terms, k, name) for k, name in enumerate(fitted.designs)]
     if delta := fitted.delta:
         known = {
             "predictor": "transform",
@@ -141,32 +140,48 @@ def anova(fitted: Fitted) -> pd.DataFrame:
 
 def term_tests(fitted: Fitted, known: Container[str] = ()) -> Iterator[tuple[Any, ...]]:
     """Type III, of every term that is not among the `known`, as in location:dose."""
-    test = _penalised_test if fitted.fit.model.penalised else wald_test
+    terms = list(_term_hypotheses(fitted := fitted.for_terms, known))
+    # With an empty cell or an infinite estimate, part of the hypothesis cannot be tested.
+    testable = {own.name: own for own in terms if len(own.rows) == own.df > 0}
+    ratios = _ratios(fitted, testable) if fitted.tests_by_ratio and testable else {}
+    for own in terms:
+        found = np.nan, own.df, np.nan, np.nan
+        if own.name in testable:
+            stratum, ratio = fitted.stratum(own.name[0], own.term), ratios.get(own.name, np.nan)
+            by_wald = np.isnan(ratio) and not fitted.fit.model.penalised
+            found = (
+                wald_test(fitted, own.k, own.rows, stratum)
+                if by_wald
+                else stratum.ratio_test(ratio, own.df)
+            )
+        yield *own.name, *found
+
+
+class Hypothesis(NamedTuple):
+    name: tuple[str, str]  # of the predictor and the term
+    term: Term
+    k: int
+    rows: Array  # combinations of that predictor's part of θ
+    df: int  # how many are wanted
+
+
+def _term_hypotheses(fitted: Fitted, known: Container[str]) -> Iterator[Hypothesis]:
     for k, (predictor, design) in enumerate(fitted.designs.items()):
         terms = [t for t in design.terms.terms if t and f"{predictor}:{term_label(t)}" not in known]
         columns = _sum_coded(fitted, k, design) if terms else np.zeros(0)
         for term in (term for term in terms if design.of_term(term).any()):
-            hypothesis, df = _hypothesis(fitted, k, design, term, columns)
-            found = np.nan, df, np.nan, np.nan
-            # With an empty cell or an infinite estimate, part of the hypothesis cannot be tested.
-            if df and len(hypothesis) == df:
-                found = test(fitted, k, hypothesis, fitted.stratum(predictor, term))
-            yield predictor, term_label(term), *found
+            rows, df = _hypothesis(fitted, k, design, term, columns)
+            yield Hypothesis((predictor, term_label(term)), term, k, rows, df)
 
 
-def _penalised_test(
-    fitted: Fitted, k: int, hypothesis: Array, stratum: Stratum
-) -> tuple[float, int, float, float]:
-    """The penalty is the whole model's on both sides of the ratio."""
-    fit, rows = fitted.fit, np.zeros((len(hypothesis), fitted.fit.model.size))
-    rows[:, fit.model.spans[k]] = hypothesis
-    ratio = ratio_against(fit.maximum.working, fit.maximum.working_peak, fit.theta, rows)
-    return (
-        ratio,
-        len(rows),
-        stratum.df if stratum.df < stratum.size else np.nan,
-        stratum.p_value(ratio, len(rows)),
-    )
+def _ratios(
+    fitted: Fitted, hypotheses: dict[tuple[str, str], Hypothesis]
+) -> dict[tuple[str, str], float]:
+    """A penalty is the whole model's on both sides of a ratio."""
+    fit, each = fitted.fit, np.eye(fitted.fit.model.size)
+    rows = [own.rows @ each[fit.model.spans[own.k]] for own in hypotheses.values()]
+    found = ratios_of_hypotheses(fit.maximum.working, fit.maximum.working_peak, fit.theta, rows)
+    return dict(zip(hypotheses, found.tolist(), strict=True))
 
 
 def _sum_coded(fitted: Fitted, k: int, design: Design) -> Array:

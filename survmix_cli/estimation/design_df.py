@@ -13,13 +13,14 @@ import numpy as np
 from scipy import sparse, special
 
 from survmix_cli.arrays import Array
-from survmix_cli.estimation.basis import Basis
+from survmix_cli.estimation.basis import Basis, null_space
 from survmix_cli.estimation.model import Effect, Grouping, Model
 from survmix_cli.families.glm import Glm
 
 MOST_COLUMNS = 1500  # beyond this, further groups count in full, which errs towards fewer df
 
 MOST_BASELINES = 300  # beyond this, they count as one
+SPREADS = {"scale", "shape"}
 
 
 class Stratum(NamedTuple):
@@ -48,10 +49,15 @@ class Stratum(NamedTuple):
             ratio *= below / self.df
         return ratio, df, below, special.fdtrc(df, below, ratio)
 
-    def p_value(self, likelihood_ratio: float, df: int) -> float:
+    def ratio_test(self, likelihood_ratio: float, df: int) -> tuple[float, int, float, float]:
+        """Likewise: as the F that it would equal in a linear model, or else as χ²."""
         if self.df == self.size:
-            return special.chdtrc(df, likelihood_ratio)
-        return special.fdtrc(df, self.df, np.expm1(likelihood_ratio / self.size) * self.df / df)
+            return likelihood_ratio, df, np.nan, special.chdtrc(df, likelihood_ratio)
+        ratio = np.expm1(np.minimum(likelihood_ratio / self.size, 300)) * self.df / df
+        return ratio, df, self.df, special.fdtrc(df, self.df, ratio)
+
+    def p_value(self, likelihood_ratio: float, df: int) -> float:
+        return self.ratio_test(likelihood_ratio, df)[-1]
 
     def critical_ratio(self, alpha: float = 0.05) -> float:
         """The likelihood ratio on one degree of freedom at which p = alpha."""
@@ -103,7 +109,13 @@ class Strata:
             return span.shape[1] - _rank(span.T @ self.within[d] @ span)
 
         strata = [d for d in self._on(predictor) if between(with_term, d) > between(without, d)]
-        return min(map(self._for_terms, strata)) if strata else self._residual_for(predictor)
+        if strata:
+            return min(map(self._for_terms, strata))
+        found = self._residual_for(predictor)
+        if predictor or isinstance(self.model.family, Glm):
+            return found
+        own = with_term @ null_space(without.T @ with_term)
+        return found._replace(size=found.size + self._cost_of_weights(own))
 
     def _for_terms(self, d: int) -> Stratum:
         """A flexible law fits the chance pattern of few groups, which makes their errors look small."""
@@ -116,7 +128,7 @@ class Strata:
         family, count = self.model.family, float(self.model.weights.sum())
         predictors = range(1 if isinstance(family, Glm) else len(self.model.designs))
         df = max(count - sum(self._joint_rank(k, self._on(k)) for k in predictors), 1.0)
-        if not {"scale", "shape"}.intersection(family.predictors):
+        if not SPREADS.intersection(family.predictors):
             return Stratum(df, df)
         by_groups = sum(self._joint_rank(k, self._on(k), with_fixed=False) for k in predictors)
         return Stratum(df, max(count - by_groups, df))
@@ -124,13 +136,25 @@ class Strata:
     def _residual_for(self, predictor: int) -> Stratum:
         """Censoring makes Wald's test of a location cautious, by as much once half are censored."""
         model, (df, size, _) = self.model, self.residual
-        if isinstance(model.family, Glm) or model.family.predictors[predictor] in (
-            "scale",
-            "shape",
-        ):
+        if isinstance(model.family, Glm) or model.family.predictors[predictor] in SPREADS:
             return self.residual
         seen = np.average(model.response[1, 0] < np.inf, weights=model.weights[0])
         return Stratum(df, df + (size - df) * max(2 * seen - 1, 0) * (not predictor))
+
+    def _cost_of_weights(self, directions: Array) -> float:
+        """Rows count by their estimated spreads, which makes errors larger than they look.
+
+        This is Kackar and Harville's allowance, at equal spreads: 4/n of the variance for each
+        column of the spread that turns the term into something that the location does not hold.
+        """
+        model, total = self.model, 0.0
+        if not SPREADS.intersection(model.family.predictors[1:2]) or len(model.designs[1]) < 2:
+            return total
+        (x, spread, *_), weights = model.designs, self._root_weights**2
+        for column in directions.T @ x:
+            turned = spread * column
+            total += (turned**2 @ weights).sum() - (((turned * weights) @ x.T) ** 2).sum()
+        return 4 * round(total / max(directions.shape[1], 1), 9)
 
     def _on(self, predictor: int) -> list[int]:
         return [d for d, effect in enumerate(self.model.effects) if effect.predictor == predictor]
@@ -141,7 +165,8 @@ class Strata:
             e for e in self._on(k) if self._spans(d, e) and not (e >= d and self._spans(e, d))
         ]
         df = self._joint_rank(k, [d]) - self._joint_rank(k, parents)
-        size = self.columns[d].shape[1] - self._joint_rank(k, parents, with_fixed=False)
+        size = self._joint_rank(k, [d], with_fixed=False)
+        size -= self._joint_rank(k, parents, with_fixed=False)
         return Stratum(float(df), float(size))
 
     def _columns(self, d: int) -> sparse.csr_array:
@@ -179,17 +204,27 @@ class Strata:
         return np.block([[gram, cross.T], [cross, (z.T @ z - overlap.T @ overlap).toarray()]])
 
     def _joint_rank(self, predictor: int, effects: list[int], with_fixed: bool = True) -> int:
-        """The rank of [X Z] for these effects, or of Z alone."""
-        fixed = len(self.model.designs[predictor])
+        """The rank of [X Z] for these effects, or of Z with what the likelihood allows for itself."""
+        each = np.eye(len(self.model.designs[predictor]))
+        fixed = each if with_fixed else self._integrated if self._integrated.size else each[:, :0]
         if not effects:
-            return fixed * with_fixed
+            return fixed.shape[1]
         largest = max(effects, key=lambda d: self.columns[d].shape[1])
         further = [e for e in effects if e != largest and not self._spans(largest, e)]
-        count = sum(self.columns[e].shape[1] for e in further)
-        gram, first = self.within[largest], 0 if with_fixed else fixed
+        count, gram = sum(self.columns[e].shape[1] for e in further), self.within[largest]
         if 0 < count <= MOST_COLUMNS:
             gram, count = self._within_gram(largest, further), 0
-        return self.columns[largest].shape[1] + _rank(gram[first:, first:]) + count
+        size = len(each)
+        gram = np.hstack([gram[:, :size] @ fixed, gram[:, size:]])
+        gram = np.vstack([fixed.T @ gram[:size], gram[size:]])
+        return self.columns[largest].shape[1] + _rank(gram) + count
+
+    @cached_property
+    def _integrated(self) -> Array:
+        """A normal frailty is integrated with the baselines profiled out, as REML would have it."""
+        model = self.model
+        own = len(self.absorbed) and not model.frailty and model.clusters is None
+        return _orthonormal(self.absorbed) if own else np.zeros(0)
 
 
 class ClusterStrata(Strata):

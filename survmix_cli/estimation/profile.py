@@ -145,18 +145,22 @@ def _starts(likelihood: Likelihood, ends: list[End]) -> Array:
     )
 
 
-def ratio_against(likelihood: Likelihood, peak: float, theta: Array, hypothesis: Array) -> float:
-    """The likelihood ratio for these combinations of θ all being zero; NaN if it was not found."""
-    free, batch = null_space(hypothesis), likelihood.branch(1)
+def ratios_of_hypotheses(
+    likelihood: Likelihood, peak: float, theta: Array, hypotheses: list[Array]
+) -> Array:
+    """The likelihood ratio for each set of combinations of θ all being zero; NaN if it was not found."""
+    batch = likelihood.branch(len(hypotheses))
+    free = np.array([own @ own.T for own in map(null_space, hypotheses)])  # projections
+    held = np.eye(len(theta)) - free
 
     def constrained(points: Array, members: Array) -> Evaluation:
-        value, gradient, hessian = batch(points @ free.T, members)
-        return Evaluation(value, gradient @ free, free.T @ hessian @ free)
+        (value, gradient, hessian), own = batch(points, members), free[members]
+        gradient = np.einsum("bij,bj->bi", own, gradient)
+        return Evaluation(value, gradient, own @ hessian @ own - held[members])
 
-    found = maximise(
-        constrained, off_the_boundary(batch.model, theta)[None] @ free, 1e-6, 100, batch.noise
-    )
-    return max(2 * (peak - found.value[0] - found.gain[0]), 0) if found.settled[0] else np.nan
+    starts = free @ off_the_boundary(batch.model, theta)
+    found = maximise(constrained, starts, 1e-6, 100, batch.noise)
+    return np.where(found.settled, np.maximum(2 * (peak - found.value - found.gain), 0), np.nan)
 
 
 def trace_profiles(

@@ -92,7 +92,10 @@ def shown_columns(name: str, table: DataFrame, most_rows: int | None = None) -> 
             table = table.sort_values("cook_distance", ascending=False, na_position="first").head(5)
         hidden = [c for c in table if re.fullmatch(LEFT_TO_FILES.get(name, ""), c)]
         hidden += [c for c, usual in USUAL.items() if c in table and (table[c] == usual).all()]
-        if "adjusted_std_error" in table and not (table.adjusted_std_error > table.std_error).any():
+        if (
+            "adjusted_std_error" in table
+            and not (table.adjusted_std_error > 1.001 * table.std_error).any()
+        ):
             hidden.append("adjusted_std_error")
         elif name in ("means", "contrasts") and table.adjusted_std_error.notna().any():
             hidden.append("std_error")  # show the one that the tests use

@@ -1,0 +1,62 @@
+"""Tests of terms on few rows or groups, against linear models and refits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assay, loglik, row
+from scipy import stats
+
+from survmix_cli import run
+
+
+def predators(each=6):
+    spray, sex, _ = np.indices((2, 2, each)).reshape(3, -1)
+    log_time = 0.4 * spray + np.random.default_rng(3).normal(0, 0.5 + 0.3 * sex)
+    labels = {"spray": np.array(["a", "b"])[spray], "sex": np.array(["f", "m"])[sex]}
+    return pd.DataFrame(labels | {"time": np.exp(log_time)})
+
+
+LOGNORMAL = {"response": "time", "distribution": "lognormal"}
+
+
+def test_without_random_effects_a_lognormal_is_near_students_test():
+    data = predators()
+    found = run("fit", LOGNORMAL | {"location": "spray"}, data)
+    student = stats.ttest_ind(*(np.log(own.time) for _, own in data.groupby("spray")))
+    test = row(found["anova"], term="spray")
+    assert test.df_den == 21  # the scale takes one too
+    assert test.statistic == pytest.approx(student.statistic**2 * 21 / 22)
+    assert row(found["coefficients"], term="spray[b]").p_value == pytest.approx(test.p_value)
+
+
+@pytest.mark.parametrize(("location", "extra"), [("spray + sex", 4), ("spray * sex", 0)])
+def test_estimated_weights_cost_only_where_they_weigh(location, extra):
+    found = run("fit", LOGNORMAL | {"location": location, "scale": "sex"}, predators())
+    own = found["coefficients"].query("predictor == 'location'")
+    spray, sex = (row(own, term=term) for term in ("spray[b]", "sex[m]"))
+    assert (spray.adjusted_std_error / spray.std_error) ** 2 == pytest.approx(
+        (24 + extra) / spray.df
+    )
+    assert (sex.adjusted_std_error / sex.std_error) ** 2 == pytest.approx(24 / sex.df)
+
+
+def test_a_cure_models_terms_are_tested_by_refits():
+    data = assay()
+    data.loc[::3, ["time", "status"]] = 40, 0
+    spec = {"response": {"time": "time", "event": "status"}, "distribution": "weibull"}
+    spec |= {"location": "spray", "incidence": "spray"}
+    spec["method"] = {"name": "ml", "df": "asymptotic"}
+    whole = run("fit", spec, data)
+    for name in "location", "incidence":
+        ratio = 2 * (loglik(whole) - loglik(run("fit", spec | {name: 1}, data)))
+        assert row(whole["anova"], predictor=name).statistic == pytest.approx(ratio, abs=1e-4)
+
+
+@pytest.mark.parametrize(("law", "spent"), [("normal", 1), ("gamma", 0)])
+def test_a_normal_frailty_has_allowed_for_the_baseline_already(law, spent):
+    data = assay()
+    spec = {"response": {"time": "time", "event": "status"}, "distribution": "cox", "hazard": "spray"}
+    found = run("fit", spec | {"random": [{"group": "cage", "distribution": law}]}, data)
+    own = found["coefficients"].iloc[0]
+    size = (own.adjusted_std_error / own.std_error) ** 2 * own.df
+    assert size == pytest.approx(data.cage.nunique() - spent)
