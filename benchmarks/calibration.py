@@ -1,12 +1,21 @@
 """Error rates of the default methods: python benchmarks/calibration.py REPLICATES [CHECK] [NAME…]
 
 No treatment has an effect. A check is `tests`, the default; `variances`, where the finest variance
-is zero; or `envelope`.
+is zero; `envelope`; or `peer`, which gives the first of the same data sets to the R that RSCRIPT names.
 """
 
+import os
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
 
 from survmix_cli import run
+from survmix_cli.analyses.study.plan import make_plans
+from survmix_cli.spec.load import load_spec
+from survmix_cli.spec.scenario import all_scenarios
 
 SPRAYS = list("abcdef")
 BLOCKS = {"design": {"block": 4, "spray": SPRAYS}}
@@ -29,7 +38,7 @@ def assay(distribution, truth, **keys):
     return spec | {"study": CAGES | {"truth": truth}} | keys
 
 
-def predators(distribution, each, **truth):
+def predators(distribution, each, days=True, **truth):
     """Moral et al.'s three days and two species; 3 and 11 of each kind give 36 and 132."""
     design = {"day": 3, "spray": ["a", "b"], "sex": ["f", "m"], "predator": each}
     study = {"design": design, "follow_up": {"censored": 0.15}}
@@ -38,9 +47,10 @@ def predators(distribution, each, **truth):
         "distribution": distribution,
         "location": "spray + sex",
         "scale": "sex",
-        "random": ["day"],
+        "random": ["day"] * days,
     }
-    return spec | {"study": study | {"truth": truth | {"day:location:Intercept": 0.25}}}
+    truth |= {"day:location:Intercept": 0.25} if days else {}
+    return spec | {"study": study | {"truth": truth}}
 
 
 TIMES = {"location:Intercept": 2.3, "scale:Intercept": -0.7, "cage:location:Intercept": 0.05}
@@ -64,18 +74,34 @@ MODELS = {
     "marginal-cox": assay("cox", HAZARDS),
     "weibull-36": predators("weibull", 3, location=6, scale=0),
     "weibull-132": predators("weibull", 11, location=6, scale=0),
+    "weibull-fixed-36": predators("weibull", 3, False, location=6, scale=0),
+    "weibull-fixed-132": predators("weibull", 11, False, location=6, scale=0),
     "exponentiated-36": predators("exponentiated-weibull", 3, location=2.78, scale=1.1, shape=2.17),
     "exponentiated-132": predators(
         "exponentiated-weibull", 11, location=2.78, scale=1.1, shape=2.17
     ),
 }
 MODELS["marginal-cox"]["study"] |= {"models": {"gee": MARGINAL}}
+SLOW_ENVELOPES = ("weibull", "cure", "gamma-frailty", "normal-frailty")
 
 
-def measure(spec, replicates, check):
+def in_r(name, replicates):
+    (plan,) = make_plans(all_scenarios(load_spec(MODELS[name], simulated=True)))
+    truth = plan.truth()
+    sets = (truth.example(plan.generator(i)).assign(replicate=i) for i in range(replicates))
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        pd.concat(sets).to_csv(file.name)
+        script = [os.environ.get("RSCRIPT", "Rscript"), Path(__file__).with_suffix(".R")]
+        return subprocess.check_output([*script, name, file.name], text=True)
+
+
+def measure(name, replicates, check):
+    if check == "peer":
+        return in_r(name, replicates)
+    spec = MODELS[name] | ({"envelope": {"simulations": 19}} if name in SLOW_ENVELOPES else {})
     study = spec["study"] | {"replicates": replicates, "checks": [check] * (check != "tests")}
-    finest = [name for name in study["truth"] if name.count(":") > 1][-1]
     if check == "variances":
+        finest = [name for name in study["truth"] if name.count(":") > 1][-1]
         study["truth"] = study["truth"] | {finest: 0}
     table = run("study", spec | {"study": study})["performance"].set_index("parameter")
     rates, failed = 100 * table.rejection_rate, 100 * table.failed.min() / replicates
@@ -94,4 +120,4 @@ def measure(spec, replicates, check):
 if __name__ == "__main__":
     replicates, check, *names = [*sys.argv[1:], *["tests"] * (len(sys.argv) < 3)]
     for name in names or MODELS:
-        print(name, measure(MODELS[name], int(replicates), check), flush=True)
+        print(name, measure(name, int(replicates), check), flush=True)

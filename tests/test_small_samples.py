@@ -55,7 +55,11 @@ def test_a_cure_models_terms_are_tested_by_refits():
 @pytest.mark.parametrize(("law", "spent"), [("normal", 1), ("gamma", 0)])
 def test_a_normal_frailty_has_allowed_for_the_baseline_already(law, spent):
     data = assay()
-    spec = {"response": {"time": "time", "event": "status"}, "distribution": "cox", "hazard": "spray"}
+    spec = {
+        "response": {"time": "time", "event": "status"},
+        "distribution": "cox",
+        "hazard": "spray",
+    }
     found = run("fit", spec | {"random": [{"group": "cage", "distribution": law}]}, data)
     own = found["coefficients"].iloc[0]
     size = (own.adjusted_std_error / own.std_error) ** 2 * own.df
