@@ -1,19 +1,18 @@
-"""False alarms of Cox models in cages: python benchmarks/cox_error_rates.py [DATA SETS]"""
+"""False alarms of the test of proportional hazards: python benchmarks/cox_error_rates.py [DATA SETS]"""
 
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from workloads import CENSORED, save
 
-from survmix_cli import run
 from survmix_cli.analyses.fitted import fit_spec
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.proportional_hazards import add_proportional_hazards
-from survmix_cli.analyses.wald import anova
 from survmix_cli.data.dataset import load_dataset
 from survmix_cli.errors import EstimationError
 from survmix_cli.results import Results
@@ -28,7 +27,6 @@ DESIGNS = (4, 4, True), (4, 10, False)  # treatments, cages of 20 for each, and 
 
 
 def rejects(model, design, seed):
-    """Whether the treatment, proportional-hazards and envelope tests reject a true null."""
     (treatments, cages, daily), rng = design, np.random.default_rng(seed)
     cage = np.arange(treatments * cages).repeat(20)
     frailty = rng.gamma(1 / 0.3, 0.3, treatments * cages)[cage]
@@ -37,21 +35,14 @@ def rejects(model, design, seed):
     data = pd.DataFrame({"cage": cage, "spray": [f"s{c % treatments}" for c in cage]})
     data = data.assign(time=np.minimum(time, 12), dead=(time <= 12) * 1)
     spec = CENSORED | {"distribution": "cox", "hazard": "spray"} | MODELS[model]
-    spec |= {"envelope": {"simulations": 19}, "seed": seed}
     try:
         with tempfile.TemporaryDirectory() as scratch, np.errstate(all="ignore"):
             loaded, checks = load_spec(save(Path(scratch), "data", data, spec)), Results()
             fitted = fit_spec(Job(loaded, load_dataset(loaded)))
             add_proportional_hazards(fitted, checks)
-            treatment, trend = anova(fitted).p_value[0], checks.tests[-1][-1]
-        misfit = (
-            run("envelope", spec | {"data": "-"}, data, jobs=1).gate_failed
-            if model == "gamma"
-            else np.nan
-        )
     except EstimationError:
-        return np.nan, np.nan, np.nan
-    return treatment < 0.05, trend < 0.05, misfit
+        return np.nan
+    return float(checks.tests[-1][-1] < 0.05)
 
 
 if __name__ == "__main__":
@@ -59,14 +50,6 @@ if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
         for model in MODELS:
             for design in DESIGNS:
-                runs = pool.map(
-                    rejects, [model] * count, [design] * count, range(count), chunksize=20
-                )
-                found = pd.DataFrame(
-                    runs, columns=["treatment", "proportional", "envelope"], dtype=float
-                )
-                rates = ", ".join(f"{name} {rate:.1%}" for name, rate in found.mean().items())
-                print(
-                    f"{model} {design}: {rates}; {found.treatment.isna().sum()} without a fit",
-                    flush=True,
-                )
+                task = partial(rejects, model, design)
+                found = pd.Series(pool.map(task, range(count), chunksize=20))
+                print(f"{model} {design}: {found.mean():.1%}; {found.isna().sum()} without a fit")

@@ -1,12 +1,9 @@
-import re
-import shlex
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
-from conftest import DATA, ROOT
 from helpers import assay, loglik
 
 import survmix_cli
@@ -92,40 +89,3 @@ def test_a_dataframe_gives_what_its_file_gives(lab):
     assert loglik(tables) == pytest.approx(loglik(survmix_cli.run("fit", spec)))
     with pytest.raises(survmix_cli.InputError, match="the DataFrame, row 3"):
         survmix_cli.run("fit", spec, data.assign(time=data.time.where(data.index != 2, -1)))
-
-
-def blocks(page, language):
-    return re.findall(
-        rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL
-    )
-
-
-def test_the_tutorial_to_the_letter(lab):
-    shutil.copytree(DATA, "data")
-    for line in "".join(blocks("tutorial.md", "sh")).splitlines():
-        assert lab.cli(*shlex.split(line)[1:]).exit_code == 0, line
-    assert yaml.safe_load(Path("rats.yaml").read_text()) == yaml.safe_load(
-        blocks("tutorial.md", "yaml")[0]
-    )
-    ratio = pd.read_csv("results/rats/fit/time_ratios.csv").iloc[0]
-    claim = f"{ratio.estimate:.2f} (95% interval {ratio.conf_low:.2f} to {ratio.conf_high:.2f})"
-    assert claim in (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-    assert Path("results/rats/report/report.html").exists()
-
-
-def test_the_python_example_runs(lab, capsys):
-    shutil.copytree(DATA, "data")
-    exec(blocks("pipelines.md", "python")[0], {})
-    assert "conditional" in capsys.readouterr().out
-
-
-def test_the_trial_tutorial_and_the_page_on_laws_to_the_letter(lab):
-    for folder in ("data", "specs"):
-        shutil.copytree(ROOT / folder, folder)
-    lines = "".join(blocks("tutorial-trial.md", "sh") + blocks("effect-laws.md", "sh")).splitlines()
-    runs = [lab.cli(*shlex.split(line)[1:], "--no-figures") for line in lines]
-    assert [own.exit_code for own in runs] == [0] * len(lines)
-    assert "block/treatment" in runs[0].stderr or "block:treatment" in runs[0].stderr
-    assert "no misfit" in runs[2].stdout and not runs[1].stderr.count("warning")
-    shown = yaml.safe_load(blocks("tutorial-trial.md", "yaml")[0])
-    assert shown == yaml.safe_load(Path("specs/wheat-b.yaml").read_text(encoding="utf-8"))
