@@ -1,8 +1,11 @@
 """Models that have no ordinary maximum."""
 
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import ROOT
 from helpers import assay, codes, loglik, row
 from scipy import stats
 
@@ -141,3 +144,15 @@ def test_a_peak_below_the_limit_of_the_shape_is_no_estimate(lab, random):
     assert "runs away" in lab.refusal(
         lab.spec(data, distribution="generalized-gamma", random=random), 3
     )
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(11607, id="wide groups bend the shape of the fit without them"),
+        pytest.param(12173, id="pseudo-likelihood circles a variance of zero"),
+    ],
+)
+def test_awkward_data_reach_a_peak_that_no_random_start_beats(seed, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    assert import_module("robustness").trial(seed)[3] == "optimum"

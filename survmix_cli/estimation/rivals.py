@@ -4,7 +4,13 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.model import Model
-from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project
+from survmix_cli.estimation.start import (
+    effect_sizes,
+    least_squares_starts,
+    off_the_boundary,
+    project,
+    with_effects,
+)
 from survmix_cli.estimation.verdict import Summit
 from survmix_cli.families.cure import Cure
 from survmix_cli.families.glm import Glm
@@ -15,9 +21,19 @@ FAR_SHAPE, HANDFUL = 4.0, 15
 
 
 def rival_starts(model: Model, summit: Summit) -> Array:
+    if not summit.converged:
+        return _afresh(model)
     starts = [*_with_variance(model, summit), *_with_far_shapes(model, summit.theta)]
     starts += _with_little_spread(model, summit.theta)
     return np.reshape(starts, (len(starts), model.size))
+
+
+def _afresh(model: Model) -> Array:
+    """Groups that differ widely bend the shape of the fit without them, and it may then run away."""
+    if "shape" not in model.family.predictors or model.rows >= SMALL:
+        return np.zeros((0, model.size))
+    wide = 2 * effect_sizes(model)
+    return np.array([with_effects(model, own, wide) for own in least_squares_starts(model)])
 
 
 def _with_variance(model: Model, summit: Summit) -> list[Array]:

@@ -132,7 +132,7 @@ def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summ
             np.pad(fixed.held, extra, constant_values=True),
         )
         return best._replace(summit=replace(fixed, theta=theta, hessian=hessian, held=held))
-    return best
+    return best if best.summit.converged else _against_rivals(model, method, best)
 
 
 def _against_rivals(model: Model, method: Method, maximum: Maximum) -> Maximum:

@@ -9,7 +9,7 @@ from survmix_cli.estimation.linear.likelihood import LinearMixed, Working
 from survmix_cli.estimation.newton import Ascent, Evaluation, maximise
 from survmix_cli.estimation.pooling import may_pool
 
-MOST_PASSES = 150
+MOST_PASSES, PATIENCE = 150, 30
 SETTLED = 1e-7  # in the location, for each unit of `tolerance` above 1e-9
 LIFT = 0.03  # a variance may touch zero in one pass and leave it in the next
 
@@ -38,7 +38,9 @@ class PseudoLikelihood(LinearMixed):
             # The objective has changed, so no secant spans the two.
             self.last.value[active] = np.nan
             own = min(tolerance, 1e-9) if done > 3 else max(tolerance, 1e-3)
-            found = self._pass(self._lifted(theta[active]), active, own, iterations)
+            circling = done >= PATIENCE
+            begin = theta[active] if circling else self._lifted(theta[active])
+            found = self._pass(begin, active, own, iterations)
             whole = found if whole is None else whole
             for known, new in zip(whole, found, strict=True):
                 known[active] = new
@@ -50,7 +52,7 @@ class PseudoLikelihood(LinearMixed):
             if not len(active := active[going]):
                 break
             # Long steps are cut, and so are all once they might be going round in a circle.
-            eta[active] += np.clip(move[going], -3, 3) * (1 if done < 30 else 0.5)
+            eta[active] += np.clip(move[going], -3, 3) * (0.5 if circling else 1)
             for known, new in zip(
                 self.working, Working.at(model, eta[active], active), strict=True
             ):
