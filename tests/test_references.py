@@ -40,8 +40,7 @@ def test_flexsurv_generalized_gamma(lab):
 
 
 def test_type_three_tests_equal_wald_tests_under_sum_coding(lab):
-    keys = {"location": "trt * celltype", "method": {"name": "ml", "df": "asymptotic"}}
-    anova = lab.run("veteran", options={"factors": ["trt"]}, **keys)["anova"]
+    anova = lab.run("veteran", options={"factors": ["trt"]}, location="trt * celltype")["anova"]
     assert list(anova.df) == [1, 3, 3]
     assert list(anova.statistic) == pytest.approx([0.411440831, 31.5197227, 9.20448532], 1e-4)
 

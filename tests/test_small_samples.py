@@ -64,3 +64,40 @@ def test_a_normal_frailty_has_allowed_for_the_baseline_already(law, spent):
     own = found["coefficients"].iloc[0]
     size = (own.adjusted_std_error / own.std_error) ** 2 * own.df
     assert size == pytest.approx(data.cage.nunique() - spent)
+
+
+def test_few_lifetimes_get_one_test_from_every_command():
+    data, spec = predators(3), LOGNORMAL | {"location": "spray"}
+    tables = {"fit": "anova", "means": "contrasts", "select": "trace"}
+    p_values = [run(command, spec, data)[name].p_value[0] for command, name in tables.items()]
+    assert p_values == pytest.approx([p_values[0]] * 3, rel=0.02)
+
+
+def split_plots():
+    block, water, variety = np.indices((4, 2, 8)).reshape(3, -1)
+    rng = np.random.default_rng(5)
+    y = rng.normal(0, 1, 8)[2 * block + water] + rng.normal(0, 0.5, len(block))
+    labels = {"plot": 2 * block + water, "water": np.array(["dry", "wet"])[water]}
+    frame = pd.DataFrame(labels | {"variety": np.array(list("abcdefgh"))[variety], "y": y})
+    return frame.assign(both=frame.water + frame.variety)
+
+
+@pytest.mark.parametrize("location", ["water * variety", "both"])
+def test_a_ratio_that_spans_two_strata_is_judged_on_both(location):
+    spec = {"response": "y", "distribution": "normal", "random": ["plot"]}
+    specs = [spec | {"location": own} for own in (location, "1")]
+    test = row(run("compare", specs, split_plots())["tests"], test="likelihood-ratio")
+    rng = np.random.default_rng(0)
+    between, within = rng.f(1, 6, 400_000), rng.f(14, 42, 400_000)
+    simulated = 8 * np.log1p(between / 6) + 56 * np.log1p(within * 14 / 42)
+    assert test.p_value == pytest.approx(np.mean(simulated > test.statistic), abs=0.003)
+
+
+def test_a_location_that_trades_against_the_scale_has_one_verdict():
+    spec = {"response": "time", "distribution": "generalized-gamma", "location": "sex"}
+    spec, data = spec | {"scale": "sex"}, predators(30)
+    found = run("fit", spec, data)
+    ratio = 2 * (loglik(found) - loglik(run("fit", spec | {"location": 1}, data)))
+    own = row(found["coefficients"], predictor="location", term="sex[m]")
+    assert own.statistic**2 == pytest.approx(ratio, rel=0.01)
+    assert row(found["anova"], predictor="location").p_value == pytest.approx(own.p_value, rel=0.01)

@@ -84,8 +84,7 @@ class Combinations:
 
     @property
     def profiled(self) -> bool:
-        """Wald's parabola is far from a penalised likelihood where the plain one has no peak."""
-        return self.fitted.fit.model.penalised and len(self.rows) <= MOST_PROFILED
+        return self.fitted.is_profiled(self.k) and len(self.rows) <= MOST_PROFILED
 
     @cached_property
     def statistics(self) -> Array:

@@ -78,9 +78,9 @@ def _explain(fitted: Fitted, results: Results) -> None:
             )
     elif fitted.fit.method.name in RESTRICTED and fitted.fit.method.df != "asymptotic":
         _explain_linear(fitted, results)
-    elif fitted.for_terms.strata and not fitted.random.effects:
+    elif fitted.strata and not fitted.random.effects:
         results.note(
-            "Tests and 95% intervals use the adjusted standard error, which allows for the terms as least squares does."
+            "Tests are t and F. They and the 95% intervals use a standard error adjusted for the small sample."
         )
     elif fitted.strata:
         results.note(
@@ -90,8 +90,10 @@ def _explain(fitted: Fitted, results: Results) -> None:
         )
     else:
         results.note("Tests are z and χ². Intervals are 95%.")
-    if fitted.tests_by_ratio and len(results.tables["anova"]):
-        results.note("The type III tests are from likelihood ratios.")
+    if fitted.tests_by_ratio and not fitted.fit.model.penalised and len(results.tables["anova"]):
+        results.note(
+            "The type III tests are from likelihood ratios, which suit this model better than Wald's."
+        )
 
 
 def _ratio_tables(fitted: Fitted) -> dict[str, str]:

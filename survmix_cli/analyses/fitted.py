@@ -37,10 +37,12 @@ from survmix_cli.estimation.design_df import ASYMPTOTIC, SPREADS, ClusterStrata,
 from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.methods import RESTRICTED, Method
 from survmix_cli.estimation.prepared import Prepared, prepare
+from survmix_cli.estimation.ratio_law import RatioLaw
 from survmix_cli.estimation.sandwich import TooFewClusters
 from survmix_cli.estimation.search import NoMaximum, Unmixed, estimate
 from survmix_cli.spec.schema import EstimatedTransform
 
+FEW_LIFETIMES = 100  # with an estimated spread, z and χ² tests would be too bold
 MOST_FOR_RATIOS = 10_000  # individuals; with more, Wald's test does as well
 
 
@@ -70,25 +72,35 @@ class Fitted:
             return None
         if fit.robust:
             return ClusterStrata(fit.model, corrected=fit.method.correction != "none")
-        usual = self.random.effects or spec.quasi or spec.distribution == "normal"
+        has_spread = spec.is_lifetime and not SPREADS.isdisjoint(self.designs)
+        few = has_spread and self.job.dataset.weights.sum() < FEW_LIFETIMES
+        usual = self.random.effects or few or spec.quasi or spec.distribution == "normal"
         return self.design_strata if usual or fit.method.df == "containment" else None
-
-    @cached_property
-    def for_terms(self) -> Fitted:
-        """As its terms are tested: with few lifetimes, z and χ² would be far too bold."""
-        spec, method = self.job.spec, self.fit.method
-        has_spread = spec.is_lifetime and SPREADS.intersection(self.designs)
-        if method.name != "ml" or method.df or self.strata or not has_spread:
-            return self
-        return replace(self, fit=replace(self.fit, method=replace(method, df="containment")))
 
     @property
     def tests_by_ratio(self) -> bool:
         """Whether the likelihood is too far from Wald's parabola for his test of a term."""
-        model = self.fit.model
-        bent = self.job.spec.incidence or SPREADS.issubset(self.designs)
+        model, bent = self.fit.model, self.job.spec.incidence or SPREADS.issubset(self.designs)
         small = model.weights.sum() <= MOST_FOR_RATIOS
         return model.penalised or bool(bent and small and self.fit.has_likelihood)
+
+    def is_profiled(self, k: int) -> bool:
+        """Whether that holds for this predictor's single contrasts too.
+
+        With a free shape the location may lie far out in a tail, where it trades against the scale.
+        """
+        if self.fit.model.penalised or k or not SPREADS.issubset(self.designs):
+            return self.fit.model.penalised
+        spread = {column for name in SPREADS for column in self.formulas[name].columns}
+        return self.tests_by_ratio and not spread.isdisjoint(self.formulas["location"].columns)
+
+    def ratio_law(self, kept: dict[int, Array], df: int) -> RatioLaw:
+        """Against the model that keeps only these directions of some predictors' θ."""
+        shares: list[tuple[Stratum, int]] = []
+        if strata := self.strata:
+            for k, own in kept.items():
+                shares += (s for s in strata.shares(k, np.eye(len(own)), own) if s[1])
+        return RatioLaw.of(shares, df)
 
     @cached_property
     def by_likelihood(self) -> Fitted:

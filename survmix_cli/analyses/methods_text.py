@@ -118,18 +118,18 @@ def _model(fitted: Fitted) -> Iterator[str]:
     for g, group in enumerate(() if frailty else random.groups):
         own = [d for d in random.reading_order if random.effects[d].grouping == g]
         effects = [
-            f"intercept in the {predictor}"
+            f"an intercept in the {predictor}"
             if term == "Intercept"
-            else f"slope of {term} in the {predictor}"
+            else f"a slope of {term} in the {predictor}"
             for predictor, term in (random.names[d].split(":", 1) for d in own)
         ]
         blocks = len({random.effects[d].block for d in own})
-        relation = (
-            "" if len(own) == 1 else ", independent" if blocks == len(own) else ", correlated"
-        )
+        relation = "" if len(own) == 1 else "independent " if blocks == len(own) else "correlated "
         name = group.name.replace(EACH_ROW, "row")
         law = _and(list(dict.fromkeys(_name(entry.distribution) for entry in spec.random)))
-        yield f"Each {name} (n = {len(group.levels):,}) had a {law} random {_and(effects)}{relation}."
+        had = f"{relation}{law} random effects: {_and(effects)}"
+        had = had if len(own) > 1 else f"a {law} random {effects[0].split(' ', 1)[1]}"
+        yield f"Each {name} (n = {len(group.levels):,}) had {had}."
     yield f"The model was fitted by {method_words(fitted)}."
 
 
@@ -157,9 +157,11 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
         yield (
             f"Terms were tested by type III {kind} F tests, with containment degrees of freedom and a correction for "
             f"the bias of maximum likelihood {'when groups are few' if fitted.random.effects else 'in small samples'}."
-            if fitted.for_terms.strata
+            if fitted.strata
             else f"Terms were tested by type III {kind} χ² tests."
         )
+    if fitted.is_profiled(0) and not fitted.fit.model.penalised:
+        yield "The location's coefficients, means and contrasts have profile-likelihood intervals."
     if any(code == "infinite-estimate" for code, _ in results.warnings):
         instead = (
             ""

@@ -46,11 +46,21 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
         return LikelihoodRatio(
             statistic, df, np.nan, mixture_tail(statistic, df, variances, independent)
         )
-    stratum = _coarsest_difference(larger, smaller)
-    below = np.nan if stratum is ASYMPTOTIC else stratum.df
-    return LikelihoodRatio(
-        statistic, df, below, float(stratum.p_value(statistic, df)) if df > 0 else 1.0
-    )
+    if df <= 0:
+        return LikelihoodRatio(statistic, df, np.nan, 1.0)
+    law = larger.ratio_law(_kept(larger, smaller) if larger.strata else {}, df)
+    below = law.shares[0][0].df if len(law.shares) == 1 and not law.is_chi_squared else np.nan
+    return LikelihoodRatio(statistic, df, below, law.p_value(statistic))
+
+
+def _kept(larger: Fitted, smaller: Fitted) -> dict[int, Array]:
+    """For each predictor of the larger fit, the directions of its θ that the smaller model has."""
+    none = np.zeros((0, larger.fit.prepared.whole.rows))
+    columns = {name: own.matrix() for name, own in smaller.designs.items()}
+    return {
+        k: larger.fit.directions(k, columns.get(name, none))
+        for k, name in enumerate(larger.designs)
+    }
 
 
 def _limit_moves(larger: Fitted, smaller: Fitted) -> bool:
@@ -85,10 +95,7 @@ def _chi_squared(hypothesis: Array, theta: Array, covariance: Array) -> float:
 def _wald_between(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     """In place of a likelihood ratio: the Wald test that the larger fit lies in the smaller model."""
     fit, stratum = larger.fit, _coarsest_difference(larger, smaller)
-    blocks = [
-        null_space(fit.directions(k, own.matrix()).T).T
-        for k, own in enumerate(smaller.designs.values())
-    ]
+    blocks = [null_space(own.T).T for own in _kept(larger, smaller).values()]
     df, lost = sum(map(len, blocks)), fit.parameters - smaller.fit.parameters
     if not df or df < lost:  # an infinite estimate has no Wald test
         return (
@@ -115,8 +122,7 @@ def _coarsest_difference(larger: Fitted, smaller: Fitted) -> Stratum:
         or (kept := smaller.formulas[name].find(term)) is None
         or smaller.designs[name].of_term(kept).sum() < design.of_term(term).sum()
     ]
-    exact = not larger.fit.has_likelihood
-    return min((s for s in strata if s.df > 0 and (exact or s.df < s.size)), default=ASYMPTOTIC)
+    return min((s for s in strata if s.df > 0), default=ASYMPTOTIC)
 
 
 def _vanishing(smaller: Fitted, larger: Fitted) -> list[str]:

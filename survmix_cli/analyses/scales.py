@@ -64,8 +64,8 @@ class Scale(NamedTuple):
             return Scale(*place, np.exp, np.exp, f"Hazard{whose}, relative to the average", words)
         words = (
             f"{part}`estimate` is the location, on the scale of log time. `mean` is its exponential: "
-            f"{family.location_is} of the times{whose}{typical}, and the limits are its. "
-            f"For other quantiles, use `predict`."
+            f"{family.location_is} of the times{whose}{typical}. The limits are those of `mean`. "
+            f"For the median or another quantile, use `predict`."
         )
         return Scale(
             *place,

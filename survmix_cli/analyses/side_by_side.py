@@ -47,7 +47,7 @@ def add_methods(job: Job, results: Results) -> Results:
     for name, fitted in fit_each(dict(zip(names, jobs, strict=True)), fit_spec, results).items():
         own = add_estimates(fitted, describe_fit(fitted))
         results.tables.setdefault("data", own.tables["data"])
-        parts[name] = _parameters(own.tables, "LR" if fitted.fit.model.penalised else "F")
+        parts[name] = _parameters(own.tables)
         for warning in own.warnings:
             results.warn(*warning)
     columns = {
@@ -77,7 +77,7 @@ def add_methods(job: Job, results: Results) -> Results:
     return results
 
 
-def _parameters(tables: dict[str, pd.DataFrame], test: str) -> pd.DataFrame:
+def _parameters(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     own = tables["coefficients"]
     own = own.assign(std_error=own.adjusted_std_error.fillna(own.std_error))
     parts = [own.set_index(own.predictor + ":" + own.term)[NUMBERS]]
@@ -90,9 +90,9 @@ def _parameters(tables: dict[str, pd.DataFrame], test: str) -> pd.DataFrame:
         )
     if (anova := tables.get("anova")) is not None:
         # A χ² over its df is an F.
-        ratios = anova.statistic / np.where(anova.df_den.isna() & (test == "F"), anova.df, 1)
+        ratios = anova.statistic / np.where(anova.df_den.isna(), anova.df, 1)
         parts.append(
-            ratios.set_axis(f"{test} of " + anova.predictor + ":" + anova.term).to_frame("estimate")
+            ratios.set_axis("F of " + anova.predictor + ":" + anova.term).to_frame("estimate")
         )
     return pd.concat(parts).astype(float)
 

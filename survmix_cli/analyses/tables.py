@@ -81,6 +81,11 @@ def describe_fit(fitted: Fitted) -> Results:
         results.note(
             "Tests and intervals use penalised likelihood ratios. An estimate's statistic is the signed root."
         )
+    elif fitted.is_profiled(0):
+        results.note(
+            "The location trades against the scale and shape, so its coefficients, means and contrasts have "
+            "profile-likelihood intervals. Their statistic is the signed root of the likelihood ratio."
+        )
     if not has_density(fitted.job):
         results.note(
             "There is no log-likelihood: the transformation is infinitely steep at some of the values."

@@ -33,7 +33,7 @@ def coefficients(fitted: Fitted) -> pd.DataFrame:
 
 
 def coefficient_columns(fitted: Fitted) -> dict[str, Array]:
-    parts = [_coefficients(fitted.for_terms, k, name) for k, name in enumerate(fitted.designs)]
+    parts = [_coefficients(fitted, k, name) for k, name in enumerate(fitted.designs)]
     if delta := fitted.delta:
         known = {
             "predictor": "transform",
@@ -140,20 +140,16 @@ def anova(fitted: Fitted) -> pd.DataFrame:
 
 def term_tests(fitted: Fitted, known: Container[str] = ()) -> Iterator[tuple[Any, ...]]:
     """Type III, of every term that is not among the `known`, as in location:dose."""
-    terms = list(_term_hypotheses(fitted := fitted.for_terms, known))
+    terms = list(_term_hypotheses(fitted, known))
     # With an empty cell or an infinite estimate, part of the hypothesis cannot be tested.
     testable = {own.name: own for own in terms if len(own.rows) == own.df > 0}
     ratios = _ratios(fitted, testable) if fitted.tests_by_ratio and testable else {}
     for own in terms:
-        found = np.nan, own.df, np.nan, np.nan
-        if own.name in testable:
-            stratum, ratio = fitted.stratum(own.name[0], own.term), ratios.get(own.name, np.nan)
-            by_wald = np.isnan(ratio) and not fitted.fit.model.penalised
-            found = (
-                wald_test(fitted, own.k, own.rows, stratum)
-                if by_wald
-                else stratum.ratio_test(ratio, own.df)
-            )
+        found, ratio = (np.nan, own.df, np.nan, np.nan), ratios.get(own.name, np.nan)
+        if not np.isnan(ratio):
+            found = fitted.ratio_law({own.k: null_space(own.rows)}, own.df).test(ratio)
+        elif own.name in testable and not fitted.fit.model.penalised:
+            found = wald_test(fitted, own.k, own.rows, fitted.stratum(own.name[0], own.term))
         yield *own.name, *found
 
 

@@ -49,15 +49,10 @@ class Stratum(NamedTuple):
             ratio *= below / self.df
         return ratio, df, below, special.fdtrc(df, below, ratio)
 
-    def ratio_test(self, likelihood_ratio: float, df: int) -> tuple[float, int, float, float]:
-        """Likewise: as the F that it would equal in a linear model, or else as χ²."""
+    def p_value(self, likelihood_ratio: float | Array, df: int) -> Array:
         if self.df == self.size:
-            return likelihood_ratio, df, np.nan, special.chdtrc(df, likelihood_ratio)
-        ratio = np.expm1(np.minimum(likelihood_ratio / self.size, 300)) * self.df / df
-        return ratio, df, self.df, special.fdtrc(df, self.df, ratio)
-
-    def p_value(self, likelihood_ratio: float, df: int) -> float:
-        return self.ratio_test(likelihood_ratio, df)[-1]
+            return special.chdtrc(df, likelihood_ratio)
+        return special.fdtrc(df, self.df, np.expm1(likelihood_ratio / self.size) * self.df / df)
 
     def critical_ratio(self, alpha: float = 0.05) -> float:
         """The likelihood ratio on one degree of freedom at which p = alpha."""
@@ -96,26 +91,34 @@ class Strata:
 
     def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
         """`term` and `others` are design columns in the predictor's orthonormal coordinates."""
+        if not predictor and len(self.absorbed) and not others.shape[1] and self._on(0):
+            return min(self.of_effect[d] for d in self._on(0))  # the baseline itself
+        *between, (residual, _) = self.shares(predictor, term, others)
+        return min((stratum for stratum, count in between if count), default=residual)
+
+    def shares(self, predictor: int, term: Array, others: Array) -> list[tuple[Stratum, int]]:
+        """How many of the degrees of freedom that `term` adds lie in each stratum; the residual is last."""
         if not predictor and len(self.absorbed):
-            if not others.shape[1] and self._on(0):  # the baseline itself
-                return min(self.of_effect[d] for d in self._on(0))
             room = (0, len(self.absorbed) - len(term)), (0, 0)
             term = np.pad(term, room)
             others = np.hstack([self.absorbed, np.pad(others, room)])
-        with_term = _orthonormal(np.hstack([others, term]))
-        without = _orthonormal(others)
+        with_term, without = _orthonormal(np.hstack([others, term])), _orthonormal(others)
 
         def between(span: Array, d: int) -> int:
             return span.shape[1] - _rank(span.T @ self.within[d] @ span)
 
-        strata = [d for d in self._on(predictor) if between(with_term, d) > between(without, d)]
-        if strata:
-            return min(map(self._for_terms, strata))
-        found = self._residual_for(predictor)
-        if predictor or isinstance(self.model.family, Glm):
-            return found
-        own = with_term @ null_space(without.T @ with_term)
-        return found._replace(size=found.size + self._cost_of_weights(own))
+        counts: dict[int, int] = {}
+        for d in sorted(self._on(predictor), key=lambda d: self.columns[d].shape[1]):
+            outer = sum(count for e, count in counts.items() if count and self._spans(d, e))
+            counts[d] = max(between(with_term, d) - between(without, d) - outer, 0)
+        added, residual = (
+            with_term @ null_space(without.T @ with_term),
+            self._residual_for(predictor),
+        )
+        if not predictor and not isinstance(self.model.family, Glm):
+            residual = residual._replace(size=residual.size + self._cost_of_weights(added))
+        found = [(self._for_terms(d), count) for d, count in counts.items()]
+        return [*found, (residual, max(added.shape[1] - sum(counts.values()), 0))]
 
     def _for_terms(self, d: int) -> Stratum:
         """A flexible law fits the chance pattern of few groups, which makes their errors look small."""

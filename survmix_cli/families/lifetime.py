@@ -21,7 +21,7 @@ class Lifetime(Family):
     """A distribution states the law of Z in three methods; everything else follows here."""
 
     start_shapes: tuple[float, ...] = (0.0,)
-    location_is = "exp(location)"
+    location_is = "the scale factor"
     """What a time ratio compares when the scale or shape differs too."""
 
     @abstractmethod

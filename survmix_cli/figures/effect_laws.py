@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from survmix_cli.arrays import Array
 from survmix_cli.figures.diagnostics import GUIDE, panel_grid
@@ -29,7 +29,12 @@ def draw_gradients(figure: Figure, table: DataFrame, p_values: Array, effects: l
         band = axes.fill_between(own.value, own.lower, own.upper, color=BAND, lw=0)
         axes.axhline(1, **GUIDE)
         (line,) = axes.plot(own.value, own.gradient, color=BLUE)
-        (rug,) = axes.plot(b, 0 * b, "|", color=GREY, markersize=6, rasterized=len(b) > 2000)
+        foot: dict[str, Any] = {
+            "transform": axes.get_xaxis_transform(),
+            "rasterized": len(b) > 2000,
+        }
+        (rug,) = axes.plot(b, 0.03 + 0 * b, "|", color=GREY, markersize=6, **foot)
+        axes.margins(y=0.1)
         axes.set_title(f"{label(group)}: p = {p_value:.2g}", fontsize=8)
         axes.set(xlabel=f"Effect on {label(effect)}", ylabel="Gradient function")
     keys = "these data", "95% of simulations", "groups"

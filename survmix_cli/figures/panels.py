@@ -64,8 +64,7 @@ def survival_panels(
             axes.set_ylabel(y_name)
         else:
             axes.tick_params(labelleft=False)
-        if across > 1:
-            axes.locator_params(nbins=4)
+        axes.locator_params(nbins=4 if across > 1 else "auto", steps=[1, 2, 5, 10])
     return panels
 
 

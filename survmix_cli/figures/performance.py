@@ -25,22 +25,31 @@ class Curve(NamedTuple):
     errors: Array
 
 
+def _positions(places: list[str]) -> dict[str, float]:
+    """Numbers stand at their values, unless that would crowd their labels."""
+    try:
+        values = np.array(places, float)
+    except ValueError:
+        values = np.zeros(len(places))
+    clear = np.diff(np.sort(values)).min(initial=np.inf) > np.ptp(values) / 25
+    return dict(zip(places, values if clear else range(len(places)), strict=True))
+
+
 def draw_performance(
     figure: Figure, panels: dict[str, list[Curve]], x_name: str, y_name: str, goal: float | None
 ) -> None:
     across = min(len(panels), 2)
     curves = [curve for own in panels.values() for curve in own]
     names = list(dict.fromkeys(c.name for c in curves))
-    places = list(dict.fromkeys(p for c in curves for p in c.places))
+    places = _positions(list(dict.fromkeys(p for c in curves for p in c.places)))
+    nudge = 0.006 * np.ptp(list(places.values()))  # so that bars do not hide each other
     down = -(-len(panels) // across)
     figure.set_size_inches(PAGE_WIDTH if across > 1 else 5.8, 1.6 + 1.7 * down)
     for place, (title, own) in enumerate(panels.items()):
         axes = figure.add_subplot(down, across, place + 1)
         for curve in own:
             c = names.index(curve.name)
-            x = np.array([places.index(p) for p in curve.places]) + 0.03 * (
-                c - (len(names) - 1) / 2
-            )
+            x = np.array([places[p] for p in curve.places]) + nudge * (c - (len(names) - 1) / 2)
             bars = 1.96 * curve.errors + np.zeros((2, 1))
             if y_name in SHARES:
                 bars = np.minimum(bars, [curve.values, 1 - curve.values])
@@ -55,7 +64,7 @@ def draw_performance(
             )
         if goal is not None:
             axes.axhline(goal, color=GREY, lw=0.7, ls="--")
-        axes.set_xticks(range(len(places)), [label(p, 18) for p in places], fontsize=7)
+        axes.set_xticks(list(places.values()), [label(p, 18) for p in places], fontsize=7)
         axes.set_title(label(title), fontsize=8)
         axes.set(
             xlabel=label(x_name) * (place + across >= len(panels)),

@@ -11,7 +11,7 @@ from survmix_cli.spec.scenario import Scenario
 from survmix_cli.spec.study import FollowUp
 from survmix_cli.version import VERSION
 
-REVISION = 2  # of how replicates are drawn and fitted; those of another are not mixed in
+REVISION = 3  # of how replicates are drawn and fitted; those of another are not mixed in
 
 
 class Plan(NamedTuple):
