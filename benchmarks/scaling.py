@@ -1,18 +1,33 @@
-"""Every command for every class of model, at a usual size and at ten times that, on one core.
+"""Every command for every class of model, at a usual size and at ten times that.
 
-python benchmarks/scaling.py [CLASS…]
+python benchmarks/scaling.py python [CLASS…]    warm, on one core, without figures
+python benchmarks/scaling.py shell [CLASS…]     a new process each time, on all cores, with figures
 """
 
+import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import special
+from workloads import save
 
 from survmix_cli import InputError, run
 
-COMMANDS = "describe", "fit", "select", "compare", "predict", "means", "envelope", "diagnose"
+COMMANDS = (
+    "describe",
+    "fit",
+    "select",
+    "compare",
+    "predict",
+    "means",
+    "envelope",
+    "diagnose",
+    "report",
+)
 DAILY = {"response": {"time": "day", "event": "dead", "checked_every": 1}}
 CAGE = {"location": "spray + sex", "random": ["cage"]}
 COX = DAILY | {"distribution": "cox", "hazard": "spray + sex"}
@@ -28,6 +43,9 @@ CLASSES = {
     "binomial": PLOTS | SICK | {"random": ["block/spray"]},
     "negative-binomial": PLOTS | {"response": "count", "distribution": "negative-binomial"},
     "gee": SICK | {"location": "spray", "method": {"name": "gee", "cluster": "block"}},
+}
+CLASSES |= {
+    name: CLASSES["binomial"] | {"method": name} for name in ("firth", "h-likelihood", "bayes")
 }
 
 
@@ -52,8 +70,7 @@ def experiment(blocks, timed):
     return pd.DataFrame(labels | times | counts | {"mass": 10 + eta})
 
 
-def seconds(command, spec, blocks):
-    data = experiment(blocks, isinstance(spec["response"], dict) and "time" in spec["response"])
+def from_python(command, spec, data):
     began = time.perf_counter()
     try:
         run(command, spec, data, jobs=1)
@@ -62,13 +79,29 @@ def seconds(command, spec, blocks):
     return f"{time.perf_counter() - began:.2f}"
 
 
-if __name__ == "__main__":
-    print("| model |", " | ".join(COMMANDS), "|")
-    for name in sys.argv[1:] or CLASSES:
-        seconds("fit", CLASSES[name], 4)  # for its imports
-        times = [
-            [seconds(command, CLASSES[name], blocks) for blocks in (4, 40)] for command in COMMANDS
+def from_the_shell(command, spec, data):
+    with tempfile.TemporaryDirectory() as scratch:
+        words = [
+            sys.executable,
+            "-m",
+            "survmix_cli",
+            command,
+            save(Path(scratch), "data", data, spec),
         ]
+        began = time.perf_counter()
+        done = subprocess.run([*words, "--out", Path(scratch) / "out"], capture_output=True)
+        seconds = f"{time.perf_counter() - began:.1f}"
+    return {0: seconds, 2: None}[done.returncode]
+
+
+if __name__ == "__main__":
+    seconds = {"python": from_python, "shell": from_the_shell}[sys.argv[1]]
+    print("| model |", " | ".join(COMMANDS), "|")
+    for name in sys.argv[2:] or CLASSES:
+        spec = CLASSES[name]
+        sets = [experiment(blocks, spec["response"] == DAILY["response"]) for blocks in (4, 40)]
+        seconds("fit", spec, sets[0])  # for its imports
+        times = [[seconds(command, spec, data) for data in sets] for command in COMMANDS]
         print(
             f"| {name} |",
             " | ".join(", ".join(filter(None, own)) for own in times),

@@ -174,20 +174,6 @@ def means_100(rng):
     }
 
 
-def assay_3k(rng):
-    """14 treatments, each in 8 cages of 27 insects that are checked daily."""
-    cage = np.arange(14 * 8).repeat(27)
-    data = pd.DataFrame({"cage": cage, "spray": [f"s{c % 14:02}" for c in cage]})
-    mu = 2.6 - 0.06 * (cage % 14) + 0.25 * rng.standard_normal(14 * 8)[cage]
-    day = np.ceil(np.exp(mu) * rng.weibull(2, len(cage)))
-    spec = {
-        "response": {"time": "time", "event": "dead", "checked_every": 1},
-        "control": {"spray": "s00"},
-    }
-    spec |= {"distribution": "weibull", "location": "spray", "random": ["cage"]}
-    return data.assign(time=np.minimum(day, 12), dead=(day <= 12) * 1), spec
-
-
 def save(folder: Path, name, data, spec):
     folder.mkdir(parents=True, exist_ok=True)
     data.to_csv(folder / f"{name}.csv", index=False, float_format="%.8g")
