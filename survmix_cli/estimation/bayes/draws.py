@@ -38,7 +38,7 @@ class Draws:
 
     @property
     def diverged(self) -> bool:
-        return self.divergences > MOST_DIVERGENT * len(self.theta)
+        return too_divergent(self.divergences, len(self.theta))
 
     @property
     def converged(self) -> bool:
@@ -46,6 +46,10 @@ class Draws:
             bool((self.r_hat <= MOST_R_HAT).all() and (self.ess >= LEAST_ESS).all())
             and not self.diverged
         )
+
+
+def too_divergent(divergences: int, draws: int) -> bool:
+    return divergences > MOST_DIVERGENT * draws
 
 
 def summarise(draws: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.bayes.density import JointDensity
-from survmix_cli.estimation.bayes.draws import Draws
+from survmix_cli.estimation.bayes.draws import Draws, too_divergent
 from survmix_cli.estimation.bayes.priors import Priors, Stated
 from survmix_cli.estimation.bayes.standardised import MOST_SIZE, Standardised
 from survmix_cli.estimation.prepared import Prepared
@@ -52,22 +52,26 @@ def sample(prepared: Prepared, settings: Sampling) -> Draws:
         * STEPS
         * (settings.draws + TUNING)
     )
+    long = seconds * settings.chains > WORTH_WORKERS
     for acceptance in ACCEPTANCE:
-        chain = Chain(target, start, settings.draws, acceptance)
-        seed = np.random.SeedSequence(settings.seed)
-        runs = replicate(
-            chain,
-            settings.chains,
-            1,
-            seed,
-            settings.jobs,
-            seconds * settings.chains > WORTH_WORKERS,
-        )
-        points, divergences = zip(*runs, strict=True)
-        draws = _diagnosed(prepared, density, np.array(points), sum(divergences))
-        if not draws.diverged:
+        chain, last = Chain(target, start, settings.draws, acceptance), acceptance == ACCEPTANCE[-1]
+        points, divergences = _run_chains(chain, settings, long, to_the_end=last)
+        if not too_divergent(divergences, settings.chains * settings.draws):
             break
-    return draws
+    return _diagnosed(prepared, density, np.array(points), divergences)
+
+
+def _run_chains(
+    chain: "Chain", settings: Sampling, long: bool, to_the_end: bool
+) -> tuple[list[Array], int]:
+    """Their points and divergences. Once the sample is spoilt, further chains would be wasted."""
+    points, divergences, seed = list[Array](), 0, np.random.SeedSequence(settings.seed)
+    for own, count in replicate(chain, settings.chains, 1, seed, settings.jobs, long):
+        points.append(own)
+        divergences += count
+        if too_divergent(divergences, settings.chains * settings.draws) and not to_the_end:
+            break
+    return points, divergences
 
 
 @dataclass(frozen=True)
