@@ -1,5 +1,6 @@
 """How far the coefficients move when the data are changed."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.wald import coefficient_rows
 from survmix_cli.arrays import Array, slices
 from survmix_cli.errors import listing
+from survmix_cli.estimation.replicates import run_each
 from survmix_cli.estimation.sensitivity import Bootstrap, Perturbation, Refitter
 from survmix_cli.figures.diagnostics import draw_influence
 from survmix_cli.figures.intervals import Interval, draw_intervals
@@ -74,11 +76,13 @@ def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
 
 def _influence(fitted: Fitted, own: Parts, left_out: Array, one_individual: bool) -> pd.DataFrame:
     fit = fitted.fit
-    refitter = Refitter.of(fitted.fit.model, fitted.fit.maximum)
+    refitter = Refitter.of(fit.model, fit.maximum)
+    task = partial(refitter.without_each, own.codes, one_individual=one_individual)
+    batches = [left_out[some] for some in slices(len(left_out), BATCH_ROWS // fit.model.rows)]
     thetas = []
-    for some in slices(len(left_out), BATCH_ROWS // fit.model.rows):
-        fitted.job.progress(f"Leaving out each {own.name}", some.start, len(left_out))
-        thetas.append(refitter.without_each(own.codes, left_out[some], one_individual))
+    for found in run_each(task, batches, fitted.job.jobs):
+        thetas.append(found)
+        fitted.job.progress(f"Leaving out each {own.name}", sum(map(len, thetas)), len(left_out))
     names, contrasts = coefficient_rows(fitted)
     change, fixed = np.concatenate(thetas) - fit.theta, slice(fit.model.coefficients)
     cook = (
