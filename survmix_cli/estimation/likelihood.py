@@ -13,7 +13,7 @@ import numpy as np
 from survmix_cli.arrays import Array, slices
 from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.model import Model, flat_response, of_members
-from survmix_cli.estimation.newton import Ascent, Evaluation, maximise
+from survmix_cli.estimation.newton import Ascent, Evaluation, confined, maximise
 from survmix_cli.estimation.pooling import pooled
 from survmix_cli.families.jet import Jet
 
@@ -67,9 +67,14 @@ class Likelihood(ABC):
         for own, new in zip(self.learnt, learnt, strict=True):
             own[: len(new)] = new
 
-    def climb(self, start: Array, tolerance: float, iterations: int) -> Ascent:
+    def climb(
+        self, start: Array, tolerance: float, iterations: int, free: Array | None = None
+    ) -> Ascent:
+        """`free` has a projection for each member, onto the directions in which it may move."""
         if (climber := CLIMBER.get()) and self.settings is not None and self.source.replicates == 1:
-            return climber(self, start, tolerance, iterations)
+            return climber(self, start, tolerance, iterations, free)
+        if free is not None:
+            return maximise(confined(self, free), start, tolerance, iterations, self.noise)
         return self._climb(start, tolerance, iterations)
 
     def _climb(self, start: Array, tolerance: float, iterations: int) -> Ascent:

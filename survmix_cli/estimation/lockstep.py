@@ -28,13 +28,14 @@ class Request(NamedTuple):
     start: Array
     tolerance: float
     iterations: int
+    free: Array | None
 
     @property
     def kind(self) -> tuple[object, ...]:
         """All that two must share."""
         own, model = self.likelihood, self.likelihood.source
         designs = None if own.takes_many_designs else model.design_bytes
-        return type(own), own.settings, model.structure, designs, self[2:]
+        return type(own), own.settings, model.structure, designs, self[2:4], self.free is None
 
 
 def in_lockstep(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -70,7 +71,9 @@ def _climb_together(requests: list[Request]) -> list[Ascent]:
     places = [slice(end - len(own.start), end) for own, end in zip(requests, ends, strict=True)]
     known = [[part[: len(own.start)] for part in own.likelihood.learnt] for own in requests]
     batch.learn([np.concatenate(parts) for parts in zip(*known, strict=True)])
-    ascent = batch.climb(np.concatenate([own.start for own in requests]), *first[2:])
+    starts = np.concatenate([own.start for own in requests])
+    free = [own.free for own in requests if own.free is not None]
+    ascent = batch.climb(starts, *first[2:4], np.concatenate(free) if free else None)
     for own, place in zip(requests, places, strict=True):
         own.likelihood.learn([part[place] for part in batch.learnt])
     return [Ascent(*(part[place] for part in ascent)) for place in places]

@@ -95,6 +95,18 @@ def newton_direction(gradient: Array, hessian: Array) -> tuple[Array, Array]:
     return np.einsum("bij,bj->bi", inverse, gradient), definite
 
 
+def confined(objective: Objective, free: Array) -> Objective:
+    """Each member's Newton steps then lie in the range of its own projection."""
+    held = np.eye(free.shape[-1]) - free
+
+    def within(points: Array, members: Array) -> Evaluation:
+        (value, gradient, hessian), own = objective(points, members), free[members]
+        gradient = np.einsum("bij,bj->bi", own, gradient)
+        return Evaluation(value, gradient, own @ hessian @ own - held[members])
+
+    return within
+
+
 def maximise(
     objective: Objective,
     start: Array,

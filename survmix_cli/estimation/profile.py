@@ -151,15 +151,7 @@ def ratios_of_hypotheses(
     """The likelihood ratio for each set of combinations of θ all being zero; NaN if it was not found."""
     batch = likelihood.branch(len(hypotheses))
     free = np.array([own @ own.T for own in map(null_space, hypotheses)])  # projections
-    held = np.eye(len(theta)) - free
-
-    def constrained(points: Array, members: Array) -> Evaluation:
-        (value, gradient, hessian), own = batch(points, members), free[members]
-        gradient = np.einsum("bij,bj->bi", own, gradient)
-        return Evaluation(value, gradient, own @ hessian @ own - held[members])
-
-    starts = free @ off_the_boundary(batch.model, theta)
-    found = maximise(constrained, starts, 1e-6, 100, batch.noise)
+    found = batch.climb(free @ off_the_boundary(batch.model, theta), 1e-6, 100, free)
     return np.where(found.settled, np.maximum(2 * (peak - found.value - found.gain), 0), np.nan)
 
 
