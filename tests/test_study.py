@@ -321,3 +321,18 @@ def test_a_trials_fits_in_lockstep_are_those_made_one_by_one(method, monkeypatch
     monkeypatch.setattr("survmix_cli.analyses.study.runner.in_lockstep", map)
     alone = run("study", spec, trial(), jobs=1)["performance"]
     pd.testing.assert_frame_equal(together, alone, atol=1e-4)
+
+
+def test_likelihood_ratios_in_lockstep_are_those_found_one_by_one(monkeypatch):
+    spec = cages(truth=TRUTH | {"location:spray[b]": 0.2, "incidence:Intercept": 1}, replicates=6)
+    spec["study"]["follow_up"] = {"end": 60}
+    (plan,) = make_plans(all_scenarios(load_spec(spec | {"incidence": "spray"}, simulated=True)))
+
+    def p_values():
+        (replicates,) = run_batch(pieces_of(plan, 200, True))
+        terms = "location:spray", "incidence:spray"
+        return [own["weibull"][term].p_value for own in replicates for term in terms]
+
+    together = p_values()
+    monkeypatch.setattr("survmix_cli.analyses.study.runner.in_lockstep", map)
+    assert_allclose(together, p_values(), atol=1e-4, equal_nan=False)
