@@ -156,3 +156,10 @@ def test_a_peak_below_the_limit_of_the_shape_is_no_estimate(lab, random):
 def test_awkward_data_reach_a_peak_that_no_random_start_beats(seed, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     assert import_module("robustness").trial(seed)[3] == "optimum"
+
+
+def test_a_higher_limit_of_the_shape_is_found_though_a_coarse_rule_hides_it(monkeypatch):
+    """On a grid of 6,001 values of the effect, the peak is at 5.615 and the limit above 5.89."""
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    kind, words = import_module("robustness").trial(20165)[3:5]
+    assert kind == "named" and "the shape runs away" in words

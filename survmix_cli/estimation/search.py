@@ -20,10 +20,13 @@ from survmix_cli.estimation.methods import (
     best_shapes,
     find_maximum,
     fixed_effects_maximum,
+    ladder,
     solve_equations,
 )
 from survmix_cli.estimation.model import Model
+from survmix_cli.estimation.newton import Ascent
 from survmix_cli.estimation.prepared import Prepared
+from survmix_cli.estimation.quadrature import Quadrature
 from survmix_cli.estimation.rivals import rival_starts
 from survmix_cli.estimation.sandwich import refuse_lone_clusters, robust_errors
 from survmix_cli.estimation.spread_start import spread_start
@@ -31,6 +34,7 @@ from survmix_cli.estimation.start import effect_sizes, off_the_boundary, project
 from survmix_cli.estimation.verdict import Summit, climb
 
 FAR_ABOVE = 200.0  # in log-likelihood
+EDGE_POINTS = 55
 UNSTABLE = 0.02  # the finest affordable rule still moved the log-likelihood this much
 
 
@@ -140,10 +144,23 @@ def _against_rivals(model: Model, method: Method, maximum: Maximum) -> Maximum:
     if method.name in PSEUDO or not len(starts := rival_starts(model, maximum.summit)):
         return maximum
     found = climb(maximum.working.branch(len(starts)), starts, 1e-3, 30)
-    if not found.value.max() > maximum.working_peak + 1e-3:
+    leads = _leads(maximum, found)
+    if not leads.max() > 1e-3:
         return maximum
-    other = find_maximum(model, method, found.point[found.value.argmax()])
+    other = find_maximum(model, method, found.point[leads.argmax()])
     return max(maximum, other, key=lambda found: found.summit.merit)
+
+
+def _leads(maximum: Maximum, rivals: Ascent) -> Array:
+    """How far each is above the peak. A rule that suits the peak may miss a far shape's sharp edge."""
+    leads, working = rivals.value - maximum.working_peak, maximum.working
+    elsewhere = np.abs(rivals.point - maximum.summit.theta).max(axis=1) > 1
+    close = np.flatnonzero(elsewhere & (leads > -2))
+    if len(close) and isinstance(working, Quadrature):
+        points = max(own for own in ladder(working.model) if own <= EDGE_POINTS)
+        finer = working.with_points(points).branch(len(leads))(rivals.point[close], close)
+        leads[close] = np.fmax(leads[close], finer.value - maximum.summit.loglik)
+    return leads
 
 
 def _from_the_normal(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
