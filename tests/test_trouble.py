@@ -150,6 +150,7 @@ def test_a_peak_below_the_limit_of_the_shape_is_no_estimate(lab, random):
     "seed",
     [
         pytest.param(11607, id="wide groups bend the shape of the fit without them"),
+        pytest.param(23240, id="a wide frailty has a wider peak"),
         pytest.param(12173, id="pseudo-likelihood circles a variance of zero"),
     ],
 )
@@ -158,8 +159,16 @@ def test_awkward_data_reach_a_peak_that_no_random_start_beats(seed, monkeypatch)
     assert import_module("robustness").trial(seed)[3] == "optimum"
 
 
-def test_a_higher_limit_of_the_shape_is_found_though_a_coarse_rule_hides_it(monkeypatch):
-    """On a grid of 6,001 values of the effect, the peak is at 5.615 and the limit above 5.89."""
+@pytest.mark.parametrize(
+    ("seed", "reason"),
+    [
+        pytest.param(20165, "the shape runs away", id="a coarse rule hides the edge"),
+        pytest.param(22343, "the shape runs away", id="the search from the edge gets lost"),
+        pytest.param(23716, "unbounded", id="three events can be met exactly"),
+    ],
+)
+def test_a_peak_is_no_estimate_if_a_limit_is_higher(seed, reason, monkeypatch):
+    """The shapes' limits are higher by over 0.2 on a plain grid of 6,001 values of the effect."""
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    kind, words = import_module("robustness").trial(20165)[3:5]
-    assert kind == "named" and "the shape runs away" in words
+    kind, words = import_module("robustness").trial(seed)[3:5]
+    assert kind == "named" and reason in words

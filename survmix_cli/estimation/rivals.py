@@ -18,13 +18,14 @@ from survmix_cli.families.lifetime import Lifetime
 
 SMALL, FEW_EVENTS = 2000, 100  # rows; and events, with which a shape's limit may be best
 FAR_SHAPE, HANDFUL = 4.0, 15
+WIDE_FRAILTY = 4.0  # an SD of log hazards
 
 
 def rival_starts(model: Model, summit: Summit) -> Array:
     if not summit.converged:
         return _afresh(model)
     starts = [*_with_variance(model, summit), *_with_far_shapes(model, summit.theta)]
-    starts += _with_little_spread(model, summit.theta)
+    starts += _with_little_spread(model, summit.theta) + _further_apart(model, summit.theta)
     return np.reshape(starts, (len(starts), model.size))
 
 
@@ -48,6 +49,12 @@ def _with_variance(model: Model, summit: Summit) -> list[Array]:
     return [off_the_boundary(model, summit.theta), wide]
 
 
+def _further_apart(model: Model, theta: Array) -> list[Array]:
+    """If groups hardly overlap in time, their order alone says little of how far apart they are."""
+    wide = np.abs(theta[model.diagonal]).max(initial=0) > WIDE_FRAILTY
+    return [3 * theta] if wide and model.family.semiparametric and model.rows < SMALL else []
+
+
 def _with_far_shapes(model: Model, theta: Array) -> list[Array]:
     """At either end of its shape, a distribution has a sharp edge that a few times may favour."""
     family = model.family.susceptible if isinstance(model.family, Cure) else model.family
@@ -67,11 +74,15 @@ def _with_far_shapes(model: Model, theta: Array) -> list[Array]:
 
 
 def _with_little_spread(model: Model, theta: Array) -> list[Array]:
-    """A handful of events, each known only to an interval, may be put down to their groups alone."""
+    """A handful of events may be put down to their groups alone, if few of them are exact."""
     family, (lower, upper) = model.family, model.response[:2, 0]
     if not model.effects or not isinstance(family, Lifetime) or "scale" not in family.predictors:
         return []
-    if (lower == upper).any() or model.weights[0] @ (upper < np.inf) > HANDFUL:
+    can_be_met = model.spans[0].stop + sum(own.levels for own in model.groupings)
+    if (
+        np.count_nonzero(lower == upper) > can_be_met
+        or model.weights[0] @ (upper < np.inf) > HANDFUL
+    ):
         return []
     eta = model.fixed_part(theta)
     start = np.r_[project(model, [eta[0], eta[1] - 2.5, *eta[2:]]), theta[model.coefficients :]]

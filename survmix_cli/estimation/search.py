@@ -144,23 +144,26 @@ def _against_rivals(model: Model, method: Method, maximum: Maximum) -> Maximum:
     if method.name in PSEUDO or not len(starts := rival_starts(model, maximum.summit)):
         return maximum
     found = climb(maximum.working.branch(len(starts)), starts, 1e-3, 30)
-    leads = _leads(maximum, found)
-    if not leads.max() > 1e-3:
+    heights = _by_a_fine_rule(maximum, found)
+    leads = np.fmax(found.value - maximum.working_peak, heights - maximum.summit.loglik)
+    if not leads[best := leads.argmax()] > 1e-3:
         return maximum
-    other = find_maximum(model, method, found.point[leads.argmax()])
+    other = find_maximum(model, method, found.point[best])
+    if not other.summit.converged and other.summit.loglik < heights[best]:  # it lost its way
+        other = other._replace(summit=replace(other.summit, loglik=heights[best]))
     return max(maximum, other, key=lambda found: found.summit.merit)
 
 
-def _leads(maximum: Maximum, rivals: Ascent) -> Array:
-    """How far each is above the peak. A rule that suits the peak may miss a far shape's sharp edge."""
-    leads, working = rivals.value - maximum.working_peak, maximum.working
+def _by_a_fine_rule(maximum: Maximum, rivals: Ascent) -> Array:
+    """The heights of close rivals, else NaN. A rule that suits the peak may miss a far shape's edge."""
+    heights, working = np.full(len(rivals.value), np.nan), maximum.working
     elsewhere = np.abs(rivals.point - maximum.summit.theta).max(axis=1) > 1
-    close = np.flatnonzero(elsewhere & (leads > -2))
+    close = np.flatnonzero(elsewhere & (rivals.value > maximum.working_peak - 2))
     if len(close) and isinstance(working, Quadrature):
         points = max(own for own in ladder(working.model) if own <= EDGE_POINTS)
-        finer = working.with_points(points).branch(len(leads))(rivals.point[close], close)
-        leads[close] = np.fmax(leads[close], finer.value - maximum.summit.loglik)
-    return leads
+        finer = working.with_points(points).branch(len(heights))
+        heights[close] = finer(rivals.point[close], close).value
+    return heights
 
 
 def _from_the_normal(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
