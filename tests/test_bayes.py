@@ -100,3 +100,17 @@ def test_a_prior_in_the_wrong_units_is_questioned(lab):
         assert (
             "prior" in set(lab.run(data, **as_trial("normal", method=own))["warnings"].code)
         ) == doubted
+
+
+def test_a_treatment_without_cases_is_warned_of_and_its_ratios_are_medians(lab):
+    data = trial()
+    first, last = min(data.spray), max(data.spray)
+    data.loc[data.spray == last, "sick"] = 0
+    spec = as_trial("binomial", method="bayes", random=[], control={"spray": first})
+    tables = lab.run(data, "report", **spec)
+    assert "one side only" in row(tables["warnings"], code="prior").message
+    base, gap = (tables["draws"][f"location:{own}"] for own in ("Intercept", f"spray[{last}]"))
+    ratio = row(tables["contrasts"], contrast=f"{last} - {first}").ratio
+    assert_allclose([tables["odds_ratios"].estimate.iloc[-1], ratio], np.exp(gap.median()))
+    percent = 100 * (1 - special.expit(base + gap) / special.expit(base))
+    assert_allclose(row(tables["control"], spray=last).percent_control, percent.median())

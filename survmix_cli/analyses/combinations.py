@@ -52,6 +52,11 @@ class Combinations:
         """The estimates, with the infinite ones at ±∞."""
         return np.where(self.sides, self.sides * np.inf, self.estimate)
 
+    @property
+    def middle(self) -> Array:
+        """What is carried to the data's scale. Of a posterior that is the median, which any scale keeps."""
+        return self.values if self.draws is None else np.median(self.draws, axis=1)
+
     @cached_property
     def infinite(self) -> Array:
         """Those that are profiled, having no standard error."""

@@ -43,16 +43,18 @@ def add_cure_results(fitted: Fitted, results: Results) -> None:
     )
 
 
+def incidence_limits(own: Combinations) -> Array:
+    """With a doubtful plateau, a parametric likelihood falls far more slowly towards π = 1 than Wald's."""
+    fit = own.fitted.fit
+    affordable = len(own.rows) * fit.maximum.working.model.rows <= PROFILE_BUDGET
+    profiled = affordable and not (own.fitted.job.spec.is_cox or fit.draws)
+    return (own.profile_limits if profiled else own.limits)(t_critical(own.df))
+
+
 def add_fractions(grid: Grid, results: Results) -> None:
     fitted, rows = grid.fitted, grid.rows()
     own = Combinations(fitted, len(rows.designs) - 1, rows.designs[-1], rows.offsets[-1])
-    # With a doubtful plateau, a parametric likelihood falls far more slowly towards π = 1 than Wald's.
-    profiled = (
-        not (fitted.job.spec.is_cox or fitted.fit.draws)
-        and grid.size * fitted.fit.maximum.working.model.rows <= PROFILE_BUDGET
-    )
-    value = own.values
-    low, high = (own.profile_limits if profiled else own.limits)(t_critical(own.df))
+    value, (low, high) = own.middle, incidence_limits(own)
     low = np.where(own.sides < 0, -np.inf, low)
     high = np.where(own.sides > 0, np.inf, high)
     first, *rest = kinds(fitted)

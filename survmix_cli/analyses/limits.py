@@ -1,11 +1,13 @@
 """Infinite estimates, told by the rows that lead to them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from survmix_cli.analyses.failures import describe_rows
 from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.estimation.prepared import prepare
 from survmix_cli.results import Results
 
 FINDINGS = {  # by predictor and side
@@ -53,6 +55,19 @@ def warn_of_limits(fitted: Fitted, results: Results) -> None:
         results.warn(
             code, f"{finding} {'The other estimates hold.' if code == 'boundary' else advice}"
         )
+
+
+def warn_of_open_sides(fitted: Fitted, results: Results) -> None:
+    """Where maximum likelihood would be infinite, only the prior keeps a posterior from that side."""
+    unaided = prepare(lambda: replace(fitted.fit.prepared.build(), always_finite=False))
+    for k, (name, design) in enumerate(fitted.designs.items()):
+        if name in ("location", "incidence") and k in unaided.limits:
+            which = describe_rows(fitted.job, [design], unaided.limits[k].rows)
+            results.warn(
+                "prior",
+                f"The data bound `{name}` on one side only for {which}, as when none or all respond. Its "
+                f"estimate, and the far end of its interval, come from the prior.",
+            )
 
 
 def _findings(fitted: Fitted) -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from survmix_cli.analyses.assembly import treatments
 from survmix_cli.analyses.combinations import Combinations
+from survmix_cli.analyses.cure import incidence_limits
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.glm.control import against_control
 from survmix_cli.analyses.glm.doses import add_doses
@@ -140,7 +141,10 @@ def _one_slice(
             chance = columns.get("probability_positive")
             doubt = columns["p_value"] if chance is None else 1 - np.abs(2 * chance - 1)
             letters = _letters(means, doubt, -1 if scale.name == "inverse" else 1)
-    low, high = scale.limits(means.limits(multiplicity.t_critical(means.df)), means.sides)
+    if scale.predictor == "incidence":
+        low, high = scale.limits(incidence_limits(means), means.sides)
+    else:
+        low, high = scale.limits(means.limits(multiplicity.t_critical(means.df)), means.sides)
     on_data_scale = {
         "mean": scale.inverse(means.values if scale.closed else means.estimate),
         "mean_std_error": np.abs(scale.slope(means.estimate)) * means.error,
@@ -276,7 +280,8 @@ def _contrasts(means: Combinations, family: Family, has_ratio: bool) -> dict[str
     ratios = dict(
         zip(
             ("ratio", "ratio_low", "ratio_high"),
-            np.exp([own.estimate, low, high]) * (1 if has_ratio else np.nan),
+            np.exp([np.where(own.sides, np.nan, own.middle), low, high])
+            * (1 if has_ratio else np.nan),
             strict=True,
         )
     )

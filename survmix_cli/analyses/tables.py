@@ -12,7 +12,7 @@ from survmix_cli.analyses.fitted import Fitted, fit_spec
 from survmix_cli.analyses.glm.dispersion import check_dispersion
 from survmix_cli.analyses.glm.response import has_density
 from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.limits import warn_of_limits
+from survmix_cli.analyses.limits import warn_of_limits, warn_of_open_sides
 from survmix_cli.analyses.plateau import check_follow_up
 from survmix_cli.analyses.sampling import overruled_by_priors, prior_words, sampling_table
 from survmix_cli.arrays import Array
@@ -62,6 +62,7 @@ def describe_fit(fitted: Fitted) -> Results:
         check_dispersion(fitted, results)
     if draws := fitted.fit.draws:
         results.tables["sampling"] = sampling_table(draws)
+        warn_of_open_sides(fitted, results)
         results.note(prior_words(fitted.job, fitted.random))
         results.note(
             "Coefficients, contrasts and variances are posterior means, and what is on the data's scale is a "

@@ -99,11 +99,12 @@ def ratios(fitted: Fitted, predictor: str, estimates: pd.DataFrame) -> pd.DataFr
     reshaping = {c for own in spreads for c in own.terms.columns if predictor == "location"}
     own = estimates[estimates.predictor == predictor].set_index("term")
     ratios = np.exp(own[["estimate", "conf_low", "conf_high"]].astype(float))
+    k, each = list(fitted.designs).index(predictor), np.eye(len(design.columns))
+    if fitted.fit.draws:
+        ratios["estimate"] = np.exp(Combinations(fitted, k, each, np.zeros(len(each))).middle)
     # Beside an aliased column, a coefficient is no longer the comparison that its name says.
-    basis = fitted.fit.prepared.whole_bases[list(fitted.designs).index(predictor)]
-    for column, meant in zip(
-        design.columns, basis.estimable(np.eye(len(design.columns))), strict=True
-    ):
+    estimable = fitted.fit.prepared.whole_bases[k].estimable(each)
+    for column, meant in zip(design.columns, estimable, strict=True):
         differences = sum(level is None or reduced for _, level, reduced in column.parts)
         if (
             differences

@@ -22,6 +22,7 @@ def against_control(grid: Grid, means: Combinations, controls: Array, scale: Sca
         percent = _percent(name, scale.inverse(plausible))
         limits = np.quantile(percent, (0, 1) if means.draws is None else TAILS, axis=1)
         estimate = _percent(name, scale.inverse(means.values)[[rows, base]])
+        estimate = estimate if means.draws is None else np.median(percent, axis=1)
         columns |= {name: estimate, f"{name}_low": limits[0], f"{name}_high": limits[1]}
     return grid.take(rows).table(columns)
 
