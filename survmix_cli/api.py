@@ -59,6 +59,7 @@ def run(
         raise InputError(Problem("survmix", None, message))
     if not specs or (len(specs) > 1 and command != "compare"):
         raise InputError(Problem(command, None, "give one spec; only `compare` takes several."))
+    settings = [settings] if isinstance(settings, str) else settings
     path = None if data is None else os.fspath(data) if isinstance(data, str | os.PathLike) else "-"
     needs_model = command != "describe" and (command != "compare" or len(specs) > 1)
     try:

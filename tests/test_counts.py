@@ -192,3 +192,15 @@ def test_a_subtotal_is_not_a_unit(lab):
     text = "a,b,c,n\n4,3,5,20\n1,2,3,20\n3,1,4,20\n4,3,7,40\n2,2,1,20\n"
     response = {"inspections": {"a": 1, "b": 2, "c": 3}, "counts": "new", "at_start": "n"}
     assert "line 5: this row is the sum" in lab.refusal(lab.spec(text, response=response))
+
+
+@pytest.mark.parametrize("kind", ["new", "cumulative"])
+def test_survivors_may_be_counted_at_every_inspection(lab, kind):
+    insects, counts = watch(3)
+    response = LONG | {"count": kind, "counts": kind, "lost": "lost", "survivors": "alive"}
+    del response["at_start"]
+    expected = loglik(lab.run(insects, response=BOUNDS))
+    assert loglik(lab.run(counts, response=response)) == pytest.approx(expected)
+    counts.loc[counts.alive.last_valid_index(), "alive"] += 1
+    with pytest.raises(InputError, match=r"for cage 7.*does not agree"):
+        lab.run(counts, response=response)

@@ -1,16 +1,18 @@
 import json
+from datetime import date
 from pathlib import Path
 
 import jsonschema
+import pandas as pd
 import pytest
 import yaml
 from conftest import DATA, ROOT
 from helpers import assay, trial
 
 
-def drafted(lab, data):
+def drafted(lab, data, warnings=0):
     result = lab.cli("init", data, "--out", "specs/draft.yaml")
-    assert result.exit_code == 0 and "warning" not in result.stderr, result.stderr
+    assert result.exit_code == 0 and result.stderr.count("warning") == warnings, result.stderr
     assert "GUESS" in Path("specs/draft.yaml").read_text(encoding="utf-8")
     assert lab.json("fit", "specs/draft.yaml")["summary"][0]["converged"]
     return yaml.safe_load(Path("specs/draft.yaml").read_bytes())
@@ -40,7 +42,7 @@ def test_guesses_on_the_shipped_data(lab, name, expected):
 def test_the_example_runs_and_its_own_data_are_recognised(lab):
     assert lab.cli("init").exit_code == 0
     assert lab.json("fit", "example.yaml")["summary"][0]["n"] == 300
-    spec = drafted(lab, "example-simulated.csv")
+    spec = drafted(lab, "example-simulated.csv", warnings=1)  # the file has no cage sizes
     assert (spec["response"]["count"], spec["response"]["unit"], spec["random"]) == (
         "dead",
         ["cage"],
@@ -98,3 +100,44 @@ def test_a_field_trial_gets_a_model_of_its_kind(lab, columns, distribution):
     assert tables["summary"][0]["distribution"] == distribution
     assert [own["term"] for own in tables["anova"]] == ["spray"]
     assert len(tables["random"]) == 1 + (distribution == "binomial")
+
+
+def dated_sheet(form="%Y-%m-%d", **columns):
+    """Set up on 27 May, and inspected 7, 9 and 12 days later."""
+    counts = {
+        date(2026, 6, day).strftime(form): [(day + cage) % 5 + 1 for cage in range(8)]
+        for day in (3, 5, 8)
+    }
+    labels = {"Treatment": list("ab") * 4, "Cage": range(8)}
+    pd.DataFrame(labels | columns | counts).to_csv("dated.csv", index=False)
+    return "dated.csv"
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y"])
+def test_dated_inspections_count_from_the_start_and_an_odd_size_column_is_found(lab, form):
+    columns = {"Set up": date(2026, 5, 27).strftime(form), "No. aphids": 30}
+    response = drafted(lab, dated_sheet(form, **columns))["response"]
+    assert list(response["inspections"].values()) == [7, 9, 12]
+    assert response["at_start"] == "No. aphids"
+
+
+def test_values_that_the_file_does_not_give_are_warned_of(lab):
+    warnings = lab.cli("init", dated_sheet()).stderr
+    assert "check `inspections`" in warnings and "check `at_start`" in warnings
+
+
+def test_units_that_began_on_different_days_get_no_common_clock(lab):
+    lab.cli("init", dated_sheet(N=30, Start=["2026-05-27", "2026-05-29"] * 4))
+    result = lab.cli("fit", "dated.yaml")
+    assert result.exit_code == 2 and "different days" in " ".join(result.stderr.split())
+
+
+def test_the_living_and_the_dead_give_each_cages_own_size(lab):
+    rows = [
+        {"cage": cage, "day": day, "dead": dead, "alive": 20 + 10 * (cage % 2) - so_far}
+        for cage in range(6)
+        for day, dead, so_far in ((2, 1, 1), (4, 5 + cage, 6 + cage), (6, 3, 9 + cage))
+    ]
+    pd.DataFrame(rows).to_csv("both.csv", index=False)
+    drafted(lab, "both.csv")
+    assert lab.json("fit", "specs/draft.yaml")["summary"][0]["n"] == 150

@@ -25,7 +25,7 @@ def init(data: Path | None, out: Path, sheet: str | None) -> None:
     with endings(data or "example"):
         named = out.suffix in (".yaml", ".yml")
         folder = out.parent if named or out == Path("-") else out
-        files, fault = _starter(data, sheet, folder)
+        files, warnings = _starter(data, sheet, folder)
         name = next(iter(files))
         if out == Path("-") and data:
             emit(files[name].decode().rstrip())
@@ -37,17 +37,17 @@ def init(data: Path | None, out: Path, sheet: str | None) -> None:
                 "saved",
                 f"{' and '.join(map(str, paths))}. {check}: survmix fit {next(iter(paths))}",
             )
-        if fault:
-            say("warning", f"the spec does not run yet: {fault}")
+        for warning in warnings:
+            say("warning", warning)
 
 
 def _starter(
     data: Path | None, sheet: str | None, folder: Path
-) -> tuple[dict[str, bytes], str | None]:
+) -> tuple[dict[str, bytes], list[str]]:
     if data is None:
         from survmix_cli.starter.example import example_files
 
-        return example_files(), None
+        return example_files(), []
     if data == Path("-"):
         raise InputError(
             Problem("init", None, "a spec must name its data. Save them to a file first.")
@@ -55,7 +55,8 @@ def _starter(
     from survmix_cli.starter.draft import draft_spec
 
     draft = draft_spec(data, sheet, folder)
-    return {f"{data.stem}.yaml": draft.text.encode()}, draft.fault
+    faults = [f"the spec does not run yet: {draft.fault}"] if draft.fault else []
+    return {f"{data.stem}.yaml": draft.text.encode()}, faults + draft.doubts
 
 
 def _create(files: dict[Path, bytes]) -> None:

@@ -15,6 +15,13 @@ from survmix_cli.errors import quoted
 LOOSE_END = "A count needs its unit and its time. Fill the cell, or remove the row."
 
 
+def _first_of_each(values: Array, looks: Inspections) -> tuple[Array, Array]:
+    """Each unit's first known value, and the rows that differ from it."""
+    known, first = np.flatnonzero(~np.isnan(values))[::-1], np.zeros(looks.unit[-1] + 1)
+    first[looks.unit[known]] = values[known]
+    return first, ~np.isnan(values) & (values != first[looks.unit])
+
+
 class CountReader(ResponseReader):
     @abstractmethod
     def inspections(self, used: Array) -> tuple[Inspections, Array]:
@@ -73,17 +80,27 @@ class CountReader(ResponseReader):
         if given is None or not self.response.column(key):
             return None if given is None else np.full(units, float(given))
         values = self.columns[given].whole_numbers(used, "a count")[looks.rows]
-        known = np.flatnonzero(~np.isnan(values))[::-1]
-        first = np.zeros(units)
-        first[looks.unit[known]] = values[known]
+        readings = [values, *[values - self._still_to_go(looks)] * (key == "survivors")]
+        first, differs = min(
+            (_first_of_each(own, looks) for own in readings), key=lambda own: own[1].sum()
+        )
         looks.refuse(
-            ~np.isnan(values) & (values != first[looks.unit]),
+            differs,
             lambda i: (
-                f"{quoted(given)} is {show(values[i])} here but {show(first[looks.unit[i]])} on an "
-                f"earlier row. `{key}` is one number for each unit: correct it."
+                f"{quoted(given)} is {show(values[i])} here, which does not agree with the unit's earlier rows. "
+                f"`{key}` is one number for each unit{', or those left at each inspection' * (key == 'survivors')}: "
+                f"correct it."
             ),
         )
         return first
+
+    def _still_to_go(self, looks: Inspections) -> Array:
+        """How many have the event or are lost after each inspection."""
+        new = self.response.counts == "new"
+        events = looks.so_far(np.nan_to_num(looks.count)) if new else looks.count
+        gone, in_all = events + looks.so_far(looks.lost), np.zeros(looks.unit[-1] + 1)
+        np.fmax.at(in_all, looks.unit, gone)
+        return in_all[looks.unit] - gone
 
     def _unit_labels(self, rows: Array) -> Factor:
         if not self.response.unit:

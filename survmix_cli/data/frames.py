@@ -17,7 +17,9 @@ def with_frame(loaded: Loaded, frame: DataFrame) -> Loaded:
     """A DataFrame is read as a Parquet file would be. Its categories keep their order."""
     if not hasattr(frame, "to_parquet") or not hasattr(frame, "dtypes"):
         raise InputError(Problem("data", None, "give a pandas DataFrame, or the path of a file."))
-    frame = frame.rename(columns=str)
+    frame = frame.rename(
+        columns=lambda name: str(name).removesuffix(" 00:00:00")
+    )  # as in a workbook
     if frame.columns.has_duplicates:
         raise InputError(
             Problem("the DataFrame", None, "two columns have the same name. Rename one.")

@@ -138,6 +138,11 @@ class Response(Section):
         if lacking := sorted(needs - given):
             mend = " (new, cumulative or alive)" if lacking[-1] == "counts" else ""
             raise ValueError(f"`{form}` needs `{'`, `'.join(lacking)}`{mend}. Add what is missing.")
+        if form == "inspections" and "start" in given:
+            raise ValueError(
+                "`inspections` are times since the start, alike for every unit, so remove `start`. If units "
+                "began on different days, give a row for each unit and inspection, with `count` and `start`."
+            )
         if extra := sorted(given - needs - allows - {form}):
             raise ValueError(
                 f"`{form}` does not go with `{'`, `'.join(extra)}`. Remove one or the other."

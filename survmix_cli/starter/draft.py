@@ -22,7 +22,8 @@ from survmix_cli.spec.schema import EACH_ROW, UNIT
 from survmix_cli.spec.source import Source, parse
 from survmix_cli.spec.writing import inline, path_from
 from survmix_cli.starter.clues import Clue, combinations
-from survmix_cli.starter.responses import BARE, Reading, readings
+from survmix_cli.starter.reading import BARE, Reading
+from survmix_cli.starter.responses import readings
 
 MOST_LEVELS, MOST_TREATMENTS = 30, 4
 HEADING = """\
@@ -34,6 +35,7 @@ HEADING = """\
 class Draft:
     text: str
     fault: str | None  # why it does not run yet
+    doubts: list[str]  # about values that the file does not give
 
 
 def draft_spec(data: Path, tab: str | None, folder: Path) -> Draft:
@@ -52,9 +54,13 @@ def draft_spec(data: Path, tab: str | None, folder: Path) -> Draft:
             if first and counted:  # a count sheet with a slip in it is still a count sheet
                 break
             counted = "counts" in reading.keys
+            doubts = [
+                f"check `{key}`, on which every result rests: {reading.keys[key][1]}."
+                for key in reading.invented
+            ]
             for terms in _models(clues, reading):
                 text = _text(source, reading, clues, *terms)
-                draft = Draft(text, _fault(text, folder))
+                draft = Draft(text, _fault(text, folder), doubts)
                 if draft.fault is None:
                     return draft
                 first = first or draft

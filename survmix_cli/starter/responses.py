@@ -2,52 +2,29 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from survmix_cli.analyses.cautions import inspection_step
-from survmix_cli.arrays import Array, cross_codes
-from survmix_cli.data.clock import Clock, moment
+from survmix_cli.arrays import Array
+from survmix_cli.data.clock import Clock
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import show
 from survmix_cli.errors import InputError
 from survmix_cli.spec.response import Response
-from survmix_cli.starter.clues import WORDS, Clue, combinations
-
-BARE = "response"  # stands for the whole section, when that is one column's name
-HOURS = {"h": 1, "d": 24}
-NUMBERED = re.compile(r"(\D*?)(\d+(?:[.,]\d+)?)(\D*)")
-
-
-@dataclass
-class Reading:
-    """A `response` section: each key's value, and what the guess means."""
-
-    keys: dict[str, tuple[Any, str]] = field(default_factory=dict)
-    taken: list[Clue] = field(default_factory=list)
-    weights: Clue | None = None
-    distribution: str = "weibull"
-
-    def take(self, key: str, clue: Clue, meaning: str, value: Any = None) -> "Reading":
-        self.keys[key] = clue.name if value is None else value, meaning
-        self.taken.append(clue)
-        return self
-
-    def free(self, clues: list[Clue], kind: str | None = None) -> list[Clue]:
-        return [
-            c for c in clues if not any(c is t for t in self.taken) and (not kind or c.named(kind))
-        ]
+from survmix_cli.starter.clues import WORDS, Clue
+from survmix_cli.starter.count_sheets import long_counts, wide_counts
+from survmix_cli.starter.reading import BARE, Reading
 
 
 def readings(clues: list[Clue]) -> Iterator[Reading]:
-    yield from _wide(clues)
+    yield from wide_counts(clues)
     yield from _bounds(clues)
     if not any(c.is_date or (c.is_time and c.named("time")) for c in clues):
         yield from _values(clues)
     for reading in _clocks(clues):
-        yield from _long(clues, reading) or [_individuals(clues, reading)]
+        yield from long_counts(clues, reading) or [_individuals(clues, reading)]
 
 
 def _values(clues: list[Clue]) -> Iterator[Reading]:
@@ -76,67 +53,6 @@ def _values(clues: list[Clue]) -> Iterator[Reading]:
         yield reading.take(
             BARE, clue, "the last column of numbers; if they are times, use `weibull`"
         )
-
-
-def _kind_of_counts(changes: Array, alive_by_name: bool) -> tuple[str, str]:
-    changes = changes[~np.isnan(changes)]
-    if (changes > 0).any() and (changes < 0).mean() < 0.02:
-        return "cumulative", "running totals, since they rise; or `new`, or `alive`"
-    if alive_by_name or ((changes < 0).any() and (changes > 0).mean() < 0.02):
-        return "alive", "those still alive, since they fall; or `new`, or `cumulative`"
-    return "new", "new events at each inspection; or `cumulative`, or `alive`"
-
-
-def _numbers_at_start(
-    reading: Reading, clues: list[Clue], least: float, from_time_zero: bool
-) -> None:
-    counts = [clue for clue in reading.free(clues) if clue.is_count]
-    alive = reading.keys["counts"][0] == "alive"
-    if start := reading.free(counts, "at_start"):
-        reading.take("at_start", start[0], "how many each unit began with")
-    elif not alive and (left := reading.free(counts, "alive")):
-        reading.take("survivors", left[0], "how many never had the event")
-    elif not (alive and from_time_zero):
-        meaning = "the file does not say how many each unit began with; this is the least it can be"
-        reading.keys["at_start"] = str(max(int(least), 1)), meaning
-
-
-def _series(clues: list[Clue]) -> list[dict[float, Clue]]:
-    """Sets of count columns whose names give times, the largest first."""
-    counts = [clue for clue in clues if clue.is_count or not clue.labels]
-    numbered = [(found, clue) for clue in counts if (found := NUMBERED.fullmatch(fold(clue.name)))]
-    mixed = {found[3].strip() for found, _ in numbered} >= HOURS.keys()
-    series: dict[tuple[str, str], dict[float, Clue]] = {}
-    for found, clue in numbered:
-        hours = HOURS.get(found[3].strip()) if mixed else None
-        time = float(found[2].replace(",", ".")) * (hours or 1)
-        series.setdefault((found[1], "h" if hours else found[3]), {})[time] = clue
-    dated = {m / 86400: clue for clue in counts if (m := moment(clue.name, None))}
-    if len(days := sorted(dated)) > 1:  # the start is unknown: take it to be one gap earlier
-        series["", "date"] = {day + days[1] - 2 * days[0]: clue for day, clue in dated.items()}
-    return sorted((dict(sorted(own.items())) for own in series.values()), key=len, reverse=True)
-
-
-def _wide(clues: list[Clue]) -> Iterator[Reading]:
-    series = _series(clues)
-    losses = [own for own in series if next(iter(own.values())).named("lost")]
-    columns = next((own for own in series if not any(own is lost for lost in losses)), {})
-    if len(columns) < 3 or all(clue.is_flag for clue in columns.values()):
-        return
-    counts, reading = np.array([clue.values for clue in columns.values()]), Reading()
-    reading.taken += columns.values()
-    times = {clue.name: show(time) for time, clue in columns.items()}
-    reading.keys["inspections"] = times, "each column of counts, and its time"
-    if lost := {
-        clue.name: show(time) for own in losses for time, clue in own.items() if time in columns
-    }:
-        reading.keys["lost"] = lost, "censored at those inspections"
-        reading.taken += [clue for own in losses for clue in own.values()]
-    named_alive = reading.taken[0].named("alive")
-    kind, _ = reading.keys["counts"] = _kind_of_counts(np.diff(counts, axis=0), named_alive)
-    least = np.nansum(counts, axis=0).max() if kind == "new" else np.nanmax(counts)
-    _numbers_at_start(reading, clues, least, 0 in columns)
-    yield reading
 
 
 def _bounds(clues: list[Clue]) -> Iterator[Reading]:
@@ -177,68 +93,14 @@ def _clocks(clues: list[Clue]) -> Iterator[Reading]:
             "end", max(dates[1:], key=lambda c: len(c.labels)), "times are days from the start"
         )
     elif dates and not named:
-        reading = Reading(
-            keys={
-                "start": (
-                    dates[0].column.text(dates[0].filled[0]),
-                    "the first date; when did the clock start?",
-                )
-            }
-        )
+        reading, first = Reading(), dates[0].column.text(dates[0].filled[0])
+        reading.invent("start", first, "no start date was found, so this is the first date")
         yield reading.take("time", dates[0], "times are days from the start")
     elif not named and times:
         unnamed = max(times, key=lambda clue: len(clue.labels))
         yield Reading().take(
             "time", unnamed, "no column is named like a time; this one varies most"
         )
-
-
-def _long(clues: list[Clue], reading: Reading) -> list[Reading]:
-    time, free = reading.taken[-1], reading.free(clues)
-    counts = [
-        c
-        for c in reading.free(clues, "count")
-        if c.is_count and not c.is_flag and len(c.labels) > 2
-    ]
-    if not counts or any(
-        c.is_flag and (c.named("event") or c.named("censored")) and not c.named("lost")
-        for c in free
-    ):
-        return []
-    count = min(counts, key=lambda clue: (clue.named("at_start"), clue.named("alive")))
-    roles = "count", "at_start", "lost", "ignored"
-    labels = [c for c in free if len(c.labels) <= len(c.rows) / 2 and not any(map(c.named, roles))]
-    labels.sort(key=lambda clue: (not clue.named("cage"), not clue.named("block"), clue.is_number))
-    unit: list[Clue] = []
-    for clue in labels:
-        if combinations([time, *unit, clue]) > combinations([time, *unit]):
-            unit.append(clue)
-    if not unit or combinations([time, *unit]) < len(time.rows):
-        return []
-    reading.take("count", count, "what was counted at each inspection")
-    units = cross_codes([clue.codes for clue in unit], len(time.rows))[0]
-    order = np.lexsort((np.nan_to_num(time.values), units))  # dates stay in the file's order
-    changes = np.diff(count.values[order])[np.diff(units[order]) == 0]
-    kind, _ = reading.keys["counts"] = _kind_of_counts(changes, count.named("alive"))
-    reading.keys["unit"] = (
-        [clue.name for clue in unit],
-        "the columns that tell one cage from another",
-    )
-    events = np.nan_to_num(count.values)
-    lost = [c for c in reading.free(clues, "lost") if c.is_count]
-    totals = np.zeros(units.max() + 1)
-    (np.add if kind == "new" else np.maximum).at(totals, units, events)
-    if lost:
-        reading.take("lost", lost[0], "censored at that inspection")
-        totals += np.bincount(units, np.nan_to_num(lost[0].values))
-    for alive in [c for c in reading.free(clues, "alive") if c.is_count and kind != "alive"][:1]:
-        # Counted at every inspection, so no column of `survivors`.
-        left = np.full(len(totals), np.inf)
-        np.fmin.at(left, units, alive.values)
-        totals += np.nan_to_num(left, posinf=0)
-        reading.taken.append(alive)
-    _numbers_at_start(reading, clues, totals.max(), bool((time.values == 0).any()))
-    return [reading]
 
 
 def _individuals(clues: list[Clue], reading: Reading) -> Reading:

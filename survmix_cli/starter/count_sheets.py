@@ -1,0 +1,167 @@
+"""Readings of counts at inspections, in either layout."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.data.clock import moment
+from survmix_cli.data.names import fold
+from survmix_cli.data.numbers import show
+from survmix_cli.starter.clues import Clue, combinations
+from survmix_cli.starter.reading import Reading
+
+HOURS, DAY = {"h": 1, "d": 24}, 86400
+NUMBERED = re.compile(r"(\D*?)(\d+(?:[.,]\d+)?)(\D*)")
+
+
+def wide_counts(clues: list[Clue]) -> Iterator[Reading]:
+    series = _series(clues)
+    losses = [own for own in series if next(iter(own.values())).named("lost")]
+    numbered = next((own for own in series if not any(own is lost for lost in losses)), {})
+    columns = _inspections(reading := Reading(), clues, numbered)
+    if len(columns) < 3 or all(clue.is_flag for clue in columns.values()):
+        return
+    counts = np.array([clue.values for clue in columns.values()])
+    if lost := {
+        clue.name: show(time) for own in losses for time, clue in own.items() if time in columns
+    }:
+        reading.keys["lost"] = lost, "censored at those inspections"
+        reading.taken += [clue for own in losses for clue in own.values()]
+    named_alive = next(iter(columns.values())).named("alive")
+    kind, _ = reading.keys["counts"] = _kind_of_counts(np.diff(counts, axis=0), named_alive)
+    least = (np.sum if kind == "new" else np.max)(np.nan_to_num(counts), axis=0)
+    _numbers_at_start(reading, clues, least, 0 in columns)
+    yield reading
+
+
+def long_counts(clues: list[Clue], reading: Reading) -> list[Reading]:
+    time, free = reading.taken[-1], reading.free(clues)
+    counts = [
+        c
+        for c in reading.free(clues, "count")
+        if c.is_count and not c.is_flag and len(c.labels) > 2
+    ]
+    if not counts or any(
+        c.is_flag and (c.named("event") or c.named("censored")) and not c.named("lost")
+        for c in free
+    ):
+        return []
+    count = min(counts, key=lambda clue: (clue.named("at_start"), clue.named("alive")))
+    roles = "count", "at_start", "lost", "ignored"
+    labels = [c for c in free if len(c.labels) <= len(c.rows) / 2 and not any(map(c.named, roles))]
+    labels.sort(key=lambda clue: (not clue.named("cage"), not clue.named("block"), clue.is_number))
+    unit: list[Clue] = []
+    for clue in labels:
+        if combinations([time, *unit, clue]) > combinations([time, *unit]):
+            unit.append(clue)
+    if not unit or combinations([time, *unit]) < len(time.rows):
+        return []
+    reading.take("count", count, "what was counted at each inspection")
+    units = cross_codes([clue.codes for clue in unit], len(time.rows))[0]
+    order = np.lexsort((np.nan_to_num(time.values), units))  # dates stay in the file's order
+    changes = np.diff(count.values[order])[np.diff(units[order]) == 0]
+    kind, _ = reading.keys["counts"] = _kind_of_counts(changes, count.named("alive"))
+    reading.keys["unit"] = (
+        [clue.name for clue in unit],
+        "the columns that tell one cage from another",
+    )
+    events = np.nan_to_num(count.values)
+    lost = [c for c in reading.free(clues, "lost") if c.is_count]
+    totals = np.zeros(units.max() + 1)
+    (np.add if kind == "new" else np.maximum).at(totals, units, events)
+    if lost:
+        reading.take("lost", lost[0], "censored at that inspection")
+        totals += np.bincount(units, np.nan_to_num(lost[0].values))
+    _numbers_at_start(reading, clues, totals[units], bool((time.values == 0).any()))
+    return [reading]
+
+
+def _inspections(
+    reading: Reading, clues: list[Clue], numbered: dict[float, Clue]
+) -> dict[float, Clue]:
+    dated, order = _dated(clues)
+    columns, meaning, write = numbered, "each column of counts, and its time", reading.guess
+    if len(days := list(dated)) > max(len(numbered), 1):
+        meaning = "each column of counts, and its days from the start"
+        if (start := _from_the_start(reading, clues, days, order)) is None:
+            start, write = 2 * days[0] - days[1], reading.invent
+            meaning = "no start date was found, so these days count from one gap before the first inspection"
+        columns = {day - start: clue for day, clue in dated.items()}
+    write("inspections", {clue.name: show(time) for time, clue in columns.items()}, meaning)
+    reading.taken += columns.values()
+    return columns
+
+
+def _series(clues: list[Clue]) -> list[dict[float, Clue]]:
+    """Sets of count columns whose names give times."""
+    counts = [clue for clue in clues if clue.is_count or not clue.labels]
+    numbered = [(found, clue) for clue in counts if (found := NUMBERED.fullmatch(fold(clue.name)))]
+    mixed = {found[3].strip() for found, _ in numbered} >= HOURS.keys()
+    series: dict[tuple[str, str], dict[float, Clue]] = {}
+    for found, clue in numbered:
+        hours = HOURS.get(found[3].strip()) if mixed else None
+        time = float(found[2].replace(",", ".")) * (hours or 1)
+        series.setdefault((found[1], "h" if hours else found[3]), {})[time] = clue
+    return sorted((dict(sorted(own.items())) for own in series.values()), key=len, reverse=True)
+
+
+def _dated(clues: list[Clue]) -> tuple[dict[float, Clue], str]:
+    """Count columns that are named by dates, by day; and the order of day and month that keeps them closest."""
+    counts = [clue for clue in clues if clue.is_count or not clue.labels]
+    found = [
+        ({m / DAY: c for c in counts if (m := moment(c.name, order))}, order)
+        for order in ("d/m/y", "m/d/y")
+    ]
+    days, order = min(found, key=lambda own: (-len(own[0]), np.ptp([*own[0]] or [0])))
+    return dict(sorted(days.items())), order
+
+
+def _from_the_start(
+    reading: Reading, clues: list[Clue], days: list[float], order: str
+) -> float | None:
+    """The day on which the clock started, if a column of dates gives it."""
+    for clue in sorted((c for c in clues if c.is_date), key=lambda c: not c.named("start")):
+        starts = {m / DAY for label in clue.labels if (m := moment(label, order))}
+        if starts and min(starts) <= days[0]:
+            if len(starts) > 1:  # which this layout cannot take: the draft's own run says so
+                reading.take("start", clue, "units began on different days")
+            reading.taken.append(clue)
+            return min(starts)
+    return None
+
+
+def _kind_of_counts(changes: Array, alive_by_name: bool) -> tuple[str, str]:
+    changes = changes[~np.isnan(changes)]
+    if (changes > 0).any() and (changes < 0).mean() < 0.02:
+        return "cumulative", "running totals, since they rise; or `new`, or `alive`"
+    if alive_by_name or ((changes < 0).any() and (changes > 0).mean() < 0.02):
+        return "alive", "those still alive, since they fall; or `new`, or `cumulative`"
+    return "new", "new events at each inspection; or `cumulative`, or `alive`"
+
+
+def _numbers_at_start(
+    reading: Reading, clues: list[Clue], least: Array, from_time_zero: bool
+) -> None:
+    """`least` is the fewest that each row's unit can have begun with."""
+    counts = [clue for clue in reading.free(clues) if clue.is_count]
+    alive, roles = (
+        reading.keys["counts"][0] == "alive",
+        ("cage", "block", "treatment", "time", "alive"),
+    )
+    enough = [c for c in counts if not (c.values < least).any() and not any(map(c.named, roles))]
+    if start := reading.free(counts, "at_start"):
+        reading.take("at_start", start[0], "how many each unit began with")
+    elif not alive and (left := reading.free(counts, "alive")):
+        reading.take("survivors", left[0], "how many never had the event")
+    elif alive and from_time_zero:
+        return
+    elif enough:
+        smallest = min(enough, key=lambda clue: clue.known.mean())
+        reading.take("at_start", smallest, "how many each unit began with; no count exceeds it")
+    else:
+        doubt = (
+            "no column was found with how many each unit began with; this is the least it can be"
+        )
+        reading.invent("at_start", str(max(int(least.max()), 1)), doubt)
