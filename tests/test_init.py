@@ -121,6 +121,23 @@ def test_dated_inspections_count_from_the_start_and_an_odd_size_column_is_found(
     assert response["at_start"] == "No. aphids"
 
 
+def test_a_spreadsheets_day_numbers_are_dates(lab):
+    sheet = pd.read_csv(dated_sheet(Start=46169, N=30))
+    sheet.columns = [*sheet.columns[:4], 46176, 46178, 46181]
+    sheet.to_csv("wide.csv", index=False)
+    assert list(drafted(lab, "wide.csv")["response"]["inspections"].values()) == [7, 9, 12]
+    sheet.melt(sheet.columns[:4], var_name="Date", value_name="Dead").to_csv(
+        "long.csv", index=False
+    )
+    Path("specs/draft.yaml").unlink()
+    assert drafted(lab, "long.csv")["response"]["start"] == "Start"
+
+
+def test_a_slip_that_costs_the_model_a_term_is_named(lab):
+    sheet = dated_sheet(Start="2026-05-27", N=30, Treatment=[*"ab" * 3, "A", "b"])
+    assert "both 'A' and 'a'" in " ".join(lab.cli("init", sheet).stderr.split())
+
+
 def test_values_that_the_file_does_not_give_are_warned_of(lab):
     warnings = lab.cli("init", dated_sheet()).stderr
     assert "check `inspections`" in warnings and "check `at_start`" in warnings

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from survmix_cli.arrays import Array, count_combinations
-from survmix_cli.data.clock import DATE_LIKE, STOPWATCH
+from survmix_cli.data.clock import DATE_LIKE, STOPWATCH, moment
 from survmix_cli.data.columns import NO, YES, Column, unaccented
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import to_number
@@ -38,6 +38,15 @@ WORDS = {
     "treatment": "treat|trt|dose|conc|temp$|temperature|diet|strain|rx|group|isolate|variety|sex",
     "ignored": "id$|ind$|code|notes?$|comment|remark|obs|row$|no$",
 }
+SERIALS, SERIAL_OF_1970 = range(36526, 54789), 25569  # a spreadsheet's days, from 2000 to 2049
+
+
+def day_of(text: str, order: str) -> float | None:
+    """Days since 1970, if the text is a date or a spreadsheet's number for one."""
+    if (seconds := moment(text, order)) is not None:
+        return seconds / 86400
+    serial = to_number(text, ".")
+    return serial - SERIAL_OF_1970 if serial in SERIALS and serial else None
 
 
 @dataclass(frozen=True)
@@ -96,6 +105,12 @@ class Clue:
     @property
     def is_date(self) -> bool:
         return bool(self.labels) and all(map(DATE_LIKE.match, self.labels[:200]))
+
+    @property
+    def is_serial_date(self) -> bool:
+        return self.is_count and bool(
+            (self.known >= SERIALS.start).all() and (self.known < SERIALS.stop).all()
+        )
 
     @property
     def is_time(self) -> bool:

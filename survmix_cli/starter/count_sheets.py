@@ -6,13 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from survmix_cli.arrays import Array, cross_codes
-from survmix_cli.data.clock import moment
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import show
-from survmix_cli.starter.clues import Clue, combinations
+from survmix_cli.starter.clues import Clue, combinations, day_of
 from survmix_cli.starter.reading import Reading
 
-HOURS, DAY = {"h": 1, "d": 24}, 86400
+HOURS = {"h": 1, "d": 24}
 NUMBERED = re.compile(r"(\D*?)(\d+(?:[.,]\d+)?)(\D*)")
 
 
@@ -83,7 +82,7 @@ def _inspections(
 ) -> dict[float, Clue]:
     dated, order = _dated(clues)
     columns, meaning, write = numbered, "each column of counts, and its time", reading.guess
-    if len(days := list(dated)) > max(len(numbered), 1):
+    if len(days := list(dated)) >= max(len(numbered), 2):
         meaning = "each column of counts, and its days from the start"
         if (start := _from_the_start(reading, clues, days, order)) is None:
             start, write = 2 * days[0] - days[1], reading.invent
@@ -111,7 +110,7 @@ def _dated(clues: list[Clue]) -> tuple[dict[float, Clue], str]:
     """Count columns that are named by dates, by day; and the order of day and month that keeps them closest."""
     counts = [clue for clue in clues if clue.is_count or not clue.labels]
     found = [
-        ({m / DAY: c for c in counts if (m := moment(c.name, order))}, order)
+        ({day: c for c in counts if (day := day_of(c.name, order))}, order)
         for order in ("d/m/y", "m/d/y")
     ]
     days, order = min(found, key=lambda own: (-len(own[0]), np.ptp([*own[0]] or [0])))
@@ -122,8 +121,10 @@ def _from_the_start(
     reading: Reading, clues: list[Clue], days: list[float], order: str
 ) -> float | None:
     """The day on which the clock started, if a column of dates gives it."""
-    for clue in sorted((c for c in clues if c.is_date), key=lambda c: not c.named("start")):
-        starts = {m / DAY for label in clue.labels if (m := moment(label, order))}
+    for clue in sorted(
+        (c for c in clues if c.is_date or c.is_serial_date), key=lambda c: not c.named("start")
+    ):
+        starts = {day for label in clue.labels if (day := day_of(label, order))}
         if starts and min(starts) <= days[0]:
             if len(starts) > 1:  # which this layout cannot take: the draft's own run says so
                 reading.take("start", clue, "units began on different days")

@@ -63,6 +63,8 @@ def draft_spec(data: Path, tab: str | None, folder: Path) -> Draft:
                 draft = Draft(text, _fault(text, folder), doubts)
                 if draft.fault is None:
                     return draft
+                if sheet.file in draft.fault and len(doubts) == len(reading.invented):
+                    doubts = [*doubts, f"a fuller model was cut back for this slip: {draft.fault}"]
                 first = first or draft
     if first is None:
         message = (

@@ -69,14 +69,19 @@ def _bounds(clues: list[Clue]) -> Iterator[Reading]:
 
 def _clocks(clues: list[Clue]) -> Iterator[Reading]:
     """Readings that so far have only their time."""
+    serials = [clue for clue in clues if clue.is_serial_date]
+    serials *= len(serials) > 1  # one alone may be an ordinary number
     dates = sorted(
-        (clue for clue in clues if clue.is_date), key=lambda clue: not clue.named("start")
+        (c for c in clues if c.is_date or any(c is s for s in serials)),
+        key=lambda c: not c.named("start"),
     )
     other_roles = "entry", "cage", "block", "ignored", "at_start"
     times = [
         c
         for c in clues
-        if c.is_time and not c.is_date and (c.named("time") or not any(map(c.named, other_roles)))
+        if c.is_time
+        and not any(c is date for date in dates)
+        and (c.named("time") or not any(map(c.named, other_roles)))
     ]
     times = [clue for clue in times if not clue.named("entry")]
     named = sorted(
