@@ -135,7 +135,7 @@ def test_a_spreadsheets_day_numbers_are_dates(lab):
 
 def test_a_slip_that_costs_the_model_a_term_is_named(lab):
     sheet = dated_sheet(Start="2026-05-27", N=30, Treatment=[*"ab" * 3, "A", "b"])
-    assert "both 'A' and 'a'" in " ".join(lab.cli("init", sheet).stderr.split())
+    assert "both 'a' and 'A'" in " ".join(lab.cli("init", sheet).stderr.split())
 
 
 def test_values_that_the_file_does_not_give_are_warned_of(lab):
