@@ -151,6 +151,8 @@ def test_a_peak_below_the_limit_of_the_shape_is_no_estimate(lab, random):
     [
         pytest.param(11607, id="wide groups bend the shape of the fit without them"),
         pytest.param(23240, id="a wide frailty has a wider peak"),
+        pytest.param(37029, id="a second peak at a moderate shape"),
+        pytest.param(38476, id="the groups account for all the dispersion"),
         pytest.param(12173, id="pseudo-likelihood circles a variance of zero"),
     ],
 )
@@ -164,6 +166,7 @@ def test_awkward_data_reach_a_peak_that_no_random_start_beats(seed, monkeypatch)
     [
         pytest.param(20165, "the shape runs away", id="a coarse rule hides the edge"),
         pytest.param(22343, "the shape runs away", id="the search from the edge gets lost"),
+        pytest.param(37974, "the shape runs away", id="a shape alone narrows the spread"),
         pytest.param(23716, "unbounded", id="three events can be met exactly"),
     ],
 )

@@ -13,11 +13,14 @@ from survmix_cli.estimation.start import (
 )
 from survmix_cli.estimation.verdict import Summit
 from survmix_cli.families.cure import Cure
+from survmix_cli.families.family import Family
 from survmix_cli.families.glm import Glm
 from survmix_cli.families.lifetime import Lifetime
 
 SMALL, FEW_EVENTS = 2000, 100  # rows; and events, with which a shape's limit may be best
 FAR_SHAPE, HANDFUL = 4.0, 15
+SPREADS = {"scale", "shape"}
+NO_DISPERSION = -10.0  # on the log scale
 WIDE_FRAILTY = 4.0  # an SD of log hazards
 
 
@@ -26,6 +29,7 @@ def rival_starts(model: Model, summit: Summit) -> Array:
         return _afresh(model)
     starts = [*_with_variance(model, summit), *_with_far_shapes(model, summit.theta)]
     starts += _with_little_spread(model, summit.theta) + _further_apart(model, summit.theta)
+    starts += _without_dispersion(model, summit.theta)
     return np.reshape(starts, (len(starts), model.size))
 
 
@@ -55,9 +59,21 @@ def _further_apart(model: Model, theta: Array) -> list[Array]:
     return [3 * theta] if wide and model.family.semiparametric and model.rows < SMALL else []
 
 
+def _without_dispersion(model: Model, theta: Array) -> list[Array]:
+    """With few rows, the groups may account for all that the dispersion took."""
+    family = model.family
+    if not (isinstance(family, Glm) and family.vanishing_scale and model.effects):
+        return []
+    eta = model.fixed_part(theta)
+    if model.rows > FEW_EVENTS or eta[1].min() < NO_DISPERSION:
+        return []
+    moved = project(model, [eta[0], 0 * eta[1] + NO_DISPERSION, *eta[2:]])
+    return [off_the_boundary(model, np.r_[moved, theta[model.coefficients :]])]
+
+
 def _with_far_shapes(model: Model, theta: Array) -> list[Array]:
     """At either end of its shape, a distribution has a sharp edge that a few times may favour."""
-    family = model.family.susceptible if isinstance(model.family, Cure) else model.family
+    family = _timing(model)
     if not isinstance(family, Lifetime) or family.predictors[1:3] != ("scale", "shape"):
         return []
     if model.weights[0] @ (model.response[1, 0] < np.inf) > FEW_EVENTS:
@@ -65,7 +81,7 @@ def _with_far_shapes(model: Model, theta: Array) -> list[Array]:
     eta, starts = model.fixed_part(theta), []
     early, late = (family.log_time(np.log(share), eta) for share in (0.97, 0.03))
     far = max(FAR_SHAPE, 3 * np.abs(eta[2]).max())
-    for shape in (-far, far):  # with the same range of times
+    for shape in (-far, -FAR_SHAPE / 2, far):  # with the same range of times
         low, high = family.inverse_survival(np.log([0.97, 0.03]), np.array(shape))
         sigma = (late - early) / (high - low)
         moved = project(model, [early - sigma * low, np.log(sigma), shape + 0 * sigma, *eta[3:]])
@@ -75,8 +91,8 @@ def _with_far_shapes(model: Model, theta: Array) -> list[Array]:
 
 def _with_little_spread(model: Model, theta: Array) -> list[Array]:
     """A handful of events may be put down to their groups alone, if few of them are exact."""
-    family, (lower, upper) = model.family, model.response[:2, 0]
-    if not model.effects or not isinstance(family, Lifetime) or "scale" not in family.predictors:
+    family, (lower, upper) = _timing(model), model.response[:2, 0]
+    if not model.effects or not isinstance(family, Lifetime) or not SPREADS & {*family.predictors}:
         return []
     can_be_met = model.spans[0].stop + sum(own.levels for own in model.groupings)
     if (
@@ -85,6 +101,25 @@ def _with_little_spread(model: Model, theta: Array) -> list[Array]:
     ):
         return []
     eta = model.fixed_part(theta)
-    start = np.r_[project(model, [eta[0], eta[1] - 2.5, *eta[2:]]), theta[model.coefficients :]]
-    start[model.diagonal] = np.hypot(start[model.diagonal], np.exp(eta[1].mean()))
+    spread = _spread(family, eta).mean()
+    # The second predictor is a scale, or a shape that narrows the distribution as it grows.
+    shifts = [-2.5] if family.predictors[1] == "scale" else np.geomspace(1, 200, 12)
+    narrower = min(
+        ([eta[0], eta[1] + shift, *eta[2:]] for shift in shifts),
+        key=lambda own: abs(np.log(_spread(family, own).mean() / spread) + 2.5),
+    )
+    narrower[0] = (
+        eta[0] + family.log_time(np.log(0.5), eta) - family.log_time(np.log(0.5), narrower)
+    )
+    start = np.r_[project(model, narrower), theta[model.coefficients :]]
+    start[model.diagonal] = np.hypot(start[model.diagonal], spread)
     return [start]
+
+
+def _timing(model: Model) -> Family:
+    return model.family.susceptible if isinstance(model.family, Cure) else model.family
+
+
+def _spread(family: Lifetime, eta: list[Array]) -> Array:
+    """Half the range of the middle 68% of log times."""
+    return (family.log_time(np.log(0.16), eta) - family.log_time(np.log(0.84), eta)) / 2
