@@ -142,9 +142,10 @@ def _one_slice(
             doubt = columns["p_value"] if chance is None else 1 - np.abs(2 * chance - 1)
             letters = _letters(means, doubt, -1 if scale.name == "inverse" else 1)
     if scale.predictor == "incidence":
-        low, high = scale.limits(incidence_limits(means), means.sides)
+        limits = incidence_limits(means)
     else:
-        low, high = scale.limits(means.limits(multiplicity.t_critical(means.df)), means.sides)
+        limits = means.limits(multiplicity.t_critical(means.df))
+    low, high = scale.limits(limits, means.sides)
     on_data_scale = {
         "mean": scale.inverse(means.values if scale.closed else means.estimate),
         "mean_std_error": np.abs(scale.slope(means.estimate)) * means.error,

@@ -80,7 +80,7 @@ class CountReader(ResponseReader):
         if given is None or not self.response.column(key):
             return None if given is None else np.full(units, float(given))
         values = self.columns[given].whole_numbers(used, "a count")[looks.rows]
-        readings = [values, *[values - self._still_to_go(looks)] * (key == "survivors")]
+        readings = [values, values - self._still_to_go(looks)] if key == "survivors" else [values]
         first, differs = min(
             (_first_of_each(own, looks) for own in readings), key=lambda own: own[1].sum()
         )
