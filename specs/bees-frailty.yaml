@@ -13,7 +13,7 @@ data: ../data/bees-simulated.csv
 response: {time: day, event: dead}
 distribution: cox
 hazard: species + treatment
-ties: breslow            # as in the paper; remove this line for Efron's rule, which is better
+ties: breslow            # as in the paper; without this line, survmix uses a better rule
 random:
   - {group: cage, distribution: gamma}
 control: {treatment: control}

@@ -8,3 +8,4 @@ response: {time: seconds, event: attacked, censor_at: 3600}   # each dish was wa
 distribution: exponentiated-weibull
 scale: species + consumed
 random: [day]
+assume: [independent]   # each predator was tested alone, in a dish of its own

@@ -4,6 +4,7 @@ distribution: weibull-mean
 location: x1b + x1w
 shape: x2b + x2w
 random: [{group: piece, location: 1, shape: 1, correlated: false}]
+assume: [independent]   # the pieces are the only groups
 study:
   design:
     piece: 50

@@ -4,6 +4,7 @@
 distribution: cox
 hazard: treatment
 random: [{group: cluster, distribution: $law}]
+assume: [independent]   # the treatment is given to individuals within each cluster
 study:
   design:
     cluster: $groups

@@ -3,6 +3,7 @@
 distribution: exponentiated-weibull
 scale: species + consumed
 random: [day]
+assume: [independent]   # each predator is tested alone
 study:
   design:
     day: 4

@@ -10,4 +10,5 @@ response: {successes: diseased, trials: spikes}
 distribution: binomial
 location: treatment
 random: [block]
+assume: [independent]   # as model A does; without this line, each plot gets an effect
 control: {treatment: control}

@@ -10,10 +10,15 @@ class Problem(NamedTuple):
     line: int | None
     message: str
     line_word: str = "line"
+    choices: tuple[str, ...] = ()  # of a question: each is a case, and the spec line for it
 
-    def __str__(self) -> str:
+    @property
+    def headline(self) -> str:
         place = self.file if self.line is None else f"{self.file}, {self.line_word} {self.line}"
         return f"{place}: {self.message}"
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.headline, *self.choices])
 
     def order(self) -> tuple[bool, int]:
         return self.line is None, self.line or 0
@@ -33,6 +38,10 @@ class EstimationError(Exception):
     """The model could not be estimated from these data."""
 
     exit_code = 3
+
+
+class WorkerError(OSError):
+    """The machine failed the run, through no fault of the spec or the model."""
 
 
 def quoted(text: object, most: int = 60) -> str:

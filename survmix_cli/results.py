@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,11 +19,35 @@ def no_progress(task: str, done: int, total: int | None) -> None:
     pass
 
 
+class Test(NamedTuple):
+    """A row of the table `tests`."""
+
+    test: str
+    subject: str
+    statistic: float
+    df: float | None
+    p_value: float
+    df_den: float | None = None
+
+
+def tests_table(rows: Iterable[tuple[Any, ...]]) -> DataFrame:
+    from pandas import DataFrame
+
+    table = DataFrame([Test(*row) for row in rows], columns=Test._fields)
+    return table[["test", "subject", "statistic", "df", "df_den", "p_value"]].astype(
+        {"df_den": float}
+    )
+
+
+def warnings_table(rows: Iterable[tuple[str, str]]) -> DataFrame:
+    from pandas import DataFrame
+
+    return DataFrame(list(rows), columns=["code", "message"])
+
+
 @dataclass(eq=False, repr=False)
 class Results(Mapping[str, "DataFrame"]):
     """Reads as a mapping of its tables."""
-
-    TEST_COLUMNS: ClassVar = ["test", "subject", "statistic", "df", "p_value"]
 
     tables: dict[str, DataFrame] = field(default_factory=dict)
     figures: dict[str, Drawing] = field(default_factory=dict)  # drawn on demand

@@ -37,7 +37,10 @@ class Lab:
         self.folder = folder
 
     def spec(self, data, options=None, **keys):
-        """`data` is a DataFrame, a file's content, or the name of a shipped data set."""
+        """`data` is a DataFrame, a file's content, or the name of a shipped data set.
+
+        Most tests have a reference for the model as written. Pass `assume=[]` for the safe defaults.
+        """
         path = self.folder / "data.csv"
         if isinstance(data, bytes):
             path.write_bytes(data)
@@ -50,7 +53,8 @@ class Lab:
         else:
             path = DATA / f"{data}.csv"
         spec = {"data": {"path": str(path), **(options or {})}}
-        spec |= {"response": {"time": "time", "event": "status"}, "distribution": "weibull"} | keys
+        spec |= {"response": {"time": "time", "event": "status"}, "distribution": "weibull"}
+        spec |= {"assume": "all"} | keys
         (self.folder / "spec.yaml").write_text(yaml.safe_dump(spec, sort_keys=False))
         return self.folder / "spec.yaml"
 

@@ -6,6 +6,7 @@ python tests/grid.py models   `fit`, on every model, with the response forms in 
 Commands may be named after either.
 """
 
+import re
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -243,11 +244,21 @@ def _times(cell, frame, rng):
     return long.assign(day=long.day.str[1:].astype(int))
 
 
+def answering(command, spec, data):
+    """With the safe defaults; and if anything is asked, with the answer that keeps the model."""
+    try:
+        return run(command, spec, data, jobs=1)
+    except InputError as error:
+        if not (stated := re.findall(r"`assume: \[([-a-z]+)\]`", str(error))):
+            raise
+    return run(command, spec | {"assume": stated}, data, jobs=1)
+
+
 def outcome(cell, command, figures=False):
     """`done`, or the refusal. A wrong result fails an assertion."""
     study = {"study": {"replicates": 2}} if command == "study" else {}
     try:
-        tables = run(command, cell.spec | study, generate(cell), jobs=1)
+        tables = answering(command, cell.spec | study, generate(cell))
     except InputError as error:
         return f"refused: {error}"
     check(cell, tables)

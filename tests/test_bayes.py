@@ -19,7 +19,9 @@ def test_the_gradient_is_the_densitys(lab, correlated):
     prepared = fitted_spec(
         lab.spec(assay(cages=14), location="spray", random=random, method="laplace")
     ).fit.prepared
-    density = JointDensity(prepared.model, Priors.of(prepared, Stated((None, (0.0, 2.0)))))
+    density = JointDensity(
+        prepared.model, Priors.of(prepared, Stated((None, (0.0, 2.0)), terms=((0, 1), ())))
+    )
     point = np.random.default_rng(1).normal(0, 0.3, density.size)
     standardised = Standardised(density, point)
     for own in density, standardised:

@@ -6,6 +6,7 @@ from scipy import stats
 from survmix_cli import InputError, run
 
 BASE = {"response": {"time": "time", "event": "status"}, "distribution": "weibull"}
+BASE["assume"] = "all"
 
 
 def compare(data, *changes):

@@ -103,7 +103,10 @@ def test_doses_with_natural_mortality_have_fiellers_limits():
         own = special.ndtr(p[0] + p[1] * (data.strain == "field") + p[2] * np.log10(data.dose))
         return stats.binom.logpmf(data.dead, 30, expit(p[3]) + expit(-p[3]) * own).sum()
 
-    fit, means = (run(command, ROOT / "specs/doses.yaml") for command in ("fit", "means"))
+    fit, means = (
+        run(command, ROOT / "specs/doses.yaml", settings="assume=independent")
+        for command in ("fit", "means")
+    )
     assert_maximum(fit, total)
     p = fit["coefficients"].estimate.to_numpy(float)
     covariance = np.linalg.inv(-jacobian(lambda q: jacobian(total, q, 1e-4), p, 1e-4))

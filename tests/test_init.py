@@ -42,7 +42,8 @@ def test_guesses_on_the_shipped_data(lab, name, expected):
 def test_the_example_runs_and_its_own_data_are_recognised(lab):
     assert lab.cli("init").exit_code == 0
     assert lab.json("fit", "example.yaml")["summary"][0]["n"] == 300
-    spec = drafted(lab, "example-simulated.csv", warnings=1)  # the file has no cage sizes
+    spec = yaml.safe_load(lab.cli("init", "example-simulated.csv", "--out", "-").stdout)
+    assert spec["response"]["at_start"] == "?"  # the file has no cage sizes
     assert (spec["response"]["count"], spec["response"]["unit"], spec["random"]) == (
         "dead",
         ["cage"],
@@ -138,9 +139,12 @@ def test_a_slip_that_costs_the_model_a_term_is_named(lab):
     assert "both 'a' and 'A'" in " ".join(lab.cli("init", sheet).stderr.split())
 
 
-def test_values_that_the_file_does_not_give_are_warned_of(lab):
-    warnings = lab.cli("init", dated_sheet()).stderr
-    assert "check `inspections`" in warnings and "check `at_start`" in warnings
+def test_values_that_the_file_does_not_give_are_left_open(lab):
+    lab.cli("init", dated_sheet())
+    response = yaml.safe_load(Path("dated.yaml").read_text(encoding="utf-8"))["response"]
+    assert response["inspections"] == response["at_start"] == "?"
+    refusal = lab.refusal("dated.yaml", command="describe")
+    assert "`response.inspections`" in refusal and "`response.at_start`" in refusal
 
 
 def test_units_that_began_on_different_days_get_no_common_clock(lab):

@@ -84,7 +84,6 @@ def test_the_trial_tutorial_and_the_page_on_laws_to_the_letter(lab):
     lines = "".join(blocks("tutorial-trial.md", "sh") + blocks("effect-laws.md", "sh")).splitlines()
     runs = [lab.cli(*shlex.split(line)[1:], "--no-figures") for line in lines]
     assert [own.exit_code for own in runs] == [0] * len(lines)
-    assert "block/treatment" in runs[0].stderr or "block:treatment" in runs[0].stderr
-    assert "no misfit" in runs[2].stdout and not runs[1].stderr.count("warning")
+    assert "no misfit" in runs[1].stdout and not runs[0].stderr.count("warning")
     shown = yaml.safe_load(blocks("tutorial-trial.md", "yaml")[0])
     assert shown == yaml.safe_load(Path("specs/wheat-b.yaml").read_text(encoding="utf-8"))

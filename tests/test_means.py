@@ -28,7 +28,7 @@ def test_emmeans(lab):
         [0.7948945, 0.139569027], abs=1e-4
     )
     assert large.p_value == pytest.approx(0.0099, abs=5e-5)
-    assert list(means.letters) == ["c", "ab", "bc", "a"] and "interaction" in codes(tables)
+    assert list(means.letters) == ["c", "ab", "bc", "a"]
     holm = lab.run("veteran", "means", means={"of": "celltype", "adjust": "holm"}, **VETERAN)[
         "contrasts"
     ]

@@ -44,7 +44,7 @@ def test_a_cure_models_terms_are_tested_by_refits():
     data = assay()
     data.loc[::3, ["time", "status"]] = 40, 0
     spec = {"response": {"time": "time", "event": "status"}, "distribution": "weibull"}
-    spec |= {"location": "spray", "incidence": "spray"}
+    spec |= {"location": "spray", "incidence": "spray", "assume": "independent"}
     spec["method"] = {"name": "ml", "df": "asymptotic"}
     whole = run("fit", spec, data)
     for name in "location", "incidence":

@@ -290,6 +290,7 @@ def test_what_the_spec_leaves_out_of_follow_up_stays_as_in_the_pilot(stated, loo
     look = np.searchsorted(schedule, data.time)
     data["from"], data["to"] = np.where(data.status, schedule[[look - 1, look]], [[12], [np.inf]])
     spec = {"response": {"lower": "from", "upper": "to"}, "distribution": "weibull"}
+    spec["assume"] = "independent"
     simulated = run("study", spec | {"study": {"replicates": 2, "follow_up": stated}}, data)[
         "simulated"
     ]

@@ -27,6 +27,9 @@ from survmix_cli.spec.schema import Random
 from survmix_cli.spec.source import Keys
 
 MOST_EFFECTS = 12
+FAR_FROM_ZERO = (
+    10  # SDs; a slope's covariate that is further out, as a calendar year is, is centred
+)
 
 Formulas = dict[str, Terms]
 
@@ -49,6 +52,12 @@ class RandomPart:
     effects: tuple[Effect, ...]
     names: list[str]  # of the effects, such as location:Intercept
     sources: list[tuple[Design, int]]  # the design, and its column, of each effect's covariate
+    origins: list[float]  # what was taken from each covariate
+
+    @property
+    def centres(self) -> dict[str, float]:
+        pairs = zip(self.names, self.origins, strict=True)
+        return {name.split(":", 1)[1]: origin for name, origin in pairs if origin}
 
     def group_of(self, effect: int) -> Group:
         return self.groups[self.effects[effect].grouping]
@@ -142,7 +151,8 @@ def make_model(job: Job, designs: dict[str, Design], random: RandomPart, method:
         penalised=method == "firth",
         always_finite=method in ("firth", "bayes"),
         baselines=baseline_codes(job)[0],
-        efron=spec.ties != "breslow",
+        efron=spec.ties in (None, "efron"),
+        grouped=spec.ties == "grouped",
         frailty=load_frailty(frailty.distribution, frailty.power) if frailty else None,
     )
 
@@ -175,7 +185,9 @@ def cluster_factor(job: Job) -> Factor | None:
 
 
 def _cells(job: Job, names: list[str]) -> Factor:
-    return Factor.cross([as_factor(job.dataset.columns[name]) for name in names], ":")
+    """Pooling two treatments does not make one cage of `A:1` and `B:1`."""
+    columns = job.dataset.columns | (job.dataset.unpooled if len(names) > 1 else {})
+    return Factor.cross([as_factor(columns[name]) for name in names], ":")
 
 
 def make_random_part(job: Job) -> RandomPart:
@@ -205,7 +217,29 @@ def make_random_part(job: Job) -> RandomPart:
     order = sorted(found, key=lambda key: (key[0], -found[key].predictor))
     effects = tuple(found[key] for key in order)
     names = [name for _, name in order]
-    return RandomPart(groups, tuple(groupings), effects, names, [sources[name] for name in names])
+    origins = [_origin(effect, effects) for effect in effects]
+    effects = tuple(
+        replace(e, covariate=e.covariate - x) if x else e
+        for e, x in zip(effects, origins, strict=True)
+    )
+    return RandomPart(
+        groups, tuple(groupings), effects, names, [sources[name] for name in names], origins
+    )
+
+
+def _origin(slope: Effect, effects: tuple[Effect, ...]) -> float:
+    """Beside a correlated intercept, the origin changes nothing but where that intercept is taken."""
+    values = slope.covariate
+    beside = any(
+        e.is_intercept and (e.block, e.predictor) == (slope.block, slope.predictor) for e in effects
+    )
+    if (
+        slope.is_intercept
+        or not beside
+        or not abs(values.mean()) > FAR_FROM_ZERO * values.std() > 0
+    ):
+        return 0.0
+    return float(np.round(values.mean(), -int(np.floor(np.log10(values.std())))))
 
 
 def _add_effects(

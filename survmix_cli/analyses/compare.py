@@ -17,6 +17,7 @@ from survmix_cli.analyses.glm.response import has_density
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.method_choice import choose_method
 from survmix_cli.analyses.nested import is_nested, likelihood_ratio
+from survmix_cli.analyses.safeguards.units import has_row_effects, with_its_own_row_effects
 from survmix_cli.analyses.side_by_side import (
     add_marginal_comparison,
     add_methods,
@@ -133,7 +134,14 @@ def _row(name: str, job: Job, fits: dict[str, Fitted], results: Results) -> dict
     ):
         test = likelihood_ratio(fits[name], fits[other])
         results.tests.append(
-            ("likelihood-ratio", f"{name} against {other}", test.lr, test.df, test.p_value)
+            (
+                "likelihood-ratio",
+                f"{name} against {other}",
+                test.lr,
+                test.df,
+                test.p_value,
+                test.df_den,
+            )
         )
         row |= {"against": other, "lr": test.lr, "lr_df": test.df, "p_value": test.p_value}
     return row
@@ -147,6 +155,10 @@ def _distributions(job: Job, results: Results) -> dict[str, Job]:
     usual = USUAL[job.spec.support]
     names = job.spec.compare.distributions or (*usual, job.spec.distribution or usual[0])
     jobs = {name: job.with_spec(**_as_distribution(job.spec, name, results)) for name in names}
+    if job.spec.support in DISCRETE:
+        jobs = {name: with_its_own_row_effects(candidate) for name, candidate in jobs.items()}
+        for name in (name for name, candidate in jobs.items() if has_row_effects(candidate)):
+            results.note(f"{name} has a random effect for each row, as it would in `fit`.")
     if job.spec.incidence and (own := job.spec.distribution):
         results.note("Each is a cure model, except the last.")
         jobs[f"{own} without cure"] = job.with_spec(
@@ -168,7 +180,7 @@ def _frailties(job: Job, results: Results) -> dict[str, Job]:
     entry, shared = spec.random[0], random.names == ["hazard:Intercept"]
     # Which hides a stable frailty.
     alone = len(random.groups[0].levels) == job.dataset.weights.sum()
-    usual = USUAL_FRAILTIES[: 3 - alone] if shared else ()
+    usual = USUAL_FRAILTIES[: 3 - alone] if shared and spec.ties != "grouped" else ()
     names = spec.compare.distributions or ("cox", *usual, entry.distribution)
     if not shared and (unsuited := set(names) - {"cox", "normal"}):
         reason = f"a {min(unsuited)} frailty is one multiplier for each group of one grouping."

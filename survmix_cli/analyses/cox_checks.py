@@ -5,13 +5,11 @@ import numpy as np
 from survmix_cli.analyses.assembly import RandomPart, baseline_codes, cross
 from survmix_cli.analyses.failures import cell_columns, describe_rows
 from survmix_cli.analyses.job import Job
-from survmix_cli.arrays import count_combinations, totals
+from survmix_cli.arrays import Array, count_combinations, totals
 from survmix_cli.data.design import Design
 from survmix_cli.data.numbers import show
 from survmix_cli.data.terms import term_label
 from survmix_cli.errors import listing, quoted
-from survmix_cli.estimation.cox.baseline import Baseline
-from survmix_cli.estimation.fit import Fit
 from survmix_cli.estimation.prepared import Prepared
 from survmix_cli.families.frailty import Gamma
 from survmix_cli.results import Results
@@ -19,7 +17,6 @@ from survmix_cli.results import Results
 MOST_DEATHS = 20_000_000
 MOST_IN_A_GROUP = 5000  # deaths, under a frailty whose cost is their square
 MOST_EFFECTS, MOST_EFFECT_STEPS = 2000, 200_000_000  # of normal frailty
-HEAVILY_TIED = {"breslow": 0.05, "efron": 0.3}  # of those at risk, dying at once
 LEAST_AT_ONCE = 10
 
 
@@ -36,7 +33,8 @@ def refuse_unsuited(job: Job, design: Design, random: RandomPart, prepared: Prep
             f"a Cox model needs the order of the events, but {overlap}. Use a parametric distribution "
             f"such as `weibull`, which takes the intervals as they are.",
         )
-    _refuse_instant_kill(job, design, random)
+    if not model.grouped:
+        _refuse_instant_kill(job, design, random)
     if model.baselines is not None:
         _refuse_what_strata_absorb(job, design, random, prepared)
     if model.frailty and not isinstance(model.frailty, Gamma):
@@ -71,24 +69,27 @@ def _refuse_instant_kill(job: Job, design: Design, random: RandomPart) -> None:
                     f"all {sizes[cell]:.0f} individuals of {describe_rows(job, [design], codes == cell)} had their "
                     f"event at the first time, {show(times.upper.min())}. A Cox model takes such ties as evidence "
                     f"that nothing else matters, which would shrink every other estimate. Leave them out with "
-                    f"`subset`, or use `weibull` with `checked_every`.",
+                    f"`subset`, or write `ties: grouped`.",
                 )
 
 
-def overlapping_interval(job: Job) -> str | None:
-    """An event whose interval holds another's time or end, so that their order is unknown."""
+def overlapping_intervals(job: Job) -> Array:
+    """The events whose intervals hold another's time or end, so that their order is unknown."""
     times = job.dataset.lifetimes
-    if not times.has_intervals:
-        return None
-    rows = np.flatnonzero(times.event)
+    rows = np.flatnonzero(times.event & times.has_intervals)
     strata = baseline_codes(job)[0]
     ranks = np.unique([times.lower[rows], times.upper[rows]], return_inverse=True)[1].reshape(2, -1)
     lower, upper = ranks + (0 if strata is None else strata[rows] * ranks.size)
     ends = np.unique(upper)
-    for row in rows[np.searchsorted(ends, upper) > np.searchsorted(ends, lower, "right")][:1]:
+    return rows[np.searchsorted(ends, upper) > np.searchsorted(ends, lower, "right")]
+
+
+def overlapping_interval(job: Job) -> str | None:
+    """The first of them, in words."""
+    times = job.dataset.lifetimes
+    for row in overlapping_intervals(job)[:1]:
         place = job.dataset.sheet.place(job.dataset.rows[row])
-        bounds = (times.lower, times.upper)
-        between = " and ".join(show(bound[row]) for bound in bounds)
+        between = " and ".join(show(bound[row]) for bound in (times.lower, times.upper))
         return f"one on {place} fell somewhere between {between}, and others were found within that time"
     return None
 
@@ -122,37 +123,14 @@ def _refuse_what_strata_absorb(
             )
 
 
-def warn_of_ties(job: Job, fit: Fit, results: Results) -> None:
-    if job.dataset.lifetimes.has_intervals:
+def note_inspections(job: Job, results: Results) -> None:
+    if job.dataset.lifetimes.has_intervals and job.spec.ties != "grouped":
         results.note("An event found at an inspection counts from that inspection.")
     if overlap := overlapping_interval(job):
-        results.warn(
-            "uneven-inspections",
-            f"The order of some events is unknown: {overlap}. Counting them late lowers their hazard. "
-            f"A parametric distribution takes the intervals as they are.",
-        )
-    rule = job.spec.ties or "efron"
-    if (share_tied := _share_tied(fit)) > HEAVILY_TIED[rule]:
-        mend = (
-            "Remove `ties` to use Efron's"
-            if rule == "breslow"
-            else "A parametric model of the intervals does not"
-        )
-        results.warn(
-            "heavy-ties",
-            f"A typical event is tied with {share_tied:.0%} of those at risk, so {rule.title()}'s rule pulls hazard "
-            f"ratios towards 1 and variances towards 0. {mend}.",
-        )
+        results.note(f"Events after a missed inspection are counted at the next: {overlap}.")
     codes, cells = baseline_codes(job)
     if codes is not None and not (events := np.bincount(codes, job.dataset.lifetimes.event)).all():
         empty = listing((quoted(", ".join(cells[code])) for code in np.flatnonzero(events == 0)), 6)
         results.note(
             f"Strata without events add nothing to the estimates, and have no intervals: {empty}."
         )
-
-
-def _share_tied(fit: Fit) -> float:
-    assert isinstance(fit.clock, Baseline)
-    risk = fit.clock.partial.risk
-    at_risk = risk.backwards(risk.incidence @ risk.weights)[: risk.size]
-    return np.average((risk.step_deaths - 1) / at_risk, weights=risk.step_deaths)

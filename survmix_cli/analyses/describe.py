@@ -10,8 +10,6 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.assembly import (
-    as_factor,
-    cluster_factor,
     cross,
     make_random_part,
     spec_formulas,
@@ -20,17 +18,18 @@ from survmix_cli.analyses.assembly import (
 from survmix_cli.analyses.glm.plots import add_summaries
 from survmix_cli.analyses.grid import labelled
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.safeguards.cells import count, crossed, design_columns, is_within
+from survmix_cli.analyses.safeguards.units import Unit, groupings, missing_units
 from survmix_cli.analyses.tables import data_table, round_times, warn_of_data
 from survmix_cli.arrays import Array, members
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.errors import listing, quoted
-from survmix_cli.estimation.log_rank import between_groups, log_rank
+from survmix_cli.estimation.log_rank import between_units, log_rank, scores
 from survmix_cli.estimation.nonparametric import StepCurve
 from survmix_cli.figures.bands import Band, BandPlot, draw_bands
 from survmix_cli.figures.curves import corners
 from survmix_cli.figures.group_curves import GroupPanel, draw_group_curves
 from survmix_cli.results import Results
-from survmix_cli.spec.schema import UNIT
 
 MOST_CELLS, MOST_DRAWN, MOST_GROUPS_DRAWN = 1000, 48, 60
 
@@ -42,11 +41,15 @@ class Cell:
     dataset: Dataset
     levels: tuple[str, ...]
     rows: Array
+    groupings: tuple[Array, ...] = ()  # that its errors allow for, the coarsest first
 
     @cached_property
     def curve(self) -> StepCurve:
         times = self.dataset.lifetimes[self.rows]
-        return StepCurve(times.lower, times.upper, times.entered, self.weights)
+        groups = next(
+            (codes[self.rows] for codes in self.groupings if np.ptp(codes[self.rows])), None
+        )
+        return StepCurve(times.lower, times.upper, times.entered, self.weights, groups)
 
     @property
     def weights(self) -> Array:
@@ -88,7 +91,7 @@ class Cell:
         low_band = np.where(curve.levels < 1e-9, 0, curve.band[0])
         found = np.array(
             [
-                [curve.time_to(s, 1 - p) for p in probabilities]
+                [curve.time_to(s, 1 - p, earliest=s is low_band) for p in probabilities]
                 for s in (curve.levels, low_band, curve.band[1])
             ]
         )
@@ -121,7 +124,12 @@ def add_description(job: Job, results: Results) -> Results:
         raise job.loaded.source.error(("describe", "by"), f"{message} Name fewer in `describe.by`.")
     if not job.spec.is_lifetime:
         return add_summaries(job, names, results)
-    cells = [Cell(dataset, own, rows) for own, rows in zip(levels, members(codes), strict=True)]
+    groups = _groupings(job, names)
+    allowed_for = tuple(unit.codes for unit in groups if not job.spec.assumes("independent"))
+    cells = [
+        Cell(dataset, own, rows, allowed_for)
+        for own, rows in zip(levels, members(codes), strict=True)
+    ]
     times = np.unique(settings.times or round_times(dataset))
 
     def stacked(parts: list[dict[str, Any]]) -> pd.DataFrame:
@@ -139,9 +147,9 @@ def add_description(job: Job, results: Results) -> Results:
             [cell.survival(np.union1d(cell.curve.stop, [cell.end])) for cell in cells]
         ),
     }
-    group = _finest_group(job)
+    group = (groups[-1].name, groups[-1].codes) if groups else None
     if len(cells) > 1:
-        _test(dataset, names, codes, group, results)
+        _test(job, names, codes, groups, results)
     if len(cells) <= MOST_DRAWN:
         results.figures["observed"] = lambda figure: draw_bands(
             figure, _band_plot(job, cells, names, times)
@@ -150,34 +158,46 @@ def add_description(job: Job, results: Results) -> Results:
             results.figures["groups"] = lambda figure: draw_group_curves(
                 figure, [_group_panel(cell, group[1]) for cell in cells], group[0], job.time_axis
             )
-    _explain(cells, group, results)
+    _explain(cells, results)
+    if groups:
+        _explain_groups(job, cells, groups, results)
     return results
 
 
-def _finest_group(job: Job) -> tuple[str, Array] | None:
-    random = make_random_part(job)
+def _groupings(job: Job, names: list[str]) -> list[Unit]:
+    """The spec's, and the cages or plots that it implies; the coarsest first."""
+    found = groupings(job)
+    if job.spec.response.counts or not job.spec.assumes("independent"):
+        found += missing_units(job, design_columns(job, names))
+    return sorted(found, key=lambda unit: count(unit.codes))
+
+
+def _test(job: Job, names: list[str], cells: Array, groups: list[Unit], results: Results) -> None:
+    dataset, subject = job.dataset, ":".join(names)
+    stratum = cross(dataset, [name for name in job.spec.strata if name not in names])[0]
+    strata = [(Cell(dataset, (), rows).curve, rows) for rows in members(stratum)]
     groups = [
-        (group.name, grouping.codes)
-        for group, grouping in zip(random.groups, random.groupings, strict=True)
+        unit
+        for unit in groups
+        if not is_within(cells, unit.codes) or count(unit.codes) < count(cells)
     ]
-    if (clusters := cluster_factor(job)) and job.spec.cluster:
-        groups.append((job.spec.cluster.text, clusters.codes))
-    if job.spec.response.counts:
-        groups.append((UNIT, as_factor(job.dataset.columns[UNIT]).codes))
-    return max(groups, key=lambda group: group[1].max(), default=None)
-
-
-def _test(
-    dataset: Dataset,
-    names: list[str],
-    codes: Array,
-    group: tuple[str, Array] | None,
-    results: Results,
-) -> None:
-    pooled, subject = Cell(dataset, (), np.arange(len(codes))).curve, ":".join(names)
-    results.tests.append(("log-rank", subject, *log_rank(pooled, codes)))
-    if group and (test := between_groups(pooled, codes, group[1])):
-        results.tests.append(("log-rank-between-groups", subject, *test))
+    as_written = job.spec.assumes("independent")
+    if as_written or not groups:
+        results.tests.append(("log-rank", subject, *log_rank(strata, cells)))
+    if not groups:
+        return
+    by_row = np.empty(len(cells))
+    for pooled, rows in strata:
+        by_row[rows] = scores(pooled)
+    whole = next((unit.codes for unit in groups if is_within(unit.codes, cells)), None)
+    blocks = [stratum, *(unit.codes for unit in groups if not is_within(unit.codes, cells))]
+    block = max(blocks, key=count)
+    units = crossed(block, cells if whole is None else whole)
+    test = between_units(by_row, dataset.weights, cells, units, block)
+    if not as_written or (whole is not None and test.df_den):
+        results.tests.append(
+            ("log-rank-between-groups" if as_written else "log-rank", subject, *test)
+        )
 
 
 def _band_plot(job: Job, cells: list[Cell], names: list[str], times: Array) -> BandPlot:
@@ -205,12 +225,10 @@ def _group_panel(cell: Cell, groups: Array) -> GroupPanel:
     )
 
 
-def _explain(cells: list[Cell], group: tuple[str, Array] | None, results: Results) -> None:
+def _explain(cells: list[Cell], results: Results) -> None:
     times = cells[0].dataset.lifetimes
     if not times.has_intervals:
-        results.note(
-            "Observed curves are Kaplan–Meier estimates, with 95% intervals by Greenwood's formula."
-        )
+        results.note("Observed curves are Kaplan–Meier estimates, with 95% intervals.")
     else:
         results.note(
             "Observed curves are Turnbull estimates, with 95% intervals. They are unknown between inspections, "
@@ -224,15 +242,19 @@ def _explain(cells: list[Cell], group: tuple[str, Array] | None, results: Result
                 "few-at-risk",
                 f"Under five had entered by the first event of {listing(few)}. That distorts all of it.",
             )
-    if group:
-        between = any(test[0] == "log-rank-between-groups" for test in results.tests)
-        instead = (
-            "`log-rank-between-groups` and `survmix fit` allow"
-            if between
-            else "`survmix fit` allows"
+
+
+def _explain_groups(job: Job, cells: list[Cell], groups: list[Unit], results: Results) -> None:
+    name = quoted(groups[-1].name)
+    if job.spec.assumes("independent"):
+        message = (
+            "The observed curves' intervals and the `log-rank` test take individuals as independent"
         )
+        results.warn("grouped", f"{message}, though they are in groups by {name}.")
+        return
+    results.note(f"Intervals and the log-rank test take the groups by {name} as the replicates.")
+    if alone := [quoted(", ".join(cell.levels)) for cell in cells if cell.curve.groups is None]:
         results.warn(
             "grouped",
-            f"The observed curves' intervals and the `log-rank` test take individuals as independent. "
-            f"{instead} for their being in groups by {quoted(group[0])}.",
+            f"Each of {listing(alone, 6)} is a single {groups[-1].name}, so its intervals hold for that one only.",
         )

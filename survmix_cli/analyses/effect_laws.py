@@ -142,7 +142,7 @@ def shape_rows(fitted: Fitted, shapes: Shapes, results: Results) -> list[tuple[A
     for own, limits in zip(shapes.parameters, shapes.intervals, strict=True):
         names = random.group_of(own.effect).name, random.names[own.effect], own.shape.name
         estimate, error = shapes.estimate(own)
-        rows.append((*names, estimate, error, *limits))
+        rows.append((*names, estimate, error, np.nan, *limits))
         if shapes.on_bound(own) and not np.isnan(estimate):
             results.warn(
                 "boundary",

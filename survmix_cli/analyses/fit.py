@@ -11,6 +11,7 @@ from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.frailty import add_frailty_results
 from survmix_cli.analyses.glm.plots import add_fit_figure
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.proportional_hazards import test_proportional_hazards
 from survmix_cli.analyses.scales import Scale
 from survmix_cli.analyses.tables import DF_WORDS, fit_and_describe
 from survmix_cli.errors import listing
@@ -46,6 +47,8 @@ def add_estimates(fitted: Fitted, results: Results) -> Results:
         posterior.add_chains(fitted, draws, results)
     else:
         _tests_where_wald_fails(fitted, results)
+    if not fitted.job.spec.assumes("proportional-hazards"):
+        test_proportional_hazards(fitted, results)
     if fitted.random.effects:
         _add_random_part(fitted, results)
     if not draws:

@@ -27,6 +27,7 @@ from survmix_cli.analyses.glm.piepho import Delta
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.method_choice import choose_method
 from survmix_cli.analyses.sampling import explain_chains
+from survmix_cli.analyses.slopes import undetermined
 from survmix_cli.arrays import Array
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import Term, contains
@@ -130,12 +131,28 @@ class Fitted:
         return self._known_strata[predictor, term]
 
     def _stratum(self, predictor: str, term: Term) -> Stratum:
-        if self.strata is None:
-            return ASYMPTOTIC
         design, k = self.designs[predictor], list(self.designs).index(predictor)
         own, columns = design.of_term(term), self.fit.prepared.bases[k].coordinates
         above = np.array([contains(column.term, term) for column in design.columns], bool)
-        found = self.strata.of_term(k, columns[:, own], columns[:, ~own & ~above])
+        others = ~own & ~above & self.fit.prepared.whole_bases[k].independent
+        if self.strata and self.whole_strata and not self._adds_to(columns, own, others):
+            # All of the term is infinite, so only the whole design shows where it lies.
+            columns = self.fit.prepared.whole_bases[k].coordinates
+            return self.whole_strata.of_term(k, columns[:, own], columns[:, others])
+        return self.stratum_of(k, columns[:, own], columns[:, others])
+
+    def _adds_to(self, columns: Array, term: Array, others: Array) -> bool:
+        if not self.fit.prepared.limits:
+            return True
+        return np.linalg.matrix_rank(columns[:, term | others]) > np.linalg.matrix_rank(
+            columns[:, others]
+        )
+
+    def stratum_of(self, k: int, added: Array, others: Array) -> Stratum:
+        """Of what some directions of predictor k's θ add to others."""
+        if self.strata is None:
+            return ASYMPTOTIC
+        found = self.strata.of_term(k, added, others)
         return Stratum(found.df, found.df) if self.fit.method.name in RESTRICTED else found
 
 
@@ -158,7 +175,15 @@ def _fit_as_given(job: Job, formulas: Formulas | None, comparable: bool) -> Fitt
     designs = make_designs(job, formulas or spec_formulas(job))
     random = make_random_part(job)
     method, why = choose_method(job, random, comparable)
-    method = replace(method, estimates_only=job.estimates_only)
+    if method.sampling:
+        terms = tuple(
+            tuple(d.terms.terms.index(c.term) for c in d.columns) for d in designs.values()
+        )
+        priors = method.sampling.priors._replace(terms=terms)
+        method = replace(method, sampling=method.sampling._replace(priors=priors))
+    method = replace(
+        method, estimates_only=job.estimates_only, as_published=job.spec.assumes("all")
+    )
     prepared = _prepare(job, designs, random, method)
     strata = Strata(prepared.whole) if random.effects else None
     if strata:
@@ -259,7 +284,7 @@ def _check_groups(job: Job, random: RandomPart, strata: Strata) -> None:
                 "each group has one member. A positive stable frailty then leaves the hazards proportional, "
                 "and cannot be told from none. Remove it, or use `gamma`."
             )
-        elif confounded := confounded_with_residual(job, random, d):
+        elif confounded := confounded_with_residual(job, random, d) or undetermined(random, d):
             reason = confounded
         elif df < 1:
             reason = (

@@ -23,7 +23,8 @@ def add_frailty_results(fitted: Fitted, variances: Variances, results: Results) 
     results.figures["frailty_profile"] = lambda figure: draw_frailty_profile(
         figure, [row[1:3] for row in variance_profiles(fitted, variances)], parameter, group.name
     )
-    _test_heterogeneity(fitted, results)
+    if not fitted.fit.model.grouped:
+        _test_heterogeneity(fitted, results)
     if fitted.job.spec.frailty:
         results.note("A group's effect is the log of its expected frailty, given the data.")
     if len(group.levels) == fitted.job.dataset.weights.sum():

@@ -54,7 +54,8 @@ class Grid:
         settings = {
             name: axis[place] for name, axis, place in zip(names, axes, places, strict=True)
         }
-        return Grid(fitted, settings, prod(sizes), keys)
+        exist = [design.cells.exist(settings, prod(sizes)) for design in fitted.designs.values()]
+        return Grid(fitted, settings, prod(sizes), keys).take(np.flatnonzero(np.all(exist, axis=0)))
 
     @staticmethod
     def observed(fitted: Fitted, names: Sequence[str], keys: Keys) -> Grid:
@@ -145,7 +146,10 @@ class Grid:
         with blaming(self.fitted.job, self.keys[0]):
             fixed = [design.at(columns, self.size) for design in self.fitted.designs.values()]
             varying = [
-                design.at(columns, self.size)[0][:, j] for design, j in self.fitted.random.sources
+                design.at(columns, self.size)[0][:, j] - origin
+                for (design, j), origin in zip(
+                    self.fitted.random.sources, self.fitted.random.origins, strict=True
+                )
             ]
         return Rows(
             [x for x, _ in fixed],
@@ -220,8 +224,12 @@ class Grid:
             rows = listing(map(quoted, self.take(np.flatnonzero(beyond)).names()), 6)
             results.warn("extrapolated", f"The experiment had no values like those of {rows}.")
         if averaged:
+            links = [link for design in self.fitted.designs.values() for link in design.cells.links]
+            existing = " that the design has" * any(
+                set(averaged) & set(link.allowed) for link in links
+            )
             results.note(
-                f"Averaged equally over the levels of {listing(averaged)}, on the link scale."
+                f"Averaged equally over the levels of {listing(averaged)}{existing}, on the link scale."
             )
 
     def table(self, columns: Mapping[str, Any], repeats: int = 1) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import Any
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.results import Progress, no_progress
 from survmix_cli.spec.load import Loaded
-from survmix_cli.spec.schema import Spec
+from survmix_cli.spec.schema import Random, Spec
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,9 @@ class Job:
     progress: Progress = no_progress
     others: tuple["Job", ...] = ()  # further specs to compare with
     estimates_only: bool = False  # the log-likelihood itself is not wanted
+    added: tuple[Random, ...] = ()  # the entries of `random` that the safe defaults put there
+    mends: tuple[str, ...] = ()  # a sentence for each change that they made
+    cautions: tuple[tuple[str, str], ...] = ()  # warnings of what the spec assumes
 
     @property
     def spec(self) -> Spec:

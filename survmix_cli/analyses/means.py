@@ -24,18 +24,21 @@ from survmix_cli.analyses.grid import (
     stack,
 )
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.nested import wald_test
 from survmix_cli.analyses.scales import Scale
 from survmix_cli.analyses.tables import fit_and_describe
+from survmix_cli.analyses.type_three import hypotheses
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
-from survmix_cli.errors import quoted, suggestion
+from survmix_cli.errors import p_words, quoted, suggestion
 from survmix_cli.estimation import multiplicity
-from survmix_cli.estimation.bayes.draws import summarise
+from survmix_cli.estimation.bayes.draws import simultaneous_limits, summarise
 from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.results import Results
 
 MOST_MEANS = 300  # in one family of comparisons
 ADJUSTMENTS = {"tukey": "Tukey's method", "dunnett": "Dunnett's method", "holm": "Holm's method"}
+ADJUSTMENTS["simultaneous"] = "a joint posterior band"
 
 
 class Family(NamedTuple):
@@ -98,12 +101,16 @@ def _of_predictor(
         results, scale.k
     )
     slices = pd.factorize(np.array(grid.names(by, "\0"), object))[0]
+    grid, slices = _with_the_control_in_each(grid, slices, by)
     parts = [
         _one_slice(grid.take(np.flatnonzero(slices == s)), scale, of, by, results)
-        for s in range(slices.max() + 1)
+        for s in np.unique(slices)
     ]
     means = pd.concat([own for own, _ in parts], ignore_index=True)
     contrasts = [table for _, tables in parts for table in tables]
+    if settings.compare == "control" and not contrasts:
+        message = "no mean has a control that is otherwise like it. Name fewer factors here."
+        raise fitted.job.loaded.source.error(("means", "of"), message)
     panels = [f"{', '.join(by)} = {name}" if by else "" for name in grid.names(by)]
     numbers = means[["mean", "conf_low", "conf_high"]].to_numpy()
     notes = means.letters.fillna("")
@@ -122,6 +129,32 @@ def _of_predictor(
     return [means], contrasts
 
 
+def _with_the_control_in_each(grid: Grid, slices: Array, by: list[str]) -> tuple[Grid, Array]:
+    """A control that has the rate 0 to itself is what every other rate is compared with."""
+    control = control_level(grid.fitted)
+    if not control or control[0] in by or control[0] not in grid.settings:
+        return grid, slices
+    tied = _only_the_control_has(grid, control[0])
+    is_control = codes_or_values(grid.settings[control[0]]) == control[1]
+    if not tied.intersection(by) or not is_control.any():
+        return grid, slices
+    others = np.array(grid.names([name for name in by if name not in tied], "\0"), object)
+    rows, places = list[int](), list[int]()
+    for s in np.unique(slices[~is_control]):
+        treated = np.flatnonzero(slices == s)
+        rows += [*np.flatnonzero(is_control & (others == others[treated[0]])), *treated]
+        places += [s] * (len(rows) - len(places))
+    return grid.take(np.array(rows)), np.array(places)
+
+
+def _only_the_control_has(grid: Grid, name: str) -> set[str]:
+    """The factors that have a level for the control alone."""
+    designs = grid.fitted.designs.values()
+    return {
+        other for other in grid.settings if any(d.cells.are_linked(name, other) for d in designs)
+    } - {name}
+
+
 def _one_slice(
     grid: Grid, scale: Scale, of: list[str], by: list[str], results: Results
 ) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
@@ -132,14 +165,14 @@ def _one_slice(
     means = Combinations(fitted, scale.k, rows.designs[scale.k], rows.offsets[scale.k])
     tables, letters = [], np.full(grid.size, None)
     one_row = replace(grid, settings={name: grid.settings[name] for name in by}).take(
-        np.zeros(1, int)
+        np.full(1, -1)
     )
     for family in filter(None, (_standard(grid, of, results), _written(grid, of))):
         columns = _contrasts(means, family, bool(scale.ratio))
         tables.append(one_row.table(columns, len(family.names)))
         if fitted.job.spec.means.compare == "pairwise" and len(tables) == 1 and grid.size > 1:
-            chance = columns.get("probability_positive")
-            doubt = columns["p_value"] if chance is None else 1 - np.abs(2 * chance - 1)
+            apart = (columns["conf_low"] > 0) | (columns["conf_high"] < 0)
+            doubt = columns["p_value"] if means.draws is None else 1.0 - apart
             letters = _letters(means, doubt, -1 if scale.name == "inverse" else 1)
     if scale.predictor == "incidence":
         limits = incidence_limits(means)
@@ -233,7 +266,13 @@ def _controls(grid: Grid, of: list[str], results: Results) -> list[int]:
         results.note(
             f"No `control` is set for {name}, so its reference level, {reference}, stands in."
         )
-    others = grid.names([other for other in of if other != name], "\0")
+    tied = _only_the_control_has(grid, name)
+    tied = {
+        n
+        for n in tied
+        if np.ptp(codes_or_values(grid.settings[n])[values == control[1]].tolist() or 0) == 0
+    }
+    others = grid.names([other for other in of if other not in (name, *tied)], "\0")
     found = {other: row for row, other in enumerate(others) if values[row] == control[1]}
     return [found.get(other, -1) for other in others]
 
@@ -274,10 +313,12 @@ def _contrasts(means: Combinations, family: Family, has_ratio: bool) -> dict[str
     if len(own.infinite):
         p_value[own.infinite] = np.minimum(bonferroni * own.infinite_p_values(), 1)
     low, high = own.limits(critical, 0.05 / bonferroni)
+    if own.draws is not None and bonferroni > 1:
+        low, high = simultaneous_limits(own.draws)
     tests = {"statistic": statistic, "p_value": p_value, "conf_low": low, "conf_high": high}
     if own.draws is not None:
         tests["probability_positive"] = (own.draws > 0).mean(axis=1)
-        family = family._replace(adjust="none")
+        family = family._replace(adjust="simultaneous" if bonferroni > 1 else "none")
     ratios = dict(
         zip(
             ("ratio", "ratio_low", "ratio_high"),
@@ -349,8 +390,21 @@ def _warn(grid: Grid, scale: Scale, of: list[str], means: pd.DataFrame, results:
                 f"{quoted(min(reshaped))} also changes the spread, which these means do not show."
             )
             results.warn("location-only", message)
-    for term in fitted.formulas[scale.predictor].terms:
+    _warn_of_interactions(grid, scale.predictor, of, results)
+
+
+def _warn_of_interactions(grid: Grid, predictor: str, of: list[str], results: Results) -> None:
+    """Only of those that the data show. A factor without a term of its own is nested, and hides nothing."""
+    fitted, terms = grid.fitted, grid.fitted.formulas[predictor]
+    for term in terms.terms:
         columns = {column for variable in term for column in variable.columns}
-        if columns.intersection(of) and (hidden := sorted(columns - set(grid.settings))):
-            message = f"These means hide an interaction with {quoted(hidden[0])}. See it with `by` or `at`."
-            results.warn("interaction", message)
+        hidden = [v for v in term if not set(v.columns) <= set(grid.settings) and terms.find((v,))]
+        if not (columns.intersection(of) and hidden):
+            continue
+        test = next(hypotheses(fitted, predictor, term))
+        if (
+            len(test.rows)
+            and (p_value := wald_test(fitted, test.k, test.rows, test.stratum(fitted))[-1]) < 0.05
+        ):
+            message = f"These means hide an interaction with {quoted(hidden[0].label)} ({p_words(p_value)})."
+            results.warn("interaction", f"{message} See it with `by` or `at`.")

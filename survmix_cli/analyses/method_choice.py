@@ -9,12 +9,14 @@ from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.sampling import sampling_settings
 from survmix_cli.arrays import count_combinations
 from survmix_cli.estimation.methods import LINEAR, MOST_NODES, MOST_ROW_NODES, Method
+from survmix_cli.families import DISCRETE
 
 MOST_QUADRATURE_EFFECTS = 4
 MOST_DEPTH = 3  # of nested quadrature
 QUICK_ROW_NODES = 400_000
 FEW_CLUSTERS = 30
 FEW_BLOCKS, SOME_BLOCKS, MANY_TRIALS = 10, 50, 40
+ENOUGH_EVENTS = 5  # in a group, and as many without the event
 ASKED = "the spec asks for it"
 
 
@@ -62,6 +64,8 @@ def _for_a_trial(job: Job, random: RandomPart) -> tuple[Method, str] | None:
         or len(spec.predictors) > 1
     ):
         return None
+    if _is_sparse(job, random):
+        return None
     fewest = min(random.groups, key=lambda group: len(group.levels))
     trials = job.dataset.values.trials
     count = len(fewest.levels)
@@ -73,6 +77,23 @@ def _for_a_trial(job: Job, random: RandomPart) -> tuple[Method, str] | None:
     else:
         return None
     return Method("rspl", df="kenward-roger"), why
+
+
+def _is_sparse(job: Job, random: RandomPart) -> bool:
+    """Whether a typical one of the finest groups has too few events for its effect to be near normal.
+
+    Pseudo-likelihood and Laplace's method then shrink both the variance and the treatments' effects.
+    """
+    dataset, finest = job.dataset, max(random.groupings, key=lambda grouping: grouping.levels)
+    if job.spec.is_lifetime:
+        counts = [1.0 * dataset.lifetimes.event]
+    elif job.spec.support in DISCRETE:
+        y, trials = dataset.values.y, dataset.values.trials
+        counts = [y] if trials is None else [y, trials - y]
+    else:
+        return False
+    rarer = np.min([np.bincount(finest.codes, dataset.weights * part) for part in counts], axis=0)
+    return bool(np.median(rarer) < ENOUGH_EVENTS)
 
 
 def _by_likelihood(job: Job, random: RandomPart) -> tuple[str, str]:
@@ -90,7 +111,10 @@ def _by_likelihood(job: Job, random: RandomPart) -> tuple[str, str]:
         return "laplace", obstacle
     if len(random.groups) == 1:
         return "quadrature", "the random effects share one grouping"
-    if spec.is_lifetime or len(job.dataset.rows) * 9 ** len(random.groups) > QUICK_ROW_NODES:
+    nodes = len(job.dataset.rows) * 9 ** len(random.groups)
+    if nodes <= MOST_ROW_NODES / 4 and _is_sparse(job, random):
+        return "quadrature", "the groups are nested, and each has few events"
+    if spec.is_lifetime or nodes > QUICK_ROW_NODES:
         return "laplace", "quadrature is slow for nested groups"
     return "quadrature", "the groups are nested, and the data are small enough"
 

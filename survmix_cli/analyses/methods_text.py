@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from survmix_cli.analyses.assembly import cluster_factor
+from survmix_cli.analyses.assembly import as_factor, cluster_factor
 from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.analyses.means import ADJUSTMENTS
 from survmix_cli.analyses.sampling import prior_words
@@ -24,6 +24,12 @@ NAMES = {
 }
 NAMES |= {"inverse-gaussian": "inverse Gaussian", "pvf": "power-variance", "cox": "no"}
 NAMES |= {"mixture": "two-normal mixture"}
+ASSUMED = {
+    "independent": "observations were independent, given the model's random effects",
+    "exact-times": "tied times were exact",
+    "no-natural-mortality": "responses at dose 0 needed no correction",
+    "proportional-hazards": "each effect was constant over time",
+}
 
 
 def methods_paragraph(fitted: Fitted, results: Results) -> str:
@@ -52,6 +58,11 @@ def _data(fitted: Fitted) -> Iterator[str]:
     if subset := fitted.job.spec.data.subset:
         kept = [f"{name} = {' or '.join(values)}" for name, values in subset.items()]
         yield f"Only rows with {_and(kept)} were used."
+    for name, before in dataset.unpooled.items():
+        if pools := [
+            level for level in as_factor(dataset.columns[name]).levels if level not in before.levels
+        ]:
+            yield f"Levels of {name} were pooled, as {_and(pools)}."
     if dataset.ledger.dropped:
         yield f"Rows with missing values ({dataset.ledger.dropped:,}) were left out."
 
@@ -63,7 +74,7 @@ def _values(fitted: Fitted) -> str:
         if dataset.values.trials is None
         else f", out of {int(dataset.weights @ dataset.values.trials):,} trials in all"
     )
-    return f"We analysed {int(dataset.weights.sum()):,} observations of {response.successes or response.time}{trials}."
+    return f"We analysed {int(dataset.weights.sum()):,} observations of {response.name}{trials}."
 
 
 def _lifetimes(dataset: Dataset) -> str:
@@ -107,7 +118,7 @@ def _model(fitted: Fitted) -> Iterator[str]:
         yield from ["Natural mortality was estimated along with it."] * bool(spec.natural_mortality)
     else:
         yield f"Times were modelled by {law}, {terms}{strata}."
-    if spec.is_cox and fitted.job.dataset.lifetimes.has_intervals:
+    if spec.is_cox and fitted.job.dataset.lifetimes.has_intervals and spec.ties != "grouped":
         yield "Each event was placed at the inspection that found it."
     if (clusters := cluster_factor(fitted.job)) and spec.cluster:
         yield f"Each {spec.cluster.text} (n = {len(clusters.levels):,}) was taken as a cluster."
@@ -131,6 +142,17 @@ def _model(fitted: Fitted) -> Iterator[str]:
         had = had if len(own) > 1 else f"a {law} random {effects[0].split(' ', 1)[1]}"
         yield f"Each {name} (n = {len(group.levels):,}) had {had}."
     yield f"The model was fitted by {method_words(fitted)}."
+    if selected := spec.selected:
+        start = _and(
+            [f"{text} in the {name.replace('_', ' ')}" for name, text in selected.start.items()]
+            or ["no terms"]
+        )
+        yield (
+            f"Its terms were chosen by stepwise tests at the {selected.alpha:g} level, starting from {start}; "
+            f"p-values and intervals do not allow for that."
+        )
+    if assumed := [words for name, words in ASSUMED.items() if name in spec.assume]:
+        yield f"We assumed that {_and(assumed)}."
 
 
 def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
@@ -213,7 +235,7 @@ def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
         if fitted.job.spec.compare.effects:
             models = f"Models with {_and(names)} random effects"
         yield f"{models} were compared by AIC."
-    for test, residual, statistic, _, p_value in results.tests:
+    for test, residual, statistic, _, p_value, *_ in results.tests:
         if (test, residual) == ("proportional-hazards", "global") and p_value >= 0:
             yield f"Proportional hazards were checked by a score test for trends in time ({p_words(p_value)})."
         if test == "short-follow-up" and residual == "all":

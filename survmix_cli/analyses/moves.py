@@ -61,9 +61,8 @@ class Rules:
 
     def _check_merges(self, job: Job, start: Formulas) -> None:
         known = [variable.label for terms in start.values() for variable in terms.variables]
-        formulas = [
-            f for entry in job.spec.random for f in (entry.group, *entry.formulas().values())
-        ]
+        formulas = [f for entry in job.spec.random for f in entry.formulas().values()]
+        formulas += [entry.group for entry in job.spec.random if len(entry.group.columns) == 1]
         for name in self.settings.merge:
             if name not in known:
                 fault = (

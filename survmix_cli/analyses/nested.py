@@ -9,6 +9,7 @@ from survmix_cli.analyses.fitted import Fitted
 from survmix_cli.arrays import Array, count_combinations
 from survmix_cli.estimation.basis import null_space
 from survmix_cli.estimation.design_df import ASYMPTOTIC, Stratum
+from survmix_cli.estimation.ratio_law import RatioLaw
 from survmix_cli.estimation.variances import mixture_tail
 from survmix_cli.families import CATALOGUE
 
@@ -49,8 +50,20 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     if df <= 0:
         return LikelihoodRatio(statistic, df, np.nan, 1.0)
     law = larger.ratio_law(_kept(larger, smaller) if larger.strata else {}, df)
+    if law.is_chi_squared and not same_rows:  # all that was dropped is infinite
+        law = RatioLaw.of([(_coarsest_dropped(larger, smaller), df)], df)
     below = law.shares[0][0].df if len(law.shares) == 1 and not law.is_chi_squared else np.nan
     return LikelihoodRatio(statistic, df, below, law.p_value(statistic))
+
+
+def _coarsest_dropped(larger: Fitted, smaller: Fitted) -> Stratum:
+    dropped = (
+        larger.stratum(name, term)
+        for name, own in larger.formulas.items()
+        for term in own.terms
+        if name in smaller.formulas and term not in smaller.formulas[name].terms
+    )
+    return min(dropped, default=ASYMPTOTIC)
 
 
 def _kept(larger: Fitted, smaller: Fitted) -> dict[int, Array]:

@@ -27,7 +27,7 @@ def _components(fitted: Fitted, draws: Draws) -> Iterator[tuple[str, str, str, A
 
 def variance_table(fitted: Fitted, draws: Draws) -> pd.DataFrame:
     rows = [
-        (*names, own.mean(), own.std(), *np.quantile(own, TAILS))
+        (*names, own.mean(), own.std(), np.nan, *np.quantile(own, TAILS))
         for *names, own in _components(fitted, draws)
     ]
     return table(rows, COLUMNS)

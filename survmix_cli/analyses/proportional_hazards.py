@@ -1,36 +1,68 @@
 """Whether each hazard ratio holds throughout: score tests, and Schoenfeld residuals."""
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from survmix_cli.analyses.assembly import treatments
 from survmix_cli.analyses.fitted import Fitted
+from survmix_cli.analyses.safeguards.doubt import CLEARLY, Doubt
 from survmix_cli.analyses.wald import coefficient_rows
 from survmix_cli.arrays import Array, significant, totals
 from survmix_cli.data.terms import INTERCEPT, term_label
-from survmix_cli.errors import listing, p_words
+from survmix_cli.errors import p_words
 from survmix_cli.estimation.cox.baseline import Baseline
 from survmix_cli.estimation.cox.score_tests import schoenfeld, share_dead, trend_in_time
 from survmix_cli.figures.schoenfeld import draw_schoenfeld
 from survmix_cli.results import Results
+from survmix_cli.spec.writing import inline
 
 MOST_DRAWN = 24
+
+
+def test_proportional_hazards(fitted: Fitted, results: Results) -> None:
+    tests = _tests(fitted)
+    results.tests += [("proportional-hazards", name, *test) for name, test in tests.items()]
+    if tests and tests["global"][2] < 0.05:
+        results.warn(*_doubt(fitted, tests).warning())
+
+
+def changing_ratios(fit: Callable[[], Fitted]) -> Iterator[Doubt]:
+    if (tests := _tests(fit())) and tests["global"][2] < CLEARLY:
+        yield _doubt(fit(), tests)
+
+
+def _doubt(fitted: Fitted, tests: dict[str, tuple[float, int, float]]) -> Doubt:
+    terms, spec = fitted.formulas["hazard"], fitted.job.spec
+    worst = min(
+        (t for t in terms.terms if term_label(t) in tests), key=lambda t: tests[term_label(t)][2]
+    )
+    mend = f"To let it change, use a parametric distribution, with `scale: {term_label(worst)}`"
+    if (
+        len(worst) == 1
+        and not fitted.random.effects
+        and worst[0].label in treatments(fitted.job.dataset, fitted.formulas)
+    ):
+        strata = inline([*spec.strata, worst[0].label])
+        mend = f"To give each its own curve, write `strata: {strata}` and `hazard: {terms.without(worst).text}`"
+    return Doubt(
+        "non-proportional",
+        ("hazard",),
+        f"Hazard ratios change with time ({p_words(tests['global'][2])}), most clearly that of "
+        f"{term_label(worst)}. Each is an average over this follow-up, and mispredicts early and late.",
+        mend,
+        "To keep one ratio throughout",
+        "proportional-hazards",
+    )
 
 
 def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
     baseline = fitted.fit.clock
     if not isinstance(baseline, Baseline) or not len(fitted.fit.model.designs[0]):
         return
-    tests = _tests(fitted, baseline)
-    results.tests += [("proportional-hazards", name, *test) for name, test in tests.items()]
-    if tests["global"][2] < 0.05:
-        terms = [name for name, test in tests.items() if test[2] < 0.05 and name != "global"]
-        results.warn(
-            "non-proportional",
-            f"Hazard ratios change with time ({p_words(tests['global'][2])}){': see ' * bool(terms)}{listing(terms)}. "
-            f"Each is then an average over this follow-up. Move a factor to `strata`, or use a parametric "
-            f"distribution with the term in `scale`.",
-        )
+    test_proportional_hazards(fitted, results)
     residuals = _residuals(fitted, baseline)
     if len(residuals):
         results.tables["schoenfeld"] = residuals
@@ -40,7 +72,10 @@ def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
         )
 
 
-def _tests(fitted: Fitted, baseline: Baseline) -> dict[str, tuple[float, int, float]]:
+def _tests(fitted: Fitted) -> dict[str, tuple[float, int, float]]:
+    baseline = fitted.fit.clock
+    if not isinstance(baseline, Baseline) or not len(fitted.fit.model.designs[0]):
+        return {}
     fit, design = fitted.fit, fitted.designs["hazard"]
     score, covariance, by_row, cross = trend_in_time(baseline, fit.maximum.summit.covariance)
     scale, clusters = np.abs(baseline.partial.risk.counts.sum()), np.inf

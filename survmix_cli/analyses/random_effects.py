@@ -16,7 +16,16 @@ from survmix_cli.estimation.variances import Component, Variances
 from survmix_cli.families.frailty import PositiveStable, lognormal_tau
 from survmix_cli.results import Results
 
-COLUMNS = ("group", "effect", "parameter", "estimate", "std_error", "conf_low", "conf_high")
+COLUMNS = (
+    "group",
+    "effect",
+    "parameter",
+    "estimate",
+    "std_error",
+    "adjusted_estimate",
+    "conf_low",
+    "conf_high",
+)
 
 
 def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd.DataFrame:
@@ -31,14 +40,18 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
         group = random.group_of(part.effects[0]).name
         effect = random.names_of(*part.effects)
         parameter = "variance" if len(part.effects) == 1 else "correlation"
-        numbers = part.estimate, part.std_error, part.low, part.high
+        numbers = part.estimate, part.std_error, part.adjusted, part.low, part.high
         if is_stable(fitted):
             parameter, numbers = "index", _as_index(*numbers)
         rows.append((group, effect, parameter, *numbers))
         if len(random.effects) == 1 and (tau := kendall_tau(fitted, part)):
             rows.append((group, effect, "kendall_tau", *tau))
         subject = f"{parameter} of {effect} by {quoted(group)}"
-        if part.on_boundary and not np.isnan(part.estimate):
+        stated = random.group_of(part.effects[0]).keys[1] in range(
+            len(fitted.job.spec.random) - len(fitted.job.added)
+        )
+        moved = not np.isnan(part.adjusted) and part.adjusted != part.estimate
+        if part.on_boundary and stated and not moved and not np.isnan(part.estimate):
             meaning = (
                 "the groups differ no more than chance would make them. Keep the effect if the "
                 "design has it; tests still count the groups"
@@ -59,6 +72,15 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
                 f"An end of the interval for the {subject} is left empty: the profile likelihood "
                 f"could not be followed until it fell far enough.",
             )
+    if fitted.fit.restricted is not fitted.fit:
+        results.note(
+            "With few groups, maximum likelihood makes variances too small. `adjusted_estimate` and its "
+            "interval allow for the fixed terms, as REML does."
+        )
+    for name, centre in random.centres.items():
+        results.note(
+            f"The random intercept is that at {name} = {centre:g}, since 0 is far from the data."
+        )
     if fitted.fit.model.laws:
         normal = variances.as_normal
         rows += shape_rows(
@@ -71,8 +93,10 @@ def is_stable(fitted: Fitted) -> bool:
     return isinstance(fitted.fit.model.frailty, PositiveStable)
 
 
-def _as_index(v: float, error: float, low: float, high: float) -> tuple[float, float, float, float]:
-    return 1 / (1 + v), error / (1 + v) ** 2, 1 / (1 + high), 1 / (1 + low)
+def _as_index(
+    v: float, error: float, adjusted: float, low: float, high: float
+) -> tuple[float, float, float, float, float]:
+    return 1 / (1 + v), error / (1 + v) ** 2, 1 / (1 + adjusted), 1 / (1 + high), 1 / (1 + low)
 
 
 def kendall_tau(fitted: Fitted, variance: Component) -> list[float] | None:
@@ -84,7 +108,14 @@ def kendall_tau(fitted: Fitted, variance: Component) -> list[float] | None:
     if np.isnan(estimate := tau(v := variance.estimate)):
         return None
     slope = (tau(1.001 * v) - tau(0.999 * v)) / (0.002 * v) if v else np.nan
-    return [estimate, slope * variance.std_error, tau(variance.low), tau(min(variance.high, 1e4))]
+    adjusted = np.nan if np.isnan(variance.adjusted) else tau(variance.adjusted)
+    return [
+        estimate,
+        slope * variance.std_error,
+        adjusted,
+        tau(variance.low),
+        tau(min(variance.high, 1e4)),
+    ]
 
 
 def variance_profiles(
@@ -128,6 +159,8 @@ def group_effects(fitted: Fitted) -> pd.DataFrame:
 def note_reused_labels(fitted: Fitted, results: Results) -> None:
     """Cages numbered from 1 in every treatment look exactly like blocks. Only the user knows."""
     dataset, random = fitted.job.dataset, fitted.random
+    if not fitted.job.spec.assumes("independent"):
+        return
     factors = {
         name: as_factor(dataset.columns[name]) for name in treatments(dataset, fitted.formulas)
     }

@@ -69,7 +69,7 @@ def _merge(whole: Results, title: str, part: Results) -> None:
             del part.tables[name]
     whole.sections[title] = part
     whole.figures |= part.figures
-    whole.tests += part.tests
+    whole.tests += [test for test in part.tests if test[:2] not in [t[:2] for t in whole.tests]]
     whole.gate_failed |= part.gate_failed
     for warning in part.warnings:
         whole.warn(*warning)

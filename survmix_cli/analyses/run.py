@@ -1,6 +1,7 @@
 """The way into every analysis."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -10,12 +11,15 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.safeguards.settle import settle
 from survmix_cli.analyses.scheduler import connected
 from survmix_cli.analyses.tables import table
 from survmix_cli.arrays import keep_freed_memory
 from survmix_cli.data.dataset import load_dataset
+from survmix_cli.errors import WorkerError
+from survmix_cli.estimation.replicates import WorkerLost
 from survmix_cli.estimation.threads import THREADS
-from survmix_cli.results import Progress, Results
+from survmix_cli.results import Progress, Results, tests_table, warnings_table
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.uses import NEEDED_ROLES, column_uses
 
@@ -33,25 +37,25 @@ def analyse(
     # Trial steps overflow as a matter of course; the solver and the verdict check for it.
     # The matrices are small, so BLAS threads would only wait on each other.
     THREADS.set(jobs)
-    with np.errstate(all="ignore"), threadpool_limits(1, "blas"), connected(scheduler):
+    with np.errstate(all="ignore"), threadpool_limits(1, "blas"), connected(scheduler), _workers():
         if command == "study":  # it makes its own data
             results: Results = import_module("survmix_cli.analyses.study.command").run(
                 loaded, jobs, progress, folder
             )
         else:
             first, *rest = (
-                Job(own, load_dataset(own, command), jobs, progress)
+                settle(Job(own, load_dataset(own, command), jobs, progress), command)
                 for own in _on_the_same_rows(specs)
             )
             results = import_module(f"survmix_cli.analyses.{command}").run(
                 replace(first, others=tuple(rest))
             )
             results.inputs = {"data_sha256": first.dataset.sha256}
-    results.tables["tests"] = table(results.tests, Results.TEST_COLUMNS)
+    results.tables["tests"] = tests_table(results.tests)
     results.tables = {name: _without_infinities(own) for name, own in results.items()}
     notes = [note for part in (results, *results.sections.values()) for note in part.notes]
     results.tables["notes"] = table(zip(dict.fromkeys(notes)), ("note",))
-    results.tables["warnings"] = table(results.warnings, ("code", "message"))
+    results.tables["warnings"] = warnings_table(results.warnings)
     results.inputs |= {
         "spec_file": loaded.source.name,
         "spec": loaded.written,
@@ -59,6 +63,17 @@ def analyse(
     }
     results.inputs |= {"other_specs": [own.written for own in others]} if others else {}
     return results
+
+
+@contextmanager
+def _workers() -> Iterator[None]:
+    try:
+        yield
+    except WorkerLost:
+        raise WorkerError(
+            "a worker process was killed, most often for lack of memory. Run it again, with fewer "
+            "`--jobs` if need be; a study goes on from where it stopped."
+        ) from None
 
 
 def _without_infinities(own: pd.DataFrame) -> pd.DataFrame:

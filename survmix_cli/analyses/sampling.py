@@ -71,7 +71,7 @@ def prior_words(job: Job, random: RandomPart) -> str:
         law = (
             f"normal({own[0]:g}, SD {own[1]:g})"
             if own
-            else f"Zellner's normal prior, with SD {spread:g} on each standardised direction,"
+            else f"Zellner's normal prior, with SD {spread:g} for each term,"
         )
         parts.append(f"{law} for the coefficients of the {name.replace('_', ' ')}")
     if random.effects:

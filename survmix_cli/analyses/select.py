@@ -10,7 +10,7 @@ from survmix_cli.analyses.fitted import Fitted, fit_spec, refit_formulas
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.moves import Move, Rules
 from survmix_cli.analyses.nested import likelihood_ratio
-from survmix_cli.analyses.tables import describe_fit, method_words, table
+from survmix_cli.analyses.tables import AFTER_SELECTION, describe_fit, method_words, table
 from survmix_cli.errors import EstimationError
 from survmix_cli.figures.trace import draw_trace
 from survmix_cli.results import Results
@@ -143,11 +143,7 @@ def run(job: Job) -> Results:
 
 
 def _warn(search: Search, results: Results) -> None:
-    results.warn(
-        "after-selection",
-        "The same data chose this model and estimated it, so its p-values are optimistic and its "
-        "intervals too narrow. Report the trace with them.",
-    )
+    results.warn("after-selection", AFTER_SELECTION)
     for message in search.untested:
         results.warn("no-test", message)
     if search.trace and search.trace[-1][1] == "global" and not search.trace[-1][-1]:
@@ -162,6 +158,8 @@ def _chosen_spec(search: Search) -> dict[str, Any]:
     job, chosen = search.first.job, search.current.formulas
     spec = deepcopy(job.loaded.written)
     spec.pop("select", None)
+    start = {name: terms.text for name, terms in search.first.formulas.items() if terms.variables}
+    spec.setdefault("selected", {"from": start, "alpha": str(job.spec.select.alpha)})
     data = spec["data"] = {"path": spec["data"]} if isinstance(spec["data"], str) else spec["data"]
     data["path"] = job.loaded.data_path or "-"
     for name, terms in chosen.items():

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.analyses.assembly import Formulas, RandomPart, baseline_codes, cluster_factor
-from survmix_cli.analyses.cautions import check_for_quiet_mistakes
+from survmix_cli.analyses.cautions import warn_of_independence
+from survmix_cli.analyses.cox_checks import note_inspections
 from survmix_cli.analyses.fitted import Fitted, fit_spec
 from survmix_cli.analyses.glm.dispersion import check_dispersion
 from survmix_cli.analyses.glm.response import has_density
@@ -25,6 +26,10 @@ from survmix_cli.estimation.r_squared import r_squared
 from survmix_cli.results import Results
 
 FEW_GROUPS, FEW_FOR_SHAPE = 5, 20
+AFTER_SELECTION = (
+    "The same data chose this model and estimated it, so its p-values are optimistic and its "
+    "intervals too narrow. Report the trace of `select` with them."
+)
 METHOD_WORDS = {
     "ml": "maximum likelihood",
     "reml": "restricted maximum likelihood (REML)",
@@ -32,6 +37,11 @@ METHOD_WORDS = {
     "mspl": "maximum pseudo-likelihood (MSPL)",
     "h-likelihood": "Lee and Nelder's h-likelihood, with variances from its adjusted profile",
     "bayes": "Bayesian sampling with the No-U-Turn sampler",
+}
+TIES_WORDS = {
+    "efron": "Efron's rule for ties",
+    "breslow": "Breslow's rule for ties",
+    "grouped": "Prentice and Gloeckler's baseline hazard for each interval",
 }
 DF_WORDS = {
     "kenward-roger": "Kenward and Roger's standard errors and degrees of freedom",
@@ -57,7 +67,9 @@ def describe_fit(fitted: Fitted) -> Results:
     results.note(f"Method: {method_words(fitted)}, because {fitted.why}.")
     warn_of_data(fitted.job, results)
     warn_of_model(fitted, results)
-    check_for_quiet_mistakes(fitted, results)
+    warn_of_independence(fitted, results)
+    if fitted.job.spec.is_cox:
+        note_inspections(fitted.job, results)
     if not fitted.job.spec.is_lifetime:
         check_dispersion(fitted, results)
     if draws := fitted.fit.draws:
@@ -126,17 +138,28 @@ def data_table(job: Job, formulas: Formulas, random: RandomPart) -> pd.DataFrame
         *((item, count, None) for item, count in ledger.facts),
         *(_lifetime_counts(dataset) if job.spec.is_lifetime else _value_counts(dataset)),
     ]
-    rows = [(item, int(count), detail) for item, count, detail in counts if count]
+    rows: list[tuple[str, int | None, str | None]] = [
+        (item, int(count), detail) for item, count, detail in counts if count
+    ]
+    if encoding := dataset.sheet.encoding:
+        stated = (
+            "as the spec says" if job.spec.data.encoding else "if labels look wrong, set `encoding`"
+        )
+        rows.append(("encoding", None, f"{encoding}; {stated}"))
     names = (v.label for terms in formulas.values() for v in terms.variables if not v.expression)
-    for name in dict.fromkeys(names):
-        if factor := dataset.factor(name):
-            rows.append((f"levels of {name}", len(factor.levels), f"reference: {factor.levels[0]}"))
+    for name in dict.fromkeys([*names, *(job.spec.describe.by or ())]):
+        if name in dataset.columns and (factor := dataset.factor(name)):
+            others = f"; then {listing(factor.levels[1:])}" * bool(
+                encoding or name in dataset.unpooled
+            )
+            detail = f"reference: {factor.levels[0]}{others}"
+            rows.append((f"levels of {name}", len(factor.levels), detail))
     rows += [(f"groups by {group.name}", len(group.levels), None) for group in random.groups]
     if (clusters := cluster_factor(job)) and job.spec.cluster:
         rows.append((f"clusters by {job.spec.cluster.text}", len(clusters.levels), None))
     if job.spec.strata:
         rows.append(("strata", len(baseline_codes(job)[1]), listing(job.spec.strata)))
-    return table(rows, ("item", "count", "detail"))
+    return pd.DataFrame(rows, columns=["item", "count", "detail"], dtype=object)
 
 
 def _lifetime_counts(dataset: Dataset) -> list[tuple[str, Any, str | None]]:
@@ -227,16 +250,16 @@ def _marginal_words(method: Method) -> str:
 
 
 def _cox_method_words(fitted: Fitted) -> str:
-    method, ties = fitted.fit.method, f"{(fitted.job.spec.ties or 'efron').title()}'s rule for ties"
+    method, ties = fitted.fit.method, TIES_WORDS[fitted.job.spec.ties or "efron"]
     if method.name == "gee":
         return f"estimating equations with {ties}, {_marginal_words(method)}"
+    full = fitted.job.spec.incidence or fitted.job.spec.ties == "grouped"
+    kind = "maximum" if full else "marginal" if fitted.job.spec.frailty else "partial"
     if method.name == "firth":
-        return f"Firth's penalised {'marginal' if fitted.random.effects else 'partial'} likelihood with {ties}"
-    if fitted.job.spec.incidence:
-        return f"maximum likelihood with {ties}"
-    if method.name == "laplace":
-        return f"partial likelihood with {ties}, using the Laplace approximation"
-    return f"{'marginal' if fitted.random.effects else 'partial'} likelihood with {ties}"
+        return f"Firth's penalised {kind.replace('maximum', 'full')} likelihood with {ties}"
+    return f"{kind} likelihood with {ties}" + ", using the Laplace approximation" * (
+        method.name == "laplace"
+    )
 
 
 def warn_of_data(job: Job, results: Results) -> None:
@@ -245,18 +268,17 @@ def warn_of_data(job: Job, results: Results) -> None:
         where = listing(f"{quoted(name)} in {count}" for name, count in ledger.missing.items())
         rows = "1 row was" if ledger.dropped == 1 else f"{ledger.dropped} rows were"
         results.warn("dropped-rows", f"{rows} dropped for a missing value: {where}.")
-    for code, message in ledger.cautions:
+    for code, message in (*ledger.cautions, *job.cautions):
         results.warn(code, message)
+    for mend in job.mends:
+        results.note(mend)
+    if job.spec.selected:
+        results.warn("after-selection", AFTER_SELECTION)
 
 
 def warn_of_model(fitted: Fitted, results: Results) -> None:
     for group in fitted.random.groups:
-        if len(group.levels) < FEW_GROUPS and fitted.fit.method.name not in (
-            "reml",
-            "rspl",
-            "h-likelihood",
-            "bayes",
-        ):
+        if len(group.levels) < FEW_GROUPS and not fitted.fit.allows_for_fixed_terms:
             results.warn(
                 "few-groups",
                 f"{quoted(group.name)} has only {len(group.levels)} groups, so its variance is "
@@ -270,10 +292,20 @@ def warn_of_model(fitted: Fitted, results: Results) -> None:
             )
     fit, prepared = fitted.fit, fitted.fit.prepared
     for (name, design), basis in zip(fitted.designs.items(), prepared.whole_bases, strict=True):
-        if aliased := [design.columns[j].name for j in np.flatnonzero(~basis.independent)]:
+        aliased = [design.columns[j] for j in np.flatnonzero(~basis.independent)]
+        linked = (
+            {name for link in design.cells.links for name in link.allowed} if aliased else set()
+        )
+        if any(linked & {v.label for v in column.term} for column in aliased):
+            results.note(
+                f"In `{name}`, the levels of {listing(sorted(linked))} do not all go together. Tests and means "
+                f"use the combinations that exist. Take comparisons from `means`: here a coefficient is not "
+                f"always the one that its name says."
+            )
+        if repeated := [c.name for c in aliased if not linked & {v.label for v in c.term}]:
             results.warn(
                 "aliased",
-                f"In `{name}`, {listing(aliased)} cannot be told from the terms before, and is left "
+                f"In `{name}`, {listing(repeated)} cannot be told from the terms before, and is left "
                 f"out: it repeats them, or a combination of levels has no rows. Their estimates then "
                 f"include its effect, and are not the comparisons that their names say.",
             )

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,9 @@ from survmix_cli.analyses.fitted import Fitted, refit_formulas
 from survmix_cli.analyses.nested import likelihood_ratio, wald_test
 from survmix_cli.analyses.scales import Scale
 from survmix_cli.analyses.tables import table
+from survmix_cli.analyses.type_three import Hypothesis, hypotheses
 from survmix_cli.arrays import Array
-from survmix_cli.data.design import Design
-from survmix_cli.data.terms import INTERCEPT, Term, contains, term_label
+from survmix_cli.data.terms import Term, contains, term_label
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimation.basis import null_space
 from survmix_cli.estimation.multiplicity import t_critical, unadjusted
@@ -127,6 +127,8 @@ def ratios(fitted: Fitted, predictor: str, estimates: pd.DataFrame) -> pd.DataFr
                 and (predictor != "location" or not isinstance(family, Lifetime))
             ):
                 compares += " within a group"
+            if predictor == "hazard" and not fitted.job.spec.assumes("proportional-hazards"):
+                compares += ", on average over time"
             if any(contains(term, column.term) for term in design.terms.terms):
                 compares += ", at the reference of what it interacts with"
             elif differences > 1:
@@ -141,34 +143,22 @@ def anova(fitted: Fitted) -> pd.DataFrame:
 
 def term_tests(fitted: Fitted, known: Container[str] = ()) -> Iterator[tuple[Any, ...]]:
     """Type III, of every term that is not among the `known`, as in location:dose."""
-    terms = list(_term_hypotheses(fitted, known))
-    # With an empty cell or an infinite estimate, part of the hypothesis cannot be tested.
-    testable = {own.name: own for own in terms if len(own.rows) == own.df > 0}
+    wanted = [
+        hypothesis
+        for predictor, design in fitted.designs.items()
+        for term in design.terms.terms
+        if term and f"{predictor}:{term_label(term)}" not in known and design.of_term(term).any()
+        for hypothesis in hypotheses(fitted, predictor, term)
+    ]
+    testable = {own.name: own for own in wanted if len(own.rows)}
     ratios = _ratios(fitted, testable) if fitted.tests_by_ratio and testable else {}
-    for own in terms:
+    for own in wanted:
         found, ratio = (np.nan, own.df, np.nan, np.nan), ratios.get(own.name, np.nan)
         if not np.isnan(ratio):
             found = fitted.ratio_law({own.k: null_space(own.rows)}, own.df).test(ratio)
         elif own.name in testable and not fitted.fit.model.penalised:
-            found = wald_test(fitted, own.k, own.rows, fitted.stratum(own.name[0], own.term))
+            found = wald_test(fitted, own.k, own.rows, own.stratum(fitted))
         yield *own.name, *found
-
-
-class Hypothesis(NamedTuple):
-    name: tuple[str, str]  # of the predictor and the term
-    term: Term
-    k: int
-    rows: Array  # combinations of that predictor's part of θ
-    df: int  # how many are wanted
-
-
-def _term_hypotheses(fitted: Fitted, known: Container[str]) -> Iterator[Hypothesis]:
-    for k, (predictor, design) in enumerate(fitted.designs.items()):
-        terms = [t for t in design.terms.terms if t and f"{predictor}:{term_label(t)}" not in known]
-        columns = _sum_coded(fitted, k, design) if terms else np.zeros(0)
-        for term in (term for term in terms if design.of_term(term).any()):
-            rows, df = _hypothesis(fitted, k, design, term, columns)
-            yield Hypothesis((predictor, term_label(term)), term, k, rows, df)
 
 
 def _ratios(
@@ -181,29 +171,11 @@ def _ratios(
     return dict(zip(hypotheses, found.tolist(), strict=True))
 
 
-def _sum_coded(fitted: Fitted, k: int, design: Design) -> Array:
-    """The design under sum-to-zero coding, as unit columns in the fit's coordinates."""
-    if any(len(term) > 1 for term in design.terms.terms) or INTERCEPT not in design.terms.terms:
-        return fitted.fit.directions(k, design.matrix(sum_coding=True))
-    columns = fitted.fit.prepared.bases[k].coordinates
-    lengths = np.linalg.norm(columns, axis=0)
-    return columns / np.where(lengths > 1e-10 * fitted.fit.prepared.bases[k].norms, lengths, np.inf)
-
-
-def _hypothesis(
-    fitted: Fitted, k: int, design: Design, term: Term, columns: Array
-) -> tuple[Array, int]:
-    """The combinations that are zero if the model without the term's columns would do; and how many are wanted."""
-    own, present = design.of_term(term), fitted.fit.prepared.whole_bases[k].independent
-    live = np.array([(design.of_term(column.term) & present).any() for column in design.columns])
-    return null_space(columns[:, live & ~own].T).T, int(np.count_nonzero(own & present))
-
-
 def ratio_test(fitted: Fitted, predictor: str, label: str) -> tuple[Any, ...] | None:
     """A row for `tests`, of a term whose Wald test is lost."""
-    term = next(t for t in fitted.formulas[predictor].terms if term_label(t) == label)
+    term = next((t for t in fitted.formulas[predictor].terms if term_label(t) == label), None)
     with suppress(EstimationError):
-        if (own := fitted.by_likelihood).fit.has_likelihood:
+        if term and (own := fitted.by_likelihood).fit.has_likelihood:
             return _test_by_dropping(own, predictor, term)
     return None
 
@@ -222,5 +194,6 @@ def _test_by_dropping(fitted: Fitted, predictor: str, term: Term) -> tuple[Any, 
                 test.lr,
                 test.df,
                 test.p_value,
+                test.df_den,
             )
     return None

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from survmix_cli import __version__
+from survmix_cli.errors import listing
 from survmix_cli.output import folder, formats
 from survmix_cli.output.display import TITLES, shown_columns
 from survmix_cli.output.manuscript import WRITERS
 from survmix_cli.output.messages import emit, say
-from survmix_cli.results import Progress, Results
+from survmix_cli.results import Progress, Results, warnings_table
 from survmix_cli.spec.writing import spec_text
 
 LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "formulaic", "matplotlib")
@@ -32,6 +33,7 @@ class Delivery:
 
     def save(self, results: Results, progress: Progress) -> list[str]:
         tables, kind = results.tables, self.figure_format
+        images = self._images(results, kind, progress)  # first, since it may add a warning
         files = {f"{name}.csv": formats.as_csv(table) for name, table in tables.items()}
         for suffix in self.table_formats:
             files |= {
@@ -42,7 +44,6 @@ class Delivery:
             f"{name}.yaml": spec_text(spec, self.out).encode()
             for name, spec in results.specs.items()
         }
-        images = self._images(results, kind, progress)
         files |= {f"{name}.{kind}": image for name, image in images.items()}
         record = _record(results)
         if results.sections:
@@ -55,13 +56,21 @@ class Delivery:
         return list(files)
 
     def _images(self, results: Results, kind: str, progress: Progress) -> dict[str, bytes]:
-        images: dict[str, bytes] = {}
+        images, lacking = dict[str, bytes](), set[str]()
         for name, draw in () if self.no_figures else results.figures.items():
             from survmix_cli.output.images import render
 
             progress("Drawing", len(images), len(results.figures))
             with np.errstate(all="ignore"):
-                images[name] = render(draw, kind)
+                images[name], missing = render(draw, kind)
+            lacking |= missing
+        if lacking:
+            results.warn(
+                "missing-glyphs",
+                f"No installed font has {listing(sorted(lacking), 8)}, so the figures show boxes for them. "
+                f"Install a font that does, such as Noto Sans CJK, and delete matplotlib's font cache.",
+            )
+            results.tables["warnings"] = warnings_table(results.warnings)
         return images
 
     def show(self, results: Results, files: list[str]) -> None:

@@ -2,12 +2,14 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from survmix_cli.errors import EstimationError, InputError
 from survmix_cli.output.messages import say
 
+BROKEN = 4  # by the machine or by a fault in survmix. Python's own 1 would say that a gate failed
 INTERRUPTED, CLOSED_PIPE = 130, 141  # as a shell reports those signals
 
 
@@ -17,7 +19,7 @@ def endings(subject: object) -> Iterator[None]:
         yield
     except InputError as error:
         for problem in error.problems:
-            say("error", problem)
+            say("question" if problem.choices else "error", problem.headline, *problem.choices)
         sys.exit(error.exit_code)
     except EstimationError as error:
         say("error", f"{subject}: the model could not be estimated: {error}")
@@ -29,7 +31,23 @@ def endings(subject: object) -> Iterator[None]:
         say("stopped", "interrupted; earlier results are whole.")
         sys.exit(INTERRUPTED)
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or Python complains at exit
+        _discard_output()
         sys.exit(CLOSED_PIPE)
+    except OSError as error:
+        _discard_output()
+        say("error", f"{subject}: {error.strerror or error}")
+        sys.exit(BROKEN)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        say(
+            "error",
+            f"{subject}: this is a fault in survmix; please report it, with the spec.",
+            f"{error!r} in {place.name}, line {place.lineno}",
+        )
+        sys.exit(BROKEN)
+
+
+def _discard_output() -> None:
+    """Or else Python tries to write it again at exit, and complains."""
+    with suppress(OSError, ValueError, AttributeError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

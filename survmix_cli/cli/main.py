@@ -50,7 +50,14 @@ SHARED = (
 )
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        """Click writes the help itself, and that may fail too."""
+        with endings("survmix"):
+            return super().main(*args, **options)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="survmix")
 def main() -> None:
     """Survival and mixed models for designed experiments, from one YAML spec.

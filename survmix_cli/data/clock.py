@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, significant
 from survmix_cli.data.columns import Column
+from survmix_cli.data.dates import DATE_LIKE, ORDERS, Moment, TwoOrders, date_order, moment
 from survmix_cli.data.numbers import show, to_number
 from survmix_cli.data.sheet import Cells
 from survmix_cli.errors import InputError, quoted
@@ -17,13 +18,10 @@ from survmix_cli.spec.response import Response
 
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
 STOPWATCH = re.compile(r"(\d{1,9}):([0-5]?\d)(?::([0-5]?\d))?([.,]\d+)?", re.ASCII)
-NUMERIC_DATE = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d)(.*)", re.ASCII)
-DATE_LIKE = re.compile(
-    r"\d{1,4}([-/.]) ?\d{1,2}\1 ?\d|.*\d.*[A-Za-z]{3}.*\d|[A-Za-z]{3}.*\d.+\d|.*[AP]M$"
-    r"|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
-)
+DOTTED = re.compile(r"(\d{1,9})(?:[.,]([0-5]\d?)0*)?", re.ASCII)  # 10.45, or 10.3 for 10.30
 WHOLE_MINUTES = re.compile(r"\d+:\d\d:00(\.0+)?")
-DATE_ORDERS = {"d/m/y": (2, 1, 0), "m/d/y": (2, 0, 1), "y/m/d": (0, 1, 2)}
+ROUNDING = 1e-8  # times this close, relatively, differ only by a spreadsheet's arithmetic
+TELLING_TIMES = 14  # so many decimals would all be under .60 in one data set of 1,000
 
 
 class Clock:
@@ -45,7 +43,8 @@ class Clock:
         if response.start and not response.column("start"):
             self.texts[response.start] += 2
         self.dated = bool(response.start) and any(map(DATE_LIKE.match, self.texts))
-        self.timed = not self.dated and any(map(STOPWATCH.fullmatch, self.texts))
+        self.dotted = not self.dated and response.time_format in ("h.mm", "m.ss")
+        self.timed = self.dotted or (not self.dated and any(map(STOPWATCH.fullmatch, self.texts)))
         self._check_keys()
 
     def _check_keys(self) -> None:
@@ -84,11 +83,7 @@ class Clock:
     def times(self, name: str, used: Array, infinite: bool = False) -> Array:
         """Missing cells are NaN."""
         column, start = self.columns[name], self.response.start
-        times = self._read(column, used, infinite)
-        if start:
-            times = times - self._start(start, used)
-        if self.unit:
-            times = times / SECONDS[self.unit]
+        times = self._elapsed(column, used, infinite)
         column.sheet.refuse(
             used & (times < 0),
             lambda row: (
@@ -98,7 +93,43 @@ class Clock:
                 f"negative. Correct it, or empty the cell if it stands for a missing value."
             ),
         )
+        times, (noisy, clean) = _as_typed(times), self._merges
+        if len(noisy):
+            place = pd.Index(noisy).get_indexer(times)
+            times = np.where(place < 0, times, clean[place])
         return times
+
+    def _elapsed(self, column: Column, used: Array, infinite: bool) -> Array:
+        times = self._read(column, used, infinite)
+        if start := self.response.start:
+            times = times - self._start(start, used)
+        return times / SECONDS[self.unit] if self.unit else times
+
+    @cached_property
+    def _merges(self) -> tuple[Array, Array]:
+        """Over all the time columns together, so that an entry still ties with an event."""
+        names = self.columns.keys() - {self.response.start}
+        nobody = np.zeros(self.columns[min(names)].sheet.size, bool)
+        times = [self._elapsed(self.columns[name], nobody, True) for name in names]
+        return _rounding_errors(_as_typed(np.concatenate(times)))
+
+    def refuse_clock_times_as_decimals(self) -> None:
+        """10.45 may be a quarter to eleven. Decimals would not all stop short of .60."""
+        if self.unit or self.response.time_format or not self.columns:
+            return
+        nobody = np.zeros(next(iter(self.columns.values())).sheet.size, bool)
+        values = np.concatenate([c.numbers(nobody)[:5000] for c in self.columns.values()])
+        values = np.unique(values[np.isfinite(values) & (values >= 1)])
+        hundredths = (values % 1 * 100).round(6)
+        sixtieths = ((hundredths % 1 == 0) & (hundredths < 60)).all() and (hundredths % 10).any()
+        varied = len(set(hundredths)) > 4 and len(set(values // 1)) > 2
+        if sixtieths and varied and np.count_nonzero(hundredths) >= TELLING_TIMES:
+            raise self.complain(
+                "time_format",
+                f"times such as {values[hundredths.argmax()]:.2f} never have decimals from .60 up, as if "
+                f"read off a clock. Say which in `response`: `time_format: h.mm`, `time_format: m.ss` or "
+                f"`time_format: decimal`.",
+            )
 
     def _start(self, start: str, used: Array) -> Array | float:
         if self.response.column("start"):
@@ -128,12 +159,15 @@ class Clock:
                 f"{cell} could be hours and minutes, or minutes and seconds. Say which in "
                 f"`response`: `time_format: h:mm` or `time_format: m:ss`."
             )
-        kind = f"a full {self._order or 'y/m/d'} date" if self.dated else "a time like 1:05:30"
+        example = "10.45" if self.dotted else "1:05:30"
+        kind = f"a full {self._order or 'y/m/d'} date" if self.dated else f"a time like {example}"
         return f"{cell} is not {kind}, as the other cells are. Correct it, or empty it if unknown."
 
     def _seconds(self, text: str) -> float | None:
         if self.dated:
-            return moment(text, self._order)
+            return self._moments[text].seconds if text in self._moments else None
+        if self.dotted:
+            return self._dotted_seconds(text)
         if (found := STOPWATCH.fullmatch(text)) is None:
             return 0.0 if text == "0" else None
         two_parts = {"h:mm": 60, "m:ss": 1}.get(self.response.time_format or "")
@@ -143,53 +177,56 @@ class Clock:
         whole = sum(part * 60**place for place, part in enumerate(reversed(parts)))
         return tick * (whole + float((found[4] or "0").replace(",", ".")))
 
+    def _dotted_seconds(self, text: str) -> float | None:
+        if (found := DOTTED.fullmatch(text)) is None:
+            return None
+        tick = 60 if self.response.time_format == "h.mm" else 1
+        return tick * (60 * int(found[1]) + int((found[2] or "").ljust(2, "0")))
+
     @cached_property
     def _order(self) -> str | None:
-        """The order of day and month that reads the most cells. A tie is the user's to settle."""
-        numeric = [text for text in self.texts if NUMERIC_DATE.fullmatch(text)]
-        if self.response.time_format in DATE_ORDERS or not numeric:
+        if self.response.time_format in ORDERS:
             return self.response.time_format
-        if all("." in text[:3] for text in numeric):
-            return "d/m/y"
-        orders = [o for o in DATE_ORDERS if o != "y/m/d" or "-" in numeric[0][:3]]
-        readings = {order: [moment(text, order) for text in numeric] for order in orders}
-        unread = {
-            o: sum(self.texts[t] for t, m in zip(numeric, readings[o], strict=True) if m is None)
-            for o in orders
-        }
-        best, second = sorted(orders, key=lambda order: unread[order])[:2]
-        # One cell may be a slip.
-        if unread[second] - unread[best] < min(2, self.texts.total() / 10):
-            for text, one, two in zip(numeric, readings[best], readings[second], strict=True):
-                if one != two and one and two:
-                    message = (
-                        f"dates such as {quoted(text)} could be {best} or {second}. Say which in "
-                        f"`response`: `time_format: {best}` or `time_format: {second}`."
-                    )
-                    raise self.complain("start", message)
-        return best
-
-
-def moment(text: str, order: str | None) -> float | None:
-    """Seconds since 1970, if the text gives a whole date."""
-    from dateutil import parser
-
-    if not DATE_LIKE.match(text):
-        return None
-    try:
-        if found := NUMERIC_DATE.fullmatch(text):
-            year, month, day = (
-                found.group(1, 3, 4)[place] for place in DATE_ORDERS[order or "d/m/y"]
-            )
-            century = "" if len(year) == 4 else "20" if year < "69" else "19"
-            text = datetime(int(century + year), int(month), int(day)).date().isoformat() + found[5]
         try:
-            when = datetime.fromisoformat(text)
-        except ValueError:
-            # The parser fills what is missing from a default, so two defaults must agree.
-            when, again = (parser.parse(text, default=datetime(2000 + n, n, n)) for n in (1, 3))
-            if when != again:
-                return None
-        return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        return None
+            return date_order(self.texts)
+        except TwoOrders as doubt:
+            one, two = doubt.orders
+            message = (
+                f"dates such as {quoted(doubt.example)} could be {one} or {two}. Say which in "
+                f"`response`: `time_format: {one}` or `time_format: {two}`."
+            )
+            raise self.complain("start", message) from None
+
+    @cached_property
+    def _moments(self) -> dict[str, Moment]:
+        """Of every date. Times in different zones can be subtracted only if all have their offsets."""
+        moments = {text: when for text in self.texts if (when := moment(text, self._order))}
+        examples = {when.zone: quoted(text) for text, when in moments.items()}
+        if len(examples) > 1:
+            unknown = next((zone for zone in examples if zone and zone != "offset"), None)
+            other = next(text for zone, text in examples.items() if zone != unknown)
+            fault = (
+                f"is in {unknown}, a name that fixes no offset" if unknown else "has no time zone"
+            )
+            message = (
+                f"{examples[unknown]} {fault}, so the time from it to {other} is unknown. Give every "
+                f"date its offset, as in 2024-05-31T09:00+02:00, or give none a zone."
+            )
+            raise self.complain("start", message)
+        return moments
+
+
+def _rounding_errors(times: Array) -> tuple[Array, Array]:
+    """Times that are a rounding error above another, and that other."""
+    ordered = np.sort(times[np.isfinite(times)])
+    gaps = np.diff(ordered, prepend=-np.inf)
+    apart = gaps > ROUNDING * ordered
+    noisy = np.flatnonzero(~apart & (gaps > 0))
+    firsts = np.flatnonzero(apart)
+    return ordered[noisy], ordered[firsts[np.searchsorted(firsts, noisy) - 1]]
+
+
+def _as_typed(times: Array) -> Array:
+    """0.6 for 0.600000000000001, so that it also equals the 0.6 of a spec."""
+    short = significant(np.where(times > 0, times, 1.0), 6)
+    return np.where(np.abs(short - times) <= ROUNDING * times, short, times)

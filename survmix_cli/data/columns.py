@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +35,7 @@ DASHES = {"-", "--", "–", "—"}
 MISSING_NUMBER = {text.casefold() for text in MISSING} | DASHES
 YES, NO = ("1", "true", "yes", "y", "t"), ("0", "false", "no", "n", "f")
 MOST_INDIVIDUALS = 1_000_000_000
+ERROR = re.compile(r"#(?:[A-ZÄÖÜ¡¿][A-ZÄÖÜ/0]{2,}[!?]|VALEUR!)|Err:5\d\d")  # of a spreadsheet
 PADDED = re.compile(r"0\d+")
 
 
@@ -73,7 +74,8 @@ class Column:
     """`used` always marks the rows that are analysed: only those can be at fault."""
 
     def __init__(self, sheet: Sheet, name: str, listed: Sequence[str], decimal: str | None) -> None:
-        self.sheet, self.name, self.listed = sheet, name, [tidy(level) for level in listed]
+        self.sheet, self.name = sheet, name
+        self.listed = dict.fromkeys(tidy(level) for level in listed)  # an ordered set
         self.content, self.stated_decimal = sheet.columns[name], decimal
 
     @property
@@ -156,6 +158,20 @@ class Column:
             self.sheet.refuse(used & np.isinf(values), lambda row: self._stray(row, mend))
         return values
 
+    def refuse_errors(self, used: Array) -> None:
+        """A failed lookup would otherwise become a treatment of its own."""
+        if not isinstance(self.content, Cells):
+            return
+        failed = [bool(ERROR.fullmatch(t)) and t not in self.listed for t in self.cells.texts]
+        if any(failed):
+            self.sheet.refuse(
+                used & self._where(failed),
+                lambda row: (
+                    f"{quoted(self.text(row))} in column {quoted(self.name)} is the error of a "
+                    f"spreadsheet's formula. Mend the formula, or empty the cell."
+                ),
+            )
+
     def refuse_words(self, used: Array, mend: str) -> None:
         if isinstance(self.content, Cells):
             words = ~self._where(self._numeric) & ~self.missing
@@ -200,14 +216,26 @@ class Column:
     def _keys(self) -> list[str]:
         return [self._key(*pair) for pair in zip(self.cells.texts, self._values, strict=True)]
 
-    def spelling(self, wanted: str) -> list[bool]:
+    def spelling(self, wanted: str) -> Array:
         """Which distinct texts a value typed in the spec stands for."""
-        wanted = tidy(wanted)
+        chosen = np.zeros(len(self.cells.texts), bool)
+        chosen[self._spelt_as(wanted)] = True
+        return chosen
+
+    def _spelt_as(self, wanted: str) -> list[int]:
+        wanted, (by_text, by_key) = tidy(wanted), self._index
         key = fold(self._key(wanted, to_number(wanted, "."))).rstrip(".") or wanted
-        return [
-            text == wanted or (own == key and text not in self.listed)
-            for text, own in zip(self.cells.texts, self._folded_keys, strict=True)
-        ]
+        return [*by_text.get(wanted, ()), *by_key.get(key, ())]
+
+    @cached_property
+    def _index(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        """The distinct texts as they stand, and by their keys. A listed level matches only itself."""
+        by_text, by_key = defaultdict(list), defaultdict(list)
+        for i, (text, key) in enumerate(zip(self.cells.texts, self._folded_keys, strict=True)):
+            by_text[text].append(i)
+            if text not in self.listed:
+                by_key[key].append(i)
+        return by_text, by_key
 
     @cached_property
     def _folded_keys(self) -> list[str]:
@@ -216,8 +244,12 @@ class Column:
     def among(self, values: Sequence[str]) -> Array:
         return self._where(np.any([self.spelling(value) for value in values], axis=0))
 
+    def labels(self) -> list[str]:
+        """Of all the file's rows."""
+        return sorted(set(self._keys) - {""})
+
     def never(self, value: str) -> str:
-        mend = suggestion(value, sorted(set(self._keys) - {""}), "values")
+        mend = suggestion(value, self.labels(), "values")
         return f"{quoted(value)} never occurs in column {quoted(self.name)}. {mend}"
 
     def flag(self, used: Array, key: str) -> Array:
@@ -248,9 +280,7 @@ class Column:
         return Factor(recode[codes], tuple(levels))
 
     def _listed_names(self, present: list[int], used: Array) -> dict[int, str]:
-        names = {
-            int(i): level for level in self.listed for i in np.flatnonzero(self.spelling(level))
-        }
+        names = {i: level for level in self.listed for i in self._spelt_as(level)}
         self.sheet.refuse(
             used & self._where([i not in names for i in range(len(self.cells.texts))]),
             lambda row: (

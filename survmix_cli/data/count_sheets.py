@@ -4,6 +4,7 @@ from abc import abstractmethod
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.data.columns import Column, Factor
@@ -30,7 +31,7 @@ class CountReader(ResponseReader):
     def read(self, used: Array) -> Observations:
         looks, unit_rows = self.inspections(used)
         looks = self._settle_empty_cells(looks)
-        self._caution_if_running_totals(looks)
+        self._note_if_counts_only_rise(looks)
         at_start, survivors = (
             self._per_unit(key, looks, used) for key in ("at_start", "survivors")
         )
@@ -64,11 +65,12 @@ class CountReader(ResponseReader):
             self.cautions.append(("no-zero-counts", doubt.replace("some", "Some", 1)))
         return looks
 
-    def _caution_if_running_totals(self, looks: Inspections) -> None:
-        changes = np.diff(looks.count)[np.diff(looks.unit) == 0]
-        if self.response.counts == "new" and not (changes < 0).any() and (changes > 0).sum() >= 8:
-            message = "No unit's count ever falls. If they are running totals, write `counts: cumulative`."
-            self.cautions.append(("rising-counts", message))
+    def _note_if_counts_only_rise(self, looks: Inspections) -> None:
+        """One fall in fifty may be a slip in a sheet of running totals."""
+        made = ~np.isnan(looks.count)
+        changes = np.diff(looks.count[made])[np.diff(looks.unit[made]) == 0]
+        rises, falls = int((changes > 0).sum()), int((changes < 0).sum())
+        self.only_rises = self.response.counts == "new" and rises >= 8 and falls <= rises / 50
 
     def _size_column(self) -> dict[str, Array]:
         name = self.response.survivors or self.response.column("at_start")
@@ -216,8 +218,8 @@ class LongCounts(CountReader):
                 f"are different cages add the column that tells them apart to `unit`."
             ),
         )
-        self._caution_if_zeros_are_left_out(looks)
-        self._caution_if_a_unit_is_a_slip(looks)
+        looks = self._with_zeros_left_out(looks)
+        self._check_for_a_misspelt_unit(looks)
         return looks, unit_rows
 
     def _refuse_change(self, looks: Inspections, column: Column, reference: Array) -> None:
@@ -232,22 +234,54 @@ class LongCounts(CountReader):
             ),
         )
 
-    def _caution_if_zeros_are_left_out(self, looks: Inspections) -> None:
-        same_schedule = len(np.unique(looks.time)) * (looks.unit[-1] + 1) == len(looks.time)
-        if self.response.counts == "new" and not same_schedule and not (looks.count == 0).any():
-            message = (
-                "No count is 0 and the units have rows at different times, so inspections without "
-                "events may have been left out. They are taken not to have happened, and survivors "
-                "are censored at each unit's last row. If they did happen, add them with a count of 0."
+    def _with_zeros_left_out(self, looks: Inspections) -> Inspections:
+        """Many people write a row only when something died. Survivors would then end at that row."""
+        response = self.response
+        if response.counts != "new" or response.empty == "missed" or not (looks.count > 0).all():
+            return looks
+        first = np.searchsorted(looks.unit, np.arange(looks.unit[-1] + 1))
+        start = response.column("start")
+        cohort = self.columns[start].identities()[looks.rows] if start else 0 * looks.unit
+        made = pd.DataFrame({"cohort": cohort, "time": looks.time, "unit": looks.unit})
+        schedules = made[["cohort", "time"]].drop_duplicates()
+        if schedules.cohort.value_counts()[cohort[first]].sum() == len(made):
+            return looks
+        if not response.empty and not self.loaded.spec.assumes("all"):
+            raise self.complain(
+                "counts",
+                "no count is 0 and the units have rows at different times, so inspections without events "
+                "may have been left out. If every unit was looked at each time, add to `response`: "
+                "`empty: zero`. If each had only the inspections that it has rows for, add `empty: missed`.",
             )
-            self.cautions.append(("no-zero-counts", message))
+        if not response.empty:
+            return looks
+        full = made.loc[first, ["cohort", "unit"]].merge(schedules).sort_values(["unit", "time"])
+        source = full.merge(made.reset_index(), how="left")["index"].to_numpy()
+        unit, written = full.unit.to_numpy(), ~np.isnan(source)
+        source = np.where(written, source, first[unit]).astype(int)
+        count, lost = looks.count[source] * written, looks.lost[source] * written
+        return Inspections(
+            self.sheet,
+            looks.rows[source],
+            unit,
+            full.time.to_numpy(),
+            count,
+            lost,
+            lambda i: looks.name(source[i]),
+        )
 
-    def _caution_if_a_unit_is_a_slip(self, looks: Inspections) -> None:
+    def _check_for_a_misspelt_unit(self, looks: Inspections) -> None:
         """A misspelt label makes a new unit, with a full complement of survivors."""
-        sizes = np.bincount(looks.unit)
-        late = np.bincount(looks.unit, looks.time == looks.time.min()) == 0
+        sizes, times = np.bincount(looks.unit), np.unique(looks.time)
+        late = np.bincount(looks.unit, looks.time == times[0]) == 0
         odd = (sizes == 1) | (late & (sizes <= np.median(sizes) / 2))
-        if np.median(sizes) >= 3 and len(alone := np.flatnonzero(odd[looks.unit])):
-            place = self.sheet.place(looks.rows[alone[0]])
-            message = f"The unit on {place} has far fewer rows than the rest. If its label is a slip, correct it."
-            self.cautions.append(("lone-row", message))
+        if np.median(sizes) < 3 or not len(alone := np.flatnonzero(odd[looks.unit])):
+            return
+        stray = looks.time[looks.unit == looks.unit[alone[0]]]
+        lacks_them = np.bincount(looks.unit, np.isin(looks.time, stray)) == 0
+        if (lacks_them & (sizes + len(stray) == len(times))).any() and (sizes == len(times)).any():
+            message = "this unit has just the rows that another lacks. Correct its label."
+            looks.refuse(looks.unit == looks.unit[alone[0]], lambda _: message)
+        place = self.sheet.place(looks.rows[alone[0]])
+        message = f"The unit on {place} has far fewer rows than the rest. If its label is a slip, correct it."
+        self.cautions.append(("lone-row", message))

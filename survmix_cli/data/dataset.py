@@ -39,6 +39,7 @@ class Ledger:
     time_unit: str | None = None
     clock: str = ""
     censored_as: str | None = None
+    counts_only_rise: bool = False
     facts: list[tuple[str, int]] = field(default_factory=list)
     cautions: list[tuple[str, str]] = field(default_factory=list)
 
@@ -54,6 +55,7 @@ class Dataset:
     sha256: str
     treated: Array  # all but the controls of a model with natural mortality
     borrowed: tuple[str, ...]  # columns in which those controls hold a treated row's value
+    unpooled: dict[str, Factor] = field(default_factory=dict)  # factors before levels were pooled
 
     @cached_property
     def lifetimes(self) -> Lifetimes:
@@ -71,7 +73,23 @@ class Dataset:
     def pooled(self, name: str, levels: Sequence[str]) -> Dataset:
         factor = self.factor(name)
         assert factor is not None
-        return replace(self, columns=self.columns | {name: factor.pooled(levels)})
+        columns = self.columns | {name: factor.pooled(levels)}
+        return replace(self, columns=columns, unpooled={name: factor} | self.unpooled)
+
+    def with_row_effects(self) -> Dataset:
+        """With the grouping `each_row`. Each copy that a weight makes is a row of its own."""
+        copies = np.repeat(np.arange(len(self.rows)), self.weights.astype(int))
+        columns = {name: column[copies] for name, column in self.columns.items()}
+        rows = self.rows[copies]
+        return replace(
+            self,
+            columns=columns | {EACH_ROW: Factor(np.arange(len(rows)), _row_labels(rows))},
+            outcome=self.outcome[copies],
+            weights=np.ones(len(rows)),
+            rows=rows,
+            treated=self.treated[copies],
+            unpooled={name: factor[copies] for name, factor in self.unpooled.items()},
+        )
 
 
 def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
@@ -94,8 +112,11 @@ def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
     ledger.without_information = int(np.count_nonzero(used & ~counted))
     _require_rows(counted, sheet, ledger)
     _refuse_notes_among_numbers(columns, uses, counted & ~untreated)
+    for name in data.numbers:
+        columns[name].numbers(counted & ~untreated)
     rows, outcome, weights, units = reader.read(counted)
     kept, ledger.censored_as = outcome.informative, reader.censored_as
+    ledger.counts_only_rise = reader.only_rises
     ledger.without_information += 0 if units else int(np.count_nonzero(~kept))
     _require_rows(kept, sheet, ledger)
     pick = slice(None) if kept.all() else kept
@@ -103,16 +124,10 @@ def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
     outcome = outcome[pick]
     per_row = any(EACH_ROW in entry.group.columns for entry in loaded.spec.random)
     units = units[pick].without_empty_levels() if units else None
-    if per_row and (weights > 1).any():  # each of a row's copies has an effect of its own
-        if weights.sum() > MOST_ROW_EFFECTS:
-            raise loaded.source.error(
-                ("random",), f"`{EACH_ROW}` takes at most {MOST_ROW_EFFECTS:,} rows. Remove it."
-            )
-        copies = np.repeat(np.arange(len(rows)), weights.astype(int))
-        rows = rows[copies]
-        outcome = outcome[copies]
-        weights = np.ones(len(copies))
-        units = units and units[copies]
+    if per_row and (weights > 1).any() and weights.sum() > MOST_ROW_EFFECTS:
+        raise loaded.source.error(
+            ("random",), f"`{EACH_ROW}` takes at most {MOST_ROW_EFFECTS:,} rows. Remove it."
+        )
     treated = ~untreated[rows]
     if borrowed and (treated.all() or not treated.any()):
         raise loaded.source.error(
@@ -126,12 +141,10 @@ def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
     }
     if units:
         typed[UNIT] = units
-    if per_row:
-        typed[EACH_ROW] = Factor(np.arange(len(rows)), _row_labels(rows))
-    return _pool_levels(
-        loaded,
-        Dataset(typed, outcome, weights, rows, sheet, ledger, sha256, treated, tuple(borrowed)),
+    dataset = Dataset(
+        typed, outcome, weights, rows, sheet, ledger, sha256, treated, tuple(borrowed)
     )
+    return _pool_levels(loaded, dataset.with_row_effects() if per_row else dataset, columns)
 
 
 def _controls(loaded: Loaded, columns: dict[str, Column]) -> tuple[Array, list[str]]:
@@ -170,7 +183,9 @@ def _row_labels(rows: Array) -> tuple[str, ...]:
 def _read(loaded: Loaded, uses: list[Use]) -> tuple[Sheet, str]:
     wanted = list(dict.fromkeys(use.column for use in uses))
     labels = {use.column for use in uses if use.role in TEXT_ROLES}
-    request, source = Request(wanted, labels, loaded.spec.data.sheet), loaded.source
+    data, source = loaded.spec.data, loaded.source
+    spare = not loaded.spec.assumes("independent")
+    request = Request(wanted, labels, data.sheet, data.encoding, spare)
     try:
         return read_sheet(
             loaded.content or loaded.data_path or Path("-"),
@@ -195,11 +210,15 @@ def _choose_rows(
         used[empty] = ~sheet.blank(empty)
     ledger.read = int(used.sum())
     _require_rows(used, sheet, ledger)
+    for name in loaded.spec.data.subset:
+        columns[name].refuse_errors(used)
     for name, values in loaded.spec.data.subset.items():
         for value in (value for value in values if not any(columns[name].spelling(value))):
             raise loaded.source.error(("data", "subset", name), columns[name].never(value))
         used &= columns[name].among(values) | columns[name].missing
     ledger.outside_subset = ledger.read - int(used.sum())
+    for column in columns.values():
+        column.refuse_errors(used)
     needed = [u.column for u in uses if u.role in NEEDED_ROLES]
     unplaced = {
         n: columns[n].missing & ~columns[n].among(values)
@@ -244,7 +263,10 @@ def _refuse_notes_among_numbers(columns: dict[str, Column], uses: list[Use], use
 
 def _typed(column: Column, uses: list[Use], rows: Array) -> Array | Factor:
     roles = {use.role for use in uses if use.column == column.name}
-    if "declared" in roles or "covariate" not in roles or column.is_text(rows):
+    is_text = column.is_text(rows) and not any(
+        use.keys == ("data", "numbers") for use in uses if use.column == column.name
+    )
+    if "declared" in roles or "covariate" not in roles or is_text:
         return column.factor(rows)
     used = np.zeros(column.sheet.size, bool)
     used[rows] = True
@@ -252,14 +274,21 @@ def _typed(column: Column, uses: list[Use], rows: Array) -> Array | Factor:
     return values if len(rows) == len(used) and (rows[1:] > rows[:-1]).all() else values[rows]
 
 
-def _pool_levels(loaded: Loaded, dataset: Dataset) -> Dataset:
+def _pool_levels(loaded: Loaded, dataset: Dataset, columns: dict[str, Column]) -> Dataset:
+    """A pool may name an earlier one, as `A+B`. Levels that a subset leaves out are passed over."""
     for name, pools in loaded.spec.data.pool.items():
-        for levels in pools if name in dataset.columns else ():
-            factor = dataset.factor(name)
-            assert factor is not None
-            for level in (level for level in levels if level not in factor.levels):
-                mend = suggestion(level, factor.levels, "levels")
-                message = f"{quoted(name)} has no level {quoted(level)}. {mend}"
+        if not (original := dataset.factor(name) if name in dataset.columns else None):
+            continue
+        in_file = columns[name].labels()
+        members = {level: [level] for level in (*in_file, *original.levels)}
+        for pool in pools:
+            for level in (level for level in pool if level not in members):
+                message = f"{quoted(name)} has no level {quoted(level)}. {suggestion(level, members, 'levels')}"
                 raise loaded.source.error(("data", "pool", name), message)
-            dataset = dataset.pooled(name, levels)
+            joined = [part for level in pool for part in members[level]]
+            now = dataset.factor(name)
+            assert now is not None
+            present = [level for level in now.levels if set(members[level]) <= set(joined)]
+            members |= dict.fromkeys(("+".join(pool), "+".join(present)), joined)
+            dataset = dataset.pooled(name, present) if present else dataset
     return dataset

@@ -10,7 +10,7 @@ from pyarrow import csv as arrow_csv
 from survmix_cli.arrays import Array
 from survmix_cli.data.names import Request, is_blank, locate
 from survmix_cli.data.numbers import decimal_mark, has_fraction
-from survmix_cli.data.sheet import Cells, Sheet, arrow_input
+from survmix_cli.data.sheet import Cells, Sheet, arrow_input, repeats
 from survmix_cli.data.text_file import Head, TextFile, find_header
 from survmix_cli.errors import InputError, Problem
 from survmix_cli.spec.text import decode
@@ -19,7 +19,7 @@ Columns = dict[int, Cells | Array]
 
 
 def read_delimited(raw: bytes, name: str, request: Request) -> Sheet:
-    utf8 = raw if _is_utf8(raw) else decode(raw).encode("utf-8", "replace")
+    utf8, encoding = _as_utf8(raw, name, request.encoding)
     head = find_header(utf8, name, request.wanted)
     file = TextFile(name, utf8, head.separator)
     places = locate(head.header, request.wanted, Problem(name, head.line, ""))
@@ -27,12 +27,14 @@ def read_delimited(raw: bytes, name: str, request: Request) -> Sheet:
     used, mark = set(places.values()), decimal or "."
     as_text = {places[column] for column in request.labels} if request.wanted else used
     floats = {p for p in used - as_text if has_fraction([r[p] for r in head.sample if r[p:]], mark)}
+    others = request.spare_places(head.header, used)
+    spare = {place for place in others.values() if not _is_measured(head, place, mark)}
     columns = None
     if head.separator != " " and not _has_loose_quotes(utf8):
-        columns = _read_regular(file, head, used, floats, mark)
+        columns = _read_regular(file, head, used, spare, floats, mark)
         if columns is None and floats:  # a note among the numbers, perhaps
-            columns = _read_regular(file, head, used, set(), mark)
-    found = _read_ragged(file, head, used) if columns is None else columns
+            columns = _read_regular(file, head, used, spare, set(), mark)
+    found = _read_ragged(file, head, used | spare) if columns is None else columns
 
     def line(row: int) -> int:
         return next(file.records(head.top + 1 + row))[0]
@@ -41,9 +43,27 @@ def read_delimited(raw: bytes, name: str, request: Request) -> Sheet:
         records = islice(file.records(head.top + 1), rows.max() + 1)
         return np.array([is_blank(cells) or _is_comment(cells) for _, cells in records])[rows]
 
-    return Sheet(
-        name, {column: found[place] for column, place in places.items()}, decimal, line, blank
-    )
+    wanted = {column: found[place] for column, place in places.items()}
+    unused = {n: cells for n, p in others.items() if isinstance(cells := found.get(p), Cells)}
+    return Sheet(name, wanted, decimal, line, blank, spare=unused, encoding=encoding)
+
+
+def _as_utf8(raw: bytes, name: str, stated: str | None) -> tuple[bytes, str | None]:
+    """With the encoding that it was read in, unless that is Unicode."""
+    if not stated and _is_utf8(raw):
+        return raw, None
+    try:
+        text, encoding = decode(raw, stated)
+    except UnicodeError as error:
+        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        message = f"this is not text in {stated}. Correct `encoding`, or save the file as UTF-8."
+        raise InputError(Problem(name, line, message)) from None
+    return text.encode("utf-8", "replace"), None if "utf" in encoding.lower() else encoding
+
+
+def _is_measured(head: Head, place: int, mark: str) -> bool:
+    cells = [record[place] for record in head.sample if record[place:]]
+    return has_fraction(cells, mark) and 2 * len(set(cells)) > len(cells)
 
 
 def _is_utf8(raw: bytes) -> bool:
@@ -61,12 +81,12 @@ def _is_comment(record: list[str]) -> bool:
 
 
 def _read_regular(
-    file: TextFile, head: Head, used: set[int], floats: set[int], mark: str
+    file: TextFile, head: Head, used: set[int], spare: set[int], floats: set[int], mark: str
 ) -> Columns | None:
     """Arrow's reader, for a file whose rows are all as wide as its header."""
     text = pa.dictionary(pa.int32(), pa.string())
     names = list(map(str, range(len(head.header))))
-    types = {names[place]: pa.float64() if place in floats else text for place in used}
+    types = {names[place]: pa.float64() if place in floats else text for place in used | spare}
     try:
         table = arrow_csv.read_csv(
             arrow_input(file.utf8),
@@ -83,7 +103,8 @@ def _read_regular(
     except pa.ArrowInvalid:
         return None
     found: Columns = {}
-    for place in used:  # one at a time, so that each copy can reuse the memory of the last
+    spare = {place for place in spare if repeats(table[names[place]])}
+    for place in used | spare:  # one at a time, so that each copy can reuse the memory of the last
         column, table = table[names[place]], table.drop_columns([names[place]])
         found[place] = column.to_numpy() if place in floats else Cells.of_arrow(column)
     return found

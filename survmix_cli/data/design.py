@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import product
 from math import prod
 
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.data.cells import Cells
 from survmix_cli.data.columns import Factor
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.numbers import show
@@ -84,15 +85,12 @@ class Design:
                 columns.append(DesignColumn(":".join(names) or "Intercept", term, parts))
         return Design(terms, tuple(columns), values, len(dataset.rows))
 
-    def matrix(self, sum_coding: bool = False) -> Array:
-        """(columns, rows). Under sum coding the reference level is −1 in place of 0."""
+    def matrix(self) -> Array:
+        """(columns, rows)."""
 
-        def part(variable: Variable, level: int | None, reduced: bool) -> Array:
+        def part(variable: Variable, level: int | None, _: bool) -> Array:
             value = self.values[variable]
-            if not isinstance(value, Factor):
-                return value
-            indicator = (value.codes == level).astype(np.int8)
-            return indicator - (value.codes == 0) if sum_coding and reduced else indicator
+            return value.codes == level if isinstance(value, Factor) else value
 
         matrix = np.empty((len(self.columns), self.rows))
         for row, column in zip(matrix, self.columns, strict=True):
@@ -102,27 +100,43 @@ class Design:
     def at(self, columns: Mapping[str, Array | Factor], size: int) -> tuple[Array, Array]:
         """(rows, columns) and the offset, for new rows. A factor that is not given is averaged over."""
 
-        def part(variable: Variable, level: int | None = None) -> Array:
-            if variable.expression:
-                values = compute(variable, [np.asarray(columns[name]) for name in variable.columns])
-                if not np.isfinite(values).all():
-                    raise ValueError(
-                        f"{quoted(variable.label)} has no finite value there. Choose other values."
-                    )
-                return values
-            if (
-                isinstance(fitted := self.values[variable], Factor)
-                and variable.label not in columns
-            ):
-                return np.full(size, 1 / len(fitted.levels))
-            given = columns[variable.label]
-            return given.codes == level if isinstance(given, Factor) else given
+        def values(variable: Variable) -> Array:
+            found = compute(variable, [np.asarray(columns[name]) for name in variable.columns])
+            if not np.isfinite(found).all():
+                raise ValueError(
+                    f"{quoted(variable.label)} has no finite value there. Choose other values."
+                )
+            return found
 
+        matrix = self.indicators(columns, size)
+        for j, column in enumerate(self.columns):
+            for variable in (variable for variable, level, _ in column.parts if level is None):
+                matrix[:, j] *= values(variable)
+        return matrix, sum(map(values, self.terms.offsets), np.zeros(size))
+
+    def indicators(self, columns: Mapping[str, Array | Factor], size: int) -> Array:
+        """The factors' part of that matrix, averaged over the cells that exist."""
+        return self.cells.averaged(self._indicators, columns, size)
+
+    def _indicators(self, columns: Mapping[str, Array | Factor], size: int) -> Array:
         matrix = np.ones((size, len(self.columns)))
         for j, column in enumerate(self.columns):
-            for variable, level, _ in column.parts:
-                matrix[:, j] *= part(variable, level)
-        return matrix, sum(map(part, self.terms.offsets), np.zeros(size))
+            for variable, level, _ in (part for part in column.parts if part[1] is not None):
+                given = columns.get(variable.label)
+                matrix[:, j] *= (
+                    given.codes == level
+                    if isinstance(given, Factor)
+                    else 1 / len(self.factors[variable.label].levels)
+                )
+        return matrix
+
+    @cached_property
+    def factors(self) -> dict[str, Factor]:
+        return {v.label: value for v, value in self.values.items() if isinstance(value, Factor)}
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells.of(self.factors, [{v.label for v in term} for term in self.terms.terms])
 
     def offset(self) -> Array | None:
         parts = [np.asarray(self.values[offset]) for offset in self.terms.offsets]

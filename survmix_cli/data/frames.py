@@ -6,7 +6,7 @@ import io
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from survmix_cli.errors import InputError, Problem
+from survmix_cli.errors import InputError, Problem, quoted
 from survmix_cli.spec.load import Loaded
 
 if TYPE_CHECKING:
@@ -17,21 +17,29 @@ def with_frame(loaded: Loaded, frame: DataFrame) -> Loaded:
     """A DataFrame is read as a Parquet file would be. Its categories keep their order."""
     if not hasattr(frame, "to_parquet") or not hasattr(frame, "dtypes"):
         raise InputError(Problem("data", None, "give a pandas DataFrame, or the path of a file."))
-    frame = frame.rename(
-        columns=lambda name: str(name).removesuffix(" 00:00:00")
-    )  # as in a workbook
+    frame = frame.rename(columns=_label)
     if frame.columns.has_duplicates:
         raise InputError(
             Problem("the DataFrame", None, "two columns have the same name. Rename one.")
         )
-    levels = {
-        name: tuple(map(str, column.cat.categories))
-        for name, column in frame.items()
-        if column.dtype == "category"
-    }
+    levels, frame = {}, frame.copy(deep=False)
+    for name, column in frame.items():
+        if column.dtype == "category":
+            labels = levels[name] = tuple(map(_label, column.cat.categories))
+            if len(set(labels)) < len(labels):
+                message = f"two categories of {quoted(name)} are written alike. Rename one."
+                raise InputError(Problem("the DataFrame", None, message))
+            frame[name] = column.cat.rename_categories(labels)
+        elif column.dtype.kind in "Oc":
+            frame[name] = column.astype("string")
     buffer = io.BytesIO()
-    mixed = {name: "string" for name, kind in frame.dtypes.items() if kind == "object"}
-    frame.astype(mixed).to_parquet(buffer, index=False, compression=None)
+    frame.to_parquet(buffer, index=False, compression=None)
     data = loaded.spec.data
+    levels = {name: labels for name, labels in levels.items() if name not in data.numbers}
     factors = levels | {name: own or levels.get(name) for name, own in data.factors.items()}
     return replace(loaded.with_data(factors=factors), content=("the DataFrame", buffer.getvalue()))
+
+
+def _label(value: object) -> str:
+    """A date at midnight is written as a workbook shows it."""
+    return str(value).removesuffix(" 00:00:00")

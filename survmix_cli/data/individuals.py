@@ -6,10 +6,19 @@ from itertools import compress, product
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.data.clock import SECONDS
 from survmix_cli.data.lifetimes import Lifetimes, Observations, ResponseReader
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import show
 from survmix_cli.errors import listing, quoted
+from survmix_cli.spec.writing import inline
+
+
+def _is_slip(text: str, value: str) -> bool:
+    """Codes such as larva1 and larva2 are alike on purpose."""
+    if len(value) < 4 or abs(len(text) - len(value)) > 1 or any(map(str.isdigit, text)):
+        return False
+    return SequenceMatcher(None, fold(text), fold(value)).ratio() > 0.7
 
 
 class Individuals(ResponseReader):
@@ -19,7 +28,7 @@ class Individuals(ResponseReader):
         flag, time = response.event or response.censored, response.clock_column
         names = time, response.entry, response.column("start"), flag and flag.column
         missing = {name: columns[name].missing for name in names if name}
-        self._check_flag_values()
+        self._check_flag_values(used)
         if response.lower and response.upper:
             missing[response.lower] = (
                 columns[response.lower].missing & columns[response.upper].missing
@@ -31,52 +40,75 @@ class Individuals(ResponseReader):
                 missing[time] = missing[time] & event
             elif flag:
                 self._refuse_untimed_survivors(time, used & ~event & ~unflagged)
-            elif np.count_nonzero(used & ~event) > np.count_nonzero(used) / 20:
-                message = "If an empty time means that the event never came, add `censor_at` to `response`."
-                self.cautions.append(
-                    ("empty-times", f"Many rows have no {quoted(time)}. {message}")
-                )
+            else:
+                self._refuse_empty_times(time, used & ~event, used)
             if flag:
                 self._refuse_one_sided_flags(flag.column, used & ~missing[time])
         return missing | needed
 
     def read(self, used: Array) -> Observations:
+        if not self.loaded.spec.assumes("all"):
+            self.clock.refuse_clock_times_as_decimals()
         times = self._from_bounds(used) if self.response.lower else self._from_time(used)
         if self.response.entry:
             times = self._with_entry(times, self.clock.times(self.response.entry, used), used)
         if self.response.checked_every:
             times = times.checked_every(self.response.checked_every)
         if self.clock.dated:
-            self._caution_if_a_date_is_a_slip(times, used)
+            self._refuse_a_wrong_year(times, used)
         times, rows = self.ended(times, used), np.flatnonzero(used)
         return Observations(rows, times if used.all() else times[rows], np.ones(len(rows)))
 
-    def _check_flag_values(self) -> None:
-        if (flag := self.response.event or self.response.censored) and flag.values:
-            column = self.columns[flag.column]
-            unseen = [value for value in flag.values if not any(column.spelling(value))]
-            if len(unseen) == len(flag.values):
-                raise self.complain(
-                    "event" if self.response.event else "censored", column.never(unseen[0])
-                )
-            self.cautions += [("unseen-value", column.never(value)) for value in unseen]
-            marked = {
-                text
-                for value in flag.values
-                for text in compress(column.cells.texts, column.spelling(value))
-            }
-            others = [text for text in column.tally() if text not in marked]
-            self.censored_as = (
-                f"{flag.column}: {listing(sorted(others if self.response.event else marked), 6)}"
+    def _check_flag_values(self, used: Array) -> None:
+        response = self.response
+        if not ((flag := response.event or response.censored) and flag.values):
+            return
+        key, other = ("event", "censored") if response.event else ("censored", "event")
+        column = self.columns[flag.column]
+        unseen = [value for value in flag.values if not column.spelling(value).any()]
+        if len(unseen) == len(flag.values):
+            raise self.complain(key, column.never(unseen[0]))
+        self.cautions += [("unseen-value", column.never(value)) for value in unseen]
+        marked = {
+            text
+            for value in flag.values
+            for text in compress(column.cells.texts, column.spelling(value))
+        }
+        tally = column.tally()
+        others = [text for text in tally if text not in marked]
+        self.censored_as = (
+            f"{flag.column}: {listing(sorted(others if response.event else marked), 6)}"
+        )
+        if response.event and response.censored:
+            known = [*flag.values, *(response.censored.values or ())]
+            self.sheet.refuse(
+                used & ~column.missing & ~column.among(known),
+                lambda row: (
+                    f"{quoted(column.text(row))} in column {quoted(flag.column)} is under neither "
+                    f"`event` nor `censored`. Correct it, or add it to one of them."
+                ),
             )
-            for text, value in product(others[:100], flag.values):
-                alike = (
-                    abs(len(text) - len(value)) < 2
-                    and SequenceMatcher(None, fold(text), fold(value)).ratio() > 0.7
+            return
+        for text, value in product(others[:100], flag.values):
+            if _is_slip(text, value) and tally[text] <= max(3, tally[value] / 10):
+                message = (
+                    f"{quoted(text)} in column {quoted(flag.column)} looks like a slip for {quoted(value)}. "
+                    f"Correct it, or list it under `{key}`. If it is right, add to `response`: "
+                    f"`{other}: {inline({flag.column: others})}`."
                 )
-                if alike and len(value) > 3:
-                    message = f"{quoted(text)} in column {quoted(flag.column)} does not count as {quoted(value)}."
-                    self.cautions.append(("near-miss", f"{message} If it is a slip, correct it."))
+                self.sheet.refuse(used & column.among([text]), lambda _: message)  # noqa: B023
+
+    def _refuse_empty_times(self, time: str, untimed: Array, used: Array) -> None:
+        """Without a flag, the survivors are often just left blank."""
+        spec = self.loaded.spec
+        if time in spec.data.complete or spec.assumes("all"):
+            return
+        if np.count_nonzero(untimed) > max(np.count_nonzero(used) / 20, 2):
+            message = (
+                f"column {quoted(time)} is empty. If the event never came, say when follow-up ended: add "
+                f"`censor_at` to `response`. If the time was not recorded, add `complete: [{time}]` to `data`."
+            )
+            self.sheet.refuse(untimed, lambda _: message)
 
     def _refuse_one_sided_flags(self, name: str, used: Array) -> None:
         """A column of marks and blanks: dropping the blanks would drop all of one outcome."""
@@ -91,12 +123,17 @@ class Individuals(ResponseReader):
             )
             self.sheet.refuse(blank, lambda _: message)
 
-    def _caution_if_a_date_is_a_slip(self, times: Lifetimes, used: Array) -> None:
+    def _refuse_a_wrong_year(self, times: Lifetimes, used: Array) -> None:
         last = np.where(used, times.last_seen, 0)
-        if last.max() > 10 * np.quantile(last[used], 0.9, method="lower"):
-            place = self.sheet.place(int(last.argmax()))
-            message = f"The time on {place}, {show(last.max())} {self.clock.unit}, is far beyond the rest."
-            self.cautions.append(("distant-date", f"{message} Check its year."))
+        usual = np.quantile(last[used], 0.9, method="lower")
+        days = (last - usual) * SECONDS[str(self.clock.unit)] / SECONDS["days"]
+        self.sheet.refuse(
+            (last > 10 * usual) & (days > 300) & (self.response.censor_at is None),
+            lambda row: (
+                f"this time, {show(last[row])} {self.clock.unit}, is far beyond the rest. Check its year. "
+                f"If it is right, add the end of follow-up to `response`: `censor_at: {show(last.max())}`."
+            ),
+        )
 
     def _refuse_untimed_survivors(self, time: str, survivors: Array) -> None:
         """Dropping them as missing would leave only the events, and shorten every estimate."""

@@ -84,6 +84,7 @@ class ResponseReader(ABC):
         self.sheet = next(iter(columns.values())).sheet
         self.clock = Clock(self.response, columns, self.complain)
         self.censored_as: str | None = None
+        self.only_rises = False  # of counts that are said to be new
         self.facts: list[tuple[str, int]] = []
         self.cautions: list[tuple[str, str]] = []
 

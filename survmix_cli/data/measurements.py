@@ -17,7 +17,11 @@ class Measurements(ResponseReader):
 
     def read(self, used: Array) -> Observations:
         response, rows = self.response, np.flatnonzero(used)
-        if response.successes or self.binary:
+        if response.failures and not response.successes:
+            failures = self._successes(response.failures, used)
+            assert failures.trials is not None
+            values = Values(failures.trials - failures.y, failures.trials)
+        elif response.successes or self.binary:
             values = self._successes(str(response.successes or response.time), used)
         else:
             values = Values(self.columns[str(response.time)].numbers(used))
@@ -26,14 +30,14 @@ class Measurements(ResponseReader):
     @property
     def binary(self) -> bool:
         """A lone column under a binomial distribution says yes or no for each individual."""
-        return self.loaded.spec.support == "trials" and not self.response.successes
+        return self.loaded.spec.support == "trials" and not self.response.out_of_trials
 
     def _successes(self, name: str, used: Array) -> Values:
         response, column = self.response, self.columns[name]
         if (self.binary or response.trials == "1") and column.is_text(np.flatnonzero(used)):
             return Values(column.yes_or_no(used).astype(float), np.ones(self.sheet.size))
         y = column.numbers(used)
-        if response.failures:
+        if response.failures and not response.trials:
             trials = y + self.columns[response.failures].whole_numbers(used, "a count of failures")
         elif own := response.column("trials"):
             trials = self.columns[own].whole_numbers(used, "a count of trials")

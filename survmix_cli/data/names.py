@@ -20,6 +20,12 @@ class Request(NamedTuple):
     wanted: Sequence[str] = ()
     labels: Collection[str] = ()  # the wanted columns that must stay text
     sheet: str | None = None
+    encoding: str | None = None
+    spare: bool = False  # also read the other columns, in which a cage may hide
+
+    def spare_places(self, header: Sequence[str], taken: Collection[int]) -> dict[str, int]:
+        named = locate(header, (), Problem("", None, "")) if self.spare else {}
+        return {name: place for name, place in named.items() if place not in taken}
 
 
 class UnknownColumns(Exception):

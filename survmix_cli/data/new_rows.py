@@ -26,7 +26,11 @@ def read_new_rows(
         )
     try:
         path = loaded.beside(str(loaded.spec.predict.data), KEYS)
-        sheet, _ = read_sheet(path, Request(names, labels), lambda _, m: source.error(KEYS, m))
+        sheet, _ = read_sheet(
+            path,
+            Request(names, labels, encoding=loaded.spec.data.encoding),
+            lambda _, m: source.error(KEYS, m),
+        )
     except UnknownColumns as unknown:
         raise InputError(
             *(source.problem(KEYS, message) for message in unknown.messages.values())

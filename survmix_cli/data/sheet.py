@@ -1,7 +1,7 @@
 """The columns that a spec uses, as they stand in the file."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,13 @@ class Cells(NamedTuple):
         return Cells(whole.indices.to_numpy(), texts)
 
 
+def repeats(column: pa.ChunkedArray) -> bool:
+    """Whether a dictionary column has at most half as many values as rows, as a grouping does."""
+    return bool(column.num_chunks) and 2 * len(
+        column.unify_dictionaries().chunk(0).dictionary
+    ) <= len(column)
+
+
 @dataclass(frozen=True)
 class Sheet:
     file: str
@@ -54,6 +61,8 @@ class Sheet:
     blank: Callable[[Array], Array]  # whether these rows are empty in every column of the file
     line_word: str = "line"
     tab: str | None = None  # in a workbook
+    spare: dict[str, Cells] = field(default_factory=dict)  # unused columns whose values repeat
+    encoding: str | None = None  # of a text file that is not Unicode
 
     @property
     def size(self) -> int:

@@ -107,7 +107,7 @@ def with_unknown_columns(error: FaultySpec) -> InputError:
         if len(start) == HEAD_BYTES:  # a character may be cut in two
             start = start[: start.rfind(b"\n") + 1]
         locate(
-            find_header(decode(start).encode(), name, wanted).header,
+            find_header(decode(start, loaded.spec.data.encoding)[0].encode(), name, wanted).header,
             wanted,
             Problem(name, None, ""),
         )

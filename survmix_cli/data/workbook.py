@@ -1,6 +1,7 @@
 """Workbooks: xlsx, xls and ods."""
 
 import io
+import re
 from datetime import date, time, timedelta
 from typing import Any, NamedTuple
 
@@ -29,6 +30,8 @@ from survmix_cli.data.sheet import Cells, Sheet
 from survmix_cli.data.workbook_xml import Cell, survey
 from survmix_cli.errors import InputError, Problem, listing, quoted, suggestion
 
+RECALCULATE = "Open the file in a spreadsheet, recalculate it, and save it again."
+ISO_DURATION = re.compile(r"PT(\d{1,9})H(\d\d)M(\d\d(?:\.\d+)?)S")  # in ods, from 24 hours up
 UNREADABLE = "Open it in a spreadsheet, remove any password, and save it as xlsx or CSV."
 
 
@@ -41,7 +44,8 @@ class _Candidate(NamedTuple):
 def spell(value: Any) -> str:
     """A typed cell as text that can be read only one way."""
     if isinstance(value, str):
-        return value
+        duration = value.startswith("PT") and ISO_DURATION.fullmatch(value)
+        return ":".join(duration.groups()) if duration else value
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -74,23 +78,22 @@ def read_workbook(raw: bytes, name: str, request: Request) -> Sheet:
     )
     file, body = f"{name}, sheet {quoted(tab.name)}", rows[top + 1 :]
     places = locate(header, request.wanted, Problem(file, top + 1, "", "row"))
-    for row, place in sorted(notes.uncalculated):
-        if (
-            request.wanted
-            and place in places.values()
-            and top < row < len(rows)
-            and rows[row][place] == ""
-        ):
-            message = f"the formula under {quoted(header[place])} has no saved value. {UNREADABLE}"
-            raise InputError(Problem(file, row + 1, message, "row"))
-    columns: dict[str, Cells | Array] = {
-        column: Cells.of([spell(row[place]) for row in body]) for column, place in places.items()
-    }
+    used = places.values() if request.wanted else ()
+    for (first, left), (last, right) in sorted(notes.uncalculated.get(tab.name, ())):
+        for place in (place for place in used if left <= place <= right and last > top):
+            message = f"the formula under {quoted(header[place])} has no saved value. {RECALCULATE}"
+            raise InputError(Problem(file, max(first, top + 1) + 1, message, "row"))
+
+    def cells(place: int) -> Cells:
+        return Cells.of([spell(row[place]) for row in body])
+
+    spare = {n: cells(p) for n, p in request.spare_places(header, places.values()).items()}
+    columns: dict[str, Cells | Array] = {column: cells(place) for column, place in places.items()}
     empty = np.array(
         [all(type(c) is str for c in row) and is_blank(list(map(str, row))) for row in body]
     )
     return Sheet(
-        file, columns, None, lambda row: top + 2 + row, lambda at: empty[at], "row", tab.name
+        file, columns, None, lambda row: top + 2 + row, lambda at: empty[at], "row", tab.name, spare
     )
 
 

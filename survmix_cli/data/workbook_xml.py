@@ -5,11 +5,16 @@ import re
 import zipfile
 import zlib
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from xml.etree import ElementTree
 
 from survmix_cli.errors import InputError, Problem
 
 MOST_UNPACKED_BYTES = 600_000_000
 MOST_CELLS = 30_000_000  # in the rectangle from A1 to the last filled cell
+
+DAMAGE: tuple[type[Exception], ...] = (zipfile.BadZipFile, zlib.error, ElementTree.ParseError)
+DAMAGE += (EOFError, KeyError, OSError, RuntimeError, ValueError)
 
 XLSX_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]+)(\d+)["'][^>]*(?<!/)>""")
 ODS_PART = re.compile(rb"<table:(table|table-row|table-cell|covered-table-cell)(\s[^>]*)?/?>")
@@ -17,22 +22,24 @@ ODS_REPEAT = re.compile(rb"""number-(?:rows|columns)-repeated=["'](\d{1,18})""")
 
 
 ODS_SPAN = re.compile(rb"""number-rows-spanned=["'](\d{1,18})""")
-UNCALCULATED = re.compile(
-    rb'<c r="([A-Z]{1,3})(\d{1,7})"(?![^>]*t="str")[^>]*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
+FORMULA = re.compile(
+    rb'<c r="(?P<cell>[A-Z]{1,3}\d{1,7})"(?P<type>[^>]*)><f\b(?P<options>[^>]*?)(?:/>|>[^<]*</f>)'
+    rb"(?:<v>(?P<value>[^<]*)</v>)?"
 )
+SPILL = re.compile(rb't="array"[^>]*ref="\w+:([A-Z]{1,3}\d{1,7})"')
 
 Cell = tuple[int, int]  # row and column, from zero
 
 
 @dataclass
 class Survey:
-    # Formulas with no saved value, on any sheet.
-    uncalculated: set[Cell] = field(default_factory=set)
+    # By sheet, the first and last cell of each formula that has no saved value.
+    uncalculated: dict[str, list[tuple[Cell, Cell]]] = field(default_factory=dict)
     merged: list[list[tuple[Cell, Cell]]] = field(default_factory=list)  # on each sheet of an ods
 
 
 def survey(raw: bytes, name: str) -> Survey:
-    found = Survey()
+    found, by_part = Survey(), dict[str, list[re.Match[bytes]]]()
     if not raw.startswith(b"PK"):
         return found  # an xls sheet has at most 17 million cells
     try:
@@ -43,12 +50,16 @@ def survey(raw: bytes, name: str) -> Survey:
                 )
                 raise InputError(Problem(name, None, f"{message} Save the sheet as CSV."))
             for part in archive.infolist():
-                measure = _ods_cells if part.filename == "content.xml" else _xlsx_cells
-                if measure(archive.read(part), found) > MOST_CELLS:
+                xml, is_ods = archive.read(part), part.filename == "content.xml"
+                if (_ods_cells(xml, found) if is_ods else _xlsx_cells(xml)) > MOST_CELLS:
                     message = f"a sheet spans over the limit of {MOST_CELLS:,} cells."
                     mend = "Delete any stray cell far from the table, or save the sheet as CSV."
                     raise InputError(Problem(name, None, f"{message} {mend}"))
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
+                if b"<f" in xml and (formulas := list(FORMULA.finditer(xml))):
+                    by_part[PurePosixPath(part.filename).name] = formulas
+            if by_part:
+                found.uncalculated = _uncalculated(archive, by_part)
+    except DAMAGE:
         message = "this workbook is damaged or incomplete. Copy or save it again."
         raise InputError(Problem(name, None, message)) from None
     return found
@@ -58,15 +69,41 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[:8][::-1]))
 
 
-def _xlsx_cells(xml: bytes, notes: Survey) -> int:
+def _cell(reference: bytes) -> Cell:
+    letters = reference.rstrip(b"0123456789")
+    return int(reference[len(letters) :]) - 1, _column_number(letters) - 1
+
+
+def _uncalculated(
+    archive: zipfile.ZipFile, by_part: dict[str, list[re.Match[bytes]]]
+) -> dict[str, list[tuple[Cell, Cell]]]:
+    """A library that cannot calculate saves nothing, or saves 0 and asks for a recalculation."""
+    workbook = archive.read("xl/workbook.xml")
+    saved = {formula["value"] for formulas in by_part.values() for formula in formulas}
+    placeholders = b"fullCalcOnLoad" in workbook and saved <= {None, b"", b"0"}
+
+    def lacks_value(formula: re.Match[bytes]) -> bool:
+        return placeholders or not (formula["value"] or b't="str"' in formula["type"])
+
+    def extent(formula: re.Match[bytes]) -> tuple[Cell, Cell]:
+        spill = SPILL.search(formula["options"])
+        return _cell(formula["cell"]), _cell(spill[1] if spill else formula["cell"])
+
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    parts = {link.get("Id"): PurePosixPath(link.get("Target", "")).name for link in links}
+    return {
+        sheet.get("name", ""): list(map(extent, filter(lacks_value, by_part.get(parts[link], ()))))
+        for sheet in ElementTree.fromstring(workbook).iterfind("{*}sheets/{*}sheet")
+        for key, link in sheet.items()
+        if key.endswith("}id")
+    }
+
+
+def _xlsx_cells(xml: bytes) -> int:
     letters, rows = set(), 0
     for found in XLSX_CELL.finditer(xml):
         letters.add(found[1])
         rows = max(rows, int(found[2][:18]))
-    if b"<f>" in xml:
-        notes.uncalculated |= {
-            (int(row) - 1, _column_number(word) - 1) for word, row in UNCALCULATED.findall(xml)
-        }
     return rows * max(map(_column_number, letters), default=0)
 
 

@@ -15,6 +15,7 @@ from scipy import sparse, special
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.basis import Basis, null_space
 from survmix_cli.estimation.model import Effect, Grouping, Model
+from survmix_cli.estimation.multiplicity import t_critical
 from survmix_cli.families.glm import Glm
 
 MOST_COLUMNS = 1500  # beyond this, further groups count in full, which errs towards fewer df
@@ -49,31 +50,27 @@ class Stratum(NamedTuple):
             ratio *= below / self.df
         return ratio, df, below, special.fdtrc(df, below, ratio)
 
-    def p_value(self, likelihood_ratio: float | Array, df: int) -> Array:
+    def _as_f(self, likelihood_ratio: float | Array) -> Array:
+        """F times its numerator's df. Where no variance was estimated, the ratio is a sum of squares."""
         if self.df == self.size:
+            return np.asarray(likelihood_ratio)
+        return self.df * np.expm1(np.minimum(likelihood_ratio / self.size, 300))
+
+    def p_value(self, likelihood_ratio: float | Array, df: int) -> Array:
+        if np.isinf(self.df):
             return special.chdtrc(df, likelihood_ratio)
-        return special.fdtrc(df, self.df, np.expm1(likelihood_ratio / self.size) * self.df / df)
+        return special.fdtrc(df, self.df, self._as_f(likelihood_ratio) / df)
 
     def critical_ratio(self, alpha: float = 0.05) -> float:
         """The likelihood ratio on one degree of freedom at which p = alpha."""
-        if self.df == self.size:
-            return special.chdtri(1, alpha)
-        return self.as_ratio(special.stdtrit(self.df, alpha / 2))
+        return self.as_ratio(float(t_critical(self.df, alpha)))
 
     def as_ratio(self, t: float) -> float:
         """The likelihood ratio that has the p-value of this t."""
-        if self.df == self.size:
-            return special.ndtri(special.stdtr(self.df, -abs(t))) ** 2
-        return self.size * np.log1p(t * t / self.df)
+        return t * t if self.df == self.size else self.size * np.log1p(t * t / self.df)
 
     def as_t(self, ratio: float) -> float:
-        if self.df < self.size:
-            return np.sqrt(self.df * np.expm1(np.minimum(ratio / self.size, 300)))
-        return (
-            np.sqrt(ratio)
-            if ratio > 900
-            else -special.stdtrit(self.df, special.ndtr(-np.sqrt(ratio)))
-        )
+        return float(np.sqrt(self._as_f(ratio)))
 
 
 ASYMPTOTIC = Stratum(np.inf, np.inf)
@@ -104,13 +101,16 @@ class Strata:
             others = np.hstack([self.absorbed, np.pad(others, room)])
         with_term, without = _orthonormal(np.hstack([others, term])), _orthonormal(others)
 
-        def between(span: Array, d: int) -> int:
-            return span.shape[1] - _rank(span.T @ self.within[d] @ span)
+        def between(d: int) -> int:
+            """Directions that vary only a little within groups count too, if they are most of the term."""
+            larger, smaller = (self._constant_within(span, d) for span in (with_term, without))
+            exactly, nearly = np.subtract(larger, smaller).tolist()
+            return nearly if 2 * nearly >= with_term.shape[1] - without.shape[1] else exactly
 
         counts: dict[int, int] = {}
         for d in sorted(self._on(predictor), key=lambda d: self.columns[d].shape[1]):
             outer = sum(count for e, count in counts.items() if count and self._spans(d, e))
-            counts[d] = max(between(with_term, d) - between(without, d) - outer, 0)
+            counts[d] = max(between(d) - outer, 0)
         added, residual = (
             with_term @ null_space(without.T @ with_term),
             self._residual_for(predictor),
@@ -119,6 +119,16 @@ class Strata:
             residual = residual._replace(size=residual.size + self._cost_of_weights(added))
         found = [(self._for_terms(d), count) for d, count in counts.items()]
         return [*found, (residual, max(added.shape[1] - sum(counts.values()), 0))]
+
+    def _constant_within(self, span: Array, d: int) -> tuple[int, int]:
+        """How many directions of the span are constant within effect d's groups; and how many nearly are.
+
+        A cage's temperature is known from a dozen cages, however many readings differ by a tenth of
+        a degree. Nearly means under half of the variation within groups that chance would give.
+        """
+        shares, rows = np.linalg.eigvalsh(span.T @ self.within[d] @ span), self.model.weights.sum()
+        by_chance = 1 - self.columns[d].shape[1] / rows
+        return int((shares <= 1e-9).sum()), int((shares <= max(by_chance / 2, 1e-9)).sum())
 
     def _for_terms(self, d: int) -> Stratum:
         """A flexible law fits the chance pattern of few groups, which makes their errors look small."""
@@ -168,6 +178,10 @@ class Strata:
             e for e in self._on(k) if self._spans(d, e) and not (e >= d and self._spans(e, d))
         ]
         df = self._joint_rank(k, [d]) - self._joint_rank(k, parents)
+        if df < 1:  # what little varies within groups is then all that there is to go on
+            df = min(
+                self._joint_rank(k, [d], exact=True) - self._joint_rank(k, parents, exact=True), 1
+            )
         size = self._joint_rank(k, [d], with_fixed=False)
         size -= self._joint_rank(k, parents, with_fixed=False)
         return Stratum(float(df), float(size))
@@ -206,10 +220,12 @@ class Strata:
         cross = z.T @ x - overlap.T @ means
         return np.block([[gram, cross.T], [cross, (z.T @ z - overlap.T @ overlap).toarray()]])
 
-    def _joint_rank(self, predictor: int, effects: list[int], with_fixed: bool = True) -> int:
+    def _joint_rank(
+        self, predictor: int, effects: list[int], with_fixed: bool = True, exact: bool = False
+    ) -> int:
         """The rank of [X Z] for these effects, or of Z with what the likelihood allows for itself."""
         each = np.eye(len(self.model.designs[predictor]))
-        fixed = each if with_fixed else self._integrated if self._integrated.size else each[:, :0]
+        fixed = each if with_fixed else self.integrated if self.integrated.size else each[:, :0]
         if not effects:
             return fixed.shape[1]
         largest = max(effects, key=lambda d: self.columns[d].shape[1])
@@ -220,10 +236,13 @@ class Strata:
         size = len(each)
         gram = np.hstack([gram[:, :size] @ fixed, gram[:, size:]])
         gram = np.vstack([fixed.T @ gram[:size], gram[size:]])
-        return self.columns[largest].shape[1] + _rank(gram) + count
+        exactly, nearly = self._constant_within(fixed, largest)
+        return (
+            self.columns[largest].shape[1] + _rank(gram) + count - (nearly - exactly) * (not exact)
+        )
 
     @cached_property
-    def _integrated(self) -> Array:
+    def integrated(self) -> Array:
         """A normal frailty is integrated with the baselines profiled out, as REML would have it."""
         model = self.model
         own = len(self.absorbed) and not model.frailty and model.clusters is None

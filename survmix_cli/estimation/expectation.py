@@ -38,10 +38,10 @@ class Responses(Nodes):
 class Expectation(NewRows[Responses]):
     def __init__(self, fit: Fit, rows: Rows, marginal: bool, transform: Transform) -> None:
         super().__init__(fit, rows, marginal)
-        family, loadings = fit.model.family, self._loadings(fit.theta)
+        family, loadings = fit.model.family, self._loadings(self.theta)
         assert isinstance(family, Glm)
         nodes = LOCATION_NODES if loadings[:, 0].any() else 1
-        residuals, laws = marginal and transform.name != "none", self._laws(fit.theta)
+        residuals, laws = marginal and transform.name != "none", self._laws(self.theta)
         self.population = Responses(
             family, self.eta, loadings, nodes, transform, residuals, laws=laws
         )

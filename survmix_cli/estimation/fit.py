@@ -14,14 +14,16 @@ from survmix_cli.estimation.clock import Clock
 from survmix_cli.estimation.firth import Firth
 from survmix_cli.estimation.likelihood import Posterior
 from survmix_cli.estimation.linear.likelihood import LinearMixed, Point
-from survmix_cli.estimation.linear.small_sample import SmallSample
+from survmix_cli.estimation.linear.small_sample import MOST_DF, SmallSample
 from survmix_cli.estimation.methods import (
     INCOMPARABLE,
+    RESTRICTED,
     Maximum,
     Method,
 )
 from survmix_cli.estimation.model import Model
 from survmix_cli.estimation.prepared import Prepared
+from survmix_cli.estimation.restricted import restricted_maximum
 from survmix_cli.estimation.sandwich import Robust
 from survmix_cli.estimation.verdict import Summit
 
@@ -88,7 +90,33 @@ class Fit:
         likelihood, df = self.maximum.likelihood, self.method.df
         if not isinstance(likelihood, LinearMixed) or df not in ("kenward-roger", "satterthwaite"):
             return None
-        return SmallSample(likelihood, self.theta, self.maximum.summit.held, df == "kenward-roger")
+        # Where the rows' variance is known, the formulas run to infinity; the rows do not.
+        rows = max(self.model.weights.sum() - len(self.model.designs[0]), 1)
+        most_df = MOST_DF if self.method.as_published else rows
+        return SmallSample(
+            likelihood, self.theta, self.maximum.summit.held, df == "kenward-roger", most_df
+        )
+
+    @property
+    def allows_for_fixed_terms(self) -> bool:
+        """Whether the variances' intervals do, by the method itself or by an adjustment."""
+        return self.method.adjusts_variances or self.method.name in (*RESTRICTED, "bayes")
+
+    @cached_property
+    def restricted(self) -> Fit:
+        """With the variances that allow for the fixed terms, where the method's own do not."""
+        method, model = self.method, self.model
+        if not (model.effects and method.adjusts_variances) or method.name in (
+            "reml",
+            "rspl",
+            "h-likelihood",
+            "bayes",
+        ):
+            return self
+        eta = model.linear_predictors(self.theta, self.posterior.means)
+        maximum = restricted_maximum(model, self.maximum, eta, self.clock)
+        plain = replace(method, as_published=True)
+        return Fit(self.prepared, plain, maximum, None) if maximum else self
 
     @property
     def has_likelihood(self) -> bool:

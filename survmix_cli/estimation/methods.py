@@ -55,6 +55,12 @@ class Method:
     df: str | None = None  # by default, from the design
     sampling: Sampling | None = None
     estimates_only: bool = False  # the log-likelihood itself is not wanted
+    as_published: bool = True  # without the small-sample safeguards that other programs lack
+
+    @property
+    def adjusts_variances(self) -> bool:
+        """For the degrees of freedom that the fixed terms took."""
+        return not self.as_published and self.df != "asymptotic"
 
 
 class Maximum(NamedTuple):

@@ -153,6 +153,9 @@ class NewRows(Generic[Mixture]):
         self.covariates = rows.covariates / fit.prepared.effect_units
         spans = zip(self.designs, fit.model.spans, rows.offsets, strict=True)
         self.offsets = rows.offsets
+        self.theta = fit.theta.copy()  # with the variances that allow for the fixed terms
+        if marginal:
+            self.theta[fit.model.coefficients :] = fit.restricted.theta[fit.model.coefficients :]
         self.eta = [x @ fit.theta[span] + offset for x, span, offset in spans]
 
     def _loadings(self, theta: Array) -> Array:
@@ -191,7 +194,7 @@ class NewRows(Generic[Mixture]):
         """A row's quantity depends on θ only through its own η and L, so few differences are needed."""
         if self.fit.draws:
             return self.over_draws(quantity, log_times)
-        here, model, theta = self.population, self.fit.model, self.fit.theta
+        here, model, theta = self.population, self.fit.model, self.theta
         log_times = np.broadcast_to(log_times, (len(self.covariates), log_times.shape[-1]))
         value = quantity(here, log_times)
         gradient = np.zeros((*value.shape, model.size))

@@ -62,6 +62,7 @@ class Model:
     # Of Cox models only:
     baselines: Array | None = None  # each row's stratum
     efron: bool = True
+    grouped: bool = False  # the times are inspections, and each interval has its own hazard
     frailty: Frailty | None = None  # the law of the one effect, if that is not normal
 
     @cached_property

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.profile import Z_95
 
 MOST_CYCLES = 1000
+MOST_FOLDS = 60  # with more groups, several are left out at a time
 MOST_SHARED_STEPS = 2000  # for standard errors, which invert a matrix of steps by steps
 
 
 class StepCurve:
     """Survival falls somewhere between each `start` and `stop`, which agree for exact times."""
 
-    def __init__(self, lower: Array, upper: Array, entry: Array, weights: Array) -> None:
+    def __init__(
+        self, lower: Array, upper: Array, entry: Array, weights: Array, groups: Array | None = None
+    ) -> None:
+        """With `groups`, the errors and the band allow for their differences."""
+        self.groups = groups
         event = upper < np.inf
         opens = np.where(lower == upper, np.nextafter(lower, 0), lower)
         self.start, self.stop = _innermost(opens, np.r_[upper[event], entry[entry > 0]])
@@ -75,6 +82,30 @@ class StepCurve:
 
     @cached_property
     def errors(self) -> Array:
+        """Of `levels`. Few groups may happen to agree, so it is never less than the individuals give."""
+        return np.maximum(self._between_individuals, self._between_groups[0])
+
+    @cached_property
+    def _between_groups(self) -> tuple[Array | float, float]:
+        """The jackknife's errors, leaving out a group at a time, and the t that goes with them."""
+        if (
+            self.groups is None
+            or not (groups := np.unique(self.groups, return_inverse=True)[1]).any()
+        ):
+            return 0.0, 0.0
+        folds = groups % MOST_FOLDS
+        count, total, squares = folds.max() + 1, 0.0, 0.0
+        for fold in range(count):
+            rest = copy(self)
+            rest.__dict__.pop("_spans", None)
+            rest.weights = self.weights * (folds != fold)
+            change = rest._solve()[2] - self.levels
+            total, squares = total + change, squares + change**2
+        variance = np.maximum(squares - total**2 / count, 0) * (count - 1) / count
+        return np.sqrt(variance), special.stdtrit(count - 1, 0.975)
+
+    @cached_property
+    def _between_individuals(self) -> Array:
         """Of `levels`, from the observed information. Without shared events that is Greenwood's formula."""
         if not self.shared.any():
             terms = np.where(
@@ -111,15 +142,24 @@ class StepCurve:
     @cached_property
     def band(self) -> Array:
         """Pointwise 95% limits of `levels`, symmetric in log(−log S)."""
-        spread = Z_95 * self.errors / (self.levels * np.abs(np.log(self.levels)))
-        return np.where(self.errors == 0, np.nan, self.levels ** np.exp([spread, -spread]))
+        jackknife, t = self._between_groups
+        reach = np.maximum(Z_95 * self._between_individuals, t * jackknife)
+        spread = reach / (self.levels * np.abs(np.log(self.levels)))
+        return np.where(
+            self._between_individuals == 0, np.nan, self.levels ** np.exp([spread, -spread])
+        )
 
-    def time_to(self, levels: Array, survival: float) -> float:
-        """When a curve with these levels has fallen to `survival`; midway if it rests just there."""
+    def time_to(self, levels: Array, survival: float, earliest: bool = False) -> float:
+        """When a curve with these levels has fallen to `survival`; midway if it rests just there.
+
+        If it falls somewhere in an interval, that is the interval's end, or its start if `earliest`.
+        """
         reached, below = (np.flatnonzero(levels[1:] < survival + slack) for slack in (1e-9, -1e-9))
         if not len(reached):
             return np.nan
         exact = np.nextafter(self.start[reached[0]], np.inf) == self.stop[reached[0]]
+        if earliest and not exact:
+            return float(self.start[reached[0]])
         return (
             self.stop[reached[0]] + self.stop[(below if len(below) and exact else reached)[0]]
         ) / 2

@@ -17,6 +17,7 @@ from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetime import Lifetime
 
 MOST_LOCATION_NODES = 801
+PLATEAU = 0.005  # a curve that levels off this close to a share cannot be said to pass it
 WIDEST = 256.0  # in log time, from the location
 
 
@@ -59,7 +60,7 @@ class Population(Nodes):
         target = np.log1p(-probabilities)
         low = self.eta[0][:, None] - WIDEST + 0 * target
         high = low + 2 * WIDEST
-        reached = self.log_survival(high) < target
+        reached = self.log_survival(high) < target * (1 + PLATEAU)
         for _ in range(44):
             middle = (low + high) / 2
             early = self.log_survival(middle) > target
@@ -88,13 +89,13 @@ Quantity = Callable[[Population, Array], Array]
 class Predictor(NewRows[Population]):
     def __init__(self, fit: Fit, rows: Rows, marginal: bool, susceptible: bool = False) -> None:
         super().__init__(fit, rows, marginal)
-        family, loadings = fit.model.family, self._loadings(fit.theta)
+        family, loadings = fit.model.family, self._loadings(self.theta)
         assert isinstance(family, Lifetime)
         self.susceptible = susceptible
         self.family = family.susceptible if isinstance(family, Cure) else family
         kind, law = (Susceptible, self.family) if susceptible else (Population, family)
         nodes = self._location_nodes(self.eta, loadings)
-        self.population = kind(law, self.eta, loadings, nodes, laws=self._laws(fit.theta))
+        self.population = kind(law, self.eta, loadings, nodes, laws=self._laws(self.theta))
 
     def _location_nodes(self, eta: list[Array], loadings: Array) -> int:
         spreads = np.linalg.norm(loadings, axis=2)
@@ -128,4 +129,34 @@ class Predictor(NewRows[Population]):
         high = np.minimum(found, here.eta[0][:, None] + WIDEST)
         fall = np.exp(here.log_hazard(high) + high)  # −∂ log S/∂ log t
         gradient = self.estimate(Population.log_survival, high).gradient / fall[..., None]
-        return Estimate(found, gradient).interval(self.fit.covariance, reach)
+        interval = Estimate(found, gradient).interval(self.fit.covariance, reach)
+        return (
+            self._beside_a_plateau(interval, probabilities, reach)
+            if isinstance(here.family, Cure)
+            else interval
+        )
+
+    def _beside_a_plateau(
+        self, found: Interval95, probabilities: Array, reach: Array
+    ) -> Interval95:
+        """If the curve may level off short of a share, its quantile has no upper limit and no error.
+
+        The lower limit is then where the curve's band first gets there.
+        """
+        target, middle = np.log(-np.log1p(-probabilities)), self.eta[0][:, None] + 0 * probabilities
+
+        def band(log_times: Array) -> Interval95:
+            estimate = self.estimate(Population.log_cumulative_hazard, log_times)
+            return estimate.interval(self.fit.covariance, reach)
+
+        plateau = band(middle + WIDEST)
+        if not (doubtful := (plateau.low < target) & (plateau.high > target)).any():
+            return found
+        low, high = middle - 20, np.minimum(found.value, middle + 20)
+        for _ in range(22):
+            early = ~(band(middle := (low + high) / 2).high > target)
+            low, high = np.where(early, middle, low), np.where(early, high, middle)
+        open_ended = found.value, np.nan, high, np.inf
+        return Interval95(
+            *(np.where(doubtful, *pair) for pair in zip(open_ended, found, strict=True))
+        )

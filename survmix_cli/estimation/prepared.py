@@ -77,7 +77,7 @@ def prepare(build: Callable[[], Model]) -> Prepared:
     natural = replace(
         natural, effects=tuple(replace(e, covariate=e.covariate / u) for e, u in effects)
     )
-    whole, bases = _whitened(natural)
+    whole, bases = whitened(natural)
     units = [
         own / (1 if e.predictor else whole.family.unit)
         for own, e in zip(units, whole.effects, strict=True)
@@ -143,11 +143,11 @@ def _in_the_limit(prepared: Prepared) -> Prepared:
             rest.designs[k][:, sides != 0] = 0
             offset = offsets[k]
             offsets[k] = np.where(sides, PINNED * sides, 0 if offset is None else offset)
-    model, bases = _whitened(replace(rest, offsets=tuple(offsets)), prepared.whole_bases)
+    model, bases = whitened(replace(rest, offsets=tuple(offsets)), prepared.whole_bases)
     return replace(prepared, model=model, bases=bases)
 
 
-def _whitened(model: Model, before: Sequence[Basis] = ()) -> tuple[Model, tuple[Basis, ...]]:
+def whitened(model: Model, before: Sequence[Basis] = ()) -> tuple[Model, tuple[Basis, ...]]:
     """Columns that were left out `before` stay out."""
     bases = [
         Basis.of(design, model.weights[0], before[k].independent if before else None)

@@ -31,7 +31,7 @@ class RatioLaw(NamedTuple):
 
     @property
     def is_chi_squared(self) -> bool:
-        return all(own.df == own.size for own, _ in self.shares)
+        return all(np.isinf(own.df) for own, _ in self.shares)
 
     def p_value(self, ratio: float) -> float:
         if self.is_chi_squared:
@@ -48,5 +48,7 @@ class RatioLaw(NamedTuple):
         df, below, p_value = self.df, self.shares[0][0].df, self.p_value(ratio)
         if np.isinf(below):
             return ratio, df, np.nan, p_value
+        if len(self.shares) == 1:
+            return self.shares[0][0].as_t(ratio) ** 2 / df, df, below, p_value
         share = special.betaincinv(below / 2, df / 2, p_value)
         return (1 / share - 1) * below / df if p_value > 1e-300 else ratio / df, df, below, p_value

@@ -9,7 +9,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from itertools import cycle
@@ -31,6 +32,10 @@ CLUSTER: ContextVar[Any] = ContextVar("cluster", default=None)  # a Dask client
 AHEAD = 4  # items in hand for each worker
 
 _worker_task: Callable[[Any], Any]
+
+
+class WorkerLost(Exception):
+    """A process that was doing part of the work has gone."""
 
 
 def replicate(
@@ -81,11 +86,15 @@ def _in_order(submit: Callable[[Item], Any], items: list[Item], ahead: int) -> I
 def _on_cluster(client: Any, task: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
     """The task is sent as a computation and not scattered, so that it outlives any worker."""
     import cloudpickle
+    from distributed import KilledWorker
 
     shared = client.submit(bytes, cloudpickle.dumps(task), pure=False)
     pickled = partial(client.submit, _unpickled)
     ahead = AHEAD * max(sum(client.nthreads().values()), 16)
-    return _in_order(lambda item: pickled(shared, item, pure=False), items, ahead)
+    try:
+        yield from _in_order(lambda item: pickled(shared, item, pure=False), items, ahead)
+    except (KilledWorker, CancelledError, OSError):
+        raise WorkerLost from None
 
 
 def _unpickled(task: bytes, item: object) -> Any:
@@ -115,6 +124,8 @@ def _in_workers(
 
     try:
         yield from _in_order(submit, items, AHEAD * workers)
+    except loky.BrokenProcessPool:
+        raise WorkerLost from None
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -136,6 +147,8 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def _adopt(task: Callable[[Any], Any], parent: int) -> None:
+    import psutil
+
     global _worker_task
     _worker_task = task
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
@@ -145,8 +158,10 @@ def _adopt(task: Callable[[Any], Any], parent: int) -> None:
     gc.set_threshold(20_000)
 
     def leave_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        with suppress(psutil.Error):  # on Windows, an orphan keeps its parent's number
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()

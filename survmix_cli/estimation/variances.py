@@ -17,6 +17,7 @@ from survmix_cli.estimation.methods import fixed_effects_maximum
 from survmix_cli.estimation.model import Model, components_of
 from survmix_cli.estimation.newton import maximise, positive_inverse
 from survmix_cli.estimation.profile import Z_95, End, Quantity, find_ends, trace_profiles
+from survmix_cli.estimation.restricted import Restricted
 from survmix_cli.estimation.rivals import SMALL
 from survmix_cli.estimation.search import mixed_maximum
 from survmix_cli.estimation.start import effect_sizes, off_the_boundary, with_effects
@@ -42,6 +43,7 @@ class Component:
     low: float = np.nan
     high: float = np.nan
     on_boundary: bool = False
+    adjusted: float = np.nan  # for the degrees of freedom that the fixed terms took
 
 
 class Variances:
@@ -99,7 +101,12 @@ class Variances:
         near = off_the_boundary(
             reduced, with_effects(reduced, fit.theta[: reduced.coefficients], sizes)
         )
-        if isinstance(likelihood, LinearMixed | Hierarchical):
+        if isinstance(likelihood, Restricted):
+            free = np.ones(self.model.size)
+            free[self.model.factor_span] = ~np.isin(self.model.entries[0], dropped)
+            start = free * off_the_boundary(self.model, fit.theta)
+            found = likelihood.branch(1).climb(start[None], 1e-5, 100, np.diag(free)[None])
+        elif isinstance(likelihood, LinearMixed | Hierarchical):
             found = maximise(likelihood.without(dropped), near[None], 1e-5)
         elif (
             reduced.effects and fit.method.name == "laplace" and reduced.rows > SMALL
@@ -114,7 +121,25 @@ class Variances:
         return found.value[0] + found.gain[0] if found.settled[0] else np.nan
 
     @cached_property
+    def _restricted(self) -> "Variances":
+        return self if self.fit.restricted is self.fit else Variances(self.fit.restricted)
+
+    @cached_property
     def components(self) -> list[Component]:
+        """The method's own estimates, with intervals that allow for the fixed terms if they should."""
+        adjusts = self.fit.allows_for_fixed_terms
+        return [
+            replace(
+                self._point(c.effects),
+                low=c.low,
+                high=c.high,
+                adjusted=c.estimate if adjusts else np.nan,
+            )
+            for c in self._restricted._profiled
+        ]
+
+    @cached_property
+    def _profiled(self) -> list[Component]:
         order = range(len(self.model.effects))
         components = [self._point(own) for own in components_of(self.model.effects, order)]
         zero_inside = [self._own_test((d,)).statistic < Z_95**2 for d in order]
@@ -134,8 +159,10 @@ class Variances:
 
     def profiles(self) -> list[list[tuple[float, float]]]:
         """For each effect, its variance and the likelihood ratio at points across its interval."""
+        if self._restricted is not self:
+            return self._restricted.profiles()
         maximum, curves = self.fit.maximum, []
-        for d, component in enumerate(self.components[: len(self.model.effects)]):
+        for d, component in enumerate(self._profiled[: len(self.model.effects)]):
             widest = component.high if np.isfinite(component.high) else 9 * component.estimate or 1
             deviations = np.linspace(
                 0.7 * np.nan_to_num(component.low) ** 0.5, 1.25 * widest**0.5, 9

@@ -49,6 +49,7 @@ TITLES = {
 HEADINGS = {
     "std_error": "SE",
     "adjusted_std_error": "adj. SE",
+    "adjusted_estimate": "adjusted",
     "conf_low": "2.5%",
     "conf_high": "97.5%",
 }
@@ -99,6 +100,8 @@ def shown_columns(name: str, table: DataFrame, most_rows: int | None = None) -> 
             hidden.append("adjusted_std_error")
         elif name in ("means", "contrasts") and table.adjusted_std_error.notna().any():
             hidden.append("std_error")  # show the one that the tests use
+        if "adjusted_estimate" in table and table.adjusted_estimate.equals(table.estimate):
+            hidden.append("adjusted_estimate")
         table = table.drop(columns=hidden).head(most_rows)
     columns = {
         c: values

@@ -2,15 +2,20 @@
 
 import io
 import logging
+import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from survmix_cli.output.formats import DPI
 
+MISSING_GLYPH = re.compile(r"Glyph (\d+) .*missing")
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -31,12 +36,38 @@ OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def render(draw: Callable[[Figure], None], kind: str) -> bytes:
-    logging.getLogger("fontTools").setLevel(logging.ERROR)
+def render(draw: Callable[[Figure], None], kind: str) -> tuple[bytes, set[str]]:
+    """The image, and the characters that no installed font could draw."""
+    image, lacking = _render(draw, kind, [])
+    if lacking and (fonts := _fonts_with(frozenset(lacking))):
+        return _render(draw, kind, fonts)
+    return image, lacking
+
+
+def _render(draw: Callable[[Figure], None], kind: str, fonts: list[str]) -> tuple[bytes, set[str]]:
+    for name in ("fontTools", "matplotlib.font_manager"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    style: dict[Any, Any] = STYLE | {"font.family": ["sans-serif", *fonts]}
     image = io.BytesIO()
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", MISSING_GLYPH.pattern)
         figure = Figure(layout="constrained")
         draw(figure)
         figure.savefig(image, format=kind, dpi=DPI, **OPTIONS[kind])
-    return image.getvalue()
+    found = (MISSING_GLYPH.match(str(warning.message)) for warning in caught)
+    return image.getvalue(), {chr(int(glyph[1])) for glyph in found if glyph}
+
+
+@cache
+def _fonts_with(characters: frozenset[str]) -> list[str]:
+    """Installed fonts that between them have as many of these as can be had."""
+    wanted, fonts = set(characters), list[str]()
+    for entry in sorted(font_manager.fontManager.ttflist, key=lambda entry: entry.name):
+        if wanted and not entry.name.startswith("Last Resort"):  # which has only boxes
+            with suppress(OSError, RuntimeError):
+                font = font_manager.get_font(entry.fname)
+                if has := {
+                    character for character in wanted if font.get_char_index(ord(character))
+                }:
+                    fonts, wanted = [*fonts, entry.name], wanted - has
+    return fonts

@@ -4,8 +4,6 @@ import sys
 import unicodedata
 from contextlib import suppress
 
-from survmix_cli.errors import InputError, Problem
-
 
 def printable(text: str) -> str:
     """Control characters made visible, so that a label cannot steer the terminal."""
@@ -15,11 +13,12 @@ def printable(text: str) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
 
 
-def say(kind: str, message: object) -> None:
-    """On standard error. If nobody is listening there, the work goes on."""
+def say(kind: str, message: object, *more: str) -> None:
+    """On standard error, with any further lines indented. If nobody listens, the work goes on."""
+    text = "\n  ".join(printable(str(line)) for line in (message, *more))
     if sys.stderr:
         with suppress(OSError):
-            print(f"{kind}: {printable(str(message))}", file=sys.stderr, flush=True)
+            print(f"{kind}: {text}", file=sys.stderr, flush=True)
 
 
 def emit(text: str) -> None:
@@ -30,4 +29,4 @@ def emit(text: str) -> None:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise InputError(Problem("standard output", None, f"{error.strerror}.")) from None
+        raise OSError(f"cannot write to standard output: {error.strerror}.") from None

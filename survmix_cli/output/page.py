@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import pandas as pd
 
 from survmix_cli.output.display import TITLES, rows_left_out, shown_columns
 from survmix_cli.output.formats import DPI
 from survmix_cli.output.messages import printable
-from survmix_cli.results import Results
+from survmix_cli.results import Results, tests_table
 from survmix_cli.spec.writing import block
 
 MOST_ROWS = 120
@@ -83,9 +82,7 @@ def _figure(name: str, image: bytes, kind: str) -> dict[str, Any]:
 
 
 def _tables(part: Results) -> Iterator[dict[str, Any]]:
-    for name, table in (
-        part.tables | {"tests": pd.DataFrame(part.tests, columns=Results.TEST_COLUMNS)}
-    ).items():
+    for name, table in (part.tables | {"tests": tests_table(part.tests)}).items():
         if name in TITLES and len(table):
             columns = shown_columns(name, table, MOST_ROWS)
             rows = zip(

@@ -2,18 +2,40 @@
 
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from survmix_cli.results import Progress, no_progress
+from survmix_cli.output.messages import say
+from survmix_cli.results import Progress
 
 DELAY = 0.7  # seconds
+QUIET = 15.0  # seconds between lines, when standard error is a file or a pipe
+
+
+@contextmanager
+def _progress_lines() -> Iterator[Progress]:
+    state, finished, began = ["Reading"], threading.Event(), time.monotonic()
+
+    def record(task: str, done: int, total: int | None) -> None:
+        state[0] = f"{task}, {done:,} of {total:,}" if total else task
+
+    def report() -> None:
+        while not finished.wait(QUIET):
+            say("working", f"{state[0]} ({time.monotonic() - began:.0f} s)")
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield record
+    finally:
+        finished.set()
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield no_progress
+    if not (sys.stderr and sys.stderr.isatty()):
+        with _progress_lines() as record:
+            yield record
         return
     from rich import progress
     from rich.console import Console

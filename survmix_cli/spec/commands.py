@@ -16,6 +16,7 @@ from survmix_cli.spec.fields import (
     Finite,
     Names,
     Positive,
+    Predictor,
     Probability,
     Section,
     Shares,
@@ -33,6 +34,13 @@ class Select(Section):
     add: TermsByPredictor = {}
     merge: Names = ()
     joint: bool = False
+
+
+class Selected(Section):
+    """How `select` came to this model. It writes the section, so that later reports can say so."""
+
+    start: Annotated[dict[Predictor, str], Field(alias="from")]
+    alpha: Probability = 0.05
 
 
 class Envelope(Section):

@@ -190,6 +190,7 @@ def _method(spec: Spec) -> Faults:
 
 
 def _cox(spec: Spec) -> Faults:
+    yield from _grouped(spec) if spec.ties == "grouped" else ()
     if spec.incidence and spec.random:
         reason = (
             "with a free baseline, a frailty and a cured share cannot be integrated out together."
@@ -215,6 +216,20 @@ def _cox(spec: Spec) -> Faults:
                 ("compare", "distributions"),
                 f"{reason} List frailties: `[cox, gamma, positive-stable]`.",
             )
+
+
+def _grouped(spec: Spec) -> Faults:
+    if spec.frailty or set(spec.compare.distributions) & set(FRAILTIES):
+        reason = "such a frailty integrates out of exact times only, and not out of intervals."
+        yield ("ties",), f"{reason} Use `normal` effects, or `ties: efron`."
+    if spec.incidence:
+        reason = (
+            "with a free hazard in the last interval, the cured cannot be told from its survivors."
+        )
+        yield ("ties",), f"{reason} Use a parametric distribution, or `ties: efron`."
+    if spec.method and spec.method.correlation != "independence":
+        reason = "this working correlation is one of exact times."
+        yield ("ties",), f"{reason} Use `correlation: independence`, or `ties: efron`."
 
 
 def _shared(spec: Spec) -> bool:

@@ -20,6 +20,7 @@ TOKEN = re.compile(
     rf"\s*(?:(?P<name>{NAME}|`[^`]+`)|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
     r"|(?P<symbol>\*\*|%in%|\S))"
 )
+NO_INTERCEPT = re.compile(r"(?<=\( )(0|- 1) \+ | (- 1|\+ 0)(?= [-+)]|$)")
 POWER = re.compile(r"I\((.+)\^(\d)\)")
 ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.USub, ast.UAdd)
 R_HABITS = {
@@ -99,7 +100,24 @@ def parse_formula(text: str) -> Formula:
             skeleton.append(f"v{variables.index(variable)}")
     _check_skeleton(skeleton, [variable.text for variable in variables])
     joined = " ".join(skeleton).replace("+ offset", "").replace("offset", "1")
+    joined = _as_in_r(joined)
     return Formula(text, joined, tuple(variables), tuple(offsets))
+
+
+def _as_in_r(skeleton: str) -> str:
+    """Two forms that the formula library would read otherwise than R does."""
+    if "%in% (" in skeleton:
+        raise ValueError("write the terms after `%in%` out, as in `a:b:c`.")
+    skeleton = skeleton.replace("%in%", ":")
+    if not any(_in_brackets(skeleton, found.start()) for found in NO_INTERCEPT.finditer(skeleton)):
+        return skeleton
+    if "- (" in skeleton:
+        raise ValueError("to leave out the intercept, begin the formula with `0 +`.")
+    return f"0 + {NO_INTERCEPT.sub('', skeleton)}"
+
+
+def _in_brackets(text: str, place: int) -> bool:
+    return text.count("(", 0, place) > text.count(")", 0, place)
 
 
 def _tokens(text: str) -> list[Token]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +21,11 @@ from survmix_cli.spec.study import scenarios
 from survmix_cli.spec.text import decode, read_bytes
 
 MAIN_KEY = {"data": "path", "response": "time", "method": "name"}
+UNDECIDED = "?"
+LABELLED = (  # sections that list a column's labels, of which "?" may be one
+    *(("data", key) for key in ("factors", "subset", "pool")),
+    *(("response", key) for key in ("event", "censored")),
+)
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,7 @@ def simulated_response(distribution: object) -> Any:
 def _read(path: Path, source: Source) -> dict[str, Any]:
     raw = read_bytes(path, MOST_BYTES, lambda message: source.error((), message))
     # Text pasted from a page or a word processor has no-break spaces.
-    written = parse(decode(raw).replace("\u00a0", " "), source)
+    written = parse(decode(raw)[0].replace("\u00a0", " "), source)
     if not isinstance(written, dict):
         keys = "`, `".join(EXAMPLES[key] for key in ("data", "response", "distribution"))
         raise source.error(
@@ -121,6 +126,8 @@ def check_spec(
     given = {k: v for k, v in written.items() if v is not None or k not in Spec.model_fields}
     if given.get("study") and "data" not in given and "response" not in given:
         given |= {"data": "-", "response": simulated_response(given.get("distribution"))}
+    if blanks := [source.problem(keys, _fill_in(keys)) for keys in _undecided(given, ())]:
+        raise FaultySpec(blanks, None)
     try:
         spec, problems = Spec.model_validate(given), []
     except ValidationError as error:
@@ -139,6 +146,22 @@ def check_spec(
     if problems or loaded is None:
         raise FaultySpec(problems, loaded)
     return loaded
+
+
+def _undecided(node: Any, keys: Keys) -> Iterator[Keys]:
+    """Where the spec still has the "?" that `init` writes for a choice that it cannot make."""
+    if any(keys[: len(section)] == section for section in LABELLED) and len(keys) > 2:
+        return
+    if isinstance(node, dict | list):
+        for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from _undecided(value, (*keys, key))
+    elif node == UNDECIDED and not (keys[0] == "control" and len(keys) > 1):
+        yield keys
+
+
+def _fill_in(keys: Keys) -> str:
+    name = ".".join(key for key in keys if isinstance(key, str))
+    return f'`{name}` is still "{UNDECIDED}", since the data do not settle it. Put your answer in its place.'
 
 
 def _sound_part(given: dict[str, Any]) -> Spec:

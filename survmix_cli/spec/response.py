@@ -18,7 +18,7 @@ from survmix_cli.spec.fields import (
     Time,
 )
 
-CONSTANT = re.compile(r"[-+]?\d[-\d./: T]*")
+CONSTANT = re.compile(r"[-+]?\d[-+\d./: T]*(Z|(?<=\d )[A-Z]{3,5})?")  # a number, or a date
 
 
 def _flag(value: Any) -> Any:
@@ -39,6 +39,11 @@ class Flag(Section):
     values: Names | None = None
 
 
+def _complementary(one: Flag, two: Flag) -> bool:
+    listed = bool(one.values and two.values)
+    return listed and one.column == two.column and not {*(one.values or ())} & {*(two.values or ())}
+
+
 FlagColumn = Annotated[Flag, BeforeValidator(_flag, json_schema_input_type=str | dict[str, Names])]
 CLOCK_KEYS = {"start", "time_unit", "time_format", "censor_at"}
 COUNT_KEYS = {"counts", "empty", "at_start", "survivors", "unit", "lost", "censor_at"}
@@ -48,6 +53,7 @@ FORMS = {  # the key that marks each form, then the keys that it needs and those
     "lower": ({"upper"}, CLOCK_KEYS | {"entry"}),
     "upper": ({"lower"}, set[str]()),
     "successes": (set[str](), {"trials", "failures"}),
+    "failures": ({"trials"}, set[str]()),
     "time": (set[str](), CLOCK_KEYS | {"event", "censored", "entry", "checked_every"}),
 }
 
@@ -66,7 +72,9 @@ class Response(Section):
     start: str | None = None
     end: str | None = None
     time_unit: Literal["seconds", "minutes", "hours", "days", "weeks"] | None = None
-    time_format: Literal["d/m/y", "m/d/y", "y/m/d", "h:mm", "m:ss"] | None = None
+    time_format: (
+        Literal["d/m/y", "m/d/y", "y/m/d", "h:mm", "m:ss", "h.mm", "m.ss", "decimal"] | None
+    ) = None
     successes: str | None = None
     trials: str | None = None
     failures: str | None = None
@@ -85,6 +93,15 @@ class Response(Section):
     @property
     def clock_column(self) -> str | None:
         return self.time or self.end
+
+    @property
+    def out_of_trials(self) -> bool:
+        return bool(self.successes or self.failures)
+
+    @property
+    def name(self) -> str:
+        """Of what was counted or measured."""
+        return self.successes or (f"not {self.failures}" if self.failures else str(self.time))
 
     @property
     def is_bare(self) -> bool:
@@ -147,8 +164,10 @@ class Response(Section):
             raise ValueError(
                 f"`{form}` does not go with `{'`, `'.join(extra)}`. Remove one or the other."
             )
-        if self.event and self.censored:
-            raise ValueError("`event` and `censored` say the same thing. Keep one.")
+        if self.event and self.censored and not _complementary(self.event, self.censored):
+            raise ValueError(
+                "`event` and `censored` go together only as two lists of one column's values. Keep one."
+            )
         return self._sound_counts() if self.counts else self
 
     def _sound_counts(self) -> Response:

@@ -19,6 +19,7 @@ MODEL_KEYS = (
     "ties",
     "strata",
     "method",
+    "assume",
 )
 
 

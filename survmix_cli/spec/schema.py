@@ -21,6 +21,7 @@ from survmix_cli.spec.commands import (
     Means,
     Predict,
     Select,
+    Selected,
 )
 from survmix_cli.spec.fields import (
     Distribution,
@@ -30,6 +31,7 @@ from survmix_cli.spec.fields import (
     Predictor,
     Section,
     Terms,
+    as_list,
     as_mapping,
 )
 from survmix_cli.spec.formula import Formula, parse_formula
@@ -42,6 +44,16 @@ EXTRAS = PREDICTORS[4:]  # that a spec adds to a distribution's own
 UNIT = "unit"  # a count sheet's cage or dish, as a grouping factor
 EACH_ROW = "each_row"  # a grouping that gives every row an effect of its own
 
+Assumption = Literal[
+    "independent",
+    "exact-times",
+    "new-counts",
+    "raw-offset",
+    "no-natural-mortality",
+    "proportional-hazards",
+    "all",
+]
+
 
 class Data(Section):
     main_key = "path"
@@ -51,11 +63,29 @@ class Data(Section):
     factors: Annotated[
         Levels, BeforeValidator(as_mapping, json_schema_input_type=Names | Levels)
     ] = {}
+    numbers: Names = ()
     subset: dict[str, Names] = {}
     weights: str | None = None
     pool: dict[str, tuple[Names, ...]] = {}
     complete: Names = ()
     decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            message = "is not an encoding of text. Use one such as utf-8, cp1251 or shift_jis."
+            raise ValueError(f"{quoted(name)} {message}") from None
+        return name
+
+    @model_validator(mode="after")
+    def _numbers_or_factors(self) -> Data:
+        for name in set(self.numbers) & set(self.factors):
+            raise ValueError(f"{quoted(name)} is in both `numbers` and `factors`. Keep it in one.")
+        return self
 
     @field_validator("factors", "subset")
     @classmethod
@@ -152,7 +182,7 @@ class Spec(Predictors):
     link: Literal["logit", "probit", "cloglog", "log", "identity", "inverse", "sqrt"] | None = None
     quasi: bool = False
     transform: Transform | None = None
-    ties: Literal["efron", "breslow"] | None = None
+    ties: Literal["efron", "breslow", "grouped"] | None = None
     strata: Names = ()
     method: Method | None = None
     select: Select = Select()
@@ -164,7 +194,15 @@ class Spec(Predictors):
     diagnose: Diagnose = Diagnose()
     study: Study | None = None
     control: dict[str, str] = {}
+    assume: Annotated[
+        tuple[Assumption, ...],
+        BeforeValidator(as_list, json_schema_input_type=Assumption | list[Assumption]),
+    ] = ()
+    selected: Selected | None = None
     seed: Annotated[int, Field(ge=0)] = 1
+
+    def assumes(self, assumption: Assumption) -> bool:
+        return assumption in self.assume or "all" in self.assume
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -179,7 +217,7 @@ class Spec(Predictors):
         """The kind of value that the response takes."""
         if self.distribution:
             return CATALOGUE[self.distribution].support
-        return "trials" if self.response and self.response.successes else "lifetime"
+        return "trials" if self.response and self.response.out_of_trials else "lifetime"
 
     @property
     def is_lifetime(self) -> bool:

@@ -12,7 +12,7 @@ LINEAR_ONLY = "rests on a linear model with normal errors, which censored times 
 
 
 def lifetime_faults(spec: Spec) -> Faults:
-    if spec.response and spec.response.successes:
+    if spec.response and spec.response.out_of_trials:
         yield (
             ("distribution",),
             f"{spec.distribution} is for times. For successes out of trials, use `binomial`.",
@@ -67,7 +67,7 @@ def value_faults(spec: Spec) -> Faults:
 def _response(spec: Spec) -> Faults:
     if not (response := spec.response):
         return
-    if not (response.is_bare or response.successes):
+    if not (response.is_bare or response.out_of_trials):
         other = (
             "`generalized-gamma`, or `cox` with a gamma frailty in `random`"
             if spec.distribution == "gamma"
@@ -77,7 +77,7 @@ def _response(spec: Spec) -> Faults:
             ("distribution",),
             f"this response is of times, and {spec.distribution} takes no censoring. Use {other}.",
         )
-    elif response.successes and spec.support in ("count", "positive"):
+    elif response.out_of_trials and spec.support in ("count", "positive"):
         yield (
             ("distribution",),
             f"{spec.distribution} has no upper limit, but successes do. Use `binomial`.",

@@ -29,5 +29,7 @@ def read_bytes(path: Path, most: int, complain: Callable[[str], InputError]) -> 
     return b"".join(pieces)
 
 
-def decode(raw: bytes) -> str:
-    return guess_bytes(raw)[0].removeprefix("\ufeff")
+def decode(raw: bytes, encoding: str | None = None) -> tuple[str, str]:
+    """The text, and the encoding that it was read in."""
+    text, encoding = (raw.decode(encoding), encoding) if encoding else guess_bytes(raw)
+    return text.removeprefix("\ufeff"), encoding.removeprefix("sloppy-")

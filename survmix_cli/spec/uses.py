@@ -28,7 +28,8 @@ def column_uses(spec: Spec, command: str = "fit") -> list[Use]:
 
 
 def _response_uses(response: Response) -> Iterator[Use]:
-    role: Role = "key" if response.start else "response"  # 20240531 is a date, not a number
+    # 20240531 may be a date, and 10.45 a time of day.
+    role: Role = "key" if response.start or response.time_format else "response"
     for key in (
         "time",
         "end",
@@ -82,6 +83,7 @@ def _model_uses(spec: Spec, command: str) -> Iterator[Use]:
 def _data_uses(spec: Spec) -> Iterator[Use]:
     data = spec.data
     yield from (Use(name, ("data", "factors", name), "declared") for name in data.factors)
+    yield from (Use(name, ("data", "numbers"), "response") for name in data.numbers)
     yield from (Use(name, ("data", "pool", name), "declared") for name in data.pool)
     yield from (Use(name, ("data", "subset", name), "key") for name in data.subset)
     yield from (Use(name, ("data", "complete"), "present") for name in data.complete)

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from survmix_cli.arrays import Array, count_combinations
-from survmix_cli.data.clock import DATE_LIKE, STOPWATCH, moment
+from survmix_cli.data.clock import STOPWATCH
 from survmix_cli.data.columns import NO, YES, Column, unaccented
+from survmix_cli.data.dates import DATE_LIKE, moment
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import to_number
 
@@ -43,8 +44,8 @@ SERIALS, SERIAL_OF_1970 = range(36526, 54789), 25569  # a spreadsheet's days, fr
 
 def day_of(text: str, order: str) -> float | None:
     """Days since 1970, if the text is a date or a spreadsheet's number for one."""
-    if (seconds := moment(text, order)) is not None:
-        return seconds / 86400
+    if when := moment(text, order):
+        return when.seconds / 86400
     serial = to_number(text, ".")
     return serial - SERIAL_OF_1970 if serial in SERIALS and serial else None
 

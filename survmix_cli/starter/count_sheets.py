@@ -8,6 +8,7 @@ import numpy as np
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import show
+from survmix_cli.spec.writing import inline
 from survmix_cli.starter.clues import Clue, combinations, day_of
 from survmix_cli.starter.reading import Reading
 
@@ -86,7 +87,8 @@ def _inspections(
         meaning = "each column of counts, and its days from the start"
         if (start := _from_the_start(reading, clues, days, order)) is None:
             start, write = 2 * days[0] - days[1], reading.invent
-            meaning = "no start date was found, so these days count from one gap before the first inspection"
+            gaps = inline({clue.name: show(day - days[0]) for day, clue in dated.items()})
+            meaning = f"no start date was found. Add the days before the first inspection to each of {gaps}"
         columns = {day - start: clue for day, clue in dated.items()}
     write("inspections", {clue.name: show(time) for time, clue in columns.items()}, meaning)
     reading.taken += columns.values()
@@ -162,7 +164,6 @@ def _numbers_at_start(
         smallest = min(enough, key=lambda clue: clue.known.mean())
         reading.take("at_start", smallest, "how many each unit began with; no count exceeds it")
     else:
-        doubt = (
-            "no column was found with how many each unit began with; this is the least it can be"
-        )
-        reading.invent("at_start", str(max(int(least.max()), 1)), doubt)
+        fewest = max(int(least.max()), 1)
+        doubt = f"how many each unit began with, as a number or a column; it is at least {fewest}"
+        reading.invent("at_start", str(fewest), doubt)

@@ -55,12 +55,12 @@ def draft_spec(data: Path, tab: str | None, folder: Path) -> Draft:
                 break
             counted = "counts" in reading.keys
             doubts = [
-                f"check `{key}`, on which every result rests: {reading.keys[key][1]}."
+                f'put your answer in place of the "?" for `{key}`: {reading.keys[key][1]}.'
                 for key in reading.invented
             ]
             for terms in _models(clues, reading):
-                text = _text(source, reading, clues, *terms)
-                draft = Draft(text, _fault(text, folder), doubts)
+                trial = _text(source, reading, clues, *terms)
+                draft = Draft(_undecided(trial, reading), _fault(trial, folder), doubts)
                 if draft.fault is None:
                     return draft
                 if sheet.file in draft.fault and len(doubts) == len(reading.invented):
@@ -73,6 +73,15 @@ def draft_spec(data: Path, tab: str | None, folder: Path) -> Draft:
         )
         raise InputError(Problem(sheet.file, None, message))
     return first
+
+
+def _undecided(text: str, reading: Reading) -> str:
+    """A stand-in lets the draft be tried, but the user must give the real value."""
+    for key in reading.invented:
+        value, meaning = reading.keys[key]
+        question = f'  {key}: "?"'
+        text = text.replace(_line(key, value, meaning, 2), f"{question:<34} # {meaning}")
+    return text
 
 
 def _fault(text: str, folder: Path) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from survmix_cli.analyses.cautions import inspection_step
+from survmix_cli.analyses.safeguards.inspections import inspection_step
 from survmix_cli.arrays import Array
 from survmix_cli.data.clock import Clock
 from survmix_cli.data.names import fold
@@ -99,7 +99,9 @@ def _clocks(clues: list[Clue]) -> Iterator[Reading]:
         )
     elif dates and not named:
         reading, first = Reading(), dates[0].column.text(dates[0].filled[0])
-        reading.invent("start", first, "no start date was found, so this is the first date")
+        reading.invent(
+            "start", first, f"the date on which time starts; the first in the file is {first}"
+        )
         yield reading.take("time", dates[0], "times are days from the start")
     elif not named and times:
         unnamed = max(times, key=lambda clue: len(clue.labels))

@@ -30,7 +30,14 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
     finest = max((len(np.unique(g.codes)) for g in model.groupings), default=0)
     plots, name = _plots(fitted)
     fixed_variance = spec.distribution in ("binomial", "poisson") and not spec.quasi
-    if model.effects and finest < (count := plots.max() + 1) < rows and count - used >= 1:
+    # Without that assumption, plots have been given their effect.
+    as_written = spec.assumes("independent")
+    if (
+        as_written
+        and model.effects
+        and finest < (count := plots.max() + 1) < rows
+        and count - used >= 1
+    ):
         sums = np.bincount(plots, weights * errors)
         sizes = np.bincount(plots, weights * variance)
         between, within = sums @ (sums / sizes), weights @ (errors**2 / variance)
@@ -45,11 +52,11 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
             return
         if fixed_variance and (n == 1).all() and model.family.bounded:
             ratio = between / (count - used)
-            p_value = special.chdtrc(count - used, between)
+            p_value, below = special.chdtrc(count - used, between), None
         else:  # against the rows of one plot, which may be overdispersed themselves
             ratio = between / (count - used) / max((within - between) / (rows - count), 1e-300)
-            p_value = special.fdtrc(count - used, rows - count, ratio)
-        results.tests.append(("plot-variation", name, ratio, count - used, p_value))
+            p_value, below = special.fdtrc(count - used, rows - count, ratio), rows - count
+        results.tests.append(("plot-variation", name, ratio, count - used, p_value, below))
         if p_value < 0.05 and ratio > TELLING:
             results.warn(
                 "overdispersion",

@@ -98,6 +98,7 @@ def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
             raise fitted.job.loaded.source.error(
                 ("means", "responses"), f"no dose gives {response:g}. Choose another."
             )
+        _refuse_a_share_of_no_whole(fitted, scale, response)
         needed = Combinations(fitted, 0, -origin, target - first.offsets[0])
         x, limits = fieller(needed, slope)
         dose, (low, high) = axis.dose(x), axis.dose(limits)
@@ -130,6 +131,21 @@ def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
     )
     grids[0].explain(results)
     _explain(fitted, table, results)
+
+
+def _refuse_a_share_of_no_whole(fitted: Fitted, scale: Scale, response: float) -> None:
+    """For a measurement or a count, 0.5 is a value of the response, and not half of an effect."""
+    values, spec = fitted.job.dataset.values.observed, fitted.job.spec
+    if scale.bounded or spec.assumes("all"):
+        return
+    meant_as_share = 0 < response < 1 and np.median(np.abs(values)) > 2
+    if meant_as_share or not values.min() <= response <= values.max():
+        raise fitted.job.loaded.source.error(
+            ("means", "responses"),
+            f"`responses` are values of {quoted(spec.response.name)}, which runs from {values.min():g} to "
+            f"{values.max():g}. They are not shares of an effect, since this model has no 0% or 100%. "
+            f"In place of {response:g}, give the value that you want, such as half of the untreated mean.",
+        )
 
 
 def _potency(
@@ -166,14 +182,6 @@ def _explain(fitted: Fitted, table: pd.DataFrame, results: Results) -> None:
         f"A dose gives its response{whom}{' in a typical group' * bool(fitted.random.effects)}, and has {kind} "
         f"95% limits. A potency above 1 means that less is needed than of the first treatment."
     )
-    dataset = fitted.job.dataset
-    undosed = np.asarray(dataset.columns[str(spec.means.dose)]) == 0
-    if spec.support == "trials" and not spec.natural_mortality and dataset.values.y[undosed].any():
-        results.warn(
-            "natural-mortality",
-            f"Some respond at dose 0, and these doses are not corrected for that. Add `natural_mortality: 1` and "
-            f"`control: {{{spec.means.dose}: 0}}`.",
-        )
     if table.conf_low.isna().any():
         results.warn(
             "no-dose-limits",

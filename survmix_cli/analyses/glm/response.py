@@ -52,11 +52,7 @@ RANGES: dict[
 
 
 def response_name(spec: Spec) -> str:
-    return (
-        f"Proportion {spec.response.successes}"
-        if spec.response.successes
-        else str(spec.response.time)
-    )
+    return "Proportion " * spec.response.out_of_trials + spec.response.name
 
 
 def transform_of(spec: Spec) -> Transform:

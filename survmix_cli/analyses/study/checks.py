@@ -27,7 +27,7 @@ def with_checks(
     if "envelope" in checks and not fitted.job.spec.cluster:
         found["global-envelope"] = Finding()
         with suppress(EstimationError):
-            found["global-envelope"] = Finding(p_value=add_envelope(fitted, Results()).tests[0][-1])
+            found["global-envelope"] = Finding(p_value=add_envelope(fitted, Results()).tests[0][4])
     return found
 
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,14 +14,17 @@ from survmix_cli.analyses.assembly import make_random_part
 from survmix_cli.analyses.grid import labelled
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.method_choice import choose_method
+from survmix_cli.analyses.safeguards.settle import mended
 from survmix_cli.analyses.study.batches import Piece, batches_of, pieces_of
+from survmix_cli.analyses.study.layout import with_covariates
 from survmix_cli.analyses.study.performance import performance_rows
 from survmix_cli.analyses.study.plan import Plan, make_plans
 from survmix_cli.analyses.study.power import add_figures, add_power, check_power
 from survmix_cli.analyses.study.runner import Replicate, run_batch
 from survmix_cli.analyses.study.store import Store, open_store
+from survmix_cli.analyses.study.truth import Truth
 from survmix_cli.analyses.tables import table
-from survmix_cli.errors import EstimationError, listing
+from survmix_cli.errors import EstimationError, InputError, listing
 from survmix_cli.estimation.methods import PSEUDO
 from survmix_cli.estimation.replicates import run_each
 from survmix_cli.results import Progress, Results
@@ -64,11 +69,23 @@ def run(loaded: Loaded, jobs: int | None, progress: Progress, folder: Path | Non
     results.tables["simulated"] = truth.example(plans[0].generator(0))
     groups = [f"{len(group.levels):,} groups by {group.name}" for group in truth.random.groups]
     results.note(f"The first scenario has {listing([f'{checked[0].rows:,} rows', *groups])}.")
+    _note_mends(plans[0], truth, results)
     add_figures(plans[0].scenario, results)
     add_power(plans[0].scenario, results)
     _explain(plans, reasons, results)
     results.inputs = {"data_sha256": plans[0].pilot and plans[0].pilot.job.dataset.sha256}
     return results
+
+
+def _note_mends(plan: Plan, truth: Truth, results: Results) -> None:
+    """Each model is fitted as `fit` would fit it. The first data set shows what that adds."""
+    covariates, outcome = truth.draw(plan.generator(0))
+    for name, model in plan.scenario.models.items():
+        job = truth.job_of(model)
+        dataset = replace(with_covariates(job.dataset, covariates), outcome=outcome)
+        with suppress(InputError, EstimationError):
+            for mend in mended(replace(job, dataset=dataset))[0].mends:
+                results.note(f"In {name}: {mend}")
 
 
 def _checked(plans: list[Plan], progress: Progress) -> Iterator[Checked]:

@@ -109,7 +109,7 @@ class Layout:
             )
         y = (
             1
-            if loaded.spec.support in ("count", "trials") or loaded.spec.response.successes
+            if loaded.spec.support in ("count", "trials") or loaded.spec.response.out_of_trials
             else 0.5
         )
         loaded = with_frame(loaded, frame.assign(time=1.0, event=1, y=y, trials=self.trials))

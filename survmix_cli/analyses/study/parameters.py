@@ -40,7 +40,7 @@ def findings(fitted: Fitted) -> Findings:
         () if fitted.fit.draws else wald.term_tests(fitted, found)
     ):
         if np.isnan(p_value) and df and (test := wald.ratio_test(fitted, predictor, term)):
-            p_value = test[-1]
+            p_value = test[4]
         found[f"{predictor}:{term}"] = Finding(p_value=p_value)
     return found | _random_part(fitted)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from survmix_cli.analyses.assembly import as_factor, baseline_codes
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.safeguards.settle import settle
 from survmix_cli.analyses.study.parameters import findings
 from survmix_cli.analyses.tables import fit_and_describe
 from survmix_cli.arrays import Array
@@ -29,7 +30,7 @@ class Pilot(NamedTuple):
     @staticmethod
     def of(loaded: Loaded, levels: dict[str, tuple[str, ...]]) -> "Pilot":
         """It is fitted with the design's `levels` first, so that a coefficient's name means the same."""
-        job = Job(loaded, _with_levels_first(loaded, levels))
+        job = settle(Job(loaded, _with_levels_first(loaded, levels)), "study")
         fitted, results = fit_and_describe(job)
         estimates = {name: own.estimate for name, own in findings(fitted).items()}
         for name in (name for name, value in estimates.items() if np.isnan(value)):

@@ -1,5 +1,6 @@
 """A scenario, with all that its pilot has to say."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from survmix_cli.analyses.study.layout import Layout, digest
 from survmix_cli.analyses.study.pilot import Pilot
 from survmix_cli.analyses.study.truth import Truth
+from survmix_cli.errors import quoted
 from survmix_cli.spec.scenario import Scenario
+from survmix_cli.spec.schema import EACH_ROW
 from survmix_cli.spec.study import FollowUp
 from survmix_cli.version import VERSION
 
-REVISION = 3  # of how replicates are drawn and fitted; those of another are not mixed in
+REVISION = 4  # of how replicates are drawn and fitted; those of another are not mixed in
 
 
 class Plan(NamedTuple):
@@ -51,5 +54,26 @@ def make_plans(scenarios: list[Scenario]) -> list[Plan]:
         levels = {name: line.levels for name, line in own.study.design.items() if line.levels}
         if (key := digest(own.pilot and own.pilot.written | {"study": levels})) not in pilots:
             pilots[key] = Pilot.of(own.pilot, levels) if own.pilot else None
-        plans.append(Plan(own, pilots[key]))
+        plans.append(Plan(_with_the_pilots_units(own, pilots[key]), pilots[key]))
     return plans
+
+
+def _with_the_pilots_units(scenario: Scenario, pilot: Pilot | None) -> Scenario:
+    """Units that the safe defaults found in the pilot differ in the simulated experiments too."""
+    if not pilot or not pilot.job.added:
+        return scenario
+    design, settled = scenario.study.design, pilot.job.loaded
+    for name in (c for entry in pilot.job.added for c in entry.group.columns):
+        if design and name not in (*design, EACH_ROW):
+            raise settled.source.error(
+                ("study", "design"),
+                f"the pilot's individuals are in groups by {quoted(name)}, so the design needs them too. "
+                f"Add a line such as `{name}: 4`, or write `assume: [independent]`.",
+            )
+    truth = scenario.truth.with_spec(random=settled.spec.random, method=settled.spec.method)
+    written = truth.written | {"random": settled.written["random"]}
+    truth = replace(truth, written=written)
+    models = {
+        name: truth if own is scenario.truth else own for name, own in scenario.models.items()
+    }
+    return scenario._replace(truth=truth, models=models)

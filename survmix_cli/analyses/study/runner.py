@@ -8,6 +8,7 @@ import numpy as np
 
 from survmix_cli.analyses.fitted import fit_spec
 from survmix_cli.analyses.job import Job
+from survmix_cli.analyses.safeguards.settle import mended
 from survmix_cli.analyses.study.batches import Piece
 from survmix_cli.analyses.study.checks import with_checks
 from survmix_cli.analyses.study.layout import with_covariates
@@ -45,7 +46,7 @@ def _simulate(piece: Piece, truth: Truth) -> Iterator[dict[str, partial[Findings
 
 def _fit(job: Job, checks: tuple[str, ...]) -> Findings | str:
     try:
-        fitted = fit_spec(job)
+        fitted = fit_spec(mended(job)[0])
         return with_checks(findings(fitted), fitted, checks, np.random.SeedSequence(job.spec.seed))
     except (EstimationError, InputError) as error:
         return str(error)

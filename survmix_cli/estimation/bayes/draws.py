@@ -56,3 +56,12 @@ def summarise(draws: Array) -> Array:
     """The median, SD and 95% limits along the last axis."""
     median, low, high = np.quantile(draws, [0.5, *TAILS], axis=-1, method="closest_observation")
     return np.array([median, draws.std(axis=-1), low, high])
+
+
+def simultaneous_limits(draws: Array) -> Array:
+    """Limits for each row that hold together in 95% of the draws. Each keeps its central interval's skew."""
+    median, _, low, high = summarise(draws)
+    below, above = np.maximum([median - low, high - median], 1e-300)[..., None]
+    gaps = draws - median[:, None]
+    stretch = np.quantile(np.maximum(-gaps / below, gaps / above).max(axis=0), 0.95)
+    return np.array([median - stretch * below[:, 0], median + stretch * above[:, 0]])

@@ -9,7 +9,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.estimation.prepared import Prepared
 from survmix_cli.estimation.start import least_squares_starts
 
-SPREAD = 2.5  # of each orthonormal coordinate of a predictor
+SPREAD = 2.5  # of what one term adds to a typical row's predictor
 SHAPE_SPREAD = 1.0
 EFFECT_SPREAD = 1.5  # of the half-normal on an effect's SD
 LKJ = 2.0
@@ -20,6 +20,7 @@ class Stated(NamedTuple):
 
     coefficients: tuple[tuple[float, float] | None, ...] = ()  # mean and SD, for each predictor
     sd: float | None = None
+    terms: tuple[tuple[int, ...], ...] = ()  # for each predictor, the term that each column is of
 
 
 class Priors(NamedTuple):
@@ -29,7 +30,10 @@ class Priors(NamedTuple):
 
     @staticmethod
     def of(prepared: Prepared, stated: Stated) -> "Priors":
-        """The default is Zellner's, so it does not depend on units or on which level is the reference."""
+        """The default is Zellner's for each term, so units and the reference level do not matter.
+
+        A term's columns share its variance. Otherwise each of 20 treatments could lie 11 logits out.
+        """
         model, centres, precisions = prepared.model, [], []
         start = least_squares_starts(model)[0]
         weights = model.weights[0] / model.weights.sum()
@@ -41,7 +45,9 @@ class Priors(NamedTuple):
             else:
                 constant, shape = x @ weights, model.family.predictors[k] == "shape"
                 centres.append(constant * (constant @ start[model.spans[k]]) * (not shape))
-                precisions.append(np.eye(len(x)) / (SHAPE_SPREAD if shape else SPREAD) ** 2)
+                terms = np.array(stated.terms[k], int)[basis.independent]
+                widths = np.bincount(terms)[terms]
+                precisions.append(np.diag(widths) / (SHAPE_SPREAD if shape else SPREAD) ** 2)
         units = prepared.effect_units
         scales = stated.sd * units if stated.sd else np.full(len(units), EFFECT_SPREAD)
         return Priors(np.concatenate(centres), block_diag(*precisions), scales)

@@ -4,6 +4,7 @@ import timeit
 import warnings
 from dataclasses import dataclass
 from importlib import import_module
+from inspect import signature
 from types import ModuleType
 from typing import NamedTuple
 
@@ -103,7 +104,7 @@ class Chain:
             tune=TUNING,
             seed=int(rng.integers(2**32)),
             target_accept=self.acceptance,
-            low_rank_modified_mass_matrix=isinstance(density, JointDensity),
+            **_low_rank(nutpie) if isinstance(density, JointDensity) else {},
             maxdepth=8 if isinstance(density, Standardised) else 10,
             save_warmup=False,
             progress_bar=False,
@@ -119,6 +120,12 @@ class Chain:
             running.cancel()
             raise
         return trace.posterior["point"].to_numpy()[0], int(trace.sample_stats["diverging"].sum())
+
+
+def _low_rank(nutpie: ModuleType) -> dict[str, object]:
+    """The option has a new name in the releases of nutpie that need Python 3.12."""
+    renamed = "adaptation" in signature(nutpie.sample).parameters
+    return {"adaptation": "low_rank"} if renamed else {"low_rank_modified_mass_matrix": True}
 
 
 def _library(name: str) -> ModuleType:

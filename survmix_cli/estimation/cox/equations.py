@@ -94,6 +94,23 @@ class CoxEquations(Equations):
         return totals(np.hstack(direct) + partial.integrals(sensitivities), self.model.clusters)
 
 
+class IndependentScores(Equations):
+    """The likelihood's own equations, which are those of the independence working correlation."""
+
+    def __init__(self, baseline: Baseline) -> None:
+        self.partial, self.x = baseline.partial, baseline.model.designs[0].T
+        self.clusters, self.correlations = np.asarray(baseline.model.clusters), [np.zeros(0)]
+
+    def score(self) -> Array:
+        return self.partial.residuals @ self.x
+
+    def jacobian(self) -> Array:
+        return -self.partial.information(self.x)
+
+    def cluster_scores(self) -> Array:
+        return totals(self.partial.scores(self.x), self.clusters)
+
+
 class MarginalCox(Marginal):
     independent: CoxLikelihood
 
@@ -102,4 +119,6 @@ class MarginalCox(Marginal):
         if not np.isfinite(value[0]):
             return None
         baseline = self.independent.clock(theta, member)
+        if self.model.grouped:
+            return State(IndependentScores(baseline), -hessian[0])
         return State(CoxEquations(baseline, theta, self.correlation), -hessian[0])

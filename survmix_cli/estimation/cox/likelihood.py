@@ -9,6 +9,7 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.estimation.cox.baseline import Baseline
+from survmix_cli.estimation.cox.grouped import Grouped
 from survmix_cli.estimation.cox.partial import Partial
 from survmix_cli.estimation.cox.risk_sets import RiskSets
 from survmix_cli.estimation.likelihood import Likelihood, Posterior
@@ -27,6 +28,9 @@ class Sample:
     def risk(self) -> RiskSets:
         model = self.model
         return RiskSets(model.response[:, 0], model.weights[0], model.baselines, model.efron)
+
+    def partial(self, eta: Array) -> Partial:
+        return (Grouped if self.model.grouped else Partial)(self.risk, eta)
 
     @cached_property
     def x(self) -> Array:
@@ -79,5 +83,5 @@ class PartialLikelihood(CoxLikelihood):
 
     def clock(self, theta: Array, member: int) -> Baseline:
         sample = self.sample(member)
-        partial = Partial(sample.risk, sample.model.fixed_part(theta)[0])
+        partial = sample.partial(sample.model.fixed_part(theta)[0])
         return Baseline(sample.model, partial, sample.model.designs[0].T, None)

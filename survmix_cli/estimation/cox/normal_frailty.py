@@ -95,7 +95,7 @@ class _Joint:
         return sparse.csr_array(parts, shape=(len(entries), self.size))
 
     def _move_to(self, u: Array) -> None:
-        self.u, self.partial = u, Partial(self.sample.risk, self.fixed + self.loadings @ u)
+        self.u, self.partial = u, self.sample.partial(self.fixed + self.loadings @ u)
         self.__dict__.pop("changes", None)
 
     @cached_property
@@ -180,14 +180,24 @@ class _Joint:
 
     def _determinant_slopes(self, inverse: Array) -> tuple[Array, Array]:
         """∂(−log|H|/2) in each row's η, and in each of its entries of U."""
-        partial, risk = self.partial, self.sample.risk
+        partial, risk = self.partial, self.partial.risk
         own = self._own_part(inverse)
         absorbed, squares = self._risk_set_terms(inverse)
         leverage = np.vecdot(own, self.entries)
         by_jump = 2 * squares / partial.totals**2 - partial.means(leverage[:, None])[:, 0]
         trace = partial.expected * leverage - 2 * np.vecdot(absorbed, self.entries)
         trace += partial.rates * risk.exposure(partial.jumps * by_jump)
+        if self.model.grouped:
+            trace += partial.beyond_breslow(self._distances(inverse, leverage))
         return -trace / 2, absorbed - partial.expected[:, None] * own
+
+    def _distances(self, inverse: Array, leverage: Array) -> Array:
+        """(u − ū)′H⁻¹(u − ū) for each row of U, with ū its mean at that row's last step."""
+        partial, step = self.partial, self.partial.risk.last - 1
+        means = partial.risk.backwards(self.changes.toarray()) / partial.totals[:, None]
+        bent = means @ inverse
+        cross = np.vecdot(bent[step[:, None], self.places], self.entries)
+        return leverage - 2 * cross + np.vecdot(bent, means)[step]
 
     def _own_part(self, matrix: Array) -> Array:
         """U times this matrix, at each row's own effects."""
@@ -198,7 +208,7 @@ class _Joint:
         """What the baseline absorbs of UH⁻¹ at each row's own effects; and t′H⁻¹t for each jump,
         where t is the total of U over its risk set.
         """
-        partial, risk, incidence = self.partial, self.sample.risk, self.partial.incidence
+        partial, risk, incidence = self.partial, self.partial.risk, self.partial.incidence
         rows = np.repeat(np.arange(self.model.rows), np.diff(incidence.indptr))
         columns, picked = self.places[rows], np.zeros((len(rows), self.places.shape[1]))
         plain, cross, tied = np.zeros((3, risk.size))
@@ -251,7 +261,7 @@ class _Joint:
         eta = self.fixed + self.loadings @ self.u + self._mean_beyond_mode(inverse)
         return Baseline(
             self.model,
-            Partial(partial.risk, eta),
+            self.sample.partial(eta),
             direct + self.loadings @ (inverse @ push),
             latent,
         )

@@ -64,7 +64,16 @@ class Partial:
         rest = 2 * np.vecdot(bent, means) - self.means(squares[:, None])[:, 0]
         exposed = self.risk.exposure(self.jumps[:, None] * np.c_[bent, rest])
         by_row = squares * self.exposure - 2 * np.vecdot(x, exposed[:, :-1]) + exposed[:, -1]
-        return float(log_determinant) / 2 if definite else -np.inf, (self.rates * by_row) @ x / 2
+        apart = x - means[self.risk.last - 1]
+        by_row = self.rates * by_row + self.beyond_breslow(np.vecdot(apart @ inverse, apart))
+        return float(log_determinant) / 2 if definite else -np.inf, by_row @ x / 2
+
+    def beyond_breslow(self, distances: Array) -> Array:
+        """What another third derivative adds to the slope of a log-determinant in each row's η.
+
+        `distances` are squared, from each row's covariates to their mean at its last step.
+        """
+        return np.zeros(1)
 
     def curvature(self, x: Array) -> Array:
         """Minus the Hessian in η, times these columns."""

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from survmix_cli.arrays import Array
 
-DIGITS = 11  # of a log time, so that 0.1 + 0.2 ties with 0.3
+DIGITS = 11  # of a log time, which may have been through exp and log again
 
 
 class Steps:
@@ -102,14 +102,14 @@ class RiskSets:
         """Channels by rows: going back in time, where each row joins the totals and leaves them."""
         seen = self.last > self.first
         tied = np.where(self.deaths > 0, self.tied_channel[self.last], -1)
-        return self._matrix([self.last * seen - 1, self.first * seen - 1, tied], [1, -1, 1])
+        return self.matrix([self.last * seen - 1, self.first * seen - 1, tied], [1, -1, 1])
 
     @cached_property
     def shares(self) -> sparse.csc_array:
         """Channels by jumps."""
-        return self._matrix([self.step, self.tied_channel[self.step + 1]], [1, -self.spared])
+        return self.matrix([self.step, self.tied_channel[self.step + 1]], [1, -self.spared])
 
-    def _matrix(self, channels: list[Array], values: list[Array | int]) -> sparse.csc_array:
+    def matrix(self, channels: list[Array], values: list[Array | int]) -> sparse.csc_array:
         """Each column has these values in these channels, except where the channel is −1."""
         places, entries = np.empty((len(channels[0]), len(channels)), np.int32), []
         for j, value in enumerate(values):
@@ -154,5 +154,6 @@ class RiskSets:
 
     def at_death(self, values: Array) -> Array:
         """For each row, its deaths times the mean of these values over the jumps of its step."""
-        means = (self.by_step((values.T * self.counts).T).T / self.step_deaths).T
+        deaths = np.maximum(self.by_step(self.counts), 1e-300)
+        means = (self.by_step((values.T * self.counts).T).T / deaths).T
         return (means[self.last - 1].T * self.deaths).T

@@ -30,10 +30,16 @@ class Direction(NamedTuple):
 
 class SmallSample:
     def __init__(
-        self, likelihood: LinearMixed, theta: Array, held: Array, kenward_roger: bool
+        self,
+        likelihood: LinearMixed,
+        theta: Array,
+        held: Array,
+        kenward_roger: bool,
+        most_df: float,
     ) -> None:
         self.point = Point(likelihood, theta[None], np.zeros(1, int))
         self.kenward_roger = kenward_roger
+        self.most_df = most_df
         self.beta, self.phi = theta[: len(self.point.x)], self.point.phi[0][0]
         directions = [own for own in self._directions(held) if kenward_roger or not own.held]
         y = self.point.y
@@ -143,7 +149,7 @@ class SmallSample:
             * np.vecdot(left, contrasts) ** 2
             / np.maximum(np.vecdot(slopes @ self.w, slopes), 1e-300)
         )
-        return np.minimum(found, MOST_DF)
+        return np.minimum(found, self.most_df)
 
     def test(self, hypothesis: Array) -> tuple[float, int, float, float]:
         """F, its two degrees of freedom and p, that these combinations of β are all zero."""
@@ -156,7 +162,7 @@ class SmallSample:
             if self.kenward_roger
             else (1, self._satterthwaite(hypothesis))
         )
-        below = min(below, MOST_DF)
+        below = min(below, self.most_df)
         return scale * statistic, q, below, special.fdtrc(q, below, scale * statistic)
 
     def _satterthwaite(self, hypothesis: Array) -> float:
