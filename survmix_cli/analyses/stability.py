@@ -66,7 +66,9 @@ def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
         parts.append(_influence(fitted, own, left_out, one_individual=not groupings))
     table = results.tables["influence"] = pd.concat(parts, ignore_index=True)
     results.figures["influence"] = lambda figure: draw_influence(figure, table)
-    strong = table[~(table.largest_shift.abs() < 1)]
+    # With a handful of groups every one moves something by a standard error, so it must stand out too.
+    shifts = table.largest_shift.abs()
+    strong = table[~(shifts < np.fmax(1, 2.5 * shifts.groupby(table.group).transform("median")))]
     if len(strong):
         which = listing((f"{row.group} {row.level}" for row in strong.itertuples()), 6)
         results.warn(

@@ -1,5 +1,6 @@
 """Every way in which a command can end early, as a message and an exit code."""
 
+import errno
 import os
 import sys
 import traceback
@@ -35,7 +36,10 @@ def endings(subject: object) -> Iterator[None]:
         sys.exit(CLOSED_PIPE)
     except OSError as error:
         _discard_output()
-        say("error", f"{subject}: {error.strerror or error}")
+        # The results folder reports its own faults, so a nameless full file is standard output.
+        full = error.errno == errno.ENOSPC and not error.filename
+        where = "cannot write to standard output" if full else subject
+        say("error", f"{where}: {error.strerror or error}")
         sys.exit(BROKEN)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]

@@ -24,9 +24,4 @@ def say(kind: str, message: object, *more: str) -> None:
 def emit(text: str) -> None:
     """On standard output, in whatever characters it can take."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    try:
-        print(text.encode(encoding, "replace").decode(encoding), flush=True)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise OSError(f"cannot write to standard output: {error.strerror}.") from None
+    print(text.encode(encoding, "replace").decode(encoding), flush=True)

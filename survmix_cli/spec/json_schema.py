@@ -14,6 +14,10 @@ def json_schema() -> dict[str, Any]:
     for name, section in document["$defs"].items():
         if main_key := getattr(getattr(schema, name, None), "main_key", None):
             document["$defs"][name] = {"anyOf": [section["properties"][main_key], section]}
+    # Some versions of pydantic fail on a model inside `json_schema_input_type`, so these are here.
+    line, random = document["$defs"]["Line"], document["properties"]["random"]
+    document["properties"]["random"] = {"anyOf": [random["items"], random]}
+    document["$defs"]["Line"] = {"anyOf": [SCALAR, {"type": "array", "items": SCALAR}, line]}
     document["properties"]["distribution"] = {"enum": list(CATALOGUE)}
     document["anyOf"] = [{"required": document.pop("required")}, {"required": ["study"]}]
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "survmix spec"}

@@ -173,11 +173,7 @@ class Spec(Predictors):
     response: Response
     distribution: Distribution | None = None
     random: Annotated[
-        tuple[Random, ...],
-        BeforeValidator(
-            lambda v: [v] if isinstance(v, str | dict) else v,
-            json_schema_input_type=Random | list[Random],
-        ),
+        tuple[Random, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | dict) else v)
     ] = ()
     link: Literal["logit", "probit", "cloglog", "log", "identity", "inverse", "sqrt"] | None = None
     quasi: bool = False

@@ -87,9 +87,7 @@ class Power(Section):
 
 
 class Study(Section):
-    design: dict[
-        str, Annotated[Line, BeforeValidator(_line, json_schema_input_type=str | list[str] | Line)]
-    ] = {}
+    design: dict[str, Annotated[Line, BeforeValidator(_line)]] = {}
     trials: Annotated[int, Field(ge=1, le=10**9)] | None = None
     follow_up: FollowUp | None = None
     truth: dict[str, Finite] = {}
