@@ -345,3 +345,32 @@ def test_a_treatment_that_kills_all_is_tested_and_bounded_among_the_plots(random
     test = row(tables["tests"], subject="location, spray")
     assert test.df_den == 6 and 1e-4 < test.p_value < 0.01
     assert row(tables["coefficients"], term="spray[b]").conf_low > 0
+
+
+def split_plots(name):
+    block, variety, dose = np.indices((6, 3, 4)).reshape(3, -1)
+    rng = np.random.default_rng(1)
+    y = rng.normal(0, 2, 6)[block] + rng.normal(0, 2, 18)[3 * block + variety] + rng.normal(size=72)
+    labels = np.array(list("abcdef"))
+    return pd.DataFrame({name: labels[block], "v": labels[variety], "n": labels[dose], "y": y})
+
+
+@pytest.mark.parametrize(
+    ("name", "location", "line"),
+    [("B", "B + v * n", "[B:v]"), ("replicate", "v * n", "[replicate]")],
+)
+def test_blocks_that_are_unnamed_or_unused_are_asked_about(name, location, line):
+    spec = {"response": "y", "distribution": "normal", "location": location}
+    with pytest.raises(InputError) as asked:
+        run("fit", spec, split_plots(name))
+    assert f"`random: {line}`" in str(asked.value)
+    tables = run("fit", spec | {"random": line.strip("[]")}, split_plots(name))
+    assert row(tables["anova"], term="v").df_den == pytest.approx(10)
+
+
+def test_treatments_in_incomplete_blocks_leave_the_blocks_their_degrees_of_freedom():
+    data = assay(cages=40)
+    data["block"] = data.cage // 8
+    data["spray"] = np.where(data.cage % 8 < 2, "water", "s" + (data.cage // 2).astype(str))
+    means = fit(data, command="means", location="spray", random="block/cage")["means"]
+    assert means.df.min() >= 4

@@ -75,7 +75,7 @@ def add_means(fitted: Fitted, results: Results) -> Results:
     if not (predictors := predictors_with_means(fitted)):
         if job.spec.means.dose:
             return results
-        message = f"`{job.spec.main}` has no factor to take means of. Add one to it."
+        message = f"`{job.spec.main}` has no factor to take means of. Add one, or list a column of codes in `factors`."
         message += " For an LC50, write `means: {dose: dose}`." * (job.spec.support == "trials")
         raise job.loaded.source.error(("means",), message)
     for name in (

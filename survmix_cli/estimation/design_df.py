@@ -124,11 +124,11 @@ class Strata:
         """How many directions of the span are constant within effect d's groups; and how many nearly are.
 
         A cage's temperature is known from a dozen cages, however many readings differ by a tenth of
-        a degree. Nearly means under half of the variation within groups that chance would give.
+        a degree. Nearly means under a tenth of the variation within groups that chance would give.
         """
         shares, rows = np.linalg.eigvalsh(span.T @ self.within[d] @ span), self.model.weights.sum()
         by_chance = 1 - self.columns[d].shape[1] / rows
-        return int((shares <= 1e-9).sum()), int((shares <= max(by_chance / 2, 1e-9)).sum())
+        return int((shares <= 1e-9).sum()), int((shares <= max(by_chance / 10, 1e-9)).sum())
 
     def _for_terms(self, d: int) -> Stratum:
         """A flexible law fits the chance pattern of few groups, which makes their errors look small."""

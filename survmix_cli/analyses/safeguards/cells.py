@@ -18,7 +18,7 @@ MOST_DOSES = 24
 # Words that a column's name may have. The cells alone cannot tell a block from a second treatment.
 CONTAINER = re.compile(
     r"(cage|vial|jar|dish|petri|tube|cup|box|tank|pot|tray|plate|bottle|container|arena|aquarium|"
-    r"flask|well|pen|hive|unit|jaula|gaiola|kafig|frasco|placa|boite)(e?s)?"
+    r"flask|well|pen|hive|unit|subject|animal|individual|jaula|gaiola|kafig|frasco|placa|boite)(e?s)?"
 )
 REPLICATE = re.compile(
     r"(rep|repl|replicate|replica|replication|repetition|repeticao|repeticion|wiederholung|"
@@ -32,6 +32,7 @@ def is_named(name: str, kind: re.Pattern[str]) -> bool:
     words = [
         w for w in re.findall(r"[a-z]+", spaced) if w not in ("id", "no", "nr", "num", "number")
     ]
+    words = words or ["individual"] * (spaced == "id")
     return bool(
         words and kind.fullmatch(words[-1].removesuffix("id") if len(words[-1]) > 4 else words[-1])
     )

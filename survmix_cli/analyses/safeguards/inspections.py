@@ -55,8 +55,11 @@ def tied_times(job: Job) -> Iterator[Doubt]:
     exact = np.flatnonzero(times.exact)
     step = inspection_step(times.upper[exact], weights[exact])
     if step is not None and _shift(job, exact) > TELLING_SHIFT:
+        mend = "give the inspections before and after each event as `lower` and `upper`; or write "
         yield _inspected(
-            job, step, "give each event's last and next inspection as `lower` and `upper`"
+            job,
+            step,
+            mend + "`distribution: cox` and `ties: grouped`, with `hazard` for `location`",
         )
 
 

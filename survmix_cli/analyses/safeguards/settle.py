@@ -12,8 +12,9 @@ from survmix_cli.analyses.proportional_hazards import changing_ratios
 from survmix_cli.analyses.safeguards import controls, inspections, terms, units
 from survmix_cli.analyses.safeguards.cells import design_columns
 from survmix_cli.analyses.safeguards.doubt import Doubt
-from survmix_cli.analyses.safeguards.unused_columns import unused_grouping
+from survmix_cli.analyses.safeguards.unused_columns import unnamed_blocks, unused_grouping
 from survmix_cli.errors import EstimationError, InputError, Problem
+from survmix_cli.spec.schema import EACH_ROW
 
 USUAL = {"lifetime": "weibull", "trials": "binomial"}  # for a `compare` whose spec names none
 
@@ -61,7 +62,10 @@ def _of_a_description(job: Job) -> Iterator[Doubt]:
 def _of_the_data(job: Job, command: str) -> Iterator[Doubt]:
     yield from inspections.rising_counts(job)
     if not job.spec.assumes("independent"):
-        yield from unused_grouping(job, units.model_treatments(job), units.groupings(job))
+        given, known = units.model_treatments(job), units.groupings(job)
+        yield from (doubts := list(unused_grouping(job, given, known)))
+        if not doubts and not job.spec.cluster and all(u.columns == (EACH_ROW,) for u in known):
+            yield from unnamed_blocks(job, given)
     if job.spec.is_lifetime and not job.spec.is_cox:
         yield from inspections.tied_times(job)
     if command in ("means", "report"):

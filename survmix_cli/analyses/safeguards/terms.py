@@ -9,6 +9,7 @@ import numpy as np
 from survmix_cli.analyses.fitted import Fitted, refit_formulas
 from survmix_cli.analyses.job import Job
 from survmix_cli.analyses.nested import likelihood_ratio
+from survmix_cli.analyses.safeguards.cells import CONTAINER, REPLICATE, is_named
 from survmix_cli.analyses.safeguards.doubt import CLEARLY, Doubt
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Factor
@@ -34,6 +35,8 @@ def numbers_meant_as_labels(job: Job, fit: Fitter) -> Iterator[Doubt]:
         finding = f"{quoted(name)} has the whole numbers from {show(values.min())} to {show(values.max())}"
         if job.spec.assumes("all"):
             finding += ", and is fitted with one slope."
+        elif is_named(name, REPLICATE) or is_named(name, CONTAINER):
+            finding += ", and is named like a label, but is fitted with one slope."
         elif (p_value := _against_a_factor(fit(), name, predictor)) < CLEARLY / len(candidates):
             finding += (
                 f", and fits clearly better as a factor than with one slope ({p_words(p_value)})."
@@ -76,7 +79,10 @@ def _against_a_factor(fitted: Fitted, name: str, predictor: str) -> float:
     codes = np.unique(np.asarray(dataset.columns[name]), return_inverse=True)[1] % MOST_LEVELS
     factor = Factor(codes, tuple(map(str, range(codes.max() + 1))))
     job = replace(fitted.job, dataset=replace(dataset, columns=dataset.columns | {label: factor}))
-    terms = fitted.formulas[predictor].plus((Variable(label, (label,)),))
+    terms, as_factor = fitted.formulas[predictor], Variable(label, (label,))
+    for term in terms.terms:
+        if any(variable.label == name for variable in term):
+            terms = terms.plus(tuple(as_factor if v.label == name else v for v in term))
     return _p_value_of(fitted, predictor, terms, job)
 
 

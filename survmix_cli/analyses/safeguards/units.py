@@ -85,6 +85,9 @@ def missing_units(job: Job, treatments: dict[str, Array]) -> list[Unit]:
     if job.spec.response.counts:
         wanted = [_unit(job, UNIT)] * (UNIT not in job.spec.strata)
         wanted = [unit for unit in wanted if mostly_several(np.bincount(unit.codes, weights))]
+        if wanted and stated:  # a treatment may have several units in each block
+            plots = _plots(job, stated, treatments)
+            wanted = [p for p in plots if 2 * count(p.codes) <= count(wanted[0].codes)] + wanted
     else:
         wanted = _plots(job, [unit for unit in stated if unit.columns != (EACH_ROW,)], treatments)
 
