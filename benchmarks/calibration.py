@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from survmix_cli import run
-from survmix_cli.analyses.study.plan import make_plans
+from survmix_cli.commands.study.plan import make_plans
 from survmix_cli.spec.load import load_spec
 from survmix_cli.spec.scenario import all_scenarios
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from workloads import CENSORED, save
 
-from survmix_cli.analyses.fitted import fit_spec
-from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.proportional_hazards import add_proportional_hazards
+from survmix_cli.assembly.job import Job
+from survmix_cli.checks.proportional_hazards import add_proportional_hazards
 from survmix_cli.data.dataset import load_dataset
 from survmix_cli.errors import EstimationError
+from survmix_cli.estimators.fitted import fit_spec
 from survmix_cli.results import Results
 from survmix_cli.spec.load import load_spec
 

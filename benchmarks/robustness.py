@@ -13,19 +13,19 @@ import pandas as pd
 from scipy import special
 
 from survmix_cli import EstimationError, InputError
-from survmix_cli.analyses.fit import add_estimates
-from survmix_cli.analyses.job import Job
-from survmix_cli.analyses.tables import fit_and_describe
+from survmix_cli.assembly.job import Job
+from survmix_cli.commands.fit import add_estimates
 from survmix_cli.data.dataset import load_dataset
-from survmix_cli.data.frames import with_frame
-from survmix_cli.estimation.likelihood import FixedLikelihood
-from survmix_cli.estimation.methods import Method, find_maximum
-from survmix_cli.estimation.quadrature import Quadrature
-from survmix_cli.estimation.search import NoMaximum
-from survmix_cli.estimation.start import least_squares_starts, with_effects
-from survmix_cli.estimation.verdict import climb
+from survmix_cli.data.files.frames import with_frame
 from survmix_cli.families import CATALOGUE
+from survmix_cli.fitting.methods import Method, find_maximum
+from survmix_cli.fitting.search import NoMaximum
+from survmix_cli.fitting.start import least_squares_starts, with_effects
+from survmix_cli.likelihoods.convergence import climb
+from survmix_cli.likelihoods.likelihood import FixedLikelihood
+from survmix_cli.likelihoods.quadrature.adaptive import Quadrature
 from survmix_cli.spec.load import load_spec
+from survmix_cli.summaries.fit_summary import fit_and_describe
 
 STARTS, MARGIN = 10, 0.01
 UNNAMED = ("did not converge", "still changing")

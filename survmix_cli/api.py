@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from survmix_cli.data.frames import with_frame
-from survmix_cli.data.text_file import with_unknown_columns
+from survmix_cli.data.files.frames import with_frame
+from survmix_cli.data.files.text_file import with_unknown_columns
 from survmix_cli.errors import InputError, Problem, quoted, suggestion
 from survmix_cli.results import Progress, Results, no_progress
 from survmix_cli.spec.load import FaultySpec, Loaded, load_spec
@@ -84,7 +84,7 @@ def run(
     elif piped := [own for own in loaded if own.data_path is None and "data" in own.written]:
         content = "standard input", _standard_input(piped[0])
         loaded = [own if own.data_path else replace(own, content=content) for own in loaded]
-    from survmix_cli.analyses.run import analyse  # the numerical libraries load only now
+    from survmix_cli.commands.run import analyse  # the numerical libraries load only now
 
     return analyse(
         command, loaded, jobs, progress, scheduler, None if resume_in is None else Path(resume_in)

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 
-from survmix_cli.analyses.fitted import fit_spec
-from survmix_cli.analyses.job import Job
+from survmix_cli.assembly.job import Job
 from survmix_cli.data.dataset import load_dataset
+from survmix_cli.estimators.fitted import fit_spec
 from survmix_cli.spec.load import load_spec
 
 

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.data.files.sheet import Cells, Sheet
 from survmix_cli.data.names import fold, tidy
 from survmix_cli.data.numbers import TWO_WAYS, column_mark, show, to_number
-from survmix_cli.data.sheet import Cells, Sheet
 from survmix_cli.errors import listing, quoted, suggestion
 
 MISSING = {

@@ -11,14 +11,14 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Column, Factor
-from survmix_cli.data.count_sheets import LongCounts, WideCounts
-from survmix_cli.data.individuals import Individuals
-from survmix_cli.data.lifetimes import Lifetimes, ResponseReader
-from survmix_cli.data.measurements import Measurements
+from survmix_cli.data.files.reading import read_sheet
+from survmix_cli.data.files.sheet import Sheet
 from survmix_cli.data.names import Request, UnknownColumns
-from survmix_cli.data.reading import read_sheet
-from survmix_cli.data.sheet import Sheet
-from survmix_cli.data.values import Values
+from survmix_cli.data.responses.count_sheets import LongCounts, WideCounts
+from survmix_cli.data.responses.individuals import Individuals
+from survmix_cli.data.responses.lifetimes import Lifetimes, ResponseReader
+from survmix_cli.data.responses.measurements import Measurements
+from survmix_cli.data.responses.values import Values
 from survmix_cli.errors import InputError, Problem, listing, quoted, suggestion
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.schema import EACH_ROW, UNIT

@@ -16,8 +16,8 @@ from survmix_cli.data.cells import Cells
 from survmix_cli.data.columns import Factor
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.numbers import show
+from survmix_cli.data.responses.values import Values
 from survmix_cli.data.terms import Term, Terms, coding, term_label
-from survmix_cli.data.values import Values
 from survmix_cli.errors import quoted
 from survmix_cli.spec.formula import Variable
 

@@ -7,8 +7,8 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.data.columns import Column, Factor
 from survmix_cli.data.dataset import Dataset
+from survmix_cli.data.files.reading import read_sheet
 from survmix_cli.data.names import Request, UnknownColumns
-from survmix_cli.data.reading import read_sheet
 from survmix_cli.errors import InputError, Problem, quoted, suggestion
 from survmix_cli.spec.load import Loaded
 

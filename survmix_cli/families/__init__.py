@@ -28,28 +28,31 @@ class Entry(NamedTuple):
 ONE, TWO, THREE = ("location",), ("location", "scale"), ("location", "scale", "shape")
 SHAPED, WEIBULLS = ("location", "shape"), ("exponential", "weibull")
 CATALOGUE = {
-    "exponential": Entry("weibull", "Weibull", ONE),
-    "weibull": Entry("weibull", "Weibull", TWO, ("exponential",)),
-    "weibull-mean": Entry("weibull", "WeibullMean", SHAPED, ("exponential",)),
-    "lognormal": Entry("lognormal", "Lognormal", TWO),
-    "loglogistic": Entry("loglogistic", "Loglogistic", TWO),
+    "exponential": Entry("lifetimes.weibull", "Weibull", ONE),
+    "weibull": Entry("lifetimes.weibull", "Weibull", TWO, ("exponential",)),
+    "weibull-mean": Entry("lifetimes.weibull", "WeibullMean", SHAPED, ("exponential",)),
+    "lognormal": Entry("lifetimes.lognormal", "Lognormal", TWO),
+    "loglogistic": Entry("lifetimes.loglogistic", "Loglogistic", TWO),
     "exponentiated-weibull": Entry(
-        "exponentiated", "ExponentiatedWeibull", THREE, (*WEIBULLS, "exponentiated-exponential")
+        "lifetimes.exponentiated",
+        "ExponentiatedWeibull",
+        THREE,
+        (*WEIBULLS, "exponentiated-exponential"),
     ),
     "exponentiated-exponential": Entry(
-        "exponentiated", "ExponentiatedWeibull", SHAPED, ("exponential",)
+        "lifetimes.exponentiated", "ExponentiatedWeibull", SHAPED, ("exponential",)
     ),
     "generalized-gamma": Entry(
-        "generalized_gamma", "GeneralizedGamma", THREE, (*WEIBULLS, "lognormal")
+        "lifetimes.generalized_gamma", "GeneralizedGamma", THREE, (*WEIBULLS, "lognormal")
     ),
-    "cox": Entry("cox", "Cox", ("hazard",)),
-    "normal": Entry("measurements", "Normal", TWO, support="real"),
-    "gamma": Entry("measurements", "Gamma", TWO, support="positive"),
-    "poisson": Entry("counts", "Poisson", ONE, support="count"),
-    "negative-binomial": Entry("counts", "NegativeBinomial", TWO, ("poisson",), "count"),
-    "binomial": Entry("proportions", "Binomial", ONE, support="trials"),
-    "beta-binomial": Entry("proportions", "BetaBinomial", TWO, ("binomial",), "trials"),
-    "beta": Entry("proportions", "Beta", TWO, support="proportion"),
+    "cox": Entry("lifetimes.cox", "Cox", ("hazard",)),
+    "normal": Entry("glms.measurements", "Normal", TWO, support="real"),
+    "gamma": Entry("glms.measurements", "Gamma", TWO, support="positive"),
+    "poisson": Entry("glms.counts", "Poisson", ONE, support="count"),
+    "negative-binomial": Entry("glms.counts", "NegativeBinomial", TWO, ("poisson",), "count"),
+    "binomial": Entry("glms.proportions", "Binomial", ONE, support="trials"),
+    "beta-binomial": Entry("glms.proportions", "BetaBinomial", TWO, ("binomial",), "trials"),
+    "beta": Entry("glms.proportions", "Beta", TWO, support="proportion"),
 }
 FRAILTIES = ("gamma", "inverse-gaussian", "positive-stable", "pvf")  # that integrate out exactly
 FLEXIBLE_LAWS = ("log-gamma", "skew-normal", "mixture")  # of a parametric model's random intercepts

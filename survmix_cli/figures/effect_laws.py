@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from survmix_cli.arrays import Array
 from survmix_cli.figures.diagnostics import GUIDE, panel_grid
-from survmix_cli.figures.panels import colour_legend
 from survmix_cli.figures.style import BAND, BLUE, COLOURS, GREY, label
+from survmix_cli.figures.survival.panels import colour_legend
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.figures.panels import colour_legend
 from survmix_cli.figures.style import COLOURS, GREY, PAGE_WIDTH, label
+from survmix_cli.figures.survival.panels import colour_legend
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.figures.panels import arrange, colour_legend, survival_panels
 from survmix_cli.figures.style import BLUE, COLOURS, GREY, label, log_x_axis
+from survmix_cli.figures.survival.panels import arrange, colour_legend, survival_panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

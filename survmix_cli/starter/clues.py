@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from survmix_cli.arrays import Array, count_combinations
-from survmix_cli.data.clock import STOPWATCH
 from survmix_cli.data.columns import NO, YES, Column, unaccented
-from survmix_cli.data.dates import DATE_LIKE, moment
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import to_number
+from survmix_cli.data.responses.dates import DATE_LIKE, moment
+from survmix_cli.data.responses.times import STOPWATCH
 
 # Each is matched at the start of a word in the column's name.
 WORDS = {

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from survmix_cli.analyses.fitted import fit_spec
-from survmix_cli.analyses.job import Job
+from survmix_cli.assembly.job import Job
 from survmix_cli.data.columns import Column
 from survmix_cli.data.dataset import load_dataset
+from survmix_cli.data.files.reading import read_sheet
 from survmix_cli.data.names import Request
-from survmix_cli.data.reading import read_sheet
 from survmix_cli.errors import EstimationError, InputError, Problem, listing
+from survmix_cli.estimators.fitted import fit_spec
 from survmix_cli.families import CATALOGUE
 from survmix_cli.spec.formula import Variable
 from survmix_cli.spec.load import check_spec

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from survmix_cli.analyses.safeguards.inspections import inspection_step
 from survmix_cli.arrays import Array
-from survmix_cli.data.clock import Clock
+from survmix_cli.checks.safeguards.inspections import inspection_step
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import show
+from survmix_cli.data.responses.times import Clock
 from survmix_cli.errors import InputError
 from survmix_cli.spec.response import Response
 from survmix_cli.starter.clues import WORDS, Clue

@@ -1,0 +1,136 @@
+"""The commonest fault in a field trial's model: no room for plots to differ."""
+
+import numpy as np
+from scipy import special
+
+from survmix_cli.arrays import Array, count_combinations, cross_codes
+from survmix_cli.assembly.random_part import cross, treatments
+from survmix_cli.errors import p_words
+from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.families.glms.glm import Glm
+from survmix_cli.results import Results
+from survmix_cli.spec.schema import EACH_ROW
+
+TELLING = 1.1  # with thousands of rows, a smaller excess is significant and harmless
+
+
+def check_dispersion(fitted: Fitted, results: Results) -> None:
+    fit, spec, model = fitted.fit, fitted.job.spec, fitted.fit.model
+    assert isinstance(model.family, Glm)
+    if fit.robust or (spec.distribution == "normal" and not model.effects):
+        return
+    (y, n, _), weights = model.response[:, 0], model.weights[0]
+    mean, variance = model.family.moments(
+        n, model.linear_predictors(fit.theta, fit.posterior.means)
+    )
+    errors = (y / n - mean) * n
+    variance = np.maximum(variance, 1e-300) * n * n
+    rows = weights.sum()
+    used = _parameters_used(fitted)
+    finest = max((len(np.unique(g.codes)) for g in model.groupings), default=0)
+    plots, name = _plots(fitted)
+    fixed_variance = spec.distribution in ("binomial", "poisson") and not spec.quasi
+    # Without that assumption, plots have been given their effect.
+    as_written = spec.assumes("independent")
+    if (
+        as_written
+        and model.effects
+        and finest < (count := plots.max() + 1) < rows
+        and count - used >= 1
+    ):
+        sums = np.bincount(plots, weights * errors)
+        sizes = np.bincount(plots, weights * variance)
+        between, within = sums @ (sums / sizes), weights @ (errors**2 / variance)
+        if not fixed_variance and within - between < 1e-9 * within:
+            message = (
+                "A weight makes so many copies of its row, and here those are all that a plot has."
+            )
+            results.warn(
+                "overdispersion",
+                f"{message} For a proportion out of so many, give `successes` and `trials`.",
+            )
+            return
+        if fixed_variance and (n == 1).all() and model.family.bounded:
+            ratio = between / (count - used)
+            p_value, below = special.chdtrc(count - used, between), None
+        else:  # against the rows of one plot, which may be overdispersed themselves
+            ratio = between / (count - used) / max((within - between) / (rows - count), 1e-300)
+            p_value, below = special.fdtrc(count - used, rows - count, ratio), rows - count
+        results.tests.append(("plot-variation", name, ratio, count - used, p_value, below))
+        if p_value < 0.05 and ratio > TELLING:
+            results.warn(
+                "overdispersion",
+                f"Each {name} has several rows, and those plots vary {ratio:.2g} times as much as the model allows "
+                f"({p_words(p_value)}), so its standard errors are too small. Write `{_with(fitted, name)}`.",
+            )
+    if (
+        fixed_variance
+        and finest < rows
+        and rows - used >= 1
+        and ((n > 1).any() or not model.family.bounded)
+    ):
+        _test_rows(
+            fitted,
+            weights @ (errors**2 / variance),
+            rows - used,
+            variance,
+            name if plots.max() + 1 == rows else EACH_ROW,
+            results,
+        )
+
+
+def _test_rows(
+    fitted: Fitted, statistic: float, df: float, variance: Array, name: str, results: Results
+) -> None:
+    """Small expected counts give χ² a longer tail, so it is matched to its first two moments."""
+    model = fitted.fit.model
+    n, weights = model.response[1, 0], model.weights[0]
+    kurtosis = 1 / np.maximum(variance, 0.02) - (
+        6 / n if fitted.job.spec.distribution == "binomial" else 0
+    )
+    stretch = max(1 + np.average(kurtosis, weights=weights) / 2, 0.5)
+    p_value, ratio = special.chdtrc(df / stretch, statistic / stretch), statistic / df
+    results.tests.append(("overdispersion", "rows", ratio, df, p_value))
+    if p_value < 0.05 and ratio > TELLING:
+        other = (
+            "beta-binomial" if fitted.job.spec.distribution == "binomial" else "negative-binomial"
+        )
+        quasi = "`quasi: true`, or " * (
+            len(fitted.designs) == 1 and not model.always_finite and not fitted.fit.prepared.limits
+        )
+        results.warn(
+            "overdispersion",
+            f"The rows vary {ratio:.2g} times as much as this model allows ({p_words(p_value)}), so its standard "
+            f"errors may be {ratio**0.5:.2g} times too small and its p-values far too low. Write "
+            f"`{_with(fitted, name)}`; or else {quasi}`distribution: {other}`.",
+        )
+
+
+def _with(fitted: Fitted, name: str) -> str:
+    entries = ["…" if entry.formulas() else entry.group.text for entry in fitted.job.spec.random]
+    return f"random: [{', '.join([*entries, name])}]"
+
+
+def _parameters_used(fitted: Fitted) -> float:
+    """A predicted effect counts by how little it is shrunk, less what the fixed terms already took."""
+    fit, used = fitted.fit, float(len(fitted.fit.model.designs[0]))
+    variances = (fit.model.factor(fit.theta) ** 2).sum(axis=1)
+    for d, effect in enumerate(fit.model.effects):
+        if variances[d] and not effect.predictor:
+            df, size, _ = fitted.design_strata.of_effect[d]
+            used += (1 - fit.posterior.deviations[d] ** 2 / variances[d]).sum() * df / max(size, 1)
+    return round(used, 2)
+
+
+def _plots(fitted: Fitted) -> tuple[Array, str]:
+    """The cells of the groups and the treatments together, and the fewest columns that tell them apart."""
+    dataset, rows = fitted.job.dataset, fitted.fit.prepared.rows
+    groups = [variable.label for group in fitted.random.groups for variable in group.term]
+    names = list(dict.fromkeys([*groups, *treatments(dataset, fitted.formulas)]))
+    codes = {name: cross(dataset, [name])[0][rows] for name in names}
+    plots = cross_codes(list(codes.values()), len(rows))[0]
+    for name in reversed(names):
+        others = [own for other, own in codes.items() if other != name]
+        if others and count_combinations(*others) == plots.max() + 1:
+            del codes[name]
+    return plots, ":".join(name if name.isidentifier() else f"`{name}`" for name in codes)

@@ -1,0 +1,182 @@
+"""The law of the random effects: its check in `diagnose`, and what `fit` adds if it is not normal."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.arrays import Array
+from survmix_cli.commands.envelope import batch_size, make_simulator
+from survmix_cli.errors import listing, quoted
+from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.figures.effect_laws import Density, draw_densities, draw_gradients
+from survmix_cli.inference.shapes import Shapes
+from survmix_cli.numerics.replicates import replicate
+from survmix_cli.results import Results
+from survmix_cli.simulation.gradient_function import (
+    GRID,
+    LEAST_BANDWIDTH,
+    GradientBootstrap,
+    Gradients,
+    bandwidths,
+    gradients,
+)
+from survmix_cli.spec.contradictions import why_only_normal
+
+LEAST_GROUPS = 5
+ROW_BUDGET, LEAST_SIMULATIONS = 5_000_000, 39  # rows × simulations
+MOST_FAILED = 0.2
+
+
+class GradientTest(NamedTuple):
+    """Arrays by effect."""
+
+    observed: Gradients
+    simulated: Gradients
+    widths: Array
+    failed: int
+
+    @property
+    def p_values(self) -> Array:
+        exceeding = self.simulated.statistics >= self.observed.statistics
+        return (1 + exceeding.sum(axis=0)) / (1 + len(exceeding))
+
+    @property
+    def sound(self) -> bool:
+        return self.failed <= MOST_FAILED * (self.failed + len(self.simulated.values))
+
+
+def why_no_gradient(fitted: Fitted) -> str | None:
+    spec = fitted.job.spec
+    if spec.frailty or spec.conjugate:
+        return "this law was chosen for its closed form; set it against others with `compare`"
+    if fitted.fit.draws:
+        return "it needs refits, so run `diagnose` without `method: bayes`"
+    return None
+
+
+def gradient_test(fitted: Fitted, seed: np.random.SeedSequence) -> GradientTest:
+    fit, job, simulator = fitted.fit, fitted.job, make_simulator(fitted, for_residuals=False)[0]
+    widths = bandwidths(fit.model, fit.theta, fit.posterior.deviations)
+    observed = gradients(fit.maximum.likelihood, fit.theta[None], np.zeros(1, int), widths)
+    affordable = max(ROW_BUDGET // simulator.model.rows, LEAST_SIMULATIONS)
+    total, parts = min(job.spec.diagnose.simulations, affordable), list[Gradients]()
+    task = GradientBootstrap(simulator, widths)
+    for part in replicate(task, total, batch_size(job, simulator), seed, job.jobs):
+        parts.append(part)
+        job.progress("Checking the law of the effects", sum(len(p.values) for p in parts), total)
+    simulated = Gradients(*map(np.concatenate, zip(*parts, strict=True)))
+    return GradientTest(observed, simulated, widths, total - len(simulated.values))
+
+
+def add_gradient(fitted: Fitted, seed: np.random.SeedSequence, results: Results) -> None:
+    random, deviations = fitted.random, _deviations(fitted)
+    tested = [
+        d
+        for d in random.reading_order
+        if deviations[d] and len(random.group_of(d).levels) >= LEAST_GROUPS
+    ]
+    needs = f"it needs {LEAST_GROUPS} groups or more, whose variance is above zero"
+    reason = why_no_gradient(fitted) or (None if tested else needs)
+    if reason is None and not (test := gradient_test(fitted, seed)).sound:
+        reason = f"{test.failed} of its simulated data sets could not be refitted"
+    if reason:
+        results.note(f"There is no gradient function: {reason}.")
+        return
+    table = pd.concat([_gradient_rows(fitted, test, d) for d in tested], ignore_index=True)
+    subjects = {d: f"{random.group_of(d).name}, {random.names[d]}" for d in tested}
+    p_values, fit = test.p_values[tested], fitted.fit
+    effects = [fit.posterior.means[d] / fit.prepared.effect_units[d] for d in tested]
+    results.tables["gradient"] = table
+    results.figures["gradient"] = lambda figure: draw_gradients(figure, table, p_values, effects)
+    for d, subject in subjects.items():
+        statistic = test.observed.statistics[0, d]
+        results.tests.append(("gradient", subject, statistic, None, test.p_values[d]))
+    _explain_gradient(fitted, test, subjects, results)
+
+
+def _deviations(fitted: Fitted) -> Array:
+    fit = fitted.fit
+    return fit.model.deviations(fit.theta) / fit.prepared.effect_units
+
+
+def _gradient_rows(fitted: Fitted, test: GradientTest, d: int) -> pd.DataFrame:
+    observed, simulated = test.observed.curves[0, d], test.simulated.curves[:, d]
+    shown = np.isfinite(observed) & np.isfinite(simulated).any(axis=0)
+    lower, upper = np.nanquantile(simulated[:, shown], [0.025, 0.975], axis=0)
+    names = {"group": fitted.random.group_of(d).name, "effect": fitted.random.names[d]}
+    curves = {"gradient": observed[shown], "lower": lower, "upper": upper}
+    return pd.DataFrame(names | {"value": GRID[shown] * _deviations(fitted)[d]} | curves)
+
+
+def _explain_gradient(
+    fitted: Fitted, test: GradientTest, subjects: dict[int, str], results: Results
+) -> None:
+    results.note(
+        "The gradient function is near 1 if the effects follow their law, and above 1 where the data want more "
+        f"groups. Its band and test are from {len(test.simulated.values)} refitted simulations."
+    )
+    for d in (d for d in subjects if test.widths[d] > 1.5 * LEAST_BANDWIDTH):
+        results.note(
+            f"The effects of {quoted(subjects[d])} are known so closely that their gradient function "
+            f"is smoothed, over {test.widths[d]:.2g} of their SD."
+        )
+    if test.failed:
+        message = f"{test.failed} simulations for the gradient function could not be refitted"
+        results.warn("failed-refits", f"{message}, and are left out.")
+    level = 0.05 / len(subjects) + 1e-12
+    if doubted := [
+        f"{subjects[d]} (p = {p:.2g})" for d in subjects if (p := test.p_values[d]) <= level
+    ]:
+        mend = "Look for an odd group or a missing term between groups."
+        if not why_only_normal(fitted.job.spec):
+            mend += " Then try `compare` with `compare: {effects: [normal, log-gamma, skew-normal, mixture]}`."
+        results.warn(
+            "effect-law", f"The effects of {listing(doubted)} do not follow their law. {mend}"
+        )
+
+
+def shape_rows(fitted: Fitted, shapes: Shapes, results: Results) -> list[tuple[Any, ...]]:
+    """For the table `random`."""
+    random, rows = fitted.random, []
+    for own, limits in zip(shapes.parameters, shapes.intervals, strict=True):
+        names = random.group_of(own.effect).name, random.names[own.effect], own.shape.name
+        estimate, error = shapes.estimate(own)
+        rows.append((*names, estimate, error, np.nan, *limits))
+        if shapes.on_bound(own) and not np.isnan(estimate):
+            results.warn(
+                "boundary",
+                f"The {names[2]} of {names[1]} by {quoted(names[0])} is {estimate:.3g}, the most extreme that "
+                f"this law is allowed. Another law may suit better: see `compare`.",
+            )
+    if np.isnan(shapes.intervals).any():
+        results.note(
+            "A shape's interval is left open where the data rule out no value on that side."
+        )
+    results.note(
+        "The tests of the variances take the effects to be normal, as they are if there are none."
+    )
+    test = shapes.statistic, len(shapes.parameters), shapes.p_value
+    results.tests.append(("normal-effects", random.groups[0].name, *test))
+    if np.isnan(shapes.p_value):
+        results.note(
+            "A mixture's likelihood ratio has no χ² law. `diagnose` tests the normal model."
+        )
+    return rows
+
+
+def add_densities(fits: dict[str, Fitted], results: Results) -> None:
+    """Each fitted law, over the first fit's predicted effects."""
+    first, panels = next(iter(fits.values())), {}
+    for d in first.random.reading_order:
+        effects = first.fit.posterior.means[d] / first.fit.prepared.effect_units[d]
+        curves = [_density(name, own, d) for name, own in fits.items() if _deviations(own)[d]]
+        panels[f"{first.random.group_of(d).name}: {first.random.names[d]}"] = effects, curves
+    results.figures["effect_laws"] = lambda figure: draw_densities(figure, panels)
+
+
+def _density(name: str, fitted: Fitted, d: int) -> Density:
+    model, theta, u = fitted.fit.model, fitted.fit.theta, np.linspace(-8, 8, 801)
+    density, deviation = model.law_density(d, theta, u), _deviations(fitted)[d]
+    shown = slice(*np.flatnonzero(density > 1e-3)[[0, -1]])
+    return Density(name, u[shown] * deviation, density[shown] / deviation)

@@ -1,0 +1,163 @@
+"""How far the coefficients move when the data are changed."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.arrays import Array, slices
+from survmix_cli.assembly.random_part import as_factor, cluster_factor, cross, treatments
+from survmix_cli.errors import listing
+from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.estimators.gee import cluster_bootstrap, finite_refits
+from survmix_cli.figures.diagnostics import draw_influence
+from survmix_cli.figures.intervals import Interval, draw_intervals
+from survmix_cli.fitting.resampling import Bootstrap, Perturbation, Refitter
+from survmix_cli.inference.coefficients import coefficient_rows
+from survmix_cli.numerics.replicates import run_each
+from survmix_cli.results import Results
+from survmix_cli.spec.schema import UNIT
+
+ROW_BUDGET = 2_000_000  # rows refitted for one grouping's influence
+BATCH_ROWS = 60_000
+
+
+class Parts(NamedTuple):
+    """A way to divide the fitted rows."""
+
+    name: str
+    codes: Array
+    levels: list[str]
+
+
+def _groupings(fitted: Fitted) -> list[Parts]:
+    pairs = zip(fitted.random.groups, fitted.fit.model.groupings, strict=True)
+    found = [Parts(group.name, grouping.codes, group.levels) for group, grouping in pairs]
+    if (clusters := cluster_factor(fitted.job)) and (cluster := fitted.job.spec.cluster):
+        found.append(
+            Parts(cluster.text, clusters.codes[fitted.fit.prepared.rows], list(clusters.levels))
+        )
+    if not found and fitted.job.spec.response.counts:
+        unit = as_factor(fitted.job.dataset.columns[UNIT])
+        found.append(Parts(UNIT, unit.codes[fitted.fit.prepared.rows], list(unit.levels)))
+    return found
+
+
+def _each_row(fitted: Fitted) -> Parts:
+    rows = fitted.job.dataset.rows[fitted.fit.prepared.rows] + 1
+    return Parts("row", np.arange(len(rows)), list(map(str, rows.tolist())))
+
+
+def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
+    """`misfit` is each row's largest residual, for choosing what to leave out when not all can be."""
+    fit, groupings = fitted.fit, _groupings(fitted)
+    if not coefficient_rows(fitted)[0]:
+        return
+    parts, most = [], max(20, ROW_BUDGET // fit.model.rows)
+    for own in groupings or [_each_row(fitted)]:
+        doubt = np.zeros(len(own.levels))
+        np.maximum.at(doubt, own.codes, misfit + 1e-9)
+        left_out = np.sort(np.argsort(-doubt, kind="stable")[: min(np.count_nonzero(doubt), most)])
+        if len(left_out) < np.count_nonzero(doubt):
+            results.note(
+                f"Influence is given for the {most} of {own.name} with the largest residuals."
+            )
+        parts.append(_influence(fitted, own, left_out, one_individual=not groupings))
+    table = results.tables["influence"] = pd.concat(parts, ignore_index=True)
+    results.figures["influence"] = lambda figure: draw_influence(figure, table)
+    # With a handful of groups every one moves something by a standard error, so it must stand out too.
+    shifts = table.largest_shift.abs()
+    strong = table[~(shifts < np.fmax(1, 2.5 * shifts.groupby(table.group).transform("median")))]
+    if len(strong):
+        which = listing((f"{row.group} {row.level}" for row in strong.itertuples()), 6)
+        results.warn(
+            "influential", f"Leaving out {which} moves a coefficient by over one standard error."
+        )
+
+
+def _influence(fitted: Fitted, own: Parts, left_out: Array, one_individual: bool) -> pd.DataFrame:
+    fit = fitted.fit
+    refitter = Refitter.of(fit.model, fit.maximum)
+    task = partial(refitter.without_each, own.codes, one_individual=one_individual)
+    batches = [left_out[some] for some in slices(len(left_out), BATCH_ROWS // fit.model.rows)]
+    thetas = []
+    for found in run_each(task, batches, fitted.job.jobs):
+        thetas.append(found)
+        fitted.job.progress(f"Leaving out each {own.name}", sum(map(len, thetas)), len(left_out))
+    names, contrasts = coefficient_rows(fitted)
+    change, fixed = np.concatenate(thetas) - fit.theta, slice(fit.model.coefficients)
+    cook = (
+        np.vecdot(
+            change[:, fixed] @ np.linalg.pinv(fit.covariance[fixed, fixed], 1e-10), change[:, fixed]
+        )
+        / fixed.stop
+    )
+    shifts = change @ contrasts.T / np.sqrt(np.vecdot(contrasts @ fit.covariance, contrasts))
+    largest = np.argmax(np.nan_to_num(np.abs(shifts)), axis=1)
+    columns = {
+        "group": own.name,
+        "level": [own.levels[code] for code in left_out],
+        "cook_distance": cook,
+    }
+    parameters = np.where(np.isnan(cook), np.array(None), np.array(names, object)[largest])
+    return pd.DataFrame(
+        columns | {"parameter": parameters, "largest_shift": shifts[np.arange(len(cook)), largest]}
+    )
+
+
+def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Results) -> None:
+    job, fit, settings = fitted.job, fitted.fit, fitted.job.spec.diagnose
+    names, contrasts = coefficient_rows(fitted)
+    if settings.sensitivity == "none" or not names:
+        return
+    task, what = _change(fitted)
+    batch, estimates = min(20, BATCH_ROWS // fit.model.rows), contrasts @ fit.theta
+    found = finite_refits(job, task, settings.replicates, batch, seed, "Refitting to changed data")
+    if failed := settings.replicates - len(found):
+        results.warn(
+            "failed-refits",
+            f"{failed} of {settings.replicates} changed data sets had no finite estimate, so the estimates are "
+            f"more sensitive than the rest show.",
+        )
+    if len(found) < 2:
+        return
+    values = estimates + (found @ contrasts.T - estimates) * (
+        task.stretch if isinstance(task, Bootstrap) else 1
+    )
+    low, median, high = np.quantile(values, [0.025, 0.5, 0.975], axis=0)
+    columns = {
+        "parameter": names,
+        "estimate": estimates,
+        "median": median,
+        "sd": values.std(axis=0, ddof=1),
+    }
+    same_sign = (np.sign(values) == np.sign(estimates)).mean(axis=0)
+    results.tables["sensitivity"] = pd.DataFrame(
+        columns | {"low": low, "high": high, "same_sign": same_sign, "failed": failed}
+    )
+    marks = [Interval("", *mark, "") for mark in zip(names, estimates, low, high, strict=True)]
+    axis = "Estimate, and the middle 95% of the refits"
+    results.figures["sensitivity"] = lambda figure: draw_intervals(figure, marks, axis, log=False)
+    results.note(
+        f"Sensitivity is from {settings.replicates} refits, {what}. Its ranges are not confidence intervals."
+    )
+
+
+def _change(fitted: Fitted) -> tuple[Bootstrap | Perturbation, str]:
+    job = fitted.job
+    refitter = Refitter.of(fitted.fit.model, fitted.fit.maximum)
+    settings = fitted.job.spec.diagnose
+    if settings.sensitivity == "perturb":
+        return Perturbation(
+            refitter, settings.noise
+        ), f"with each time off by about {100 * settings.noise:g}%"
+    rows, names = fitted.fit.prepared.rows, treatments(job.dataset, fitted.formulas)
+    if not (groupings := _groupings(fitted)):
+        return Bootstrap(
+            refitter, cross(job.dataset, names)[0][rows], None
+        ), "resampling individuals within treatments"
+    top = min(groupings, key=lambda own: len(own.levels))
+    return cluster_bootstrap(
+        job, names, fitted.fit, top.codes
+    ), f"resampling whole groups by {top.name}"

@@ -1,0 +1,106 @@
+"""The way into every analysis."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from survmix_cli.arrays import keep_freed_memory
+from survmix_cli.assembly.job import Job
+from survmix_cli.checks.safeguards.settle import settle
+from survmix_cli.commands.scheduler import connected
+from survmix_cli.data.dataset import load_dataset
+from survmix_cli.errors import WorkerError
+from survmix_cli.numerics.replicates import WorkerLost
+from survmix_cli.numerics.threads import THREADS
+from survmix_cli.results import Progress, Results, tests_table, warnings_table
+from survmix_cli.spec.load import Loaded
+from survmix_cli.spec.uses import NEEDED_ROLES, column_uses
+from survmix_cli.summaries.fit_summary import table
+
+
+def analyse(
+    command: str,
+    specs: list[Loaded],
+    jobs: int | None,
+    progress: Progress,
+    scheduler: str | None,
+    folder: Path | None,
+) -> Results:
+    loaded, *others = specs
+    keep_freed_memory()
+    # Trial steps overflow as a matter of course; the solver and the verdict check for it.
+    # The matrices are small, so BLAS threads would only wait on each other.
+    THREADS.set(jobs)
+    with np.errstate(all="ignore"), threadpool_limits(1, "blas"), connected(scheduler), _workers():
+        if command == "study":  # it makes its own data
+            results: Results = import_module(f"survmix_cli.commands.{command}").run(
+                loaded, jobs, progress, folder
+            )
+        else:
+            first, *rest = (
+                settle(Job(own, load_dataset(own, command), jobs, progress), command)
+                for own in _on_the_same_rows(specs)
+            )
+            results = import_module(f"survmix_cli.commands.{command}").run(
+                replace(first, others=tuple(rest))
+            )
+            results.inputs = {"data_sha256": first.dataset.sha256}
+    results.tables["tests"] = tests_table(results.tests)
+    results.tables = {name: _without_infinities(own) for name, own in results.items()}
+    notes = [note for part in (results, *results.sections.values()) for note in part.notes]
+    results.tables["notes"] = table(zip(dict.fromkeys(notes)), ("note",))
+    results.tables["warnings"] = warnings_table(results.warnings)
+    results.inputs |= {
+        "spec_file": loaded.source.name,
+        "spec": loaded.written,
+        "seed": loaded.spec.seed,
+    }
+    results.inputs |= {"other_specs": [own.written for own in others]} if others else {}
+    return results
+
+
+@contextmanager
+def _workers() -> Iterator[None]:
+    try:
+        yield
+    except WorkerLost:
+        raise WorkerError(
+            "a worker process was killed, most often for lack of memory. Run it again, with fewer "
+            "`--jobs` if need be; a study goes on from where it stopped."
+        ) from None
+
+
+def _without_infinities(own: pd.DataFrame) -> pd.DataFrame:
+    infinite = [
+        name
+        for name, column in own.items()
+        if column.dtype == float and np.isinf(column.to_numpy()).any()
+    ]
+    return (
+        own.assign(**{name: own[name].where(np.isfinite(own[name])) for name in infinite})
+        if infinite
+        else own
+    )
+
+
+def _on_the_same_rows(specs: list[Loaded]) -> Iterator[Loaded]:
+    """A row that one spec must drop for a missing value is dropped by all that read that file."""
+
+    def file(loaded: Loaded) -> tuple[object, ...]:
+        return loaded.data_path and loaded.data_path.resolve(), loaded.spec.data.sheet
+
+    for own in specs:
+        uses = (
+            use
+            for other in specs
+            if other is not own and file(other) == file(own)
+            for use in column_uses(other.spec)
+        )
+        needed = [use.column for use in uses if use.role in NEEDED_ROLES]
+        yield own.with_data(complete=(*own.spec.data.complete, *needed))

@@ -1,0 +1,44 @@
+"""How a study's replicates are divided: into pieces that are stored, and batches that are run."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from survmix_cli.commands.study.plan import Plan
+
+PIECE, BATCH, BATCH_ROWS = 10, 200, 100_000
+LEAST_BATCHES = 8  # so that the workers finish together
+
+
+class Piece(NamedTuple):
+    """Some replicates of one scenario."""
+
+    key: str
+    plan: Plan
+    replicates: range
+    rows: int
+    quick: bool  # its fits gain from being many at once
+
+
+def pieces_of(plan: Plan, rows: int, quick: bool) -> list[Piece]:
+    """Their edges do not depend on the total, so that a longer study can use a shorter one's."""
+    key, total = plan.key, plan.scenario.study.replicates
+    size = max(min(PIECE, BATCH_ROWS // rows), 1)
+    ranges = (range(start, min(start + size, total)) for start in range(0, total, size))
+    return [Piece(f"{key} {own.start}-{own.stop}", plan, own, rows, quick) for own in ranges]
+
+
+def batches_of(pieces: list[Piece]) -> Iterator[list[Piece]]:
+    """The first is one piece, to show a fault soon. Scenarios of one size may share a batch."""
+    most = min(BATCH, sum(len(piece.replicates) for piece in pieces) // LEAST_BATCHES)
+    batch, count = pieces[:1], BATCH
+    for piece in sorted(pieces[1:], key=lambda piece: piece.rows):
+        count += len(piece.replicates)
+        if (
+            not piece.quick
+            or piece.rows != batch[0].rows
+            or count > min(most, BATCH_ROWS / piece.rows)
+        ):
+            yield batch
+            batch, count = [], len(piece.replicates)
+        batch.append(piece)
+    yield batch

@@ -1,0 +1,134 @@
+"""The rows of a simulated experiment, before any response."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.arrays import Array
+from survmix_cli.assembly.job import Job
+from survmix_cli.data.columns import Factor
+from survmix_cli.data.dataset import Dataset, load_dataset
+from survmix_cli.data.files.frames import with_frame
+from survmix_cli.data.numbers import to_number
+from survmix_cli.data.responses.lifetimes import Lifetimes
+from survmix_cli.errors import quoted, suggestion
+from survmix_cli.spec.load import Loaded
+from survmix_cli.spec.schema import EACH_ROW
+from survmix_cli.spec.study import OUTCOMES, Line
+from survmix_cli.spec.uses import column_uses
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Layout:
+    fixed: dict[str, Array | Factor]
+    random: dict[str, tuple[Line, int]]  # with how many values each data set draws
+    trials: Array  # for each row
+    entry: Array | None = None
+    blanks: dict[str, Job] = field(default_factory=dict)
+
+    @staticmethod
+    @lru_cache(8)  # many scenarios share a design
+    def designed(design: tuple[tuple[str, Line], ...], trials: int | None) -> "Layout":
+        rows, cells = prod(line.size for _, line in design), 1
+        fixed, random = dict[str, Array | Factor](), {}
+        for name, line in design:
+            cells *= line.size
+            cell = np.arange(rows) // (rows // cells)
+            if line.count:
+                fixed[name] = Factor(cell, tuple(map(str, range(1, cells + 1))))
+            elif line.levels:
+                fixed[name] = Factor(cell % line.size, line.levels)
+            elif line.values:
+                fixed[name] = np.array(line.values)[cell % line.size]
+            else:
+                random[name] = line, cells
+        return Layout(fixed, random, np.full(rows, trials or 1))
+
+    @staticmethod
+    def of_pilot(job: Job, trials: int | None) -> "Layout":
+        dataset = job.dataset
+        error = job.loaded.source.error
+        rows = np.repeat(np.arange(len(dataset.rows)), dataset.weights.astype(int))
+        columns = {name: own[rows] for name, own in dataset.columns.items() if name != EACH_ROW}
+        if job.spec.natural_mortality:
+            columns |= _with_controls(job, columns, dataset.treated[rows])
+        for name in set(columns).intersection(OUTCOMES):
+            raise error(
+                ("data",),
+                f"{quoted(name)} is the name of a simulated response. Rename that column.",
+            )
+        outcome, same = dataset.outcome[rows], np.full(len(rows), trials or 1)
+        if isinstance(outcome, Lifetimes):
+            return Layout(columns, {}, same, outcome.entry)
+        return Layout(columns, {}, same if trials or outcome.trials is None else outcome.trials)
+
+    def covariates(self, rng: np.random.Generator) -> dict[str, Array]:
+        drawn = {}
+        for name, (line, count) in self.random.items():
+            own = (
+                rng.normal(*line.normal, count)
+                if line.normal
+                else rng.uniform(min(line.uniform or ()), max(line.uniform or ()), count)
+            )
+            drawn[name] = own.repeat(len(self.trials) // count)
+        return drawn
+
+    def frame(self, covariates: dict[str, Array]) -> pd.DataFrame:
+        columns = {
+            name: pd.Categorical.from_codes(own.codes, own.levels)
+            if isinstance(own, Factor)
+            else own
+            for name, own in self.fixed.items()
+        }
+        return pd.DataFrame(columns | covariates, index=range(len(self.trials)))
+
+    def blank(self, loaded: Loaded) -> Job:
+        """The model on these rows, with a response that only holds its place."""
+        if (key := digest(loaded.written)) not in self.blanks:
+            self.blanks[key] = self._blank(loaded)
+        known = self.blanks[key]
+        return replace(known, loaded=replace(known.loaded, source=loaded.source))
+
+    def _blank(self, loaded: Loaded) -> Job:
+        frame = self.frame(self.covariates(np.random.default_rng(0)))
+        for use in (
+            use for use in column_uses(loaded.spec) if use.column not in (*frame, *OUTCOMES)
+        ):
+            mend = suggestion(use.column, list(frame), "columns")
+            raise loaded.source.error(
+                use.keys, f"the study's design has no {quoted(use.column)}. {mend}"
+            )
+        y = (
+            1
+            if loaded.spec.support in ("count", "trials") or loaded.spec.response.out_of_trials
+            else 0.5
+        )
+        loaded = with_frame(loaded, frame.assign(time=1.0, event=1, y=y, trials=self.trials))
+        return Job(loaded, load_dataset(loaded), jobs=1)
+
+
+def _with_controls(
+    job: Job, columns: dict[str, Array | Factor], treated: Array
+) -> dict[str, Array | Factor]:
+    """The column that marks them. As the model reads it, it holds other rows' values there."""
+    ((name, level),) = job.spec.control.items()
+    own = columns.get(name, Factor(0 * treated, (f"not {level}",)))
+    if not isinstance(own, Factor):
+        return {name: np.where(treated, own, to_number(level, ".") or 0)}
+    levels = tuple(dict.fromkeys([*own.levels, level]))
+    return {name: Factor(np.where(treated, own.codes, levels.index(level)), levels)}
+
+
+def with_covariates(dataset: Dataset, covariates: dict[str, Array]) -> Dataset:
+    return replace(
+        dataset, columns={name: covariates.get(name, own) for name, own in dataset.columns.items()}
+    )

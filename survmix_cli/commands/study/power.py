@@ -1,0 +1,130 @@
+"""A study's results along its scenarios: figures, and the smallest design with enough power."""
+
+import pandas as pd
+
+from survmix_cli.commands.study.performance import DISTANCE
+from survmix_cli.commands.study.runner import Replicate
+from survmix_cli.errors import listing, quoted, suggestion
+from survmix_cli.figures.performance import Curve, draw_performance
+from survmix_cli.inference.grid import labelled
+from survmix_cli.results import Drawing, Results
+from survmix_cli.spec.scenario import Scenario
+
+MOST_PARAMETERS, MOST_CURVES = 8, 8
+LEAST_COVERAGE = 0.9
+
+
+def check_power(scenario: Scenario, replicates: list[Replicate]) -> None:
+    fits = [found for own in replicates for found in own.values() if isinstance(found, dict)]
+    names = list(dict.fromkeys(name for found in fits for name in found))
+    if not (power := scenario.study.power):
+        return
+    predictors = tuple(
+        f"{name}:" for own in scenario.models.values() for name in own.spec.predictors
+    )
+    if power.of not in names:
+        message = (
+            f"no model has a test of {quoted(power.of)}. {suggestion(power.of, names, 'tests')}"
+        )
+    elif (
+        not power.of.startswith((*predictors, "gradient:", "global-"))
+        and "variances" not in scenario.study.checks
+    ):
+        message = "a variance is tested only if the study has `checks: [variances]`. Add that."
+    else:
+        return
+    raise scenario.truth.source.error(("study", "power"), message)
+
+
+def _axes(scenario: Scenario, table: pd.DataFrame) -> list[str]:
+    """The scenarios' columns. The first runs along a figure."""
+    return list(table.columns[1 : 1 + len(scenario.values)]) or ["scenario"]
+
+
+def _curves(table: pd.DataFrame, axes: list[str], measure: str) -> list[Curve]:
+    """Where there would be too many, the last axes are averaged over, and the errors are not shown."""
+    apart = ["model"] * (table.model.nunique() > 1 or len(axes) == 1) + axes[1:]
+    while len(apart) > 1 and len(table[apart].drop_duplicates()) > MOST_CURVES:
+        apart.pop()
+    curves = []
+    for levels, own in table.groupby(apart, sort=False):
+        points = own.groupby(axes[0], sort=False)[[measure, f"{measure}_mc_error"]].mean()
+
+        values, errors = points.to_numpy(float).T
+        curves.append(
+            Curve(
+                ", ".join(apart),
+                ", ".join(levels),
+                list(points.index),
+                values,
+                errors * (len(own) == len(points)),
+            )
+        )
+    return curves
+
+
+def add_figures(scenario: Scenario, results: Results) -> None:
+    table = results.tables["performance"]
+    axes = _axes(scenario, table)
+    for measure, goal in ("bias", 0.0), ("mse", None), ("coverage", 0.95), ("median", None):
+        shown = table[
+            table[measure].notna() & ((table.parameter == DISTANCE) == (measure == "median"))
+        ]
+        panels = {
+            name: _curves(own, axes, measure)
+            for name, own in list(shown.groupby("parameter", sort=False))[:MOST_PARAMETERS]
+        }
+        if panels:
+            title = {"mse": "MSE", "median": "Median"}.get(measure, measure.title())
+            results.figures[DISTANCE if measure == "median" else measure] = _drawing(
+                panels, axes[0], title, goal
+            )
+
+
+def _drawing(
+    panels: dict[str, list[Curve]], x_name: str, y_name: str, goal: float | None
+) -> Drawing:
+    return lambda figure: draw_performance(figure, panels, x_name, y_name, goal)
+
+
+def add_power(scenario: Scenario, results: Results) -> None:
+    """The smallest design is sought along the first of the scenarios' names."""
+    if not (power := scenario.study.power):
+        return
+    table, sizes = results.tables["performance"], results.tables["scenarios"]
+    axes, own = _axes(scenario, table), table[table.parameter == power.of]
+    results.figures["power"] = _drawing(
+        {power.of: _curves(own, axes, "rejection_rate")}, axes[0], "Power", power.wanted
+    )
+    rows, chosen = own.scenario.map(sizes.set_index("scenario").rows), []
+    for _, designs in own.groupby(["model", *axes[1:]], sort=False):
+        enough = designs.index[designs.rejection_rate >= power.wanted]
+        chosen.append(rows[enough].idxmin() if len(enough) else designs.rejection_rate.idxmax())
+    best = own.loc[chosen]
+    columns = {"model": best.model, "rows": rows[chosen], "power": best.rejection_rate}
+    columns |= {"power_mc_error": best.rejection_rate_mc_error, "failed": best.failed}
+    columns |= {"enough": best.rejection_rate >= power.wanted}
+    results.tables["power"] = labelled(dict(best[axes].items()), columns).reset_index(drop=True)
+    results.note(
+        f"`power` has the smallest design that reaches {power.wanted:.0%}; where none is `enough`, it has the best."
+    )
+    _warn(scenario, power.of, table, results)
+
+
+def _warn(scenario: Scenario, name: str, table: pd.DataFrame, results: Results) -> None:
+    """Of a power that is not what it seems."""
+    own = table[(table.parameter == name) | table.parameter.str.startswith(f"{name}[")]
+    if lacking := [model for model in scenario.models if model not in set(own.model)]:
+        results.note(f"`power` leaves out {listing(lacking)}, which has no {quoted(name)}.")
+    if own.truth.notna().any() and not own.truth.fillna(0).any():
+        message = (
+            f"The true {name} is zero, so its power is a rate of false alarms. Give it in `truth`."
+        )
+        results.warn("power", message)
+    for model, rows in own.dropna(subset="coverage").groupby("model", sort=False):
+        if (share := rows.coverage.mean()) + 2 * rows.coverage_mc_error.mean() < LEAST_COVERAGE:
+            results.warn(
+                "power",
+                f"The intervals of {model} cover the truth only {share:.0%} of the time. Its test may reject "
+                f"too readily: do not plan by its power.",
+            )

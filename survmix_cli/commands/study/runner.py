@@ -1,0 +1,52 @@
+"""Simulate and fit replicates, a batch at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from survmix_cli.assembly.job import Job
+from survmix_cli.checks.safeguards.settle import mended
+from survmix_cli.commands.study.batches import Piece
+from survmix_cli.commands.study.checks import with_checks
+from survmix_cli.commands.study.design import with_covariates
+from survmix_cli.commands.study.parameters import Findings, findings
+from survmix_cli.commands.study.truth import Truth
+from survmix_cli.errors import EstimationError, InputError
+from survmix_cli.estimators.fitted import fit_spec
+from survmix_cli.likelihoods.lockstep import in_lockstep
+
+Replicate = dict[str, Findings | str]
+"""By model: what it found, or why it found nothing."""
+
+
+def run_batch(batch: list[Piece]) -> list[list[Replicate]]:
+    plans = {id(piece.plan): piece.plan for piece in batch}
+    truths = {key: plan.truth() for key, plan in plans.items()}
+    simulated = [list(_simulate(piece, truths[id(piece.plan)])) for piece in batch]
+    fits = [fit for piece in simulated for models in piece for fit in models.values()]
+    found = iter(in_lockstep(lambda fit: fit(), fits))
+    return [[{name: next(found) for name in models} for models in piece] for piece in simulated]
+
+
+def _simulate(piece: Piece, truth: Truth) -> Iterator[dict[str, partial[Findings | str]]]:
+    """For each replicate, the fit of each model to its data."""
+    checks = piece.plan.scenario.study.checks
+    models = {name: truth.job_of(own) for name, own in piece.plan.scenario.models.items()}
+    for number in piece.replicates:
+        covariates, outcome = truth.draw(rng := piece.plan.generator(number))
+        seed, fits = int(rng.integers(2**62)), {}
+        for name, job in models.items():
+            dataset = replace(with_covariates(job.dataset, covariates), outcome=outcome)
+            own = replace(job.with_spec(seed=seed), dataset=dataset, estimates_only=not checks)
+            fits[name] = partial(_fit, own, checks)
+        yield fits
+
+
+def _fit(job: Job, checks: tuple[str, ...]) -> Findings | str:
+    try:
+        fitted = fit_spec(mended(job)[0])
+        return with_checks(findings(fitted), fitted, checks, np.random.SeedSequence(job.spec.seed))
+    except (EstimationError, InputError) as error:
+        return str(error)

@@ -1,0 +1,287 @@
+"""The two layouts of a count sheet: a column for each inspection, or a row for each."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.data.columns import Column, Factor
+from survmix_cli.data.numbers import show
+from survmix_cli.data.responses.counts import Inspections, intervals
+from survmix_cli.data.responses.lifetimes import Observations, ResponseReader
+from survmix_cli.errors import quoted
+
+LOOSE_END = "A count needs its unit and its time. Fill the cell, or remove the row."
+
+
+def _first_of_each(values: Array, looks: Inspections) -> tuple[Array, Array]:
+    """Each unit's first known value, and the rows that differ from it."""
+    known, first = np.flatnonzero(~np.isnan(values))[::-1], np.zeros(looks.unit[-1] + 1)
+    first[looks.unit[known]] = values[known]
+    return first, ~np.isnan(values) & (values != first[looks.unit])
+
+
+class CountReader(ResponseReader):
+    @abstractmethod
+    def inspections(self, used: Array) -> tuple[Inspections, Array]:
+        """The inspections, and for each unit the row that gives its treatments."""
+
+    def read(self, used: Array) -> Observations:
+        looks, unit_rows = self.inspections(used)
+        looks = self._settle_empty_cells(looks)
+        self._note_if_counts_only_rise(looks)
+        at_start, survivors = (
+            self._per_unit(key, looks, used) for key in ("at_start", "survivors")
+        )
+        units, lifetimes, weights = intervals(looks, str(self.response.counts), at_start, survivors)
+        rows, labels = unit_rows[units], self._unit_labels(unit_rows)
+        lifetimes = self.ended(lifetimes, np.ones(len(rows), bool), rows)
+        self.facts += [
+            ("units", len(unit_rows)),
+            ("inspections missed", int(np.isnan(looks.count).sum())),
+        ]
+        return Observations(rows, lifetimes, weights, labels[units])
+
+    def _settle_empty_cells(self, looks: Inspections) -> Inspections:
+        """Many people leave a zero blank. Read as a missed inspection, it would hide the survivors."""
+        empty = np.isnan(looks.count)
+        if self.response.empty == "zero":
+            return replace(looks, count=np.nan_to_num(looks.count))
+        if (
+            self.response.counts == "new"
+            and not self.response.empty
+            and empty.any()
+            and (looks.count != 0).all()
+        ):
+            doubt = (
+                "some counts are empty and none is 0, so an empty cell may mean 0, and not a missed "
+                "inspection. Say which in `response`: `empty: zero` or `empty: missed`."
+            )
+            # Then zeros were to be expected.
+            if np.count_nonzero(looks.count == 1) >= 3 and empty.sum() >= 3:
+                looks.refuse(empty, lambda _: doubt)
+            self.cautions.append(("no-zero-counts", doubt.replace("some", "Some", 1)))
+        return looks
+
+    def _note_if_counts_only_rise(self, looks: Inspections) -> None:
+        """One fall in fifty may be a slip in a sheet of running totals."""
+        made = ~np.isnan(looks.count)
+        changes = np.diff(looks.count[made])[np.diff(looks.unit[made]) == 0]
+        rises, falls = int((changes > 0).sum()), int((changes < 0).sum())
+        self.only_rises = self.response.counts == "new" and rises >= 8 and falls <= rises / 50
+
+    def _size_column(self) -> dict[str, Array]:
+        name = self.response.survivors or self.response.column("at_start")
+        return {name: self.columns[name].missing} if name else {}
+
+    def _per_unit(self, key: str, looks: Inspections, used: Array) -> Array | None:
+        """A number that each unit has one of. It need be written on only one of its rows."""
+        given, units = getattr(self.response, key), looks.unit[-1] + 1
+        if given is None or not self.response.column(key):
+            return None if given is None else np.full(units, float(given))
+        values = self.columns[given].whole_numbers(used, "a count")[looks.rows]
+        readings = [values, values - self._still_to_go(looks)] if key == "survivors" else [values]
+        first, differs = min(
+            (_first_of_each(own, looks) for own in readings), key=lambda own: own[1].sum()
+        )
+        looks.refuse(
+            differs,
+            lambda i: (
+                f"{quoted(given)} is {show(values[i])} here, which does not agree with the unit's earlier rows. "
+                f"`{key}` is one number for each unit{', or those left at each inspection' * (key == 'survivors')}: "
+                f"correct it."
+            ),
+        )
+        return first
+
+    def _still_to_go(self, looks: Inspections) -> Array:
+        """How many have the event or are lost after each inspection."""
+        new = self.response.counts == "new"
+        events = looks.so_far(np.nan_to_num(looks.count)) if new else looks.count
+        gone, in_all = events + looks.so_far(looks.lost), np.zeros(looks.unit[-1] + 1)
+        np.fmax.at(in_all, looks.unit, gone)
+        return in_all[looks.unit] - gone
+
+    def _unit_labels(self, rows: Array) -> Factor:
+        if not self.response.unit:
+            return Factor(np.arange(len(rows)), tuple(str(row + 1) for row in rows.tolist()))
+        return Factor.cross([self.columns[name].factor(rows) for name in self.response.unit], ":")
+
+    def _lost(self, time: float | None, used: Array) -> Array:
+        columns = (self.columns[name] for name, own in self.response.lost.items() if own == time)
+        return sum(
+            (np.nan_to_num(c.whole_numbers(used, "a count")) for c in columns), np.zeros(len(used))
+        )
+
+
+class WideCounts(CountReader):
+    def missing(self, used: Array, needed: dict[str, Array]) -> dict[str, Array]:
+        names = list(self.response.inspections)
+        unseen = np.logical_and.reduce([self.columns[name].missing for name in names])
+        unseen &= self.response.empty != "zero"
+        labels = {name: self.columns[name].missing for name in self.response.unit}
+        return needed | labels | self._size_column() | {"every inspection": unseen}
+
+    def inspections(self, used: Array) -> tuple[Inspections, Array]:
+        schedule, rows = self.response.inspections, np.flatnonzero(used)
+        names = sorted(schedule, key=lambda name: schedule[name])
+        counts = np.array([self.columns[n].whole_numbers(used, "a count")[rows] for n in names]).T
+        lost = np.array([self._lost(schedule[name], used)[rows] for name in names]).T
+        sizes = [self.columns[name].numbers(used)[rows] for name in self._size_column()]
+        self._refuse_totals(rows, np.nan_to_num(np.column_stack([counts, *sizes])), bool(sizes))
+        unit = np.arange(len(rows)).repeat(len(names))
+        time = [schedule[name] for name in names]
+
+        def name(i: int) -> str:
+            return f"in column {quoted(names[i % len(names)])}"
+
+        times = np.tile(time, len(rows))
+        return Inspections(
+            self.sheet, rows[unit], unit, times, counts.ravel(), lost.ravel(), name
+        ), rows
+
+    def _refuse_totals(self, rows: Array, counts: Array, with_size: bool) -> None:
+        """A row that sums its neighbours. With few or small counts, that may be chance."""
+        for order in (slice(None), slice(None, None, -1)):
+            sums = np.cumsum(counts[order], axis=0)
+            begins = {(0 * sums[0]).tobytes(): 0} | {
+                total.tobytes(): i + 1 for i, total in enumerate(sums)
+            }
+            for i, own in enumerate(counts[order][1:], start=1):
+                begin = begins.get((sums[i - 1] - own + 0.0).tobytes(), i)
+                whole_sheet = begin == 0 and i == len(rows) - 1
+                large = own.sum() >= 20 and np.count_nonzero(own) >= 4
+                if own.any() and (
+                    (whole_sheet and i > 3) or (with_size and large and i - begin > 1)
+                ):
+                    message = "this row is the sum of those beside it, not a unit. Remove the row of totals."
+                    raise self.sheet.error(rows[order][i], message)
+
+
+class LongCounts(CountReader):
+    """Treatments and `at_start` belong to the unit, so one row of it may give them for all."""
+
+    def missing(self, used: Array, needed: dict[str, Array]) -> dict[str, Array]:
+        response, columns = self.response, self.columns
+        uncounted = columns[str(response.count)].missing
+        start = [name] if (name := response.column("start")) else []
+        keys = {n: columns[n].missing for n in (*response.unit, str(response.clock_column), *start)}
+        for name, empty in keys.items():
+            message = f"column {quoted(name)} is empty. {LOOSE_END}"
+            self.sheet.refuse(used & empty & ~uncounted, lambda _: message)  # noqa: B023
+        placed = used & ~np.logical_or.reduce(list(keys.values()))
+        if not placed.any():
+            return keys
+        rows = np.flatnonzero(placed)
+        self.unit = np.zeros(self.sheet.size, int)
+        self.unit[rows] = cross_codes(
+            [columns[n].factor(rows).codes for n in response.unit], len(rows)
+        )[0]
+        self.needed = needed
+        self.complete = ~np.logical_or.reduce([np.zeros_like(used), *needed.values()])
+
+        def throughout(empty: Array) -> Array:
+            return placed & (np.bincount(self.unit[rows], ~empty[rows]) == 0)[self.unit]
+
+        whole = self._size_column() | {str(response.count): uncounted & (response.empty != "zero")}
+        untreated = throughout(~self.complete)
+        return (
+            keys
+            | {n: throughout(e) for n, e in whole.items()}
+            | {n: untreated & e for n, e in needed.items()}
+        )
+
+    def inspections(self, used: Array) -> tuple[Inspections, Array]:
+        response, rows = self.response, np.flatnonzero(used)
+        time = self.clock.times(str(response.clock_column), used)
+        rows = rows[np.lexsort((time[rows], self.unit[rows]))]
+        unit = cross_codes([self.unit[rows]], len(rows))[0]
+        count = self.columns[str(response.count)].whole_numbers(used, "a count")
+        lost = self._lost(None, used)
+
+        def name(i: int) -> str:
+            names = *response.unit, str(response.clock_column)
+            return "for " + ", ".join(f"{n} {self.columns[n].text(rows[i])[:40]}" for n in names)
+
+        looks = Inspections(self.sheet, rows, unit, time[rows], count[rows], lost[rows], name)
+        complete = np.flatnonzero(self.complete[rows])[::-1]
+        unit_rows = np.empty(unit[-1] + 1, int)
+        unit_rows[unit[complete]] = rows[complete]
+        for column in self.needed:
+            self._refuse_change(looks, self.columns[column], unit_rows[unit])
+        looks.refuse(
+            np.r_[False, (np.diff(unit) == 0) & (np.diff(looks.time) == 0)],
+            lambda i: (
+                f"there is already a count, on {self.sheet.place(rows[i - 1])}. Remove one, or if they "
+                f"are different cages add the column that tells them apart to `unit`."
+            ),
+        )
+        looks = self._with_zeros_left_out(looks)
+        self._check_for_a_misspelt_unit(looks)
+        return looks, unit_rows
+
+    def _refuse_change(self, looks: Inspections, column: Column, reference: Array) -> None:
+        values = column.identities()
+        looks.refuse(
+            ~column.missing[looks.rows] & (values[looks.rows] != values[reference]),
+            lambda i: (
+                f"{quoted(column.name)} is {quoted(column.text(looks.rows[i]))} here but "
+                f"{quoted(column.text(reference[i]))} on {self.sheet.place(reference[i])}. A unit keeps "
+                f"its treatments: correct the cell, or if labels are reused add {quoted(column.name)} "
+                f"to `unit`."
+            ),
+        )
+
+    def _with_zeros_left_out(self, looks: Inspections) -> Inspections:
+        """Many people write a row only when something died. Survivors would then end at that row."""
+        response = self.response
+        if response.counts != "new" or response.empty == "missed" or not (looks.count > 0).all():
+            return looks
+        first = np.searchsorted(looks.unit, np.arange(looks.unit[-1] + 1))
+        start = response.column("start")
+        cohort = self.columns[start].identities()[looks.rows] if start else 0 * looks.unit
+        made = pd.DataFrame({"cohort": cohort, "time": looks.time, "unit": looks.unit})
+        schedules = made[["cohort", "time"]].drop_duplicates()
+        if schedules.cohort.value_counts()[cohort[first]].sum() == len(made):
+            return looks
+        if not response.empty and not self.loaded.spec.assumes("all"):
+            raise self.complain(
+                "counts",
+                "no count is 0 and the units have rows at different times, so inspections without events "
+                "may have been left out. If every unit was looked at each time, add to `response`: "
+                "`empty: zero`. If each had only the inspections that it has rows for, add `empty: missed`.",
+            )
+        if not response.empty:
+            return looks
+        full = made.loc[first, ["cohort", "unit"]].merge(schedules).sort_values(["unit", "time"])
+        source = full.merge(made.reset_index(), how="left")["index"].to_numpy()
+        unit, written = full.unit.to_numpy(), ~np.isnan(source)
+        source = np.where(written, source, first[unit]).astype(int)
+        count, lost = looks.count[source] * written, looks.lost[source] * written
+        return Inspections(
+            self.sheet,
+            looks.rows[source],
+            unit,
+            full.time.to_numpy(),
+            count,
+            lost,
+            lambda i: looks.name(source[i]),
+        )
+
+    def _check_for_a_misspelt_unit(self, looks: Inspections) -> None:
+        """A misspelt label makes a new unit, with a full complement of survivors."""
+        sizes, times = np.bincount(looks.unit), np.unique(looks.time)
+        late = np.bincount(looks.unit, looks.time == times[0]) == 0
+        odd = (sizes == 1) | (late & (sizes <= np.median(sizes) / 2))
+        if np.median(sizes) < 3 or not len(alone := np.flatnonzero(odd[looks.unit])):
+            return
+        stray = looks.time[looks.unit == looks.unit[alone[0]]]
+        lacks_them = np.bincount(looks.unit, np.isin(looks.time, stray)) == 0
+        if (lacks_them & (sizes + len(stray) == len(times))).any() and (sizes == len(times)).any():
+            message = "this unit has just the rows that another lacks. Correct its label."
+            looks.refuse(looks.unit == looks.unit[alone[0]], lambda _: message)
+        place = self.sheet.place(looks.rows[alone[0]])
+        message = f"The unit on {place} has far fewer rows than the rest. If its label is a slip, correct it."
+        self.cautions.append(("lone-row", message))

@@ -1,0 +1,1 @@
+"""One Estimator for each method, and the dispatcher that chooses among them."""

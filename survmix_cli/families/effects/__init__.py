@@ -1,0 +1,1 @@
+"""Distributions of random effects other than the normal."""

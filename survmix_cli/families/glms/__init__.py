@@ -1,0 +1,1 @@
+"""Distributions of counts, proportions and measurements, with their links."""

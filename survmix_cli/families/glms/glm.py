@@ -1,0 +1,179 @@
+"""Distributions of a count, a proportion or a measurement, stated through their mean.
+
+A response has the fields y, the number of trials n (1 if there are none), and each row's constant
+in the log-likelihood. μ is the mean of y/n. The predictors, by name:
+
+    location            link(μ), in multiples of `unit`
+    scale               the distribution's own dispersion
+    zero_inflation      logit of the chance of a structural zero
+    natural_mortality   logit of c, where the chance of a response is c + (1 − c)μ
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.family import FAR, PINNED, Family
+from survmix_cli.families.glms.links import LINKS, Link
+from survmix_cli.families.jet import Jet, exp, log1mexp, softplus
+from survmix_cli.families.mixture import log_mixture
+
+STARTS = {"zero_inflation": -1.5, "natural_mortality": -2.5}
+
+
+class Mean(NamedTuple):
+    """μ in whichever form a distribution wants it."""
+
+    link: Link
+    eta: Jet
+    natural: Jet | None = None
+
+    @property
+    def itself(self) -> Jet:
+        return exp(self.log) if self.natural else self.link.mean(self.eta)
+
+    @property
+    def log(self) -> Jet:
+        return log1mexp(self.log_rest) if self.natural else self.link.log_mean(self.eta)
+
+    @property
+    def log_rest(self) -> Jet:
+        own = self.link.log_rest(self.eta)
+        return own - softplus(self.natural) if self.natural else own
+
+
+class Glm(Family):
+    discrete = False
+    bounded = False  # μ is a proportion
+    vanishing_scale = False  # as the scale falls, a simpler distribution is reached
+
+    def __init__(self, predictors: tuple[str, ...], link: str = "identity") -> None:
+        super().__init__(predictors)
+        self.link_name = link
+
+    @property
+    def link(self) -> Link:
+        return LINKS[self.link_name]
+
+    @property
+    def open_ended(self) -> bool:
+        """Whether every location gives a possible mean."""
+        return len(self.link.open_sides) > self.bounded
+
+    @abstractmethod
+    def log_density(self, y: Array, n: Array, mean: Mean, scale: Jet) -> Jet:
+        """Without the constant."""
+
+    @abstractmethod
+    def constant(self, y: Array, n: Array) -> Array: ...
+
+    @abstractmethod
+    def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
+        """Of y/n."""
+
+    @abstractmethod
+    def cdf(self, y: Array, n: Array, mu: Array, scale: Array) -> Array: ...
+
+    @abstractmethod
+    def draw(self, n: Array, mu: Array, scale: Array, rng: np.random.Generator) -> Array: ...
+
+    def deviance(self, y: Array, n: Array, mu: Array, scale: Array) -> Array | None:
+        """Each row's, scaled; None where μ = y is not the best fit to one row."""
+        return None
+
+    def start_scale(self, spread: float) -> float:
+        return -1.0
+
+    def encode(self, y: Array, n: Array) -> Array:
+        return np.array(np.broadcast_arrays(y, n, self.constant(y, n)))
+
+    def named(self, eta: Sequence[Jet]) -> tuple[Mean, Jet, Jet | None]:
+        """The mean, the scale and the logit of a structural zero."""
+        own = dict(zip(self.predictors, eta, strict=True))
+        mean = Mean(self.link, own["location"] * self.unit, own.get("natural_mortality"))
+        return mean, own.get("scale", Jet(0.0)), own.get("zero_inflation")
+
+    def parameters(self, eta: Sequence[Array]) -> tuple[Array, Array, Array]:
+        """μ, the scale and the chance of a structural zero, as plain arrays of one shape."""
+        mean, scale, zero = self.named([Jet(own) for own in eta])
+        chance = special.expit(zero.value) if zero else 0.0
+        found = np.broadcast_arrays(mean.itself.value, scale.value, chance)
+        return found[0], found[1], found[2]
+
+    def log_likelihood(self, response: Array, eta: Sequence[Jet]) -> Jet:
+        (y, n, constant), (mean, scale, zero) = response, self.named(eta)
+        own = self.log_density(y, n, mean, scale) + constant
+        return log_mixture(-zero, own, y == 0) if zero else own
+
+    def moments(self, n: Array, eta: Sequence[Array]) -> tuple[Array, Array]:
+        """The mean and variance of y/n, structural zeros included."""
+        mu, scale, zero = self.parameters(eta)
+        variance = np.exp(self.log_variance(mu, n, Jet(scale)).value)
+        return (1 - zero) * mu, (1 - zero) * (variance + zero * mu * mu)
+
+    def location_slope(self, location: Array) -> Array:
+        return self.link.slope(location * self.unit) * self.unit
+
+    def location_weights(self, response: Array, eta: Sequence[Array]) -> Array:
+        plain = Jet(-PINNED if self.vanishing_scale else 0.0)
+        log_variance = self.log_variance(self.parameters(eta)[0], response[1], plain).value
+        return self.location_slope(eta[0]) ** 2 * np.exp(-log_variance)
+
+    def at_most(self, y: Array, n: Array, eta: Sequence[Array]) -> Array:
+        mu, scale, zero = self.parameters(eta)
+        if not self.discrete:
+            return self.cdf(y, n, mu, scale)
+        return np.where(y < 0, 0, zero + (1 - zero) * self.cdf(np.maximum(y, 0), n, mu, scale))
+
+    def simulate(self, n: Array, eta: Sequence[Array], rng: np.random.Generator) -> Array:
+        """A mean outside the distribution's range, as some links allow, is brought to its edge."""
+        mu, scale, zero = self.parameters(eta)
+        if self.bounded or self.discrete or self.link_name != "identity":
+            mu = np.clip(np.nan_to_num(mu), 1e-12, 1 - 1e-12 if self.bounded else 1e15)
+        y = self.draw(n, mu, scale, rng).astype(float)
+        return self.encode(y * (rng.random(y.shape) >= zero) if zero.any() else y, n)
+
+    def rough_mean(self, response: Array) -> Array:
+        """y/n, kept inside the range of μ."""
+        y, n = response[:2]
+        return (y + 0.5) / (n + self.bounded) if self.discrete else y
+
+    def rough_location(self, response: Array) -> Array:
+        return self.link.forward(self.rough_mean(response)) / self.unit
+
+    def unit_for(self, response: Array) -> float:
+        """A link that keeps the response's units would otherwise make the search depend on them."""
+        if self.link.open_sides:
+            return 1.0
+        linked = self.link.forward(self.rough_mean(response))
+        return float(linked.std()) if 0 < np.ptp(linked) < np.inf else 1.0
+
+    def starts(self, spread: float) -> Array:
+        constants = STARTS | {"location": 0.0, "scale": self.start_scale(spread)}
+        return np.array([[constants[name] for name in self.predictors]])
+
+    def open_sides(self, response: Array) -> dict[int, Array]:
+        y, n = response[:2]
+        lowest = (y == 0) & (-1 in self.link.open_sides)
+        highest = (y == n) & (1 in self.link.open_sides)
+        return {0: 1 * highest - lowest} if self.discrete else {}
+
+    def can_be_certain(self, response: Array) -> Array:
+        """A natural death may come at any dose, and a structural zero too."""
+        spoiler = np.where(response[0] == 0, "natural_mortality", "zero_inflation")
+        return ~np.isin(spoiler, self.predictors)
+
+    def far_sides(self, response: Array, eta: list[Array]) -> dict[int, Array]:
+        sides = {}
+        for k, name in enumerate(self.predictors):
+            if name in STARTS or (name == "scale" and self.vanishing_scale):
+                sides[k] = 1 * ((eta[k] > FAR) & (name == "zero_inflation")) - (eta[k] < -FAR)
+        if "natural_mortality" in self.predictors:  # a treatment may kill no more than nature does
+            sides[0] = -1 * (self.link.log_mean(Jet(eta[0])).value < -FAR)
+        return sides

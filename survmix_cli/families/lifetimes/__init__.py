@@ -1,0 +1,1 @@
+"""Distributions of times to an event."""

@@ -1,0 +1,78 @@
+"""The fitted model, refitted to a batch of new responses."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.effects.conjugate import LEAST_SIGMA
+from survmix_cli.families.effects.true_laws import LAWS, Law
+from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.model.model import Model
+
+ITERATIONS = 60
+TOLERANCE = 1e-5  # the last step is taken too, so residuals are good to about five digits
+
+
+def draw_effects(
+    model: Model, theta: Array, count: int, rng: np.random.Generator, law: Law = LAWS["normal"]
+) -> list[Array]:
+    """New values of every random effect: (count, levels) each."""
+    if model.frailty and model.effects:
+        return [np.log(model.frailty.draw(theta[-1] ** 2, (count, model.groupings[0].levels), rng))]
+    if model.conjugate:
+        return [
+            model.conjugate.draw(
+                max(abs(theta[-1]), LEAST_SIGMA), (count, model.groupings[0].levels), rng
+            )
+        ]
+    u = [law(rng, (count, model.groupings[e.grouping].levels)) for e in model.effects]
+    for d, own, span in model.laws:
+        u[d] = own.draw(theta[span], u[d].shape, rng)
+    factor = model.factor(theta)
+    return [
+        sum(row[e] * u[e] for e in np.flatnonzero(row)) + 0 * u[d] for d, row in enumerate(factor)
+    ]
+
+
+class Refits(NamedTuple):
+    """A refit has `settled` if its likelihood stops rising.
+
+    An estimate may be infinite then, as for a simulated control without deaths, but the residuals
+    have reached their limits.
+    """
+
+    model: Model
+    likelihood: Likelihood
+    theta: Array
+    settled: Array
+
+    def linear_predictors(self) -> list[Array]:
+        """With the predicted group effects."""
+        model, done = self.model, np.flatnonzero(self.settled)
+        effects = [
+            np.zeros((len(self.theta), model.groupings[e.grouping].levels)) for e in model.effects
+        ]
+        if len(done):
+            found = self.likelihood.posterior(self.theta[done], done).means
+            for whole, own in zip(effects, found, strict=True):
+                whole[done] = own
+        return model.linear_predictors(self.theta, effects)
+
+    def responses(self) -> Array:
+        """Each on its refit's own clock."""
+        model, clocked = self.model, np.full(self.model.response.shape, np.nan)
+        for member in np.flatnonzero(self.settled).tolist():
+            clock = self.likelihood.clock(self.theta[member], member)
+            clocked[:, member] = clock.response(model.response[:, member], model.baselines)
+        return clocked
+
+
+def refit(like: Likelihood, model: Model, start: Array, responses: Array) -> Refits:
+    count, model = responses.shape[1], replace(model, response=responses)
+    likelihood = like.branch(count, model)
+    ascent = likelihood.climb(np.tile(start, (count, 1)), TOLERANCE, ITERATIONS)
+    short = ascent.settled & (np.abs(ascent.step).max(axis=1, initial=0) < 0.1)
+    theta = np.where(ascent.settled[:, None], ascent.point + ascent.step * short[:, None], start)
+    return Refits(model, likelihood, theta, ascent.settled)

@@ -1,0 +1,149 @@
+"""Refits to changed data: without each group, to resampled groups, or to perturbed times."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.arrays import Array, count_combinations, cross_codes, members
+from survmix_cli.fitting.methods import Maximum
+from survmix_cli.fitting.start import off_the_boundary
+from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.model.model import Grouping, Model
+
+
+@dataclass(frozen=True)
+class Refitter:
+    model: Model
+    like: Likelihood
+    start: Array
+
+    @staticmethod
+    def of(model: Model, maximum: Maximum) -> "Refitter":
+        return Refitter(model, maximum.working, off_the_boundary(model, maximum.summit.theta))
+
+    def estimates(self, model: Model, count: int) -> Array:
+        """θ for each replicate in the model; NaN where it has no finite maximum."""
+        found = self.like.branch(count, model).climb(np.tile(self.start, (count, 1)), 1e-8, 60)
+        fixed = slice(model.coefficients)
+        determined = (
+            np.linalg.eigvalsh(-np.nan_to_num(found.hessian[:, fixed, fixed])).min(1, initial=1)
+            > 1e-4
+        )
+        sound = (
+            found.settled
+            & determined
+            & (np.abs(found.step[:, fixed]).max(axis=1, initial=0) < 0.01)
+        )
+        return np.where(sound[:, None], found.point + found.step, np.nan)
+
+    def without_each(self, codes: Array, left_out: Array, one_individual: bool) -> Array:
+        here = codes == left_out[:, None]
+        weights = self.model.weights - here if one_individual else self.model.weights * ~here
+        return self.estimates(replace(self.model, weights=weights), len(left_out))
+
+
+@dataclass(frozen=True)
+class Perturbation:
+    """Every row's times since entry are multiplied by a lognormal error of their own."""
+
+    refitter: Refitter
+    noise: float
+
+    def __call__(self, count: int, rng: np.random.Generator) -> Array:
+        model = self.refitter.model.individuals()[0]
+        times = np.exp(model.response)
+        errors = rng.lognormal(0, self.noise, (count, model.rows))
+        entry = times[2] if len(times) > 2 else 0
+        response = np.log(entry + (times - entry) * errors)
+        return self.refitter.estimates(replace(model, response=response), count)
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """Draws whole clusters, or else individuals, with replacement within each stratum."""
+
+    refitter: Refitter
+    strata: Array
+    clusters: Array | None
+
+    def __call__(self, count: int, rng: np.random.Generator) -> Array:
+        if self.clusters is not None:
+            draws = [self._draw(rng) for _ in range(count)]
+            if self._fill_slots(self.clusters):
+                return self.refitter.estimates(self._in_slots(np.array(draws)), count)
+            models = [self._alone(self.clusters, own) for own in draws]
+            if len({(own.structure, own.design_bytes) for own in models}) == 1:  # a balanced design
+                response = np.concatenate([own.response for own in models], axis=1)
+                return self.refitter.estimates(replace(models[0], response=response), count)
+            return np.concatenate([self.refitter.estimates(model, 1) for model in models])
+        model = self.refitter.model
+        weights = np.empty((count, model.rows))
+        for rows in members(self.strata):
+            own = model.weights[0, rows]
+            weights[:, rows] = rng.multinomial(int(own.sum()), own / own.sum(), count)
+        return self.refitter.estimates(replace(model, weights=weights), count)
+
+    @property
+    def stretch(self) -> float:
+        """Drawing n clusters from n understates a stratum's variance by (n − 1)/n."""
+        if self.clusters is None:
+            return 1.0
+        count = len(np.unique(self.clusters))
+        return (count / max(count - len(np.unique(self.strata)), 1)) ** 0.5
+
+    @cached_property
+    def _pools(self) -> list[Array]:
+        """The clusters of each stratum."""
+        return members(self.strata[np.unique(np.asarray(self.clusters), return_index=True)[1]])
+
+    @cached_property
+    def _rows_of(self) -> list[Array]:
+        """Each cluster's rows, in an order that is alike in all."""
+        clusters = np.asarray(self.clusters)
+        order = np.lexsort(np.vstack([clusters, *self.refitter.model.designs]).round(9))
+        return [order[own] for own in members(clusters[order])]
+
+    def _draw(self, rng: np.random.Generator) -> Array:
+        """Places among the clusters that have rows."""
+        return np.concatenate([rng.choice(pool, len(pool)) for pool in self._pools])
+
+    def _fill_slots(self, clusters: Array) -> bool:
+        """Whether the draws can be one batch: each cluster is a group, and about as large as any."""
+        model = self.refitter.like.model
+        if not self.refitter.like.takes_many_designs or len(model.groupings) != 1:
+            return False
+        plain = all(e.is_intercept for e in model.effects) and all(
+            own is None for own in model.offsets
+        )
+        sizes = np.bincount(model.groupings[0].codes)
+        same = np.array_equal(clusters, self.refitter.model.groupings[0].codes)
+        return plain and same and sizes.max() < 3 * sizes.mean()
+
+    def _in_slots(self, draws: Array) -> Model:
+        """Each cluster that is drawn fills one slot, padded with rows of weight zero."""
+        model = self.refitter.like.model
+        rows_of = members(model.groupings[0].codes)
+        width, slots = max(map(len, rows_of)), draws.shape[1]
+        rows = np.array([np.resize(own, width) for own in rows_of])[draws].reshape(len(draws), -1)
+        real = np.arange(width) < np.array(list(map(len, rows_of)))[draws, None]
+        return replace(
+            model.take(rows[0]),
+            designs=tuple(x[:, rows].swapaxes(0, 1).copy() for x in model.designs),
+            response=model.response[:, 0, rows],
+            weights=model.weights[0, rows] * real.reshape(rows.shape),
+            groupings=(Grouping(np.arange(slots).repeat(width), slots),),
+        )
+
+    def _alone(self, clusters: Array, draw: Array) -> Model:
+        model = self.refitter.model
+        drawn = [self._rows_of[cluster] for cluster in draw]
+        rows = np.concatenate(drawn)
+        copy, groupings = np.arange(len(drawn)).repeat(list(map(len, drawn))), []
+        # A cluster drawn twice is two, and so is each group inside it.
+        for grouping in model.groupings:
+            nested = count_combinations(grouping.codes, clusters) == len(np.unique(grouping.codes))
+            codes, examples = cross_codes([copy * nested, grouping.codes[rows]], len(rows))
+            groupings.append(Grouping(codes, len(examples)))
+        own = None if model.clusters is None else copy
+        return replace(model.take(rows), groupings=tuple(groupings), clusters=own)

@@ -1,0 +1,1 @@
+"""Tests and intervals for a fitted spec: one Inference for each way of making them."""

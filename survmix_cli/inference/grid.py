@@ -1,0 +1,346 @@
+"""The rows for which `means` and `predict` speak: combinations of levels, or those of a new file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.arrays import Array, significant
+from survmix_cli.assembly.random_part import baseline_codes, blaming, cross
+from survmix_cli.data.columns import Factor
+from survmix_cli.data.numbers import show, to_number
+from survmix_cli.errors import listing, quoted, suggestion
+from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.model.design_df import ASYMPTOTIC, Stratum
+from survmix_cli.prediction.new_rows import Rows
+from survmix_cli.results import Results
+from survmix_cli.spec.source import Keys
+
+MOST_ROWS = 10_000
+MOST_VALUES = 30  # of a numeric column that is taken at each of its own
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Columns that are not set sit at their mean, or are averaged equally over their levels."""
+
+    fitted: Fitted
+    settings: dict[str, Array | Factor]
+    size: int
+    keys: Keys
+
+    @staticmethod
+    def crossing(
+        fitted: Fitted, names: Sequence[str], at: Mapping[str, Sequence[float]], keys: Keys
+    ) -> Grid:
+        """The last name changes fastest."""
+        names = list(dict.fromkeys([*names, *at]))
+        axes = [_axis(fitted, name, at.get(name), keys) for name in names]
+        sizes = [len(axis.codes if isinstance(axis, Factor) else axis) for axis in axes]
+        if prod(sizes) > MOST_ROWS:
+            message = (
+                f"{listing(names)} have {prod(sizes):,} combinations; the limit is {MOST_ROWS:,}."
+            )
+            raise fitted.job.loaded.source.error(
+                keys, f"{message} Name fewer columns in `{'.'.join(map(str, keys))}`."
+            )
+        places = np.indices(sizes).reshape(len(sizes), prod(sizes))
+        settings = {
+            name: axis[place] for name, axis, place in zip(names, axes, places, strict=True)
+        }
+        exist = [design.cells.exist(settings, prod(sizes)) for design in fitted.designs.values()]
+        return Grid(fitted, settings, prod(sizes), keys).take(np.flatnonzero(np.all(exist, axis=0)))
+
+    @staticmethod
+    def observed(fitted: Fitted, names: Sequence[str], keys: Keys) -> Grid:
+        """The combinations that the data have."""
+        dataset, names = fitted.job.dataset, list(dict.fromkeys(names))
+        rows = np.unique(cross(dataset, names)[0], return_index=True)[1][:MOST_ROWS]
+        return Grid(fitted, {name: dataset.columns[name][rows] for name in names}, len(rows), keys)
+
+    def take(self, rows: Array) -> Grid:
+        return replace(
+            self,
+            settings={name: value[rows] for name, value in self.settings.items()},
+            size=len(rows),
+        )
+
+    def labels(self) -> dict[str, list[Any]]:
+        return {
+            name: [value.levels[code] for code in value.codes]
+            if isinstance(value, Factor)
+            else _plain(value)
+            for name, value in self.settings.items()
+        }
+
+    def names(self, columns: Sequence[str] | None = None, joint: str = ", ") -> list[str]:
+        labels = self.labels()
+        parts = [
+            [v if isinstance(v, str) else show(v) for v in labels[c]]
+            for c in (labels if columns is None else columns)
+        ]
+        return [joint.join(words) for words in zip(*parts, strict=True)] or [""] * self.size
+
+    def _held(self) -> dict[str, tuple[float, Array]]:
+        """Each numeric column that is not set: its mean, and the rows that have none of it."""
+        dataset, held = self.fitted.job.dataset, {}
+        for name in (name for name in model_columns(self.fitted) if name not in self.settings):
+            if isinstance(column := dataset.columns[name], np.ndarray):
+                none = self._untreated(column)
+                weights = dataset.weights * (column != 0 if none.any() else dataset.treated)
+                held[name] = float(np.average(column, weights=weights)), none
+        return held
+
+    def _untreated(self, column: Array) -> Array:
+        """The rows of a level that has all of this column's zeros and no other value: a control's dose."""
+        for name, value in self.settings.items():
+            if (
+                isinstance(value, Factor)
+                and (factor := self.fitted.job.dataset.factor(name))
+                and not column.all()
+            ):
+                level = factor.codes[np.argmax(column == 0)]
+                if np.array_equal(factor.codes == level, column == 0):
+                    return value.codes == level
+        return np.zeros(self.size, bool)
+
+    def beyond_the_data(self) -> Array:
+        """The rows with a numeric value that the experiment did not cover."""
+        beyond, columns = np.zeros(self.size, bool), self.fitted.job.dataset.columns
+        for name, value in self.settings.items():
+            if isinstance(value, np.ndarray) and isinstance(
+                column := columns.get(name), np.ndarray
+            ):
+                beyond |= (
+                    (value < column.min())
+                    | (value > column.max())
+                    | (self._untreated(column) & (value != 0))
+                )
+        return beyond
+
+    def controls(self, name: str, level: float) -> Grid:
+        """For each row, the control that is otherwise like it. What only the control has goes with it."""
+        columns, settings = self.fitted.job.dataset.columns, dict(self.settings)
+        is_control = codes_or_values(columns[name]) == level
+        for other in (
+            other
+            for other in (*model_columns(self.fitted), *self.fitted.job.spec.strata)
+            if other in settings
+        ):
+            values, own = codes_or_values(columns[other]), settings[other]
+            if np.array_equal(values == (value := values[np.argmax(is_control)]), is_control):
+                same = np.full(self.size, value)
+                settings[other] = Factor(same, own.levels) if isinstance(own, Factor) else same
+        return replace(self, settings=settings)
+
+    def rows(self) -> Rows:
+        columns = self.settings | {
+            name: np.where(none, 0, mean) for name, (mean, none) in self._held().items()
+        }
+        with blaming(self.fitted.job, self.keys[0]):
+            fixed = [design.at(columns, self.size) for design in self.fitted.designs.values()]
+            varying = [
+                design.at(columns, self.size)[0][:, j] - origin
+                for (design, j), origin in zip(
+                    self.fitted.random.sources, self.fitted.random.origins, strict=True
+                )
+            ]
+        return Rows(
+            [x for x, _ in fixed],
+            [offset for _, offset in fixed],
+            np.reshape(varying, (-1, self.size)).T,
+            self._baselines(),
+        )
+
+    def _baselines(self) -> Array:
+        """Each row's stratum; −1 if the data have none like it."""
+        job = self.fitted.job
+        if not job.spec.strata or not set(job.spec.strata) <= set(self.settings):
+            return np.zeros(self.size, int)
+        known = {"\0".join(cell): code for code, cell in enumerate(baseline_codes(job)[1])}
+        return np.array([known.get(name, -1) for name in self.names(job.spec.strata, "\0")])
+
+    def estimable(self, results: Results, predictor: int | None = None) -> Grid:
+        """Without the rows that the design says nothing about."""
+        rows = self.rows()
+        bases = self.fitted.fit.prepared.whole_bases
+        known = (
+            rows.estimable(bases) & (rows.baselines >= 0)
+            if predictor is None
+            else bases[predictor].estimable(rows.designs[predictor])
+        )
+        reason = (
+            "a combination of levels that they need has no rows, or two terms cannot be told apart"
+        )
+        if not known.any():
+            message = f"none of these can be estimated: {reason}. Name more factors here, or simplify the model."
+            raise self.fitted.job.loaded.source.error(self.keys, message)
+        if not known.all():
+            absent = listing(map(quoted, self.take(np.flatnonzero(~known)).names()))
+            results.warn("not-estimable", f"Nothing is shown for {absent}: {reason}.")
+        if (mixed := known & self._partly_infinite(rows, predictor or 0)).any():
+            absent = listing(map(quoted, self.take(np.flatnonzero(mixed)).names()))
+            message = f"{absent} would average infinite estimates with finite ones. Name the other factors in `by`."
+            if not (known := known & ~mixed).any():
+                raise self.fitted.job.loaded.source.error(self.keys, f"the means of {message}")
+            results.warn("not-estimable", f"Nothing is shown where {message}")
+        return self.take(np.flatnonzero(known))
+
+    def _partly_infinite(self, rows: Rows, k: int) -> Array:
+        """Those that are infinite only through some of the cells that they average over."""
+        dataset, limit = self.fitted.job.dataset, self.fitted.fit.prepared.limits.get(k)
+        mixed, columns = np.zeros(self.size, bool), list(self.fitted.formulas.values())[k].columns
+        if limit is None or not any(
+            dataset.factor(name) for name in columns if name not in self.settings
+        ):
+            return mixed
+        for row in np.flatnonzero(np.abs(infinite_sides(self.fitted, k, rows.designs[k])) == 1):
+            alike = dataset.treated & (limit.sides == 0)
+            for name, value in self.settings.items():
+                alike &= (
+                    codes_or_values(dataset.columns[name]) == codes_or_values(value)[row]
+                    if name in columns
+                    else True
+                )
+            mixed[row] = alike.any()
+        return mixed
+
+    def explain(self, results: Results) -> None:
+        held = self._held()
+        averaged = [name for name in model_columns(self.fitted) if name not in self.settings | held]
+        if held:
+            means = (
+                f"{n} = {mean:.4g}" + (" (0 where none was given)" if none.any() else "")
+                for n, (mean, none) in held.items()
+            )
+            results.note(f"Held at their means: {listing(means)}.")
+        if (beyond := self.beyond_the_data()).any():
+            rows = listing(map(quoted, self.take(np.flatnonzero(beyond)).names()), 6)
+            results.warn("extrapolated", f"The experiment had no values like those of {rows}.")
+        if averaged:
+            links = [link for design in self.fitted.designs.values() for link in design.cells.links]
+            existing = " that the design has" * any(
+                set(averaged) & set(link.allowed) for link in links
+            )
+            results.note(
+                f"Averaged equally over the levels of {listing(averaged)}{existing}, on the link scale."
+            )
+
+    def table(self, columns: Mapping[str, Any], repeats: int = 1) -> pd.DataFrame:
+        return labelled(
+            {name: np.repeat(np.array(v, object), repeats) for name, v in self.labels().items()},
+            columns,
+        )
+
+
+def labelled(labels: Mapping[str, Any], columns: Mapping[str, Any]) -> pd.DataFrame:
+    """A column for each factor, then the results. A factor named like a result gets a `_`."""
+    renamed = {f"{name}_" if name in columns else name: values for name, values in labels.items()}
+    return pd.DataFrame({**renamed, **columns}).infer_objects()
+
+
+def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """A factor that only a later table has goes in beside the other factors."""
+    order = list(tables[0])
+    for own in map(list, tables[1:]):
+        for before, name in pairwise([None, *own]):
+            if name not in order:
+                order.insert(0 if before is None else order.index(before) + 1, name)
+    return pd.concat(tables, ignore_index=True)[order]
+
+
+def _plain(values: Array) -> list[float]:
+    """Whole numbers read better without a decimal point."""
+    whole = (values % 1 == 0).all() and (np.abs(values) < 1e15).all()
+    return (values.astype(int) if whole else values).tolist()
+
+
+def codes_or_values(column: Array | Factor) -> Array:
+    return column.codes if isinstance(column, Factor) else column
+
+
+def model_columns(fitted: Fitted) -> list[str]:
+    designs = [*fitted.designs.values(), *(design for design, _ in fitted.random.sources)]
+    variables = (v for design in designs for v in (*design.terms.variables, *design.terms.offsets))
+    return list(dict.fromkeys(column for variable in variables for column in variable.columns))
+
+
+def _axis(fitted: Fitted, name: str, values: Sequence[float] | None, keys: Keys) -> Array | Factor:
+    source, known = fitted.job.loaded.source, model_columns(fitted)
+    if keys[0] != "means":
+        known += fitted.job.spec.strata
+    if name not in known:
+        mend = (
+            suggestion(name, known, "columns of the model")
+            if known
+            else f"Add it to `{fitted.job.spec.main}`."
+        )
+        raise source.error(keys, f"{quoted(name)} is not a fixed term of the model. {mend}")
+    if isinstance(column := fitted.job.dataset.columns[name], Factor):
+        if values is not None:
+            raise source.error(
+                (keys[0], "at"), f"{quoted(name)} is a factor. Move it from `at` to `by`."
+            )
+        return Factor(np.arange(len(column.levels)), column.levels)
+    if values is None and len(np.unique(column)) > MOST_VALUES:
+        raise source.error(
+            keys, f"{quoted(name)} has many values. Choose some: `at: {{{name}: [1, 2]}}`."
+        )
+    return np.unique(column if values is None else values)
+
+
+def control_level(fitted: Fitted) -> tuple[str, int | float] | None:
+    """The column of the spec's `control`, with its level's code or its value."""
+    for name, level in () if fitted.job.spec.natural_mortality else fitted.job.spec.control.items():
+        column = _axis(fitted, name, None, ("control",))
+        levels = column.levels if isinstance(column, Factor) else tuple(map(show, column))
+        number = to_number(level, ".")
+        if (
+            level not in levels
+            and (level := level if number is None else show(number)) not in levels
+        ):
+            message = f"{quoted(name)} has no level {quoted(level)}. {suggestion(level, levels, 'levels')}"
+            raise fitted.job.loaded.source.error(("control",), message)
+        return name, levels.index(level) if isinstance(column, Factor) else float(
+            column[levels.index(level)]
+        )
+    return None
+
+
+def strata_of(fitted: Fitted, designs: Mapping[int, Array]) -> list[Stratum]:
+    """For each combination of coefficients, the coarsest stratum among the terms that it involves."""
+    found = [ASYMPTOTIC] * len(next(iter(designs.values())))
+    for k, rows in designs.items():
+        if not k and (own := fitted.fit.small_sample):
+            dfs = significant(own.df(rows @ fitted.fit.prepared.bases[0].to_natural), 6)
+            found = [Stratum(df, df) if df > 0 else ASYMPTOTIC for df in dfs.tolist()]
+        name, design = list(fitted.designs.items())[k]
+        for term in design.terms.terms if fitted.strata else ():
+            stratum = fitted.stratum(name, term)
+            involved = np.count_nonzero(rows[:, design.of_term(term)], axis=1).tolist()
+            found = [
+                min(own, stratum) if used else own
+                for own, used in zip(found, involved, strict=True)
+            ]
+    return found
+
+
+def infinite_sides(fitted: Fitted, k: int, rows: Array) -> Array:
+    """For combinations of a predictor's coefficients: 0 if finite, ±1 if infinite, NaN if unknown."""
+    prepared, sides = fitted.fit.prepared, np.zeros(len(rows))
+    if prepared.limits:
+        sides[~prepared.bases[k].estimable(rows)] = np.nan
+    if limit := prepared.limits.get(k):
+        known: dict[bytes, float] = {}
+        for row in np.flatnonzero(sides):
+            contrast = rows[row] @ prepared.whole_bases[k].to_natural
+            if (key := (contrast @ limit.free).round(8).tobytes()) not in known:
+                known[key] = limit.side(contrast) or np.nan
+            sides[row] = known[key]
+    return sides

@@ -1,0 +1,219 @@
+"""Whether one fit's model lies inside another's, and the likelihood-ratio test between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from survmix_cli.arrays import Array, count_combinations
+from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.families import CATALOGUE
+from survmix_cli.inference.variances import mixture_tail
+from survmix_cli.model.design_df import ASYMPTOTIC, Stratum
+from survmix_cli.numerics.basis import null_space
+from survmix_cli.stats.ratio_distribution import RatioLaw
+
+
+class LikelihoodRatio(NamedTuple):
+    lr: float
+    df: int
+    df_den: float  # NaN where the reference is χ²
+    p_value: float
+
+
+def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
+    """Added variances get the boundary mixture, and terms between groups those groups' df."""
+    one, two = larger.fit, smaller.fit
+    if _limit_moves(larger, smaller):
+        return LikelihoodRatio(np.nan, one.parameters - two.parameters, np.nan, np.nan)
+    if (
+        not one.has_likelihood
+        and len(one.model.effects) == len(two.model.effects)
+        and one.method.name != "reml"
+    ):
+        return _wald_between(larger, smaller)
+    statistic = max(2 * (one.loglik - two.loglik), 0.0)
+    # What is infinite in both is no difference.
+    same_rows = one.prepared.same_limits(two.prepared)
+    df = (
+        one.model.size - two.model.size
+        if same_rows
+        else one.prepared.whole.size - two.prepared.whole.size
+    )
+    vanishing = len(_vanishing(smaller, larger))
+    if variances := len(one.model.effects) - len(two.model.effects) + vanishing:
+        independent = len(one.model.entries[0]) - len(two.model.entries[0]) + vanishing == variances
+        df = one.prepared.whole.size - two.prepared.whole.size if vanishing else df
+        return LikelihoodRatio(
+            statistic, df, np.nan, mixture_tail(statistic, df, variances, independent)
+        )
+    if df <= 0:
+        return LikelihoodRatio(statistic, df, np.nan, 1.0)
+    law = larger.ratio_law(_kept(larger, smaller) if larger.strata else {}, df)
+    if law.is_chi_squared and not same_rows:  # all that was dropped is infinite
+        law = RatioLaw.of([(_coarsest_dropped(larger, smaller), df)], df)
+    below = law.shares[0][0].df if len(law.shares) == 1 and not law.is_chi_squared else np.nan
+    return LikelihoodRatio(statistic, df, below, law.p_value(statistic))
+
+
+def _coarsest_dropped(larger: Fitted, smaller: Fitted) -> Stratum:
+    dropped = (
+        larger.stratum(name, term)
+        for name, own in larger.formulas.items()
+        for term in own.terms
+        if name in smaller.formulas and term not in smaller.formulas[name].terms
+    )
+    return min(dropped, default=ASYMPTOTIC)
+
+
+def _kept(larger: Fitted, smaller: Fitted) -> dict[int, Array]:
+    """For each predictor of the larger fit, the directions of its θ that the smaller model has."""
+    none = np.zeros((0, larger.fit.prepared.whole.rows))
+    columns = {name: own.matrix() for name, own in smaller.designs.items()}
+    return {
+        k: larger.fit.directions(k, columns.get(name, none))
+        for k, name in enumerate(larger.designs)
+    }
+
+
+def _limit_moves(larger: Fitted, smaller: Fitted) -> bool:
+    """Whether a treatment without events is fitted as well by an endless wait as by its cure.
+
+    The two fits then differ only on the other treatments, which is no test of the term.
+    """
+    if not larger.job.spec.incidence:
+        return False
+    k, aside = len(larger.designs) - 1, smaller.fit.prepared.aside
+    one, two = (own.fit.prepared.limits.get(k) for own in (larger, smaller))
+    return bool(one and ((one.sides < 0) & aside & (two.sides == 0 if two else True)).any())
+
+
+def wald_test(
+    fitted: Fitted, k: int, hypothesis: Array, stratum: Stratum
+) -> tuple[float, int, float, float]:
+    """That these combinations of one predictor's part of θ are all zero."""
+    fit, span = fitted.fit, fitted.fit.model.spans[k]
+    if fit.small_sample and not k:
+        return fit.small_sample.test(hypothesis)
+    return stratum.wald_test(
+        _chi_squared(hypothesis, fit.theta[span], fit.covariance[span, span]), len(hypothesis)
+    )
+
+
+def _chi_squared(hypothesis: Array, theta: Array, covariance: Array) -> float:
+    estimate = hypothesis @ theta
+    return float(estimate @ np.linalg.lstsq(hypothesis @ covariance @ hypothesis.T, estimate)[0])
+
+
+def _wald_between(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
+    """In place of a likelihood ratio: the Wald test that the larger fit lies in the smaller model."""
+    fit, stratum = larger.fit, _coarsest_difference(larger, smaller)
+    blocks = [null_space(own.T).T for own in _kept(larger, smaller).values()]
+    df, lost = sum(map(len, blocks)), fit.parameters - smaller.fit.parameters
+    if not df or df < lost:  # an infinite estimate has no Wald test
+        return (
+            LikelihoodRatio(np.nan, lost, np.nan, np.nan)
+            if lost
+            else LikelihoodRatio(0.0, 0, np.nan, 1.0)
+        )
+    own = slice(fit.model.coefficients)
+    statistic = _chi_squared(block_diag(*blocks), fit.theta[own], fit.covariance[own, own])
+    test = (
+        wald_test(larger, 0, blocks[0], stratum)
+        if len(blocks[0]) == df
+        else stratum.wald_test(statistic, df)
+    )
+    return LikelihoodRatio(statistic, *test[1:])
+
+
+def _coarsest_difference(larger: Fitted, smaller: Fitted) -> Stratum:
+    strata = [
+        larger.stratum(name, term)
+        for name, design in larger.designs.items()
+        for term in design.terms.terms
+        if name not in smaller.designs
+        or (kept := smaller.formulas[name].find(term)) is None
+        or smaller.designs[name].of_term(kept).sum() < design.of_term(term).sum()
+    ]
+    return min((s for s in strata if s.df > 0), default=ASYMPTOTIC)
+
+
+def _vanishing(smaller: Fitted, larger: Fitted) -> list[str]:
+    """The larger model's predictors that the smaller has only in a limit, as a Poisson has a dispersion."""
+    return (
+        []
+        if larger.job.spec.is_lifetime
+        else [name for name in larger.designs if name not in smaller.designs]
+    )
+
+
+def is_nested(smaller: Fitted, larger: Fitted) -> bool:
+    """Judged from the columns themselves, so pooled levels and a slope inside a factor count."""
+    names = smaller.job.spec.distribution, larger.job.spec.distribution
+    related = names[0] == names[1] or names[0] in CATALOGUE[str(names[1])].contains
+    aligned = np.array_equal(smaller.job.dataset.rows, larger.job.dataset.rows)
+    if not related or not aligned or smaller.fit.parameters >= larger.fit.parameters:
+        return False
+    if bool(smaller.job.spec.incidence) != bool(larger.job.spec.incidence):
+        return False  # without a cured fraction, its terms mean nothing, and the ratio is not χ²
+    if any(len(larger.designs[name].columns) > 1 for name in _vanishing(smaller, larger)):
+        return False
+    if set(smaller.designs) - set(larger.designs) or _form(smaller) != _form(larger):
+        return False
+    if smaller.random.effects and smaller.fit.model.frailty != larger.fit.model.frailty:
+        return False
+    return _fixed_inside(smaller, larger) and _random_inside(smaller, larger)
+
+
+def _form(fitted: Fitted) -> tuple[object, ...]:
+    link = getattr(fitted.fit.model.family, "link_name", None)
+    return link, "estimated" if fitted.delta else fitted.job.spec.transform
+
+
+def _fixed_inside(smaller: Fitted, larger: Fitted) -> bool:
+    small, large = smaller.fit.prepared.whole, larger.fit.prepared.whole
+    weights, zero = large.weights[0] / large.weights.sum(), np.zeros(large.rows)
+    for k, name in enumerate(larger.designs):
+        columns, offset = np.ones((1, large.rows)), None  # a predictor that it lacks is a constant
+        if name in smaller.designs:
+            own = list(smaller.designs).index(name)
+            columns, offset = small.designs[own], small.offsets[own]
+        one, two = (zero if part is None else part for part in (offset, large.offsets[k]))
+        shift = one - two
+        columns = np.vstack([columns, shift - shift @ weights * (name == "hazard")])
+        if (
+            np.abs(columns - (columns * weights) @ large.designs[k].T @ large.designs[k]).max()
+            > 1e-6
+        ):
+            return False
+    return True
+
+
+def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
+    def same_groups(one: Array, two: Array) -> bool:
+        return count_combinations(one, two) == one.max() + 1 == two.max() + 1
+
+    small, large, blocks = smaller.random, larger.random, dict[int, int]()
+    if any(
+        e.law and name not in small.names
+        for name, e in zip(large.names, large.effects, strict=True)
+    ):
+        return False  # without the effect its shape means nothing, and the ratio is not χ²
+    for name, effect in zip(small.names, small.effects, strict=True):
+        twins = [
+            other.block
+            for other_name, other in zip(large.names, large.effects, strict=True)
+            if name.split(":")[0] == other_name.split(":")[0]
+            and np.array_equal(effect.covariate, other.covariate)
+            and (
+                type(effect.law) is type(other.law)
+                or (not effect.law and other.law and other.law.regular)
+            )
+            and same_groups(
+                small.groupings[effect.grouping].codes, large.groupings[other.grouping].codes
+            )
+        ]
+        # A correlation would be lost.
+        if not twins or blocks.setdefault(effect.block, twins[0]) != twins[0]:
+            return False
+    return True

@@ -1,0 +1,96 @@
+"""The shapes of random effects that are not normal: estimates, profile intervals and their test."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.effects.flexible import Shape
+from survmix_cli.families.jet import Jet
+from survmix_cli.fitting.fit import Fit
+from survmix_cli.numerics.newton import positive_inverse
+from survmix_cli.stats.profile import Z_95, End, find_ends, linear_end
+
+
+class ShapeParameter(NamedTuple):
+    effect: int
+    shape: Shape
+    place: int  # in θ
+    sign: float
+
+    def reported(self, x: float | Array) -> Array:
+        return self.shape.reported(self.sign * self.shape.bounded(Jet(x)).value)
+
+
+def shape_parameters(fit: Fit) -> list[ShapeParameter]:
+    found = []
+    for d, law, span in fit.model.laws:
+        signs = law.signs(fit.theta[fit.model.diagonal[d]], law.bounded(fit.theta[span]))
+        found += [
+            ShapeParameter(d, shape, span.start + j, signs[j]) for j, shape in enumerate(law.shapes)
+        ]
+    return found
+
+
+class Shapes:
+    """What does not exist is NaN: any shape of an effect without variance, or an end past a bound."""
+
+    def __init__(self, fit: Fit, normal_loglik: float) -> None:
+        self.fit, self.parameters = fit, shape_parameters(fit)
+        self.statistic = np.maximum(2 * (fit.loglik - normal_loglik), 0.0)
+
+    @property
+    def p_value(self) -> float:
+        """Against normal effects. A mixture's likelihood ratio is not χ²."""
+        regular = all(law.regular for _, law, _ in self.fit.model.laws)
+        return special.chdtrc(len(self.parameters), self.statistic) if regular else np.nan
+
+    def on_bound(self, own: ShapeParameter) -> bool:
+        return bool(own.shape.on_bound(self.fit.theta[own.place]))
+
+    def estimate(self, own: ShapeParameter) -> tuple[float, float]:
+        """With its standard error."""
+        fit, x = self.fit, self.fit.theta[own.place]
+        if not fit.theta[fit.model.diagonal[own.effect]]:
+            return np.nan, np.nan
+        slope = abs(own.reported(x + 1e-5) - own.reported(x - 1e-5)) / 2e-5
+        known = not (self.on_bound(own) or fit.maximum.summit.held[own.place])
+        error = slope * np.sqrt(fit.covariance[own.place, own.place]) if known else np.nan
+        return float(own.reported(x)), error
+
+    @cached_property
+    def intervals(self) -> Array:
+        """(parameters, 2)."""
+        maximum, limits = self.fit.maximum, np.full((len(self.parameters), 2), np.nan)
+        searches = [
+            (j, end) for j, own in enumerate(self.parameters) for end in self._searches(own)
+        ]
+        found = find_ends(maximum.working, maximum.working_peak, [end for _, end in searches])
+        for (j, end), x in zip(searches, found, strict=True):
+            own = self.parameters[j]
+            outward = own.reported(end.limit) > own.reported(end.inside)
+            if np.isfinite(x) and (end.limit - x) * end.side > 0:
+                limits[j, int(outward)] = own.reported(x)
+        return limits
+
+    def _searches(self, own: ShapeParameter) -> list[End]:
+        """A mixture that is no better than one normal says nothing of its parts."""
+        fit, law = self.fit, self.fit.model.effects[own.effect].law
+        assert law
+        if np.isnan(self.estimate(own)[0]) or not (law.regular or self.statistic > Z_95**2):
+            return []
+        middle = own.shape.middle(x := fit.theta[own.place])
+        row = np.eye(fit.model.size)[own.place]
+        covariance = positive_inverse(0.01 * np.eye(len(row)) - fit.maximum.summit.hessian)[0]
+        scale, ends = min(np.sqrt(row @ covariance @ row), 0.5), []
+        for side in (-1, 1):
+            inward = side * (x - middle) < 0
+            if inward or not self.on_bound(own):
+                limit = middle + side * own.shape.width / 2 * (not (inward and own.shape.is_size))
+                end = linear_end(row, fit.theta, covariance, side)
+                guess = x + side * min(Z_95 * scale, abs(limit - x))
+                ends.append(replace(end, guess=guess, scale=scale, limit=limit))
+        return ends

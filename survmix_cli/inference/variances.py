@@ -1,0 +1,273 @@
+"""Variances and correlations of random effects: estimates, profile intervals and boundary tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.jet import Jet, exp, log
+from survmix_cli.fitting.fit import Fit
+from survmix_cli.fitting.methods import fixed_effects_maximum
+from survmix_cli.fitting.restarts import SMALL
+from survmix_cli.fitting.restricted import Restricted
+from survmix_cli.fitting.search import mixed_maximum
+from survmix_cli.fitting.start import effect_sizes, off_the_boundary, with_effects
+from survmix_cli.likelihoods.convergence import Summit
+from survmix_cli.likelihoods.hierarchical import Hierarchical
+from survmix_cli.likelihoods.linear.likelihood import LinearMixed
+from survmix_cli.model.model import Model, components_of
+from survmix_cli.numerics.newton import maximise, positive_inverse
+from survmix_cli.stats.profile import Z_95, End, Quantity, find_ends, trace_profiles
+
+FISHER_LIMIT = 3.8  # a correlation of 0.999
+
+
+class BoundaryTest(NamedTuple):
+    statistic: float
+    df: int
+    p_value: float
+
+
+@dataclass
+class Component:
+    """A variance (one effect) or a correlation (two). What does not exist is NaN."""
+
+    effects: tuple[int, ...]
+    estimate: float
+    std_error: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    on_boundary: bool = False
+    adjusted: float = np.nan  # for the degrees of freedom that the fixed terms took
+
+
+class Variances:
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.model = fit, fit.model
+        self._tests: dict[tuple[int, ...], BoundaryTest] = {}
+
+    @cached_property
+    def _fixed(self) -> Summit:
+        plain = self.model.without(range(len(self.model.effects)))
+        return self.fit.without_effects or fixed_effects_maximum(plain)[0].summit
+
+    @cached_property
+    def as_normal(self) -> "Variances | None":
+        """Of the fit with normal effects in the place of the others."""
+        fit, plain = self.fit, self.model.with_normal_effects()
+        start = self._fixed.theta if self._fixed.converged else fit.theta[: plain.coefficients]
+        maximum = mixed_maximum(plain, fit.method, start, self._fixed)
+        normal = Fit(replace(fit.prepared, model=plain), fit.method, maximum, self._fixed)
+        return Variances(normal) if maximum.summit.converged else None
+
+    def test(self, dropped: tuple[int, ...]) -> BoundaryTest:
+        """The likelihood ratio against the model without these effects.
+
+        Without them their shapes mean nothing, which would spoil the ratio's law: so they are normal.
+        """
+        if not self.model.laws:
+            return self._own_test(dropped)
+        if not (normal := self.as_normal):
+            return BoundaryTest(np.nan, len(dropped), np.nan)
+        return normal.test(dropped)
+
+    def _own_test(self, dropped: tuple[int, ...]) -> BoundaryTest:
+        if dropped not in self._tests:
+            self._tests[dropped] = self._test(dropped)
+        return self._tests[dropped]
+
+    def _test(self, dropped: tuple[int, ...]) -> BoundaryTest:
+        df = self.model.size - self.model.without(dropped).size
+        varies = self.model.factor(self.fit.theta)[list(dropped)].any()
+        statistic = (
+            np.maximum(2 * (self.fit.loglik - self._peak_without(dropped)), 0.0) if varies else 0.0
+        )
+        return BoundaryTest(
+            statistic, df, mixture_tail(statistic, df, len(dropped), df == len(dropped))
+        )
+
+    def _peak_without(self, dropped: tuple[int, ...]) -> float:
+        """NaN if there is none. A pseudo-likelihood keeps the working data of the full fit."""
+        fit = self.fit
+        reduced = self.model.without(dropped)
+        likelihood = self.fit.maximum.likelihood
+        kept = [d for d in range(len(self.model.effects)) if d not in dropped]
+        sizes = self.model.deviations(fit.theta)[kept]
+        near = off_the_boundary(
+            reduced, with_effects(reduced, fit.theta[: reduced.coefficients], sizes)
+        )
+        if isinstance(likelihood, Restricted):
+            free = np.ones(self.model.size)
+            free[self.model.factor_span] = ~np.isin(self.model.entries[0], dropped)
+            start = free * off_the_boundary(self.model, fit.theta)
+            found = likelihood.branch(1).climb(start[None], 1e-5, 100, np.diag(free)[None])
+        elif isinstance(likelihood, LinearMixed | Hierarchical):
+            found = maximise(likelihood.without(dropped), near[None], 1e-5)
+        elif (
+            reduced.effects and fit.method.name == "laplace" and reduced.rows > SMALL
+        ):  # it has just one peak
+            found = likelihood.branch(1, reduced).climb(near[None], 1e-3, 200)
+        else:
+            summit = self._fixed
+            if reduced.effects:
+                start = summit.theta if summit.converged else fit.theta[: reduced.coefficients]
+                summit = mixed_maximum(reduced, fit.method, start, summit).summit
+            return summit.loglik if summit.levelled else np.nan
+        return found.value[0] + found.gain[0] if found.settled[0] else np.nan
+
+    @cached_property
+    def _restricted(self) -> "Variances":
+        return self if self.fit.restricted is self.fit else Variances(self.fit.restricted)
+
+    @cached_property
+    def components(self) -> list[Component]:
+        """The method's own estimates, with intervals that allow for the fixed terms if they should."""
+        adjusts = self.fit.allows_for_fixed_terms
+        return [
+            replace(
+                self._point(c.effects),
+                low=c.low,
+                high=c.high,
+                adjusted=c.estimate if adjusts else np.nan,
+            )
+            for c in self._restricted._profiled
+        ]
+
+    @cached_property
+    def _profiled(self) -> list[Component]:
+        order = range(len(self.model.effects))
+        components = [self._point(own) for own in components_of(self.model.effects, order)]
+        zero_inside = [self._own_test((d,)).statistic < Z_95**2 for d in order]
+        searches = []
+        for component in components:
+            doubtful = any(zero_inside[d] for d in component.effects)
+            is_variance = len(component.effects) == 1
+            if doubtful:  # at a variance of zero every correlation fits equally well
+                component.low, component.high = (0.0, np.nan) if is_variance else (-1.0, 1.0)
+            sides = ([1] if is_variance else []) if doubtful else [-1, 1]
+            searches += [(component, self._end(component, side)) for side in sides]
+        maximum = self.fit.maximum
+        found = find_ends(maximum.working, maximum.working_peak, [end for _, end in searches])
+        for (component, end), psi in zip(searches, found, strict=True):
+            setattr(component, "low" if end.side < 0 else "high", self._natural(component, psi))
+        return components
+
+    def profiles(self) -> list[list[tuple[float, float]]]:
+        """For each effect, its variance and the likelihood ratio at points across its interval."""
+        if self._restricted is not self:
+            return self._restricted.profiles()
+        maximum, curves = self.fit.maximum, []
+        for d, component in enumerate(self._profiled[: len(self.model.effects)]):
+            widest = component.high if np.isfinite(component.high) else 9 * component.estimate or 1
+            deviations = np.linspace(
+                0.7 * np.nan_to_num(component.low) ** 0.5, 1.25 * widest**0.5, 9
+            )
+            if component.high < 1.5 * component.low:  # so narrow a profile is all but a parabola
+                deviations = np.sqrt([component.low * 0.98, component.high * 1.02])
+            deviations = deviations[deviations > 0] * self.fit.prepared.effect_units[d]
+            ends = [
+                replace(self._end(component, 1), guess=np.log(sd), slope=0.0) for sd in deviations
+            ]
+            points = [
+                (self._natural(component, psi), lr)
+                for psi, lr in trace_profiles(maximum.working, maximum.working_peak, ends)
+            ]
+            at_zero = (
+                [(0.0, self._own_test((d,)).statistic)]
+                if component.low == 0 < component.estimate
+                else []
+            )
+            curves.append([(component.estimate, 0.0), *at_zero, *points])
+        return curves
+
+    def _natural(self, component: Component, psi: float) -> float:
+        if len(component.effects) == 2:
+            return np.tanh(psi)
+        return np.exp(2 * psi) / self.fit.prepared.effect_units[component.effects[0]] ** 2
+
+    def _quantity(self, effects: Sequence[int]) -> Quantity:
+        if len(effects) == 1:
+            return partial(_log_sd, self.model, effects[0])
+        return partial(_fisher_z, self.model, effects[0], effects[1])
+
+    def _point(self, effects: tuple[int, ...]) -> Component:
+        rows = self.model.factor(self.fit.theta)[list(effects)]
+        lengths = np.linalg.norm(rows, axis=1)
+        if not lengths.all():
+            return Component(effects, 0.0 if len(effects) == 1 else np.nan, on_boundary=True)
+        if len(effects) == 2 and abs(cosine := rows[0] @ rows[1] / lengths.prod()) > 1 - 1e-10:
+            return Component(effects, np.sign(cosine), on_boundary=True)
+        psi, gradient, _ = self._quantity(effects)(self.fit.theta)
+        component = Component(effects, np.nan)
+        component.estimate = value = self._natural(component, psi)
+        slope = 2 * value if len(effects) == 1 else 1 - value**2
+        component.std_error = slope * np.sqrt(gradient @ self.fit.covariance @ gradient)
+        return component
+
+    def _end(self, component: Component, side: int) -> End:
+        model = self.model
+        summit = self.fit.maximum.summit
+        quantity = self._quantity(component.effects)
+        rugged = not all(law.regular for _, law, _ in model.laws)
+        still = (summit.held | rugged) & (np.arange(model.size) >= model.factor_span.stop)  # shapes
+        covariance = positive_inverse(np.diag(still * 1e6) - summit.hessian)[0]
+        # ψ is infinite on the boundary, so begin a standard error or so inside it.
+        diagonal = model.diagonal
+        nudge = np.minimum(np.sqrt(np.diag(covariance)[diagonal]), 2 * effect_sizes(model))
+        own = np.isin(np.arange(len(diagonal)), component.effects)
+        theta = summit.theta.copy()
+        theta[diagonal] += np.where(theta[diagonal] == 0, nudge * np.where(own, 0.5, 0.1), 0)
+        psi, gradient, _ = quantity(theta)
+        scale = min(np.sqrt(gradient @ covariance @ gradient), 0.6)
+        inside = -side * np.inf if component.on_boundary else psi
+        limit = side * FISHER_LIMIT if len(component.effects) == 2 else psi + side * 10
+        end = End(
+            quantity, side, theta, covariance, psi + side * Z_95 * scale, scale, inside, limit
+        )
+        end.slope, end.logarithmic, end.rugged = -side * Z_95 / scale, True, rugged
+        if len(component.effects) == 2 and side * component.estimate > np.tanh(FISHER_LIMIT):
+            end.found = side * np.inf
+        return end
+
+
+def mixture_tail(statistic: float, df: int, variances: int, independent: bool) -> float:
+    """P(LR ≥ statistic) when the null hypothesis lies on the boundary.
+
+    Independent variances mix χ² laws binomially. With covariances, an equal mixture of the two
+    highest is exact for one effect (Stram and Lee 1994) and an upper bound for more.
+    """
+    if independent:
+        shares = {df - k: comb(variances, k) / 2**variances for k in range(variances + 1)}
+        return sum(share * special.chdtrc(k, statistic) for k, share in shares.items() if k)
+    return (special.chdtrc(df - 1, statistic) + special.chdtrc(df, statistic)) / 2
+
+
+def _covariance(model: Model, d: int, e: int, theta: Array) -> Jet:
+    """Entry (d, e) of LL′."""
+    places = model.factor(np.arange(model.size) + 1.0).astype(int) - 1
+    shared = [(int(i), int(j)) for i, j in zip(places[d], places[e], strict=True) if min(i, j) >= 0]
+    return sum((Jet.variable(theta[i], i) * Jet.variable(theta[j], j) for i, j in shared), Jet(0.0))
+
+
+def _dense(jet: Jet, size: int) -> tuple[float, Array, Array]:
+    gradient, hessian = np.zeros(size), np.zeros((size, size))
+    for i, part in jet.first.items():
+        gradient[i] = part
+    for (i, j), part in jet.second.items():
+        hessian[i, j] = hessian[j, i] = part
+    return jet.value, gradient, hessian
+
+
+def _log_sd(model: Model, d: int, theta: Array) -> tuple[float, Array, Array]:
+    return _dense(0.5 * log(_covariance(model, d, d, theta)), len(theta))
+
+
+def _fisher_z(model: Model, d: int, e: int, theta: Array) -> tuple[float, Array, Array]:
+    variances = _covariance(model, d, d, theta) * _covariance(model, e, e, theta)
+    correlation = _covariance(model, d, e, theta) * exp(-0.5 * log(variances))
+    return _dense(0.5 * (log(1 + correlation) - log(1 - correlation)), len(theta))

@@ -1,0 +1,100 @@
+"""The one convergence verdict."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.model.model import Model
+from survmix_cli.numerics.newton import Ascent, maximise, positive_inverse
+
+FLAT = 1e-3  # curvature in orthonormal coordinates: a standard error over 30 on the log scale
+
+
+@dataclass(frozen=True)
+class Summit:
+    """Where a search ended. It is an estimate only if `converged`."""
+
+    theta: Array
+    loglik: float
+    hessian: Array
+    held: Array  # parameters fixed on the boundary
+    levelled: bool  # the likelihood stopped rising, though perhaps only in a limit
+    converged: bool
+
+    @property
+    def merit(self) -> float:
+        """For choosing among searches: the highest, and of equals the one that converged."""
+        return self.loglik + 1e-4 * self.converged
+
+    @property
+    def covariance(self) -> Array:
+        free, covariance = np.ix_(~self.held, ~self.held), np.zeros_like(self.hessian)
+        covariance[free] = np.linalg.inv(-self.hessian[free])
+        return covariance
+
+
+def climb(
+    likelihood: Likelihood, start: Array, tolerance: float | None = None, iterations: int = 200
+) -> Ascent:
+    tolerance = likelihood.tolerance if tolerance is None else tolerance
+    return likelihood.climb(np.atleast_2d(start), tolerance, iterations)
+
+
+def judge(likelihood: Likelihood, ascent: Ascent, member: int = 0) -> Summit:
+    """A maximum has no gradient, curves down in every direction, and is not still sliding away."""
+    here = Ascent(*(part[[member]] for part in ascent))
+    if here.settled[0] and likelihood.approximate_hessian:
+        nearer = here.point + here.step * (np.abs(here.step).max(initial=0) < 0.02)
+        here = maximise(
+            likelihood.exactly, nearer, max(1e-7, likelihood.tolerance / 10), iterations=10
+        )
+    summit = _summit(likelihood.model, here)
+    if (
+        summit.converged
+        and _least_curvature(summit.hessian, summit.held & (summit.theta != 0)) < 0.02
+    ):
+        # A ridge shows a little curvature just off its crest, so get right onto it.
+        closer = maximise(likelihood.exactly, summit.theta[None], 1e-16, 8, likelihood.noise)
+        return _summit(likelihood.model, closer._replace(settled=closer.gain < 1e-7))
+    return summit
+
+
+def _summit(model: Model, here: Ascent) -> Summit:
+    point, value, gradient, hessian, step, gain, settled = (part[0] for part in here)
+    if not settled:
+        return Summit(point, float(value), hessian, np.zeros(len(point), bool), False, False)
+    zero, held = _on_the_boundary(model, point + step, hessian)
+    if held.any():  # what is held may be redundant, and would make the step arbitrary
+        step = np.zeros(len(point))
+        step[~held] = positive_inverse(-hessian[np.ix_(~held, ~held)])[0] @ gradient[~held]
+    sliding = np.abs(step).max(initial=0) > 0.02 or any(
+        np.abs(step[span] @ design).max() > 0.02
+        for span, design in zip(model.spans, model.designs, strict=True)
+    )
+    # A variance at zero counts too: the likelihood must fall as it leaves zero.
+    falls = _least_curvature(hessian, held & ~zero) > FLAT / 100
+    converged = not sliding and falls and _least_curvature(hessian, held) > FLAT
+    theta = np.where(zero, 0.0, point + step) if converged else point
+    return Summit(theta, float(value + gain), hessian, held, True, bool(converged))
+
+
+def _least_curvature(hessian: Array, held: Array) -> float:
+    return np.linalg.eigvalsh(-hessian[np.ix_(~held, ~held)]).min(initial=np.inf)
+
+
+def _on_the_boundary(model: Model, theta: Array, hessian: Array) -> tuple[Array, Array]:
+    """Entries of L that are zero, and those too that a zero on the diagonal makes redundant."""
+    (rows, columns), fixed = model.entries, np.zeros(model.coefficients, bool)
+    negligible = (theta**2 * np.abs(np.diag(hessian)) < 2e-5) & (np.abs(theta) < 0.05)
+    nothing = model.factor(~negligible) == 0
+    singular, absent = np.diag(nothing), nothing.all(axis=1)
+    zero = absent[rows] | (singular[rows] & (rows == columns))
+    # A shape is held too if it makes no difference: on its bound, or with nothing to shape.
+    flat = np.abs(np.diag(hessian)) < 2 * FLAT
+    idle = [own or absent[d] for d, _, span in model.laws for own in flat[span]]
+    shapes = np.array(idle, bool)
+    zeros = [fixed, zero, shapes & False]
+    held = [fixed, zero | singular[columns], shapes]
+    return np.concatenate(zeros), np.concatenate(held)

@@ -1,0 +1,221 @@
+"""The marginal likelihood when a hazard has a latent multiplier Z that integrates out exactly.
+
+    ℓ = Σ_deaths (η + log h + 1) + Σ_groups log M(s),    s = a group's cumulative hazard at Z = 1.
+
+At the best jumps h this is a partial likelihood with the offsets log z, where z = E[Z | data] is
+−∂ log M/∂s. So the search is over the s that are assumed: each gives z, then h, then the s that are
+borne, and the two must agree. Newton's method needs the inverse of I − ωB′WBω, where B′WB is what the
+baseline absorbs of a change in log z and ω² = Var(Z | data)/z². That matrix of groups by groups is
+never formed, and conjugate gradients need about ten products with it however many groups there are.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.jet import Jet
+from survmix_cli.likelihoods.cox.baseline import Baseline
+from survmix_cli.likelihoods.cox.likelihood import CoxLikelihood, Sample
+from survmix_cli.likelihoods.cox.partial import Partial
+from survmix_cli.likelihoods.likelihood import Posterior
+from survmix_cli.model.model import Model
+from survmix_cli.numerics.conjugate_gradients import solve
+
+MOST_STEPS = 200
+CLOSE = 1e-3  # in log s. The step from there is allowed for, which leaves about its square
+
+
+class Grouped(Sample):
+    """A sample whose groups each have a Z. Its law has one predictor, with the rest of θ in it."""
+
+    codes: Array
+    law_design: Array  # (groups, parameters)
+
+    @abstractmethod
+    def log_moments(self, s: Jet, predictor: Jet) -> Jet: ...
+
+    @cached_property
+    def membership(self) -> sparse.csr_array:
+        """Groups by rows."""
+        rows = len(self.codes)
+        parts = np.ones(rows), self.codes, np.arange(rows + 1)
+        return sparse.csr_array(parts, shape=(rows, len(self.law_design))).T.tocsr()
+
+    @cached_property
+    def channels(self) -> tuple[sparse.csc_array, sparse.csr_array]:
+        """The pattern of channels by groups, and the map from the rows' rates to its entries."""
+        own, height = self.risk.incidence, self.risk.incidence.shape[0]
+        rows = np.repeat(np.arange(len(self.codes)), np.diff(own.indptr))
+        keys, entry = np.unique(self.codes[rows] * height + own.indices, return_inverse=True)
+        groups, channels = np.divmod(keys, height)
+        ends = np.searchsorted(groups, np.arange(len(self.law_design) + 1))
+        pattern = sparse.csc_array((np.ones(len(keys)), channels, ends), (height, len(ends) - 1))
+        return pattern, sparse.csc_array(
+            (own.data, entry, own.indptr), (len(keys), len(self.codes))
+        )
+
+
+class Guess:
+    """The fit at θ, if the groups' cumulative hazards are `assumed`."""
+
+    def __init__(self, sample: Grouped, theta: Array, eta: Array, assumed: Array) -> None:
+        self.sample, self.assumed = sample, assumed
+        predictor = sample.law_design @ theta[sample.x.shape[1] :]
+        self.moments = sample.log_moments(Jet.variable(assumed, 0), Jet.variable(predictor, 1))
+        self.z = np.maximum(-self.moments.first[0], 1e-300)
+        self.sd = np.sqrt(np.maximum(self.moments.second[0, 0], 0))
+        log_z = np.log(self.z)[sample.codes]
+        self.partial = Partial(sample.risk, eta + log_z)
+        self.borne = sample.membership @ self.partial.expected / self.z
+        rest = self.moments.value.sum() + self.z @ assumed - sample.risk.deaths @ log_z
+        self.value = self.partial.value + rest
+
+    @cached_property
+    def _b(self) -> tuple[sparse.csc_array, sparse.csr_array]:
+        pattern, to_entries = self.sample.channels
+        b = copy(pattern)
+        b.data = to_entries @ self.partial.rates
+        return b, b.T
+
+    @cached_property
+    def omega(self) -> Array:
+        return (self.sd / self.z)[:, None]
+
+    def _absorbed(self, y: Array) -> Array:
+        return self._b[1] @ self.partial.absorbed(self._b[0] @ (self.omega * y))
+
+    def solve(self, targets: Array, tolerance: float = 1e-6) -> Array:
+        return solve(lambda y: y - self.omega * self._absorbed(y), targets, tolerance)
+
+    def settle(self, push: Array, tolerance: float = 1e-6) -> tuple[Array, Array]:
+        """Where a push on the borne s leaves them, once z has answered: times their SDs, and in logs."""
+        y = self.solve(self.sd[:, None] * push, tolerance)
+        change = push + self._absorbed(y) / self.z[:, None]
+        return y, change / np.maximum(self.assumed, 1e-300)[:, None]
+
+    @cached_property
+    def newton(self) -> tuple[Array, Array]:
+        y, change = self.settle((self.borne - self.assumed)[:, None], 1e-3)
+        return y[:, 0], change[:, 0]
+
+    @cached_property
+    def tilt(self) -> Array:
+        """∂ log z/∂predictor. With it, the law's parameters act like covariates."""
+        return -self.moments.second[0, 1] / self.z
+
+    @cached_property
+    def x(self) -> Array:
+        sample = self.sample
+        return np.hstack([sample.x, (self.tilt[:, None] * sample.law_design)[sample.codes]])
+
+    @cached_property
+    def push(self) -> Array:
+        """∂(borne s)/∂θ, with the assumed s held."""
+        sample, partial = self.sample, self.partial
+        push = -(self._b[1] @ partial.absorbed(partial.incidence @ self.x))
+        push[:, : sample.x.shape[1]] += sample.membership @ (partial.expected[:, None] * sample.x)
+        return push / self.z[:, None]
+
+    @cached_property
+    def response(self) -> tuple[Array, Array]:
+        return self.settle(self.push)
+
+    def derivatives(self) -> tuple[float, Array, Array]:
+        """Of the profile in θ, as they will be after the Newton step that is left."""
+        sample, moments, design = self.sample, self.moments, self.sample.law_design
+        gap = self.borne - self.assumed
+        y = self.newton[0]
+        scaled = self.sd[:, None] * self.push
+        by_law = (moments.first[1] + moments.second[0, 1] * gap) @ design
+        gradient = np.r_[self.partial.residuals @ sample.x, by_law] + y @ scaled
+        hessian = scaled.T @ self.response[0] - self.partial.information(self.x)
+        own = slice(sample.x.shape[1], None)
+        bend = moments.second[1, 1] + self.tilt**2 * self.z * self.borne
+        hessian[own, own] += (design.T * bend) @ design
+        return self.value + (self.sd * gap) @ y / 2, gradient, (hessian + hessian.T) / 2
+
+    def latent(self, by_row: Array) -> Array:
+        y = self.solve(self.omega * (self.sample.membership @ by_row))
+        return (self.omega * y)[self.sample.codes]
+
+
+class Solved(NamedTuple):
+    theta: Array
+    value: float
+    s: Array
+    slopes: Array  # of log s in θ
+
+
+class MarginalLikelihood(CoxLikelihood):
+    def __init__(self, model: Model, members: int = 1) -> None:
+        super().__init__(model)
+        self.solved: dict[int, Solved] = {}
+
+    @abstractmethod
+    def _make_sample(self, model: Model) -> Grouped: ...
+
+    def branch(self, members: int, model: Model | None = None) -> MarginalLikelihood:
+        if model is not None:
+            return type(self)(model)
+        twin = copy(self)
+        twin.solved = dict.fromkeys(range(members), self.solved[0]) if self.solved else {}
+        return twin
+
+    def evaluate(self, theta: Array, member: int) -> tuple[float, Array, Array] | None:
+        if (guess := self.guess(theta, member)) is None:
+            return None
+        value, gradient, hessian = guess.derivatives()
+        last = self.solved.get(member)
+        if np.isfinite(hessian).all() and (last is None or value > last.value - 20):
+            s = guess.assumed * np.exp(guess.newton[1])
+            self.solved[member] = Solved(theta.copy(), value, s, guess.response[1])
+        return value, gradient, hessian
+
+    def guess(self, theta: Array, member: int) -> Guess | None:
+        sample = self.sample(member)
+        assert isinstance(sample, Grouped)
+        eta = sample.model.fixed_part(theta)[0]
+        if last := self.solved.get(member):
+            start = last.s * np.exp(np.clip(last.slopes @ (theta - last.theta), -2, 2))
+        else:
+            start = sample.membership @ Partial(sample.risk, eta).expected
+        here = Guess(sample, theta, eta, start)
+        for _ in range(MOST_STEPS):
+            if not np.isfinite(here.value):
+                return None
+            if (length := np.abs(here.newton[1]).max()) < CLOSE:
+                return here
+            here = _improved(here, theta, eta, length)
+        return None
+
+    def clock(self, theta: Array, member: int) -> Baseline:
+        guess = self._settled(theta, member)
+        drift = guess.x - (guess.omega * guess.response[0])[guess.sample.codes]
+        return Baseline(guess.sample.model, guess.partial, drift, guess.latent)
+
+    def _settled(self, theta: Array, member: int) -> Guess:
+        """With the last Newton step taken. If there is no solution, what follows from it is NaN."""
+        sample, guess = self.sample(member), self.guess(theta, member)
+        assert isinstance(sample, Grouped)
+        s = guess.assumed * np.exp(guess.newton[1]) if guess else sample.law_design[:, 0] * np.nan
+        return Guess(sample, theta, sample.model.fixed_part(theta)[0], s)
+
+    def posterior(self, theta: Array, members: Array) -> Posterior:
+        return Posterior([], [])
+
+
+def _improved(here: Guess, theta: Array, eta: Array, length: float) -> Guess:
+    """By Newton's step or part of it, and failing that by an EM step, which never loses."""
+    for reach in (2, 0.5) if np.isfinite(length) else ():
+        step = here.newton[1] * min(reach / length, reach, 1)
+        trial = Guess(here.sample, theta, eta, here.assumed * np.exp(step))
+        if trial.value > here.value - 1e-9 * (1 + abs(here.value)):
+            return trial
+    return Guess(here.sample, theta, eta, here.borne)

@@ -1,0 +1,267 @@
+"""Normal effects on the log hazard, nested or crossed, by the Laplace approximation.
+
+    log L = PL(û) − û′û/2 − log|H|/2,    H = I + U′KU,
+
+where η = Xβ + Uu, and K is minus the Hessian of the partial likelihood PL in η. The risk sets tie
+every group to every other, so H is dense.
+"""
+
+from __future__ import annotations
+
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from survmix_cli.arrays import Array, slices
+from survmix_cli.likelihoods.cox.baseline import Baseline
+from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood, Sample
+from survmix_cli.likelihoods.cox.partial import Partial
+from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
+from survmix_cli.likelihoods.likelihood import ModeMemory, Posterior
+from survmix_cli.model.model import Model
+from survmix_cli.numerics.conjugate_gradients import solve
+from survmix_cli.numerics.newton import Evaluation, maximise, positive_inverse
+
+TILE = 400_000  # channels × columns at once
+FEW = 150  # effects, for which forming H is quicker than conjugate gradients
+
+
+class NormalFrailty(Secant):
+    def __init__(self, model: Model, members: int = 1) -> None:
+        self.model, self.plain = model, PartialLikelihood(model)
+        self.edges = np.cumsum([0, *(model.groupings[e.grouping].levels for e in model.effects)])
+        self.memory = ModeMemory.blank(members, self.edges[-1])
+        super().__init__(members)
+
+    def branch(self, members: int, model: Model | None = None) -> NormalFrailty:
+        twin = copy(self) if model is None else NormalFrailty(model, members)
+        twin.memory = ModeMemory.blank(members, twin.edges[-1])
+        if model is None:
+            twin.memory.modes[:] = self.memory.modes[0]
+        twin.inherit(self, members)
+        return twin
+
+    def _at_mode(self, theta: Array, member: int) -> _Joint:
+        joint = _Joint(self.plain.sample(member), self.edges, theta)
+        joint.climb(self.memory.modes[member])
+        return joint
+
+    def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
+        value, gradient, hessian = total = Evaluation.zeros(*theta.shape)
+        value[:] = -np.inf
+        for place, member in enumerate(members.tolist()):
+            if not self.plain.sample(member).risk.size:
+                continue
+            joint = self._at_mode(theta[place], member)
+            value[place], gradient[place] = joint.laplace()
+            if scoring:
+                hessian[place] = joint.scoring()
+            self.memory.keep(members[[place]], value[[place]], joint.u[None])
+        return with_boundary_curvature(self.model, theta, total) if scoring else total
+
+    def posterior(self, theta: Array, members: Array) -> Posterior:
+        """The modes of b, and their SDs from the curvature there."""
+        parts = [self._at_mode(*pair).effects() for pair in zip(theta, members, strict=True)]
+        means, deviations = (np.split(x, self.edges[1:-1], 1) for x in np.swapaxes(parts, 0, 1))
+        return Posterior(means, deviations)
+
+    def clock(self, theta: Array, member: int) -> Baseline:
+        return self._at_mode(theta, member).baseline()
+
+
+class _Joint:
+    """The joint log-density of one sample and u, at fixed θ."""
+
+    u: Array
+    partial: Partial
+
+    def __init__(self, sample: Sample, edges: Array, theta: Array) -> None:
+        model = self.model = sample.model
+        self.sample, self.edges, self.size = sample, edges, int(edges[-1])
+        self.fixed, self.factor = model.fixed_part(theta)[0], model.factor(theta)
+        # Each row has one entry of U for each effect: (rows, effects).
+        self.z = np.column_stack([effect.covariate for effect in model.effects])
+        self.places = np.column_stack([model.groupings[e.grouping].codes for e in model.effects])
+        self.places = self.places + edges[:-1]
+        self.entries = self.z @ self.factor
+        self.loadings = self._matrix(self.entries)
+        self.transposed = self.loadings.T
+
+    def _matrix(self, entries: Array) -> sparse.csr_array:
+        ends = np.arange(0, entries.size + 1, entries.shape[1])
+        parts = entries.ravel(), self.places.ravel(), ends
+        return sparse.csr_array(parts, shape=(len(entries), self.size))
+
+    def _move_to(self, u: Array) -> None:
+        self.u, self.partial = u, self.sample.partial(self.fixed + self.loadings @ u)
+        self.__dict__.pop("changes", None)
+
+    @cached_property
+    def changes(self) -> sparse.csc_array:
+        """Channels by effects."""
+        return self.partial.incidence @ self.loadings.tocsc()
+
+    def climb(self, start: Array) -> None:
+        inverse, gain = np.zeros(0), np.inf
+
+        def objective(u: Array, _: Array) -> Evaluation:
+            self._move_to(u[0])
+            gradient = self.transposed @ self.partial.residuals - u[0]
+            value = self.partial.value - u[0] @ u[0] / 2
+            return Evaluation(np.array([value]), gradient[None], np.zeros(1))
+
+        def direction(gradient: Array, _: Array) -> tuple[Array, Array]:
+            nonlocal inverse, gain
+            if self.size > FEW:
+                return self._solve(gradient.T).T, np.ones(1, bool)
+            # The last Hessian serves for as long as its steps shrink fast.
+            if not len(inverse) or not np.vdot(gradient @ inverse, gradient) < gain / 100:
+                inverse = positive_inverse(self._hessian())[0]
+            gain = float(np.vdot(gradient @ inverse, gradient))
+            return gradient @ inverse, np.ones(1, bool)
+
+        found = maximise(objective, start[None], 1e-12, iterations=80, direction=direction)
+        self._move_to(found.point[0] + found.step[0] if found.settled[0] else start * np.nan)
+
+    def _solve(self, targets: Array) -> Array:
+        diagonal = self._matrix(self.entries**2).T @ self.partial.expected
+        scale = 1 / np.sqrt(1 + diagonal)[:, None]
+
+        def multiply(y: Array) -> Array:
+            u = scale * y
+            return scale * (u + self.transposed @ self.partial.curvature(self.loadings @ u))
+
+        return scale * solve(multiply, scale * targets)
+
+    def _tiles(self) -> list[slice]:
+        return list(slices(self.size, TILE // self.changes.shape[0]))
+
+    def _at_fixed_baseline(self) -> Array:
+        weighted = self._matrix(self.entries * self.partial.expected[:, None])
+        return (self.transposed @ weighted).toarray() + np.eye(self.size)
+
+    def _hessian(self) -> Array:
+        partial, changes, hessian = self.partial, self.changes, self._at_fixed_baseline()
+        for some in self._tiles():
+            hessian[:, some] -= changes.T @ partial.absorbed(changes[:, some].toarray("C"))
+        return hessian
+
+    @cached_property
+    def inverse(self) -> tuple[Array, Array]:
+        """Of H at the mode, and its log-determinant."""
+        return positive_inverse(self._hessian())[:2]
+
+    def _as_covariates(self, weight: float = 1.0) -> Array:
+        """X, and then z·u for each entry of L."""
+        rows, columns = self.model.entries
+        return np.hstack(
+            [self.sample.x, weight * self.z[:, rows] * self.u[self.places[:, columns]]]
+        )
+
+    def scoring(self) -> Array:
+        x = self._as_covariates(np.sqrt(2))
+        bent = self.partial.curvature(x)
+        pulls = self.transposed @ bent
+        return pulls.T @ self.inverse[0] @ pulls - x.T @ bent
+
+    def laplace(self) -> tuple[float, Array]:
+        partial, model = self.partial, self.model
+        inverse, log_determinant = self.inverse
+        value = partial.value - (self.u @ self.u + log_determinant) / 2
+        tilt, by_entry = self._determinant_slopes(inverse)
+        # The determinant feels θ through η directly, and through the mode that θ moves.
+        pull = inverse @ (self.transposed @ tilt)
+        slopes = partial.residuals + tilt - partial.curvature((self.loadings @ pull)[:, None])[:, 0]
+        by_entry += slopes[:, None] * self.u[self.places]
+        by_entry += partial.residuals[:, None] * pull[self.places]
+        return value, np.r_[slopes @ self.sample.x, (self.z.T @ by_entry)[model.entries]]
+
+    def _determinant_slopes(self, inverse: Array) -> tuple[Array, Array]:
+        """∂(−log|H|/2) in each row's η, and in each of its entries of U."""
+        partial, risk = self.partial, self.partial.risk
+        own = self._own_part(inverse)
+        absorbed, squares = self._risk_set_terms(inverse)
+        leverage = np.vecdot(own, self.entries)
+        by_jump = 2 * squares / partial.totals**2 - partial.means(leverage[:, None])[:, 0]
+        trace = partial.expected * leverage - 2 * np.vecdot(absorbed, self.entries)
+        trace += partial.rates * risk.exposure(partial.jumps * by_jump)
+        if self.model.grouped:
+            trace += partial.beyond_breslow(self._distances(inverse, leverage))
+        return -trace / 2, absorbed - partial.expected[:, None] * own
+
+    def _distances(self, inverse: Array, leverage: Array) -> Array:
+        """(u − ū)′H⁻¹(u − ū) for each row of U, with ū its mean at that row's last step."""
+        partial, step = self.partial, self.partial.risk.last - 1
+        means = partial.risk.backwards(self.changes.toarray()) / partial.totals[:, None]
+        bent = means @ inverse
+        cross = np.vecdot(bent[step[:, None], self.places], self.entries)
+        return leverage - 2 * cross + np.vecdot(bent, means)[step]
+
+    def _own_part(self, matrix: Array) -> Array:
+        """U times this matrix, at each row's own effects."""
+        own = matrix[self.places[:, :, None], self.places[:, None, :]]
+        return np.einsum("nef,nf->ne", own, self.entries)
+
+    def _risk_set_terms(self, inverse: Array) -> tuple[Array, Array]:
+        """What the baseline absorbs of UH⁻¹ at each row's own effects; and t′H⁻¹t for each jump,
+        where t is the total of U over its risk set.
+        """
+        partial, risk, incidence = self.partial, self.partial.risk, self.partial.incidence
+        rows = np.repeat(np.arange(self.model.rows), np.diff(incidence.indptr))
+        columns, picked = self.places[rows], np.zeros((len(rows), self.places.shape[1]))
+        plain, cross, tied = np.zeros((3, risk.size))
+        for some in self._tiles():
+            totals = risk.backwards(self.changes[:, some].toarray("C"))
+            solved = risk.backwards(self.changes @ inverse[:, some])
+            plain += np.vecdot(totals[: risk.size], solved[: risk.size])
+            cross[risk.tied] += np.vecdot(totals[risk.tied], solved[risk.size :])
+            tied[risk.tied] += np.vecdot(totals[risk.size :], solved[risk.size :])
+            entry, effect = np.nonzero((columns >= some.start) & (columns < some.stop))
+            where = incidence.indices[entry], columns[entry, effect] - some.start
+            picked[entry, effect] = risk.forwards(partial.couple(solved))[where]
+        absorbed = [np.bincount(rows, own * incidence.data, self.model.rows) for own in picked.T]
+        step, spared = risk.step, risk.spared
+        squares = plain[step] - 2 * spared * cross[step] + spared**2 * tied[step]
+        return np.column_stack(absorbed), squares
+
+    def effects(self) -> tuple[Array, Array]:
+        inverse, levels = self.inverse[0], np.diff(self.edges)
+        means, variances = np.zeros((2, self.size))
+        for d, row in enumerate(self.factor):
+            used, own = np.flatnonzero(row), slice(*self.edges[d : d + 2])
+            places = np.arange(levels[d])[:, None] + self.edges[used]
+            means[own] = self.u[places] @ row[used]
+            variances[own] = inverse[places[:, :, None], places[:, None]] @ row[used] @ row[used]
+        return means, np.sqrt(variances)
+
+    def _mean_beyond_mode(self, inverse: Array) -> Array:
+        """log E[exp(b) | data] less the mode of b, to first order in its variance.
+
+        Modes alone would make the baseline too high when groups are small.
+        """
+        own = self._own_part(positive_inverse(self._at_fixed_baseline())[0])
+        half = np.vecdot(own, self.entries)[:, None] / 2
+        answer = self.loadings @ (inverse @ (self.transposed @ self.partial.curvature(half)))
+        return (half - answer)[:, 0]
+
+    def baseline(self) -> Baseline:
+        partial, (rows, columns) = self.partial, self.model.entries
+        inverse, direct = self.inverse[0], self._as_covariates()
+        push = -(self.transposed @ partial.curvature(direct))
+        for j, (d, e) in enumerate(zip(rows, columns, strict=True), self.model.coefficients):
+            push[:, j] += np.bincount(
+                self.places[:, e], self.z[:, d] * partial.residuals, self.size
+            )
+
+        def latent(by_row: Array) -> Array:
+            return self.loadings @ (inverse @ (self.transposed @ by_row))
+
+        eta = self.fixed + self.loadings @ self.u + self._mean_beyond_mode(inverse)
+        return Baseline(
+            self.model,
+            self.sample.partial(eta),
+            direct + self.loadings @ (inverse @ push),
+            latent,
+        )

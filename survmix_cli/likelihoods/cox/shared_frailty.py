@@ -1,0 +1,41 @@
+"""One frailty for each group, from a law with a known Laplace transform. Its v is L²."""
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.effects.frailty import PositiveStable
+from survmix_cli.families.jet import Jet
+from survmix_cli.likelihoods.cox.marginal import Grouped, MarginalLikelihood
+from survmix_cli.likelihoods.likelihood import Posterior
+from survmix_cli.model.model import Model
+
+
+class _Frail(Grouped):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        (grouping,), risk = self.model.groupings, self.risk
+        assert model.frailty is not None
+        self.codes, self.law_design = grouping.codes, np.ones((grouping.levels, 1))
+        self.exposed = self.membership @ (risk.last > risk.first) > 0
+        self._log_moments = model.frailty.log_moments(self.membership @ risk.deaths)
+
+    def log_moments(self, s: Jet, predictor: Jet) -> Jet:
+        """A group that was at risk at no death has s = 0, and adds nothing."""
+        root = predictor.map(lambda part: np.ravel(part)[0])  # the same for every group
+        return self._log_moments(s + ~self.exposed, root * root) * self.exposed
+
+
+class SharedFrailty(MarginalLikelihood):
+    def _make_sample(self, model: Model) -> Grouped:
+        return _Frail(model)
+
+    def posterior(self, theta: Array, members: Array) -> Posterior:
+        """log E[Z | data], and Z's coefficient of variation, which is near the SD of its log."""
+        means, deviations = [], []
+        unknown = np.nan if isinstance(self.model.frailty, PositiveStable) else 0.0
+        for own, member in zip(theta, members.tolist(), strict=True):
+            guess, varies = self._settled(own, member), own[-1] != 0
+            exposed = guess.assumed > 0
+            means.append(np.where(exposed, np.log(guess.z), unknown) if varies else 0 * guess.z)
+            deviations.append(np.where(exposed, guess.omega[:, 0], abs(own[-1]) + unknown) * varies)
+        return Posterior([np.array(means)], [np.array(deviations)])

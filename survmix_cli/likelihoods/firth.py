@@ -1,0 +1,94 @@
+"""Firth's (1993) penalty, ½ log|I|, added to any likelihood. It keeps every estimate finite.
+
+I is the information on the first predictor's coefficients: X′WX, or that of Cox's partial likelihood
+without frailty. W is taken with the random effects at their modes. With them at zero, a Poisson or
+Weibull intercept could rise without end while the effects made up for it.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
+from survmix_cli.likelihoods.differences import Secant
+from survmix_cli.likelihoods.laplace import Joint, Laplace
+from survmix_cli.likelihoods.likelihood import Likelihood, Posterior, weighted_products
+from survmix_cli.model.model import Model, flat_response, of_members
+from survmix_cli.model.time_scale import Clock
+from survmix_cli.numerics.newton import Evaluation, positive_inverse
+
+STEP = 1e-4
+
+
+def penalty(model: Model, eta: list[Array], members: Array) -> tuple[Array, list[Array]]:
+    """With its slopes in each predictor. A row's weight moves it by half of x′I⁻¹x."""
+    x, response = model.designs[0], flat_response(model.response, members)
+
+    def weights(moved: int = 0, step: float = 0.0) -> Array:
+        flat = [(part + step * (k == moved)).ravel() for k, part in enumerate(eta)]
+        own = model.family.location_weights(response, flat).reshape(eta[0].shape)
+        return own * of_members(model.weights, members)
+
+    inverse, log_determinant, definite = positive_inverse(weighted_products(x, weights(), x))
+    leverages = ((inverse @ x) * x).sum(axis=1)
+    slopes = [
+        leverages * (weights(k, STEP) - weights(k, -STEP)) / (4 * STEP) for k in range(len(eta))
+    ]
+    return np.where(definite, log_determinant / 2, -np.inf), slopes
+
+
+class FirthLaplace(Laplace):
+    def _integrate(self, joint: Joint) -> tuple[Array, Array]:
+        return joint.laplace(penalty(self.model, joint.eta, joint.members))
+
+
+class Firth(Secant):
+    def __init__(self, plain: Likelihood, members: int = 1) -> None:
+        self.plain, self.model = plain, plain.model
+        super().__init__(members)
+
+    def branch(self, members: int, model: Model | None = None) -> Firth:
+        twin = Firth(self.plain.branch(members, model))
+        twin.inherit(self, members)
+        return twin
+
+    def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
+        plain = self.plain
+        value, gradient, hessian = (
+            plain.derivatives(theta, members, scoring)
+            if isinstance(plain, Secant)
+            else plain(theta, members)
+        )
+        added, slope = np.zeros(len(theta)), np.zeros(theta.shape)
+        fixed = slice(self.model.coefficients)
+        of = self._of_cox if self.model.family.semiparametric else self._of_rows
+        if len(self.model.designs[0]):
+            added, slope[:, fixed] = of(theta[:, fixed], members)
+        return Evaluation(value + added, gradient + slope, hessian)
+
+    def _of_rows(self, theta: Array, members: Array) -> tuple[Array, Array]:
+        value, slopes = penalty(self.model, self.model.fixed_part(theta), members)
+        return value, np.hstack(
+            [own @ x.T for own, x in zip(slopes, self.model.designs, strict=True)]
+        )
+
+    @cached_property
+    def _partial(self) -> PartialLikelihood:
+        return PartialLikelihood(self.model.without(range(len(self.model.effects))))
+
+    def _of_cox(self, theta: Array, members: Array) -> tuple[Array, Array]:
+        values, slopes = np.full(len(theta), -np.inf), np.zeros(theta.shape)
+        for place, member in enumerate(members.tolist()):
+            if (sample := self._partial.sample(member)).risk.size:
+                partial = self._partial.clock(theta[place], member).partial
+                values[place], slopes[place] = partial.jeffreys(sample.x)
+        return values, slopes
+
+    def posterior(self, theta: Array, members: Array) -> Posterior:
+        return self.plain.posterior(theta, members)
+
+    def clock(self, theta: Array, member: int) -> Clock:
+        return self.plain.clock(theta, member)

@@ -1,0 +1,1 @@
+"""Generalised estimating equations, for marginal models."""

@@ -1,0 +1,87 @@
+"""Run one analysis on many small data sets, and take their climbs together.
+
+Each run is the ordinary code for one data set, paused whenever it asks for a climb. Once all are
+waiting, those whose models differ only in their data climb as one batch, which spreads NumPy's
+overhead over all of them.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextvars import copy_context
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from greenlet import getcurrent, greenlet
+
+from survmix_cli.arrays import Array
+from survmix_cli.likelihoods.likelihood import CLIMBER, Likelihood
+from survmix_cli.model.model import Model
+from survmix_cli.numerics.newton import Ascent
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Request(NamedTuple):
+    likelihood: Likelihood
+    start: Array
+    tolerance: float
+    iterations: int
+    free: Array | None
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """All that two must share."""
+        own, model = self.likelihood, self.likelihood.source
+        designs = None if own.takes_many_designs else model.design_bytes
+        return type(own), own.settings, model.structure, designs, self[2:4], self.free is None
+
+
+def in_lockstep(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    results: dict[int, Result] = {}
+    answers: dict[greenlet, Any] = {}
+    pause = getcurrent().switch
+
+    def run(place: int) -> None:
+        CLIMBER.set(lambda *request: pause(Request(*request)))
+        results[place] = task(items[place])
+
+    for place in range(len(items)):
+        answers[runner := greenlet(run)] = place
+        runner.gr_context = copy_context()
+    while answers:
+        waiting = defaultdict[object, dict[greenlet, Request]](dict)
+        for runner, answer in answers.items():
+            if request := runner.switch(answer):
+                waiting[request.kind][runner] = request
+        answers = {}
+        for alike in waiting.values():
+            answers |= dict(zip(alike, _climb_together(list(alike.values())), strict=True))
+    return [results[place] for place in range(len(items))]
+
+
+def _climb_together(requests: list[Request]) -> list[Ascent]:
+    first = requests[0]
+    if len(requests) == 1:
+        return [first.likelihood.climb(*first[1:])]
+    models = [own.likelihood.source for own in requests for _ in own.start]
+    batch = first.likelihood.branch(len(models), _stacked(models))
+    ends = np.cumsum([len(own.start) for own in requests]).tolist()
+    places = [slice(end - len(own.start), end) for own, end in zip(requests, ends, strict=True)]
+    known = [[part[: len(own.start)] for part in own.likelihood.learnt] for own in requests]
+    batch.learn([np.concatenate(parts) for parts in zip(*known, strict=True)])
+    starts = np.concatenate([own.start for own in requests])
+    free = [own.free for own in requests if own.free is not None]
+    ascent = batch.climb(starts, *first[2:4], np.concatenate(free) if free else None)
+    for own, place in zip(requests, places, strict=True):
+        own.likelihood.learn([part[place] for part in batch.learnt])
+    return [Ascent(*(part[place] for part in ascent)) for place in places]
+
+
+def _stacked(models: list[Model]) -> Model:
+    designs = [np.array(own) for own in zip(*(model.designs for model in models), strict=True)]
+    if all((own == own[0]).all() for own in designs):
+        designs = list(models[0].designs)
+    response = np.concatenate([model.response for model in models], axis=1)
+    return replace(models[0], designs=tuple(designs), response=response)

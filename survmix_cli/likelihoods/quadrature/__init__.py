@@ -1,0 +1,1 @@
+"""The integral over the random effects, by adaptive Gauss–Hermite quadrature."""

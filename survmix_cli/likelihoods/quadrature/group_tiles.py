@@ -1,0 +1,127 @@
+"""The rows of one grouping, laid out so that sums over each group are matrix products.
+
+Groups of like size share a shelf, where short ones are padded with rows of weight zero.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from survmix_cli.arrays import Array, slices
+from survmix_cli.families.jet import Jet
+from survmix_cli.model.model import Model, flat_response, of_members
+
+TILE = 40_000  # rows × nodes at once
+
+
+class Shelf(NamedTuple):
+    groups: Array
+    width: int
+    model: Model  # of groups × width rows
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Some members of a batch on some groups. Flat arrays run over member, group, then row."""
+
+    model: Model
+    batch: slice
+    groups: Array
+    shape: tuple[int, int, int]
+    response: Array
+    fixed: list[Array]
+    factor: Array
+    weights: Array  # (members or 1, groups, width)
+    covariates: Array  # (effects, groups, width)
+    designs: list[Array]  # (…, columns, groups, width)
+
+    def effects(self, u: Sequence[Array]) -> list[Array]:
+        """b = Lu, whose parts have shape (nodes…, members, groups)."""
+        rows, columns = self.model.entries
+        terms = [
+            [self.factor[:, d, e, None] * u[e] for e in columns[rows == d]] for d in range(len(u))
+        ]
+        return [sum(own[1:], own[0]) for own in terms]
+
+    def given(self, b: Sequence[Array], wanted: Sequence[int]) -> Jet:
+        """Rows' log-likelihoods given the effects, with derivatives in the wanted predictors."""
+        eta = list(self.fixed)
+        for effect, values, covariate in zip(self.model.effects, b, self.covariates, strict=True):
+            shift = np.repeat(values, self.shape[2], axis=-1)
+            if not effect.is_intercept:
+                shift *= covariate.ravel()
+            eta[effect.predictor] = eta[effect.predictor] + shift.reshape(*shift.shape[:-2], -1)
+        jets = [Jet.variable(e, k) if k in wanted else Jet(e) for k, e in enumerate(eta)]
+        terms = self.model.family.log_likelihood(self.response, jets)
+        if self.weights.all() or terms.value.min() > -1e100:
+            return terms
+        counted = np.broadcast_to(self.weights > 0, self.shape).ravel()  # the others may overflow
+        return terms.map(lambda part: np.where(counted, part, 0.0))
+
+
+def shelve(model: Model) -> list[Shelf]:
+    (grouping,) = model.groupings
+    sizes = np.bincount(grouping.codes, minlength=grouping.levels)
+    by_group = np.argsort(grouping.codes, kind="stable")
+    starts = np.cumsum(sizes) - sizes
+    waiting = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    shelves = []
+    while len(waiting):
+        width = int(sizes[waiting[0]])
+        # A little padding costs less than another shelf does.
+        padding = np.cumsum(width - sizes[waiting])
+        count = np.count_nonzero((sizes[waiting] >= 0.85 * width) | (padding < 300))
+        groups, waiting = waiting[:count], waiting[count:]
+        place, size = np.arange(width), sizes[groups, None]
+        padded = model.take(by_group[starts[groups, None] + np.minimum(place, size - 1)].ravel())
+        padded.weights[:, (place >= size).ravel()] = 0
+        shelves.append(Shelf(groups, width, padded))
+    return shelves
+
+
+def tiles(shelves: list[Shelf], theta: Array, members: Array, nodes: int) -> Iterator[Tile]:
+    for groups, width, model in shelves:
+        for batch in slices(len(members), TILE // (nodes * model.rows)):
+            for some in slices(len(groups), TILE // (nodes * width)):
+                rows = slice(some.start * width, some.stop * width)
+                count = some.stop - some.start
+                own = members[batch]
+                weights = of_members(model.weights[:, rows], own)
+                designs = model.designs_of(rows, own)
+                covariates = np.array([effect.covariate[rows] for effect in model.effects])
+                yield Tile(
+                    model=model,
+                    batch=batch,
+                    groups=groups[some],
+                    shape=(batch.stop - batch.start, count, width),
+                    response=flat_response(model.response[..., rows], own),
+                    fixed=[eta.ravel() for eta in model.fixed_part(theta[batch], rows, own)],
+                    factor=model.factor(theta[batch]),
+                    weights=weights.reshape(-1, count, width),
+                    covariates=covariates.reshape(-1, count, width),
+                    designs=[x.reshape(*x.shape[:-1], count, width) for x in designs],
+                )
+
+
+def picked(shelf: Shelf, fixed: list[Array], members: Array, place: Array, group: Array) -> Tile:
+    """Pairs of a place in the batch and a group on the shelf, as the groups of one member."""
+    model, count = shelf.model, len(shelf.groups)
+
+    def pick(values: Array, which: Array) -> Array:
+        index = group if values.shape[-2] == 1 else which * count + group
+        return values.reshape(*values.shape[:-2], -1, shelf.width).take(index, axis=-2)
+
+    return Tile(
+        model=model,
+        batch=slice(1),
+        groups=group,
+        shape=(1, len(group), shelf.width),
+        response=pick(model.response, members[place]).reshape(len(model.response), -1),
+        fixed=[pick(eta, place).ravel() for eta in fixed],
+        factor=np.zeros(0),
+        weights=pick(model.weights, members[place])[None],
+        covariates=np.array([pick(effect.covariate[None], place) for effect in model.effects]),
+        designs=[],
+    )

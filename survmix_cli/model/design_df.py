@@ -1,0 +1,292 @@
+"""Denominator degrees of freedom from the design, as an analysis of variance would count them.
+
+A random effect is a stratum, with as many degrees of freedom as it adds to the fixed terms and to
+the effects that it is nested in. A fixed term belongs to a stratum if any part of it is constant
+within that effect's groups. It takes the fewest of those strata, or else the residual.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.glms.glm import Glm
+from survmix_cli.model.model import Effect, Grouping, Model
+from survmix_cli.numerics.basis import Basis, null_space
+from survmix_cli.stats.multiplicity import t_critical
+
+MOST_COLUMNS = 1500  # beyond this, further groups count in full, which errs towards fewer df
+
+MOST_BASELINES = 300  # beyond this, they count as one
+SPREADS = {"scale", "shape"}
+
+
+class Stratum(NamedTuple):
+    """`size` is the degrees of freedom before the fixed terms took theirs.
+
+    Maximum likelihood divides a stratum's sum of squares by `size`, where `df` would be unbiased.
+    The methods here undo that, and are exact for a balanced design with normal errors.
+    """
+
+    df: float
+    size: float
+    sandwich: bool = False
+
+    @property
+    def inflation(self) -> float:
+        """Of a variance estimated in this stratum."""
+        return self.size / self.df if 0 < self.df < self.size else 1.0
+
+    def wald_test(self, statistic: float, df: int) -> tuple[float, int, float, float]:
+        """A Wald χ² as it is reported: the statistic, both degrees of freedom and p."""
+        if np.isinf(below := self.df):
+            return statistic, df, np.nan, special.chdtrc(df, statistic)
+        ratio = statistic / self.inflation / df
+        if self.sandwich:  # a whole matrix was estimated from the clusters, as in Hotelling's T²
+            below = below - df + 1 if below >= df else np.nan
+            ratio *= below / self.df
+        return ratio, df, below, special.fdtrc(df, below, ratio)
+
+    def _as_f(self, likelihood_ratio: float | Array) -> Array:
+        """F times its numerator's df. Where no variance was estimated, the ratio is a sum of squares."""
+        if self.df == self.size:
+            return np.asarray(likelihood_ratio)
+        return self.df * np.expm1(np.minimum(likelihood_ratio / self.size, 300))
+
+    def p_value(self, likelihood_ratio: float | Array, df: int) -> Array:
+        if np.isinf(self.df):
+            return special.chdtrc(df, likelihood_ratio)
+        return special.fdtrc(df, self.df, self._as_f(likelihood_ratio) / df)
+
+    def critical_ratio(self, alpha: float = 0.05) -> float:
+        """The likelihood ratio on one degree of freedom at which p = alpha."""
+        return self.as_ratio(float(t_critical(self.df, alpha)))
+
+    def as_ratio(self, t: float) -> float:
+        """The likelihood ratio that has the p-value of this t."""
+        return t * t if self.df == self.size else self.size * np.log1p(t * t / self.df)
+
+    def as_t(self, ratio: float) -> float:
+        return float(np.sqrt(self._as_f(ratio)))
+
+
+ASYMPTOTIC = Stratum(np.inf, np.inf)
+
+
+class Strata:
+    def __init__(self, model: Model) -> None:
+        # A control is no replicate of any treatment.
+        if "natural_mortality" in model.family.predictors:
+            model = replace(model, weights=model.weights * model.designs[0].any(axis=0))
+        self.model, self.absorbed = _with_baselines(model)
+        self.columns = [self._columns(d) for d in range(len(model.effects))]
+        self.within = [self._within_gram(d, []) for d in range(len(model.effects))]
+        self.of_effect = [self._stratum(d) for d in range(len(model.effects))]
+
+    def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
+        """`term` and `others` are design columns in the predictor's orthonormal coordinates."""
+        if not predictor and len(self.absorbed) and not others.shape[1] and self._on(0):
+            return min(self.of_effect[d] for d in self._on(0))  # the baseline itself
+        *between, (residual, _) = self.shares(predictor, term, others)
+        return min((stratum for stratum, count in between if count), default=residual)
+
+    def shares(self, predictor: int, term: Array, others: Array) -> list[tuple[Stratum, int]]:
+        """How many of the degrees of freedom that `term` adds lie in each stratum; the residual is last."""
+        if not predictor and len(self.absorbed):
+            room = (0, len(self.absorbed) - len(term)), (0, 0)
+            term = np.pad(term, room)
+            others = np.hstack([self.absorbed, np.pad(others, room)])
+        with_term, without = _orthonormal(np.hstack([others, term])), _orthonormal(others)
+
+        def between(d: int) -> int:
+            """Directions that vary only a little within groups count too, if they are most of the term."""
+            larger, smaller = (self._constant_within(span, d) for span in (with_term, without))
+            exactly, nearly = np.subtract(larger, smaller).tolist()
+            return nearly if 2 * nearly >= with_term.shape[1] - without.shape[1] else exactly
+
+        counts: dict[int, int] = {}
+        for d in sorted(self._on(predictor), key=lambda d: self.columns[d].shape[1]):
+            outer = sum(count for e, count in counts.items() if count and self._spans(d, e))
+            counts[d] = max(between(d) - outer, 0)
+        added, residual = (
+            with_term @ null_space(without.T @ with_term),
+            self._residual_for(predictor),
+        )
+        if not predictor and not isinstance(self.model.family, Glm):
+            residual = residual._replace(size=residual.size + self._cost_of_weights(added))
+        found = [(self._for_terms(d), count) for d, count in counts.items()]
+        return [*found, (residual, max(added.shape[1] - sum(counts.values()), 0))]
+
+    def _constant_within(self, span: Array, d: int) -> tuple[int, int]:
+        """How many directions of the span are constant within effect d's groups; and how many nearly are.
+
+        A cage's temperature is known from a dozen cages, however many readings differ by a tenth of
+        a degree. Nearly means under a tenth of the variation within groups that chance would give.
+        """
+        shares, rows = np.linalg.eigvalsh(span.T @ self.within[d] @ span), self.model.weights.sum()
+        by_chance = 1 - self.columns[d].shape[1] / rows
+        return int((shares <= 1e-9).sum()), int((shares <= max(by_chance / 10, 1e-9)).sum())
+
+    def _for_terms(self, d: int) -> Stratum:
+        """A flexible law fits the chance pattern of few groups, which makes their errors look small."""
+        own, law = self.of_effect[d], self.model.effects[d].law
+        return own._replace(df=max(own.df**2 / (own.df + law.cost), 1.0)) if law else own
+
+    @cached_property
+    def residual(self) -> Stratum:
+        """Where the rows' own spread is estimated, the fixed terms make it too small here too."""
+        family, count = self.model.family, float(self.model.weights.sum())
+        predictors = range(1 if isinstance(family, Glm) else len(self.model.designs))
+        df = max(count - sum(self._joint_rank(k, self._on(k)) for k in predictors), 1.0)
+        if not SPREADS.intersection(family.predictors):
+            return Stratum(df, df)
+        by_groups = sum(self._joint_rank(k, self._on(k), with_fixed=False) for k in predictors)
+        return Stratum(df, max(count - by_groups, df))
+
+    def _residual_for(self, predictor: int) -> Stratum:
+        """Censoring makes Wald's test of a location cautious, by as much once half are censored."""
+        model, (df, size, _) = self.model, self.residual
+        if isinstance(model.family, Glm) or model.family.predictors[predictor] in SPREADS:
+            return self.residual
+        seen = np.average(model.response[1, 0] < np.inf, weights=model.weights[0])
+        return Stratum(df, df + (size - df) * max(2 * seen - 1, 0) * (not predictor))
+
+    def _cost_of_weights(self, directions: Array) -> float:
+        """Rows count by their estimated spreads, which makes errors larger than they look.
+
+        This is Kackar and Harville's allowance, at equal spreads: 4/n of the variance for each
+        column of the spread that turns the term into something that the location does not hold.
+        """
+        model, total = self.model, 0.0
+        if not SPREADS.intersection(model.family.predictors[1:2]) or len(model.designs[1]) < 2:
+            return total
+        (x, spread, *_), weights = model.designs, self._root_weights**2
+        for column in directions.T @ x:
+            turned = spread * column
+            total += (turned**2 @ weights).sum() - (((turned * weights) @ x.T) ** 2).sum()
+        return 4 * round(total / max(directions.shape[1], 1), 9)
+
+    def _on(self, predictor: int) -> list[int]:
+        return [d for d, effect in enumerate(self.model.effects) if effect.predictor == predictor]
+
+    def _stratum(self, d: int) -> Stratum:
+        k = self.model.effects[d].predictor
+        parents = [
+            e for e in self._on(k) if self._spans(d, e) and not (e >= d and self._spans(e, d))
+        ]
+        df = self._joint_rank(k, [d]) - self._joint_rank(k, parents)
+        if df < 1:  # what little varies within groups is then all that there is to go on
+            df = min(
+                self._joint_rank(k, [d], exact=True) - self._joint_rank(k, parents, exact=True), 1
+            )
+        size = self._joint_rank(k, [d], with_fixed=False)
+        size -= self._joint_rank(k, parents, with_fixed=False)
+        return Stratum(float(df), float(size))
+
+    def _columns(self, d: int) -> sparse.csr_array:
+        """The effect's columns of Z, one for each group where it acts, scaled to unit length."""
+        effect = self.model.effects[d]
+        codes = self.model.groupings[effect.grouping].codes
+        values = effect.covariate * self._root_weights
+        lengths = np.sqrt(np.bincount(codes, values**2))
+        present = np.maximum(np.cumsum(lengths > 0) - 1, 0)
+        entries = values / np.where(lengths > 0, lengths, 1)[codes]
+        return sparse.csr_array((entries, present[codes], np.arange(len(codes) + 1)))
+
+    @cached_property
+    def _root_weights(self) -> Array:
+        return np.sqrt(self.model.weights[0] / self.model.weights.sum())
+
+    def _spans(self, d: int, e: int) -> bool:
+        """Whether effect e's columns are combinations of effect d's."""
+        if d == e:
+            return True
+        shared = (self.columns[d].T @ self.columns[e]).data
+        return abs(shared @ shared - self.columns[e].shape[1]) < 1e-6
+
+    def _within_gram(self, d: int, further: list[int]) -> Array:
+        """Cross-products of X and further effects, after effect d is regressed out."""
+        design = self.model.designs[self.model.effects[d].predictor]
+        x, absorbed = (design * self._root_weights).T, self.columns[d].T
+        means = absorbed @ x
+        gram = x.T @ x - means.T @ means
+        if not further:
+            return gram
+        z = sparse.hstack([self.columns[e] for e in further], format="csr")
+        overlap = absorbed @ z
+        cross = z.T @ x - overlap.T @ means
+        return np.block([[gram, cross.T], [cross, (z.T @ z - overlap.T @ overlap).toarray()]])
+
+    def _joint_rank(
+        self, predictor: int, effects: list[int], with_fixed: bool = True, exact: bool = False
+    ) -> int:
+        """The rank of [X Z] for these effects, or of Z with what the likelihood allows for itself."""
+        each = np.eye(len(self.model.designs[predictor]))
+        fixed = each if with_fixed else self.integrated if self.integrated.size else each[:, :0]
+        if not effects:
+            return fixed.shape[1]
+        largest = max(effects, key=lambda d: self.columns[d].shape[1])
+        further = [e for e in effects if e != largest and not self._spans(largest, e)]
+        count, gram = sum(self.columns[e].shape[1] for e in further), self.within[largest]
+        if 0 < count <= MOST_COLUMNS:
+            gram, count = self._within_gram(largest, further), 0
+        size = len(each)
+        gram = np.hstack([gram[:, :size] @ fixed, gram[:, size:]])
+        gram = np.vstack([fixed.T @ gram[:size], gram[size:]])
+        exactly, nearly = self._constant_within(fixed, largest)
+        return (
+            self.columns[largest].shape[1] + _rank(gram) + count - (nearly - exactly) * (not exact)
+        )
+
+    @cached_property
+    def integrated(self) -> Array:
+        """A normal frailty is integrated with the baselines profiled out, as REML would have it."""
+        model = self.model
+        own = len(self.absorbed) and not model.frailty and model.clusters is None
+        return _orthonormal(self.absorbed) if own else np.zeros(0)
+
+
+class ClusterStrata(Strata):
+    """A sandwich is estimated from the clusters alone, so every term is tested among them."""
+
+    def __init__(self, model: Model, corrected: bool) -> None:
+        assert model.clusters is not None
+        effects = tuple(Effect(k, np.ones(model.rows), 0, k) for k in range(len(model.designs)))
+        grouping = Grouping(model.clusters, int(model.clusters.max()) + 1)
+        super().__init__(replace(model, groupings=(grouping,), effects=effects))
+        self.corrected = corrected
+
+    def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
+        df, size, _ = self.of_effect[predictor]
+        df = df or size - 1  # the clusters have baselines of their own
+        # Mancl and DeRouen's (2001) correction, for clusters of equal leverage.
+        return Stratum(df, df if self.corrected else size**2 / df, sandwich=True)
+
+
+def _with_baselines(model: Model) -> tuple[Model, Array]:
+    """Each baseline hazard counts as an intercept: the design with those, and their coordinates."""
+    if not model.family.semiparametric:
+        return model, np.zeros((0, 0))
+    codes, x = model.baselines, model.designs[0]
+    if codes is None or model.baseline_count > min(MOST_BASELINES, 5e7 / model.rows):
+        codes = np.zeros(model.rows, int)
+    intercepts, weights = np.equal.outer(np.unique(codes), codes), model.weights[0]
+    design = np.vstack([x, intercepts])
+    basis = Basis.of(design, weights)  # x is orthonormal already, and keeps its coordinates
+    designs = basis.whiten(design), *model.designs[1:]
+    return replace(model, designs=designs), basis.coordinates[:, len(x) :]
+
+
+def _rank(gram: Array) -> int:
+    return int(np.count_nonzero(np.linalg.eigvalsh(gram) > 1e-9))
+
+
+def _orthonormal(columns: Array) -> Array:
+    lengths = np.linalg.norm(columns, axis=0)
+    axes, sizes, _ = np.linalg.svd(
+        columns[:, lengths > 0] / lengths[lengths > 0], full_matrices=False
+    )
+    return axes[:, sizes > 1e-8]

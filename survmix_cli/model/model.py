@@ -1,0 +1,245 @@
+"""A model as arrays, and the layout of its parameters.
+
+θ holds each predictor's coefficients in turn, then the free entries of L, where a group's effects
+are b = Lu and u is standard normal. A variance of zero is then an ordinary point of the space.
+If an effect's u has another law, that law's shape comes last.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.effects.conjugate import Conjugate
+from survmix_cli.families.effects.flexible import Flexible
+from survmix_cli.families.effects.frailty import Frailty
+from survmix_cli.families.family import Family
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One random coefficient. Effects with the same `block` are correlated."""
+
+    predictor: int
+    covariate: Array
+    grouping: int
+    block: int
+    law: Flexible | None = None  # of its u, if that is not normal
+
+    @cached_property
+    def is_intercept(self) -> bool:
+        return bool((self.covariate == 1).all())
+
+
+@dataclass(frozen=True)
+class Grouping:
+    codes: Array
+    levels: int
+
+
+@dataclass(frozen=True)
+class Model:
+    family: Family
+    designs: tuple[Array, ...]  # for each predictor: (columns, rows), or that for each replicate
+    offsets: tuple[Array | None, ...]
+    response: Array  # (fields, replicates, rows)
+    weights: Array  # (replicates, rows); one replicate, here or above, serves them all
+    groupings: tuple[Grouping, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    clusters: Array | None = None  # each row's, in a marginal model
+    positions: Array | None = None  # and its place there
+    position_count: int = 0
+    conjugate: Conjugate | None = None  # the law of the one effect, under h-likelihood
+    penalised: bool = False  # by Firth's term
+    always_finite: bool = False  # a penalty or a prior keeps every estimate so
+    # Of Cox models only:
+    baselines: Array | None = None  # each row's stratum
+    efron: bool = True
+    grouped: bool = False  # the times are inspections, and each interval has its own hazard
+    frailty: Frailty | None = None  # the law of the one effect, if that is not normal
+
+    @cached_property
+    def weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
+    @property
+    def replicates(self) -> int:
+        return max(len(self.weights), self.response.shape[1])
+
+    @property
+    def baseline_count(self) -> int:
+        return 1 if self.baselines is None else int(self.baselines.max()) + 1
+
+    @property
+    def row_codes(self) -> dict[str, Array]:
+        named = {
+            "clusters": self.clusters,
+            "positions": self.positions,
+            "baselines": self.baselines,
+        }
+        return {name: codes for name, codes in named.items() if codes is not None}
+
+    @property
+    def rows(self) -> int:
+        return self.weights.shape[1]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each predictor's coefficients sit in θ."""
+        edges = np.cumsum([0, *(design.shape[-2] for design in self.designs)]).tolist()
+        return [slice(*pair) for pair in pairwise(edges)]
+
+    @property
+    def coefficients(self) -> int:
+        return self.spans[-1].stop
+
+    @cached_property
+    def entries(self) -> tuple[Array, Array]:
+        """The row and column in L of each parameter after the coefficients."""
+        blocks = np.array([effect.block for effect in self.effects], int)
+        rows, columns = np.nonzero(np.tril(blocks[:, None] == blocks))
+        return rows, columns
+
+    @cached_property
+    def factor_span(self) -> slice:
+        return slice(self.coefficients, self.coefficients + len(self.entries[0]))
+
+    @cached_property
+    def diagonal(self) -> Array:
+        """Where L's diagonal sits in θ."""
+        return self.coefficients + np.flatnonzero(np.equal(*self.entries))
+
+    @cached_property
+    def laws(self) -> list[tuple[int, Flexible, slice]]:
+        """Each effect that is not normal, its law, and where that law's shape sits in θ."""
+        found, place = [], self.factor_span.stop
+        for d, effect in enumerate(self.effects):
+            if effect.law:
+                found.append((d, effect.law, slice(place, place := place + len(effect.law.shapes))))
+        return found
+
+    @cached_property
+    def size(self) -> int:
+        return self.laws[-1][2].stop if self.laws else self.factor_span.stop
+
+    def law_density(self, d: int, theta: Array, z: Array) -> Array:
+        """Of effect d, in units of its SD."""
+        for law, span in ((law, span) for own, law, span in self.laws if own == d):
+            return law.density(z * np.copysign(1, theta[self.diagonal[d]]), theta[span])
+        return np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+
+    def with_normal_effects(self) -> Model:
+        return replace(self, effects=tuple(replace(e, law=None) for e in self.effects))
+
+    def factor(self, theta: Array) -> Array:
+        """L, for one θ or a batch."""
+        factor = np.zeros((*theta.shape[:-1], len(self.effects), len(self.effects)))
+        factor[..., *self.entries] = theta[..., self.factor_span]
+        return factor
+
+    def deviations(self, theta: Array) -> Array:
+        """Each effect's SD."""
+        return np.linalg.norm(self.factor(theta), axis=-1)
+
+    @property
+    def structure(self) -> bytes:
+        """All that the replicates of one model share, but for the designs."""
+        shapes = [own.shape for own in (self.response, *self.designs)]
+        effects = [
+            (e.predictor, e.covariate, e.grouping, e.block, type(e.law)) for e in self.effects
+        ]
+        codes = [own.codes for own in self.groupings], self.row_codes
+        return pickle.dumps(
+            (self.family, self.penalised, shapes, self.offsets, self.weights, effects, codes)
+        )
+
+    @property
+    def design_bytes(self) -> bytes:
+        return np.vstack(self.designs).tobytes()
+
+    @property
+    def shares_designs(self) -> bool:
+        return self.designs[0].ndim == 2
+
+    def designs_of(self, rows: slice | Array, members: Array | slice) -> list[Array]:
+        return [x[:, rows] if x.ndim == 2 else x[members][..., rows] for x in self.designs]
+
+    def fixed_part(
+        self, theta: Array, rows: slice | Array = slice(None), members: Array | slice = slice(None)
+    ) -> list[Array]:
+        """Each linear predictor without random effects, for one θ or a batch."""
+        eta, designs = [], self.designs_of(rows, members)
+        for span, x, offset in zip(self.spans, designs, self.offsets, strict=True):
+            part = np.dot(theta[..., span], x) if x.ndim == 2 else (theta[:, None, span] @ x)[:, 0]
+            eta.append(part if offset is None else part + offset[rows])
+        return eta
+
+    def linear_predictors(self, theta: Array, group_effects: list[Array]) -> list[Array]:
+        """Each linear predictor, given every effect's value in each of its groups."""
+        eta = self.fixed_part(theta)
+        for effect, values in zip(self.effects, group_effects, strict=True):
+            codes = self.groupings[effect.grouping].codes
+            eta[effect.predictor] = eta[effect.predictor] + values[..., codes] * effect.covariate
+        return eta
+
+    def take(self, rows: Array | slice) -> Model:
+        codes: dict[str, Any] = {name: own[rows] for name, own in self.row_codes.items()}
+        return replace(
+            self,
+            designs=tuple(design[..., rows] for design in self.designs),
+            offsets=tuple(None if offset is None else offset[rows] for offset in self.offsets),
+            response=self.response[..., rows],
+            weights=self.weights[:, rows],
+            groupings=tuple(replace(g, codes=g.codes[rows]) for g in self.groupings),
+            effects=tuple(replace(e, covariate=e.covariate[rows]) for e in self.effects),
+            **codes,
+        )
+
+    def replicate(self, index: int) -> Model:
+        """One replicate alone, without its rows of weight zero."""
+        member = np.array([index])
+        response = of_members(self.response, member, 1)
+        weights = of_members(self.weights, member)
+        own = replace(self, response=response, weights=weights)
+        return own if weights.all() else own.take(np.flatnonzero(weights))
+
+    def individuals(self) -> tuple[Model, Array]:
+        """With a row for each individual, and the row that each came from."""
+        rows = np.repeat(np.arange(self.rows), self.weights[0].astype(int))
+        return replace(self.take(rows), weights=np.ones((1, len(rows)))), rows
+
+    def without(self, dropped: Collection[int]) -> Model:
+        """The same model with these random effects removed."""
+        kept = [effect for index, effect in enumerate(self.effects) if index not in dropped]
+        used = sorted({effect.grouping for effect in kept})
+        return replace(
+            self,
+            groupings=tuple(self.groupings[index] for index in used),
+            effects=tuple(replace(e, grouping=used.index(e.grouping)) for e in kept),
+        )
+
+
+def components_of(effects: Sequence[Effect], order: Sequence[int]) -> list[tuple[int, ...]]:
+    """The effect of each variance, and then the two of each correlation."""
+    pairs = combinations(order, 2)
+    return [*zip(order), *((d, e) for d, e in pairs if effects[d].block == effects[e].block)]
+
+
+def of_members(values: Array, members: Array, axis: int = 0) -> Array:
+    """The replicates that these members of a batch are fitted to."""
+    return values if values.shape[axis] == 1 else values.take(members, axis)
+
+
+def flat_response(response: Array, members: Array) -> Array:
+    """A response as (fields, members × rows), which is how a family reads a batch."""
+    chosen = of_members(response, members, axis=1)
+    if chosen.shape[1] != len(members):
+        chosen = np.repeat(chosen, len(members), axis=1)
+    return chosen.reshape(len(response), -1)

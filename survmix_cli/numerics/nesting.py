@@ -1,0 +1,101 @@
+"""The layout of nested random effects, in memory proportional to the groups however deep they go.
+
+Each of the finest groups lies in one group of every other grouping. Eliminating its effects leaves
+a small matrix among those others, just as a row would give, so the same step is then taken again.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.numerics.arrowhead import Arrowhead
+from survmix_cli.numerics.block_matrix import Factored, Layout, Slots, Summer
+from survmix_cli.numerics.newton import positive_inverse
+
+
+def make_layout(effects: Sequence[Slots]) -> Layout:
+    finest = max(effects, key=lambda own: own.levels)
+    parents = [parent_levels(finest, own) for own in effects]
+    if any(own is None for own in parents):
+        return Arrowhead(effects)
+    return Nested(effects, finest, [own for own in parents if own is not None])
+
+
+def parent_levels(inner: Slots, outer: Slots) -> Array | None:
+    """The outer group of each inner one, if there is just one."""
+    parents = np.zeros(inner.levels, np.intp)
+    parents[inner.codes] = outer.codes
+    return parents if (parents[inner.codes] == outer.codes).all() else None
+
+
+class Nested(Layout):
+    def __init__(self, effects: Sequence[Slots], finest: Slots, parents: list[Array]) -> None:
+        is_own = np.array([own.grouping == finest.grouping for own in effects])
+        self.own, self.rest = np.flatnonzero(is_own), np.flatnonzero(~is_own)
+        self.levels, self.into_levels = finest.levels, Summer(finest.codes, finest.levels)
+        outer = [effects[d]._replace(codes=parents[d]) for d in self.rest.tolist()]
+        self.outer = make_layout(outer) if outer else None
+        self.split = len(self.own) * self.levels
+        self.size = self.split + (self.outer.size if self.outer else 0)
+        self.cost = self.split * len(effects) + (self.outer.cost if self.outer else 0)
+        places = dict(
+            zip(self.own.tolist(), np.arange(self.split).reshape(-1, self.levels), strict=True)
+        )
+        if self.outer:
+            places |= zip(
+                self.rest.tolist(), (self.split + at for at in self.outer.of_level), strict=True
+            )
+        self._place(effects, [places[d] for d in range(len(effects))])
+
+    def factorise(self, by_row: Array) -> Factored:
+        own = self.own[:, None]
+        rest = self.rest[:, None]
+        sums = self.into_levels(by_row)
+        blocks = np.moveaxis(sums[:, own, self.own], 3, 1) + np.eye(len(own))
+        inverse, logs, sound = positive_inverse(blocks)
+        inverse = np.moveaxis(inverse, 1, 3)
+        logs = logs.sum(axis=1)
+        definite = np.asarray(sound.all(axis=1))
+        if self.outer is None:
+            return Factored((inverse, None, None), logs, definite)
+        cross = sums[:, own, self.rest]
+        coupling = _times(inverse, cross)
+        outer = self.outer.factorise(
+            sums[:, rest, self.rest] - _times(cross.swapaxes(1, 2), coupling)
+        )
+        return Factored(
+            (inverse, coupling, outer), logs + outer.log_determinant, definite & outer.definite
+        )
+
+    def solve(self, factored: Factored, vectors: Array) -> Array:
+        (inverse, coupling, outer), lead = factored.parts, vectors.shape[:2]
+        top = vectors[..., : self.split].reshape(*lead, -1, self.levels)
+        within = _times(top, inverse)
+        if self.outer is None:
+            return within.reshape(vectors.shape)
+        pushed = vectors[..., self.split :] - self.outer.sum_vectors(_times(top, coupling))
+        bottom = self.outer.solve(outer, pushed)
+        within -= _times(bottom.take(self.outer.of_row, axis=-1), coupling.swapaxes(1, 2))
+        return np.concatenate([within.reshape(*lead, -1), bottom], axis=-1)
+
+    def inverse_by_row(self, factored: Factored) -> Array:
+        inverse, coupling, outer = factored.parts
+        if self.outer is None:
+            return self.into_levels.spread(inverse)
+        own, rest, q = self.own[:, None], self.rest[:, None], len(self.of_row)
+        whole = np.empty((len(inverse), q, q, self.levels))
+        among_rest = self.outer.inverse_by_row(outer)
+        cross = -_times(coupling, among_rest)
+        whole[:, own, self.own] = inverse - _times(cross, coupling.swapaxes(1, 2))
+        whole[:, own, self.rest], whole[:, rest, self.own] = cross, cross.swapaxes(1, 2)
+        whole[:, rest, self.rest] = among_rest
+        return self.into_levels.spread(whole)
+
+
+def _times(left: Array, right: Array) -> Array:
+    """The product of two small matrices for each member and each place on the last axis."""
+    total = left[:, :, 0, None] * right[:, None, 0]
+    for j in range(1, left.shape[2]):
+        total += left[:, :, j, None] * right[:, None, j]
+    return total

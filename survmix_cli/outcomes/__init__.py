@@ -1,0 +1,1 @@
+"""One Outcome for each kind of response."""

@@ -1,0 +1,1 @@
+"""Times to an event: parametric, Cox and cure models."""

@@ -1,0 +1,79 @@
+"""A Cox fit's cumulative hazards and hazard ratios over time, conditional and marginal."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.arrays import Array
+from survmix_cli.figures.survival.hazards import HazardPlot, draw_hazards
+from survmix_cli.inference.grid import Grid, control_level
+from survmix_cli.outcomes.times.forecast import Forecast, cell_names, drawn_times, exponential
+from survmix_cli.prediction.new_rows import Estimate
+from survmix_cli.results import Results
+
+
+def add_hazard_curves(
+    forecasts: list[Forecast], times: Array, drawn: bool, results: Results
+) -> None:
+    grid = forecasts[0].grid
+    if drawn:
+        results.figures["cumulative_hazards"] = lambda figure: draw_hazards(
+            figure, _plot(forecasts, Forecast.log_cumulative_hazard, "Cumulative hazard", False)
+        )
+    if grid.fitted.random.effects:  # otherwise the ratios are those of `fit`, at all times
+        _add_ratios(forecasts, times, drawn, results)
+
+
+def _add_ratios(forecasts: list[Forecast], times: Array, drawn: bool, results: Results) -> None:
+    grid = forecasts[0].grid
+    references = _references(grid)
+    own, other = grid.rows(), references.rows()
+    compared = (own.baselines == other.baselines) & (np.array(grid.names()) != references.names())
+    if not len(rows := np.flatnonzero(compared & other.estimable(grid.fitted.fit.prepared.bases))):
+        return
+    references = references.take(rows)
+    forecasts = [Forecast(grid.take(rows), f.kind) for f in forecasts]
+
+    def log_ratio(forecast: Forecast, at: Array) -> Estimate:
+        above = forecast.log_hazard(at)
+        below = Forecast(references, forecast.kind).log_hazard(at)
+        return Estimate(*map(np.subtract, above[:3], below[:3]))
+
+    against = {"against": np.array(references.names(cell_names(grid)[0]), object)[:, None]}
+    tables = [
+        own.table("time", times, against | exponential(own.interval(log_ratio(own, times))))
+        for own in forecasts
+    ]
+    results.tables["ratio_curves"] = pd.concat(tables, ignore_index=True)
+    if drawn:
+        name = "Hazard ratio" + (
+            " to the control" if grid.fitted.job.spec.control else " to the first row"
+        )
+        results.figures["ratio_curves"] = lambda figure: draw_hazards(
+            figure, _plot(forecasts, log_ratio, name, True)
+        )
+
+
+def _references(grid: Grid) -> Grid:
+    """For each row, its control; without one, the first row of its stratum."""
+    if control := control_level(grid.fitted):
+        return grid.controls(*control)
+    _, first, stratum = np.unique(grid.rows().baselines, return_index=True, return_inverse=True)
+    return grid.take(first[stratum])
+
+
+def _plot(
+    forecasts: list[Forecast],
+    log_curve: Callable[[Forecast, Array], Estimate],
+    name: str,
+    ratio: bool,
+) -> HazardPlot:
+    grid = forecasts[0].grid
+    times = np.r_[0, drawn_times(grid, 0)]
+    found = {own.kind: own.interval(log_curve(own, times)) for own in forecasts}
+    curves = {k: np.exp(v.value) for k, v in found.items()}
+    band = np.exp(found[forecasts[-1].kind][2:])
+    return HazardPlot(
+        *cell_names(grid), times, curves, band, grid.fitted.job.time_axis, name, ratio
+    )

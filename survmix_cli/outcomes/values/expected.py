@@ -1,0 +1,75 @@
+"""Expected responses for the rows of a grid, on the data's scale."""
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.families.family import PINNED
+from survmix_cli.inference.combinations import Combinations
+from survmix_cli.inference.grid import Grid, infinite_sides
+from survmix_cli.inference.scales import Scale
+from survmix_cli.outcomes.values.response import transform_of
+from survmix_cli.prediction.expectation import Expectation, tail_outweighs
+from survmix_cli.results import Results
+from survmix_cli.stats.multiplicity import t_critical
+
+
+def has_marginal(fitted: Fitted, results: Results) -> bool:
+    """Whether the mean over groups exists and differs from a typical group's."""
+    spec, scale = fitted.job.spec, Scale.of(fitted, "location")
+    logged = scale.name == "log" or (spec.transform and spec.transform.name == "log")
+    if logged and not scale.bounded and tail_outweighs(fitted.fit):
+        results.note(
+            "There is no marginal mean: the fitted law's tail is so long that it is infinite, or all but."
+        )
+        return False
+    curved = spec.transform or (scale.name != "identity" and fitted.random.effects)
+    return bool(curved) and scale.name != "inverse" and not spec.conjugate
+
+
+def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
+    fitted, rows, scale = grid.fitted, grid.rows(), Scale.of(grid.fitted, "location")
+    location = Combinations(fitted, 0, rows.designs[0], rows.offsets[0])
+    sides = [infinite_sides(fitted, k, x) for k, x in enumerate(rows.designs)]
+    if not marginal:  # the spread is then no part of the mean, and need not be known
+        sides = [
+            0 * np.isnan(own) if name == "scale" else own
+            for name, own in zip(fitted.designs, sides, strict=True)
+        ]
+    pinned = rows._replace(
+        designs=[np.where(own[:, None], 0, x) for own, x in zip(sides, rows.designs, strict=True)],
+        offsets=[
+            np.where(own, PINNED * own, offset)
+            for own, offset in zip(sides, rows.offsets, strict=True)
+        ],
+    )
+    expectation = Expectation(fitted.fit, pinned, marginal, transform_of(fitted.job.spec))
+    inflation = np.where(location.testable, location.adjusted / location.error, 1)
+    found = expectation.linked().interval(
+        fitted.fit.covariance, (t_critical(location.df) * inflation)[:, None]
+    )
+    value = found.value[:, 0]
+    error = found.error[:, 0]
+    limits = np.array(found[2:])[..., 0]
+    mean = scale.inverse(value) if fitted.fit.draws else expectation.mean()
+    infinite = location.sides != 0
+    unmixed = set(fitted.designs) <= {"location", "scale"}
+    if unmixed and not fitted.fit.draws and (marginal or location.profiled):
+        # The location's limits are carried over, widened for the variances, so that they keep their skew.
+        own_error = np.abs(expectation.linked_after(location.error / 1000) - value) * 1000
+        shifts = (location.limits(t_critical(location.df)) - location.estimate) * np.fmax(
+            error / own_error, 1
+        )
+        limits = np.array([expectation.linked_after(own) for own in shifts])
+    alone = unmixed and not marginal
+    if alone and infinite.any():
+        limits = np.where(infinite, location.limits(t_critical(location.df)), limits)
+    elif "natural_mortality" not in fitted.designs:
+        limits = np.where(infinite, np.nan, limits)
+    low, high = scale.limits(limits, location.sides * alone)
+    return {
+        "mean": np.where(infinite, mean.round(12), mean),
+        "std_error": np.where(infinite & ~(error > 0), np.nan, np.abs(scale.slope(value)) * error),
+        "conf_low": low,
+        "conf_high": high,
+    }

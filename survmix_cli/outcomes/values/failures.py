@@ -1,0 +1,94 @@
+"""Why a model of counts, proportions or measurements has no estimate, in plain words."""
+
+import numpy as np
+
+from survmix_cli.assembly.job import Job
+from survmix_cli.assembly.random_part import RandomPart
+from survmix_cli.data.design import Design
+from survmix_cli.errors import EstimationError
+from survmix_cli.estimators.failures import describe_rows, explain_failure, flat_part, in_dataset
+from survmix_cli.families.glms.glm import Glm
+from survmix_cli.fitting.methods import PSEUDO
+from survmix_cli.fitting.prepared import Prepared
+from survmix_cli.fitting.search import NoMaximum
+from survmix_cli.fitting.start import project
+
+
+def confounded_with_residual(job: Job, random: RandomPart, d: int) -> str | None:
+    spec = job.spec
+    effect = random.effects[d]
+    trials = None if job.spec.is_lifetime else job.dataset.values.trials
+    if (
+        len(random.group_of(d).levels) < job.dataset.weights.sum()
+        or effect.predictor
+        or np.ptp(effect.covariate)
+    ):
+        return None
+    if spec.is_linear or spec.quasi:
+        twin = "`quasi` allows for" if spec.quasi else "the residual is"
+        return (
+            f"each has one row, so that is just the variation that {twin}. Remove it from `random`."
+        )
+    if spec.support == "trials" and trials is not None and (trials == 1).all():
+        return "each has one trial, which cannot vary more than a single trial does. Remove it from `random`."
+    return None
+
+
+def refuse_degenerate(job: Job, designs: dict[str, Design], prepared: Prepared) -> None:
+    model, family = prepared.model, prepared.model.family
+    assert isinstance(family, Glm)
+    if prepared.aside.all():
+        same = np.ptp(job.dataset.values.observed) == 0
+        raise EstimationError(
+            f"every response is {job.dataset.values.observed[0]:g}, so there is nothing to estimate. Check `response`."
+            if same
+            else "the terms in `location` tell exactly which rows are all or none, so every estimate is infinite. "
+            "Use fewer terms."
+        )
+    if family.discrete and not job.spec.quasi:
+        return
+    rough = family.rough_location(model.response[:, 0])
+    fitted = model.fixed_part(project(model, [rough, *[np.zeros(1)] * (len(designs) - 1)]))[0]
+    if np.abs(rough - fitted).max() < 1e-9 * (1 + np.abs(rough).max()):
+        raise EstimationError(
+            "the terms in `location` fit every row exactly, so nothing is left to estimate the variance from. "
+            "Without replicates, leave out the highest interaction."
+        )
+
+
+def explain_glm_failure(
+    job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
+) -> str:
+    model, summit, family = prepared.model, failure.summit, prepared.model.family
+    assert isinstance(family, Glm)
+    if failure.stage != "search" or model.laws:
+        return explain_failure(job, designs, prepared, failure)
+    eta = model.fixed_part(summit.theta)
+    pseudo = job.spec.method and job.spec.method.name in PSEUDO
+    if not family.open_ended:
+        return (
+            f"with the {family.link_name} link, the best fit takes a mean to the edge of its range, where there are "
+            f"no valid errors. Remove `link`, to use the usual one."
+        )
+    if (
+        "scale" in designs
+        and not family.vanishing_scale
+        and (collapsed := eta[1] < np.log(family.unit) - 9).any()
+    ):
+        rows = in_dataset(job, prepared, collapsed)
+        return (
+            f"the residual variance of {describe_rows(job, [designs['scale']], rows)} shrinks to zero: those rows are "
+            f"all alike, or fitted exactly by the terms and groups. Use fewer terms in `scale`, or fewer groups."
+        )
+    if np.abs(summit.theta[model.coefficients :]).max(initial=0) > 15:
+        return (
+            "a variance grows without limit, as it does when every group has either all successes or none. "
+            "Remove that random effect, or use it as a fixed term."
+        )
+    if summit.levelled and np.isfinite(summit.hessian).all():
+        return (
+            f"the data do not determine {flat_part(job, designs, prepared, failure)}: the likelihood is flat, or best "
+            f"at infinity. That happens when two parts of a model describe the same variation. Use fewer of them."
+        )
+    other = "`method: laplace`" if pseudo or not job.spec.method else "another `method`"
+    return f"the search did not converge. Use fewer terms or random effects{f', or {other}' * bool(model.effects)}."

@@ -1,0 +1,139 @@
+"""The data of a trial, alone or under a fit."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.arrays import Array, members
+from survmix_cli.assembly.job import Job
+from survmix_cli.assembly.random_part import as_factor, cross, treatments
+from survmix_cli.data.columns import Factor
+from survmix_cli.data.dataset import Dataset
+from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.figures.values import Strip, Trend, draw_strips, draw_trends
+from survmix_cli.inference.grid import Grid, labelled
+from survmix_cli.outcomes.values.expected import expected
+from survmix_cli.outcomes.values.response import response_name
+from survmix_cli.results import Results
+
+MOST_STRIPS, MOST_TRENDS = 120, 24
+
+
+def add_summaries(job: Job, names: list[str], results: Results) -> Results:
+    """`survmix describe`."""
+    dataset, values = job.dataset, job.dataset.values
+    codes, cells = cross(_with_controls_apart(dataset), names)
+    rows = [_summary(values.observed[own], dataset.weights[own]) for own in members(codes)]
+    columns = dict(pd.DataFrame(rows).items())
+    if values.trials is not None:
+        successes, trials = (
+            np.bincount(codes, dataset.weights * own).astype(int)
+            for own in (values.y, values.trials)
+        )
+        columns |= {"successes": successes, "trials": trials, "proportion": successes / trials}
+    results.tables["counts"] = labelled(
+        dict(zip(names, zip(*cells, strict=True), strict=True)), columns
+    )
+    if len(cells) <= MOST_STRIPS:
+        strips = _strips(
+            job,
+            codes,
+            cells,
+            np.ones(len(codes), bool),
+            np.c_[columns["mean"], np.full((len(cells), 2), np.nan)],
+        )
+        results.figures["observed"] = lambda figure: draw_strips(
+            figure, strips, response_name(job.spec), "Mean"
+        )
+    return results
+
+
+def _with_controls_apart(dataset: Dataset) -> Dataset:
+    apart = {}
+    for name in set(dataset.borrowed) & set(dataset.columns):
+        own = as_factor(dataset.columns[name])
+        apart[name] = Factor((own.codes + 1) * dataset.treated, ("(control)", *own.levels))
+    return replace(dataset, columns=dataset.columns | apart)
+
+
+def _summary(y: Array, weights: Array) -> dict[str, float]:
+    n, mean = weights.sum(), np.average(y, weights=weights)
+    low, high = np.quantile(y, [0.5 - 1e-12, 0.5 + 1e-12], weights=weights, method="inverted_cdf")
+    spread = {
+        "sd": np.sqrt(weights @ (y - mean) ** 2 / (n - 1)),
+        "min": y.min(),
+        "median": (low + high) / 2,
+    }
+    return {"n": int(n), "mean": mean} | spread | {"max": y.max(), "zeros": int(weights @ (y == 0))}
+
+
+def _strips(
+    job: Job, codes: Array, cells: list[tuple[str, ...]], shown: Array, marks: Array
+) -> list[Strip]:
+    y, weights = job.dataset.values.observed, job.dataset.weights
+    return [
+        Strip(", ".join(cell), y[rows[shown[rows]]], weights[rows[shown[rows]]], *mark)
+        for cell, rows, mark in zip(cells, members(codes), marks, strict=True)
+    ]
+
+
+def add_fit_figure(fitted: Fitted, results: Results) -> None:
+    dataset, terms = fitted.job.dataset, fitted.formulas["location"]
+    factors, names = treatments(dataset, {"location": terms}), list[str]()
+    numeric = [name for name in terms.columns if name not in factors]
+    for name in sorted(factors, key=lambda name: name.lower() in ("block", "rep", "replicate")):
+        if len(cross(dataset, [*names, name])[1]) <= (
+            MOST_TRENDS if numeric else MOST_STRIPS // 2 + 60 * (not names)
+        ):
+            names.append(name)
+    axis = response_name(fitted.job.spec)
+    if numeric:
+        results.figures["fitted"] = lambda figure: draw_trends(
+            figure,
+            _trends(fitted, names, numeric[0]),
+            names,
+            numeric[0],
+            axis,
+            _on_log_scale(fitted, numeric[0]),
+        )
+    else:
+        results.figures["fitted"] = lambda figure: draw_strips(
+            figure, _fitted_strips(fitted, names), axis, "Fitted, with its 95% interval"
+        )
+
+
+def _lines(grid: Grid) -> Array:
+    found = expected(grid, marginal=False)
+    known = grid.rows().estimable(grid.fitted.fit.prepared.whole_bases[:1])
+    return np.where(known, [found[key] for key in ("mean", "conf_low", "conf_high")], np.nan)
+
+
+def _fitted_strips(fitted: Fitted, names: list[str]) -> list[Strip]:
+    lines = _lines(Grid.observed(fitted, names, ("location",)))
+    return _strips(
+        fitted.job, *cross(fitted.job.dataset, names), fitted.job.dataset.treated, lines.T
+    )
+
+
+def _on_log_scale(fitted: Fitted, name: str) -> bool:
+    labels = [variable.label for variable in fitted.formulas["location"].variables]
+    return any(f"{function}({name})" in labels for function in ("log", "log2", "log10"))
+
+
+def _trends(fitted: Fitted, names: list[str], name: str) -> list[Trend]:
+    dataset, grid = fitted.job.dataset, Grid.observed(fitted, names, ("location",))
+    x = np.asarray(dataset.columns[name])
+    codes, cells = cross(dataset, names)
+    trends = []
+    for cell, rows in enumerate(members(codes)):
+        rows = rows[dataset.treated[rows]]
+        if not len(rows):
+            continue
+        along = (np.geomspace if _on_log_scale(fitted, name) else np.linspace)(
+            x[rows].min(), x[rows].max(), 40
+        )
+        own = grid.take(np.full(len(along), cell))
+        lines = _lines(replace(own, settings=own.settings | {name: along}))
+        trends.append(Trend(cells[cell], x[rows], dataset.values.observed[rows], along, *lines))
+    return trends

@@ -1,0 +1,85 @@
+"""`survmix diagnose` for counts, proportions and measurements: residuals, dispersion and zeros."""
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.arrays import Array
+from survmix_cli.commands.envelope import make_simulator, simulate
+from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.families.glms.glm import Glm
+from survmix_cli.figures.diagnostics import draw_value_residuals
+from survmix_cli.outcomes.values.response import transform_of
+from survmix_cli.results import Results
+from survmix_cli.simulation.value_residuals import (
+    KINDS,
+    glm_residuals,
+    has_deviance,
+)
+
+ROW_BUDGET = 5_000_000  # rows × simulations
+
+
+def add_residuals(
+    fitted: Fitted, rng: np.random.Generator, results: Results
+) -> tuple[Array, Array]:
+    """Returns each individual's row in the model, and the size of its residual."""
+    fit, family = fitted.fit, fitted.fit.model.family
+    assert isinstance(family, Glm)
+    model, places = fit.model.individuals()
+    eta = model.linear_predictors(fit.theta, fit.posterior.means)
+    response = model.response[:, 0]
+    mean = transform_of(fitted.job.spec).inverse(family.moments(response[1], eta)[0])
+    rows = fit.prepared.rows[places]
+    columns = {
+        "row": fitted.job.dataset.rows[rows] + 1,
+        "observed": fitted.job.dataset.values.observed[rows],
+    }
+    columns |= {
+        "fitted": mean,
+        "location": np.where(fitted.job.dataset.treated[rows], eta[0] * family.unit, np.nan),
+    }
+    for kind in KINDS:
+        known = kind != "deviance" or has_deviance(family)
+        columns[kind] = (
+            glm_residuals(kind, family, response, eta, rng) if known else np.full(len(rows), np.nan)
+        )
+    table = results.tables["residuals"] = pd.DataFrame(columns)
+    results.figures["residuals"] = lambda figure: draw_value_residuals(figure, table)
+    return places, np.abs(columns["pearson"])
+
+
+def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: Results) -> None:
+    """Each simulation is refitted, so the shrinking of residuals towards a fit is allowed for."""
+    fit, job, family = fitted.fit, fitted.job, fitted.fit.model.family
+    assert isinstance(family, Glm)
+    if not family.discrete or fit.robust:
+        return
+    simulator = make_simulator(fitted, for_residuals=False)[0]
+    model = simulator.model
+    if (model.response[1] == 1).all() and family.bounded:
+        results.note("Responses of 0 or 1 have no dispersion or excess zeros to test.")
+        return
+    count = min(job.spec.diagnose.replicates, max(ROW_BUDGET // model.rows, 39))
+    observed = simulator.observed(fit.posterior.means, np.random.default_rng(seed))
+    simulated = simulate(job, simulator, count, seed)[0]
+    above, below = (
+        (1 + (sign * (simulated - observed) >= -1e-9).sum(axis=0)) / (count + 1) for sign in (1, -1)
+    )
+    ratio = observed[0] / simulated[:, 0].mean()
+    p_value = min(2 * min(above[0], below[0]), 1)
+    results.tests += [
+        ("simulated-dispersion", "rows", ratio, None, p_value),
+        ("excess-zeros", "rows", observed[1] - simulated[:, 1].mean(), None, above[1]),
+    ]
+    source = "posterior" if fit.draws else "refitted"
+    results.note(
+        f"Dispersion, as a ratio, and excess zeros, as a count, are set against {count} {source} simulations."
+    )
+    if above[1] < 0.05:
+        mend = (
+            "Mend any overdispersion first, since it makes zeros too; then try `zero_inflation: 1`."
+        )
+        results.warn(
+            "excess-zeros",
+            f"There are more zeros than this model gives (p = {above[1]:.2g}). {mend}",
+        )

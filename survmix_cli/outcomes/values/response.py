@@ -1,0 +1,100 @@
+"""From a data set's values to a family and its response, once they are known to suit it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.assembly.job import Job
+from survmix_cli.data.numbers import show
+from survmix_cli.errors import quoted
+from survmix_cli.families import CATALOGUE
+from survmix_cli.families.family import load_family
+from survmix_cli.families.glms.glm import Glm
+from survmix_cli.families.glms.quasi import Quasi
+from survmix_cli.families.glms.transforms import Transform, load_transform
+from survmix_cli.spec.schema import Spec
+
+AS_PROPORTION = "Divide a percentage by 100."
+COUNTED = "If it was counted, give `successes` and `trials` to `binomial`"
+RANGES: dict[
+    str, tuple[Callable[[Array], Array], str, str]
+] = {  # what each allows, in numbers and in words, and the mend for a value outside
+    "count": (
+        lambda y: (y >= 0) & (y % 1 == 0) & (y < 1e15),
+        "whole numbers from 0",
+        "For a rate, give the count and an `offset`.",
+    ),
+    "positive": (
+        lambda y: y > 0,
+        "only values above 0",
+        "For zeros, use `normal` with `transform: sqrt`.",
+    ),
+    "log": (
+        lambda y: y > 0,
+        "only values above 0",
+        "For zeros, use `transform: sqrt`, or a distribution of counts.",
+    ),
+    "sqrt": (lambda y: y >= 0, "only values from 0", "Remove `transform`."),
+    **dict.fromkeys(
+        ("proportion", "logit"),
+        (
+            lambda y: (y > 0) & (y < 1),
+            "only proportions strictly between 0 and 1",
+            f"{COUNTED}; otherwise `normal` with `transform: angular` takes 0 and 1. {AS_PROPORTION}",
+        ),
+    ),
+    **dict.fromkeys(
+        ("angular", "piepho"),
+        (lambda y: (y >= 0) & (y <= 1), "proportions from 0 to 1", AS_PROPORTION),
+    ),
+}
+
+
+def response_name(spec: Spec) -> str:
+    return "Proportion " * spec.response.out_of_trials + spec.response.name
+
+
+def transform_of(spec: Spec) -> Transform:
+    return (
+        load_transform(spec.transform.name, spec.transform.piepho)
+        if spec.transform
+        else load_transform(None)
+    )
+
+
+def make_family(job: Job) -> tuple[Glm, Array]:
+    """With its response. A transformed one carries its Jacobian, where that is finite."""
+    spec, values, entry = job.spec, job.dataset.values, CATALOGUE[str(job.spec.distribution)]
+    link = spec.link or entry.links[0]
+    family = load_family(
+        str(spec.distribution), spec.predictors[len(entry.predictors) :], link=link
+    )
+    assert isinstance(family, Glm)
+    family = Quasi(spec.predictors, link, family.bounded) if spec.quasi else family
+    if entry.support == "trials" and values.trials is not None:
+        response = family.encode(values.y, values.trials)
+    else:
+        _check_range(job, values.observed)
+        transform = transform_of(spec)
+        response = family.encode(transform.forward(values.observed), np.ones(1))
+        response[2] += np.nan_to_num(transform.log_slope(values.observed), posinf=0)
+    family.unit = family.unit_for(response)
+    return family, response
+
+
+def has_density(job: Job) -> bool:
+    """Not if a value sits where its transformation is infinitely steep, as 0 does for the square root."""
+    return not job.spec.transform or bool(
+        np.isfinite(transform_of(job.spec).log_slope(job.dataset.values.observed)).all()
+    )
+
+
+def _check_range(job: Job, y: Array) -> None:
+    spec = job.spec
+    rule = RANGES.get(spec.transform.name if spec.transform else spec.support)
+    if rule and len(faulty := np.flatnonzero(~rule[0](y))):
+        what = f"`transform: {spec.transform.name}`" if spec.transform else spec.distribution
+        others = f" ({len(faulty)} rows are like it)" * (len(faulty) > 1)
+        message = f"{quoted(response_name(spec))} is {show(y[faulty[0]])}{others}, but {what} takes {rule[1]}."
+        raise job.dataset.sheet.error(job.dataset.rows[faulty[0]], f"{message} {rule[2]}")

@@ -1,0 +1,1 @@
+"""What a fit predicts for new rows, with standard errors."""

@@ -1,0 +1,176 @@
+"""Predictions from a Cox fit: those of exponential lifetimes, read on the baseline's clock."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.arrays import Array, members, slices, totals
+from survmix_cli.families.effects.frailty import LEAST, Frailty
+from survmix_cli.families.jet import Jet
+from survmix_cli.fitting.fit import Fit
+from survmix_cli.likelihoods.cox.baseline import Baseline
+from survmix_cli.prediction.new_rows import STEP, Estimate, Interval95, Rows
+from survmix_cli.prediction.survival import Population, Predictor, Quantity
+
+TILE = 2_000_000
+EXACT_STEPS = 300
+BEFORE_ANY = -200.0  # the clock's reading, for a hazard ratio before the first death
+
+
+@dataclass(frozen=True)
+class Frail(Population):
+    """Averaged over a frailty whose Laplace transform is known."""
+
+    frailty: Frailty
+
+    def _arguments(self, readings: Array) -> tuple[Jet, Jet]:
+        return Jet(np.exp(readings + self.eta[0][:, None])), Jet(self.loadings[:, 0] ** 2 + LEAST)
+
+    def log_survival(self, log_times: Array) -> Array:
+        return -self.frailty.psi(*self._arguments(log_times)).value
+
+    def log_hazard(self, log_times: Array) -> Array:
+        return self.eta[0][:, None] + self.frailty.log_kappa(*self._arguments(log_times)).value
+
+
+class Uncertainty:
+    """Of sums of the baseline's steps: their slopes in θ, and their SDs apart from θ."""
+
+    def __init__(self, fit: Fit) -> None:
+        assert isinstance(fit.clock, Baseline)
+        self.baseline, self.robust, self.risk = fit.clock, fit.robust, fit.clock.partial.risk
+        self.known: dict[int, Array] = {}
+
+    def of_sums(self, weights: Array) -> Array:
+        """For each column of weights, a row of the slopes and then the SD."""
+        baseline, slopes = self.baseline, weights.T @ self.baseline.slopes
+        if self.robust is None:
+            return np.c_[slopes, np.sqrt(baseline.variances(weights))]
+        assert baseline.model.clusters is not None
+        by_row = baseline.partial.integrals(baseline.sensitivities(weights[self.risk.step]))
+        pulls, influence = totals(by_row, baseline.model.clusters), self.robust.influence
+        if len(self.robust.spread) == len(influence):  # a jackknife's rows are the clusters too
+            influence = self.robust.spread
+        shared = np.linalg.lstsq(influence, pulls, rcond=1e-6)[0]  # what goes with the pull on θ
+        return np.c_[slopes + shared.T, np.linalg.norm(pulls - influence @ shared, axis=0)]
+
+    @cached_property
+    def _independent(self) -> Array:
+        """Without frailties or clusters, running sums give every step's at once."""
+        partial = self.baseline.partial
+        by_step = np.c_[self.baseline.slopes, self.risk.by_step(partial.jumps / partial.totals)]
+        return np.cumsum(np.pad(by_step, ((1, 0), (0, 0))), axis=0)
+
+    def of_cumulative(self, first: Array, last: Array) -> Array:
+        """Of the steps from `first`, which opens a stratum, up to `last`."""
+        if not self.robust and not self.baseline.frailties:
+            found = self._independent[last] - self._independent[first]
+            return np.concatenate([found[..., :-1], np.sqrt(found[..., -1:])], axis=-1)
+        wanted, places = np.unique(np.where(last > first, last, 0), return_inverse=True)
+        new = np.array([own for own in wanted.tolist() if own not in self.known], int)
+        steps, step = self.risk.steps, np.arange(self.risk.size)[:, None]
+        for some in slices(len(new), TILE // self.baseline.model.rows):
+            own = (step < new[some]) & (step >= steps.opening(steps.strata[new[some] - 1]))
+            self.known |= zip(new[some].tolist(), self.of_sums(own * 1.0), strict=True)
+        return np.array([self.known[own] for own in wanted.tolist()])[places.reshape(last.shape)]
+
+
+class StepPredictor(Predictor):
+    """Beyond the end of follow-up the baseline is unknown, and so is every prediction."""
+
+    def __init__(self, fit: Fit, rows: Rows, marginal: bool, susceptible: bool = False) -> None:
+        super().__init__(fit, rows, marginal, susceptible)
+        self.rows, self.uncertainty = rows, Uncertainty(fit)
+        self.baseline, self.steps = self.uncertainty.baseline, self.uncertainty.risk.steps
+        self.strata = rows.baselines[:, None]
+        self.first = self.steps.opening(self.strata)
+        self.end = self.baseline.end(self.strata)
+        if (frailty := fit.model.frailty) and marginal:
+            own = self.population
+            self.population = Frail(own.family, own.eta, own.loadings, 1, frailty)
+
+    def estimate(self, quantity: Quantity, log_times: Array) -> Estimate:
+        found = self._after(quantity, self.steps.passed(log_times, self.strata))
+        return found._replace(value=np.where(log_times > self.end + 1e-9, np.nan, found.value))
+
+    def _after(self, quantity: Quantity, last: Array, near: Array | None = None) -> Estimate:
+        """The baseline's relative error is taken from the step `near`, if one is given."""
+        readings = self.baseline.reading(self.strata, last)
+        near = last if near is None else near
+        value, gradient, *_ = super().estimate(quantity, readings)
+        above, below = (quantity(self.population, readings + h) for h in (STEP, -STEP))
+        size = np.exp(self.baseline.between(self.first, near))
+        slope = np.where((size > 0) & (readings < np.inf), (above - below) / (2 * STEP * size), 0)
+        moves = slope[..., None] * self.uncertainty.of_cumulative(self.first, near)
+        return Estimate(value, gradient + moves[..., :-1], moves[..., -1])
+
+    def log_hazard(self, times: Array) -> Estimate:
+        """As a multiple of the baseline's, which has no rate of its own."""
+        return self.estimate(
+            lambda own, at: own.log_hazard(np.maximum(at, BEFORE_ANY)), np.log(times)
+        )
+
+    def log_quantiles(self, probabilities: Array, reach: Array) -> Interval95:
+        """The first death time at which the curve, or an edge of its band, gets there."""
+        target = np.tile(np.log(-np.log1p(-probabilities)), 3)
+        reach = reach * np.repeat([0, 1, -1], len(probabilities))
+        stop = self.steps.passed(np.array(np.inf), self.strata)
+        low = self.first + 0 * target.astype(int)
+        high = stop + np.ones(len(target), int)
+        while (searching := high - low > 1).any():
+            middle = np.where(searching, (low + high) // 2, low)
+            found = self._after(Population.log_cumulative_hazard, middle, self._near(middle, stop))
+            edge = found.interval(self.fit.covariance, reach).high
+            reached = np.where(reach == 0, found.value, edge) >= target
+            low = np.where(searching & ~reached, middle, low)
+            high = np.where(searching & reached, middle, high)
+        value, earliest, latest = np.split(
+            np.r_[self.steps.times, np.inf][np.where(high > stop, -1, high - 1)], 3, axis=1
+        )
+        return Interval95(value, np.nan * value, earliest, latest)
+
+    def _near(self, last: Array, stop: Array) -> Array:
+        """Far along a long curve the error changes slowly, so steps 2% apart will do for it."""
+        count = np.maximum(last - self.first, 1)
+        rounded = np.exp(np.round(np.log(count) / 0.02) * 0.02).astype(int)
+        return np.where(count > EXACT_STEPS, np.minimum(self.first + rounded, stop), last)
+
+    def log_restricted_mean(self, horizon: Array) -> Estimate:
+        size = len(self.strata), 1
+        whole = Estimate(np.empty(size), np.empty((*size, self.fit.model.size)), np.empty(size))
+        for rows in members(self.rows.baselines):
+            for some in slices(len(rows), TILE // self.baseline.model.rows):
+                part = StepPredictor(
+                    self.fit, self.rows.take(rows[some]), self.marginal, self.susceptible
+                )
+                for known, new in zip(whole[:3], part._log_area(horizon[0]), strict=False):
+                    np.asarray(known)[rows[some]] = new
+        return whole._replace(
+            value=np.where(np.log(horizon) > self.end + 1e-9, np.nan, whole.value)
+        )
+
+    def _log_area(self, horizon: float) -> Estimate:
+        """Under the curves of rows that share a stratum."""
+        first = self.first[0, 0]
+        last = self.steps.passed(np.log([horizon]), self.strata[0])[0]
+        times = np.minimum(np.exp(self.steps.times[first:last]), horizon)
+        widths = np.diff(np.r_[0, times, horizon])
+        readings = self.baseline.reading(self.strata, np.arange(first, last + 1))
+
+        def log_area(own: Population, _: Array) -> Array:
+            return np.log(np.exp(own.log_survival(readings)) @ widths)[:, None]
+
+        value, gradient, *_ = super().estimate(log_area, np.zeros(1))
+        own, later = self.population, readings[:, 1:]
+        falls = np.exp(own.log_hazard(later) + own.log_survival(later) - value) * widths[1:]
+        falls[later == np.inf] = 0
+        weights = np.zeros((len(self.steps.times), len(value)))
+        weights[first:last] = -np.cumsum(falls.T[::-1], axis=0)[::-1]  # a step lowers all after it
+        moves = self.uncertainty.of_sums(weights)[:, None] * (1 if last > first else np.nan)
+        return Estimate(value, gradient + moves[..., :-1], moves[..., -1])
+
+
+def make_predictor(fit: Fit, rows: Rows, marginal: bool, susceptible: bool) -> Predictor:
+    kind = StepPredictor if fit.model.family.semiparametric else Predictor
+    return kind(fit, rows, marginal, susceptible)

@@ -1,0 +1,1 @@
+"""Tests, intervals and descriptive estimates, on arrays."""

@@ -1,0 +1,201 @@
+"""Degrees of freedom from the uncertainty of the variances: Kenward and Roger's, or Satterthwaite's.
+
+V is taken as linear in its parameters, V = Σ σᵢVᵢ near the estimate. With Φ = (X′V⁻¹X)⁻¹ and Y = V⁻¹X,
+
+    Pᵢ = −Y′VᵢY,    Qᵢⱼ = Y′VᵢV⁻¹VⱼY,    and W is the covariance of the estimates of σ.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from survmix_cli.arrays import Array
+from survmix_cli.likelihoods.linear.covariance import Covariance
+from survmix_cli.likelihoods.linear.likelihood import LinearMixed, Point
+from survmix_cli.numerics.basis import triangle
+
+STEP = 2e-4
+MOST_DF = 1e9
+
+
+class Direction(NamedTuple):
+    """One Vᵢ: it adds `rows` to each residual variance, or the square of `effects` to their covariance."""
+
+    rows: Array | None
+    effects: Array | None
+    held: bool = False  # on the boundary
+
+
+class SmallSample:
+    def __init__(
+        self,
+        likelihood: LinearMixed,
+        theta: Array,
+        held: Array,
+        kenward_roger: bool,
+        most_df: float,
+    ) -> None:
+        self.point = Point(likelihood, theta[None], np.zeros(1, int))
+        self.kenward_roger = kenward_roger
+        self.most_df = most_df
+        self.beta, self.phi = theta[: len(self.point.x)], self.point.phi[0][0]
+        directions = [own for own in self._directions(held) if kenward_roger or not own.held]
+        y = self.point.y
+        shape = len(directions), len(self.phi), len(self.phi)
+        self.p, q = np.empty(shape), np.empty((len(directions), *shape))
+        for j, other in enumerate(directions):
+            moved = self._times(other, y)
+            self.p[j], solved = -moved[0] @ y[0].T, self.point.v.solve(moved)
+            for i, own in enumerate(directions[: j + 1]):
+                q[i, j] = self._between(own, y, solved)
+                q[j, i] = q[i, j].T
+        bent = q - self.p[:, None] @ self.phi @ self.p[None]
+        expected = self._traces(directions) / 2
+        if likelihood.restricted or kenward_roger:
+            expected -= np.einsum("ab,ijba->ij", self.phi, q + bent) / 2
+        self.w = _inverse(expected if kenward_roger else self._observed(directions, expected))
+        extra = self.phi @ np.einsum("ij,ijab->ab", self.w, bent) @ self.phi
+        self.covariance = self.phi + (extra + extra.T) * kenward_roger
+
+    def _directions(self, held: Array) -> Iterator[Direction]:
+        """Kenward and Roger's method does not depend on which linear parameters are used."""
+        point, model, v = self.point, self.point.model, self.point.v
+        for column in model.designs[1] if len(model.designs) > 1 else ():
+            yield Direction(v.variances * point.scale_slope * column, None)
+        each = np.eye(len(model.effects))
+        for d, e, fixed in zip(*model.entries, held[model.coefficients :], strict=True):
+            yield Direction(None, each[d] + each[e] * (d != e), bool(fixed))
+
+    def _mixed(self, own: Direction, columns: Array) -> Array:
+        assert own.effects is not None
+        sums = self.point.v.group_sums(columns)
+        return sum((sums[d] for d in np.flatnonzero(own.effects)), np.zeros(1))
+
+    def _times(self, own: Direction, solved: Array) -> Array:
+        """Vᵢ times columns that are summed over each row's copies."""
+        v, design = self.point.v, self.point.design
+        if own.rows is not None:
+            return solved * (own.rows / v.frequencies)[:, None]
+        assert design and own.effects is not None
+        by_group = self._mixed(own, solved)
+        b = np.zeros((*solved.shape[:2], design.layout.size))
+        for d in np.flatnonzero(own.effects).tolist():
+            b[..., design.layout.of_level[d]] = by_group
+        return design.shifts(design.by_cell(b))[0]
+
+    def _between(self, own: Direction, left: Array, right: Array) -> Array:
+        if own.rows is not None:
+            return self._times(own, left)[0] @ right[0].T
+        return self._mixed(own, left)[0] @ self._mixed(own, right)[0].T
+
+    def _traces(self, directions: list[Direction]) -> Array:
+        """tr(V⁻¹VᵢV⁻¹Vⱼ), which is minus the derivative of tr(V⁻¹Vᵢ) in σⱼ, by a one-sided difference."""
+        v = self.point.v
+
+        def first(own: Covariance) -> Array:
+            by_effects = (
+                np.linalg.solve(own.factor[0].T, own.traces[0].T).T
+                if own.design
+                else np.zeros((0, 0))
+            )
+            return np.array(
+                [
+                    np.vdot(own.diagonal, d.rows)
+                    if d.effects is None
+                    else d.effects @ by_effects @ d.effects
+                    for d in directions
+                ]
+            )
+
+        def moved(own: Direction, step: float) -> Covariance:
+            if own.rows is not None:
+                return Covariance(v.design, v.factor, v.variances + step * own.rows, v.frequencies)
+            root = triangle(np.vstack([v.factor[0].T, np.sqrt(step) * np.asarray(own.effects)])).T
+            return Covariance(v.design, root[None], v.variances, v.frequencies)
+
+        here, columns = first(v), []
+        for j, own in enumerate(directions):
+            if own.effects is None:
+                step = STEP / np.abs(own.rows / v.variances).max()
+            else:  # the variance of a typical group's estimate
+                model = self.point.model
+                step = (
+                    STEP
+                    * model.groupings[model.effects[own.effects.argmax()].grouping].levels
+                    / here[j]
+                )
+            columns.append(
+                (3 * here - 4 * first(moved(own, step)) + first(moved(own, 2 * step))) / (2 * step)
+            )
+        traces = np.reshape(columns, (len(columns), len(columns)))
+        return (traces + traces.T) / 2
+
+    def _observed(self, directions: list[Direction], expected: Array) -> Array:
+        point = self.point
+        if not directions:
+            return expected
+        moved = np.concatenate([self._times(own, point.solved) for own in directions], axis=1)
+        cross = point.y[0] @ moved[0].T
+        return point.v.solve(moved)[0] @ moved[0].T - cross.T @ self.phi @ cross - expected
+
+    def df(self, contrasts: Array) -> Array:
+        """For each combination of β on its own, where the two methods' formulas agree."""
+        left = contrasts @ self.phi
+        slopes = np.einsum("ika,ka->ki", left @ self.p, left)
+        found = (
+            2
+            * np.vecdot(left, contrasts) ** 2
+            / np.maximum(np.vecdot(slopes @ self.w, slopes), 1e-300)
+        )
+        return np.minimum(found, self.most_df)
+
+    def test(self, hypothesis: Array) -> tuple[float, int, float, float]:
+        """F, its two degrees of freedom and p, that these combinations of β are all zero."""
+        estimate, q = hypothesis @ self.beta, len(hypothesis)
+        statistic = (
+            estimate @ np.linalg.solve(hypothesis @ self.covariance @ hypothesis.T, estimate) / q
+        )
+        scale, below = (
+            self._kenward_roger(hypothesis)
+            if self.kenward_roger
+            else (1, self._satterthwaite(hypothesis))
+        )
+        below = min(below, self.most_df)
+        return scale * statistic, q, below, special.fdtrc(q, below, scale * statistic)
+
+    def _satterthwaite(self, hypothesis: Array) -> float:
+        """Fai and Cornelius's: match the mean of a sum of independent squared t's."""
+        each = self.df(np.linalg.eigh(hypothesis @ self.phi @ hypothesis.T)[1].T @ hypothesis)
+        if (each <= 2).any():
+            return float(each.min())
+        mean = (each / (each - 2)).sum()
+        return 2 * mean / (mean - len(each))
+
+    def _kenward_roger(self, hypothesis: Array) -> tuple[float, float]:
+        q, left = len(hypothesis), hypothesis @ self.phi
+        parts = np.linalg.solve(left @ hypothesis.T, left @ self.p @ left.T)
+        traces = np.trace(parts, axis1=1, axis2=2)
+        a1 = traces @ self.w @ traces
+        a2 = np.einsum("ij,iab,jba->", self.w, parts, parts)
+        if not a2 > 2 * q / MOST_DF:
+            return 1.0, MOST_DF
+        # One stratum, where F is exact; or too few df for F to have a mean.
+        if a1 > q * a2 * (1 - 1e-6) or a2 >= q:
+            return 1.0, 2 * q / a2
+        b, g = (a1 + 6 * a2) / (2 * q), ((q + 1) * a1 - (q + 4) * a2) / ((q + 2) * a2)
+        c1, c2, c3 = np.array([g, q - g, q + 2 - g]) / (3 * q + 2 * (1 - g))
+        mean = 1 / (1 - a2 / q)
+        variance = 2 / q * (1 + c1 * b) / ((1 - c2 * b) ** 2 * (1 - c3 * b))
+        below = 4 + (q + 2) / (q * variance / (2 * mean**2) - 1)
+        return (below / (mean * (below - 2)), below) if below > 2 else (1.0, 2 * q / a2)
+
+
+def _inverse(information: Array) -> Array:
+    scale = np.sqrt(np.abs(np.diag(information)))
+    return (
+        np.linalg.pinv(information / scale / scale[:, None], 1e-9, hermitian=True)
+        / scale
+        / scale[:, None]
+    )

@@ -1,0 +1,214 @@
+"""Ends of profile-likelihood intervals, for any smooth function ψ of the parameters.
+
+Maximising ℓ(θ) − κ(ψ(θ) − ψ₀)²/2 lands exactly on the profile of ψ, a little short of ψ₀, and the
+shortfall gives the profile's slope. Newton's method on the signed root of the deviance, which is
+nearly straight, then moves ψ₀. All the ends of a fit are searched as one batch.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.fitting.start import off_the_boundary, within_bounds
+from survmix_cli.likelihoods.differences import MANY_ROWS
+from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.numerics.basis import null_space
+from survmix_cli.numerics.newton import Evaluation, maximise, positive_inverse
+
+Z_95 = 1.959963984540054
+NEAR_ENOUGH = 0.02  # in the signed root; the Newton step from there errs by about its square
+NARROW = 0.08
+
+Quantity = Callable[[Array], tuple[float, Array, Array]]
+"""ψ at θ, with its gradient and Hessian."""
+
+
+@dataclass
+class End:
+    """The search for one end of an interval, which lies on the `side` of the estimate."""
+
+    quantity: Quantity
+    side: int
+    theta: Array
+    covariance: Array
+    guess: float
+    scale: float  # roughly the standard error of ψ
+    inside: float  # the furthest ψ known to be in the interval
+    limit: float  # reaching this, the interval is open
+    outside: float = np.nan
+    slope: float = 0.0
+    found: float | None = None  # NaN if the search failed, ±inf if the interval is open
+    stride: float = 1.5
+    root: float = Z_95  # of the likelihood ratio at the end
+    logarithmic: bool = False  # ψ has no units, so a small `scale` means a well-determined estimate
+    rugged: bool = False  # a long stride may land on a lower ridge, so always set out from inside
+
+    @property
+    def stiffness(self) -> float:
+        return 100 / self.scale**2
+
+    @property
+    def anchor(self) -> float:
+        """ψ₀, set beyond the guess by the expected shortfall."""
+        return self.guess - self.slope / self.stiffness
+
+    def start(self) -> Array:
+        """Carry θ to the guess along the line of least resistance."""
+        theta = self.theta
+        for _ in range(20):
+            value, gradient, _ = self.quantity(theta)
+            if abs(self.guess - value) < 0.01 * self.scale:
+                break
+            path = self.covariance @ gradient
+            reach = max(0.5, self.scale)
+            theta = theta + path * np.clip(self.guess - value, -reach, reach) / (gradient @ path)
+        return theta
+
+    def advance(self, theta: Array, hessian: Array, penalised: float, peak: float) -> None:
+        psi = self.quantity(theta)[0]
+        self.slope = self.stiffness * (psi - self.anchor)
+        root = np.sqrt(2 * max(peak - penalised - self.slope**2 / (2 * self.stiffness), 1e-12))
+        if not self.rugged:
+            self.theta, self.covariance = theta, positive_inverse(-hessian)[0]
+        elif root < self.root:
+            self.theta = theta
+        falling = self.slope * self.side < 0
+        outward = self.side * np.sign(self.root - root)
+        move = (
+            (root - self.root) * root / self.slope if falling and root > 0.05 else outward * np.inf
+        )
+        near = (
+            NEAR_ENOUGH * max(1, min(NARROW / self.scale * 2, 4))
+            if self.logarithmic
+            else NEAR_ENOUGH
+        )
+        if abs(root - self.root) < near and abs(move) < 0.1 * self.scale:
+            self.found = psi + move
+            return
+        if root > self.root:
+            self.outside = psi
+        elif (psi - self.limit) * self.side > -0.1 * self.scale:
+            self.found = self.side * np.inf
+        else:
+            self.inside = psi
+        self.guess = psi + np.clip(move, -self.stride * self.scale, self.stride * self.scale)
+        self.stride *= 1.5
+        if (self.guess - self.inside) * (self.guess - self.outside) >= 0:
+            self.guess = (self.inside + self.outside) / 2
+        self.guess = self.side * min(self.side * self.guess, self.side * self.limit)
+
+    def retreat(self) -> None:
+        """The guess was too far to evaluate."""
+        last = self.quantity(self.theta)[0]
+        self.guess = (self.guess + last) / 2
+
+
+def linear(row: Array) -> Quantity:
+    return lambda theta: (float(row @ theta), row, np.zeros((len(row), len(row))))
+
+
+def linear_end(row: Array, theta: Array, covariance: Array, errors: float) -> End:
+    """A search that begins this many standard errors from the estimate of row·θ."""
+    estimate = float(row @ theta)
+    error = np.sqrt(row @ covariance @ row)
+    side = int(np.sign(errors))
+    return End(
+        linear(row),
+        side,
+        theta,
+        covariance,
+        estimate + errors * error,
+        error,
+        estimate,
+        side * np.inf,
+    )
+
+
+def _tolerance(likelihood: Likelihood, ends: list[End]) -> float:
+    """A rough Hessian misjudges the gain that is left, unless the profile is all but a parabola."""
+    narrow = likelihood.model.rows > MANY_ROWS and all(
+        end.logarithmic and end.scale < NARROW for end in ends
+    )
+    return 0.015 if narrow else 1e-5 if likelihood.approximate_hessian else 2e-3
+
+
+def _starts(likelihood: Likelihood, ends: list[End]) -> Array:
+    """A variance at zero has no gradient, but may have to grow as a coefficient is pulled away."""
+    model = likelihood.model
+    return np.array(
+        [
+            (within_bounds if end.logarithmic else off_the_boundary)(model, end.start())
+            for end in ends
+        ]
+    )
+
+
+def ratios_of_hypotheses(
+    likelihood: Likelihood, peak: float, theta: Array, hypotheses: list[Array]
+) -> Array:
+    """The likelihood ratio for each set of combinations of θ all being zero; NaN if it was not found."""
+    batch = likelihood.branch(len(hypotheses))
+    free = np.array([own @ own.T for own in map(null_space, hypotheses)])  # projections
+    found = batch.climb(free @ off_the_boundary(batch.model, theta), 1e-6, 100, free)
+    return np.where(found.settled, np.maximum(2 * (peak - found.value - found.gain), 0), np.nan)
+
+
+def trace_profiles(
+    likelihood: Likelihood, peak: float, ends: list[End]
+) -> list[tuple[float, float]]:
+    """For each, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
+    batch, starts = likelihood.branch(len(ends)), _starts(likelihood, ends)
+    tolerance = _tolerance(batch, ends)
+    ascent = maximise(
+        _Penalised(batch, ends, np.arange(len(ends))), starts, tolerance, 40, batch.noise
+    )
+    points = []
+    for end, (point, value, _, _, step, gain, settled) in zip(
+        ends, zip(*ascent, strict=True), strict=True
+    ):
+        psi = end.quantity(point + step)[0]
+        ratio = 2 * (peak - value - gain) - end.stiffness * (psi - end.anchor) ** 2
+        points.append((psi, max(ratio, 0) if settled else np.nan))
+    return points
+
+
+def find_ends(likelihood: Likelihood, peak: float, ends: list[End]) -> list[float]:
+    batch = likelihood.branch(len(ends))
+    tolerance = _tolerance(batch, ends)
+    for _ in range(30):
+        searching = np.flatnonzero([end.found is None for end in ends])
+        if not len(searching):
+            break
+        starts = _starts(batch, [ends[member] for member in searching])
+        penalised = _Penalised(batch, ends, searching)
+        ascent = maximise(penalised, starts, tolerance, 40, batch.noise)
+        for place, member in enumerate(searching):
+            point, value, _, hessian, step, gain, _ = (part[place] for part in ascent)
+            if gain < 0.02 and np.isfinite(value):
+                # A long last step is a drift along a flat direction, where it cannot be trusted.
+                point = point + step * (np.abs(step).max() < 0.3)
+                ends[member].advance(point, hessian, value + gain, peak)
+            else:
+                ends[member].retreat()
+    return [np.nan if end.found is None else end.found for end in ends]
+
+
+@dataclass
+class _Penalised:
+    likelihood: Likelihood
+    ends: list[End]
+    searching: Array
+
+    def __call__(self, theta: Array, places: Array) -> Evaluation:
+        members = self.searching[places]
+        value, gradient, hessian = (part.copy() for part in self.likelihood(theta, members))
+        for place, member in enumerate(members):
+            end = self.ends[member]
+            psi, slope, curvature = end.quantity(theta[place])
+            pull = end.stiffness * (psi - end.anchor)
+            value[place] -= pull * (psi - end.anchor) / 2
+            gradient[place] -= pull * slope
+            hessian[place] -= end.stiffness * np.outer(slope, slope) + pull * curvature
+        return Evaluation(value, gradient, hessian)

@@ -1,0 +1,87 @@
+"""Piepho's (2023) R²: the share of the variation among rows that the fixed terms explain.
+
+    R² = S/(S + tr CV),    S = β′X′CXβ − tr(X′CX·Φ),
+
+on the first predictor's scale, where C centres the rows and V is their covariance there.
+"""
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.families.glms.glm import Glm
+from survmix_cli.families.jet import Jet
+from survmix_cli.families.lifetimes.cure import Cure
+from survmix_cli.families.lifetimes.lifetime import Lifetime
+from survmix_cli.fitting.fit import Fit
+from survmix_cli.model.separation import find_separation
+
+LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}  # behind a binary response
+
+
+def r_squared(fit: Fit) -> float:
+    """NaN with an infinite estimate, or a frailty whose log has no stated variance."""
+    model, span, weights = fit.model, fit.model.spans[0], fit.model.weights[0]
+    if 0 in fit.prepared.limits or model.frailty or _finite_only_by_penalty(fit):
+        return np.nan
+    count, beta = weights.sum(), fit.theta[span]
+    mean = model.designs[0] @ weights / count
+    centred = count * (np.eye(len(beta)) - np.outer(mean, mean))  # the design is orthonormal
+    explained = beta @ centred @ beta - np.vdot(centred, fit.covariance[span, span])
+    return explained / (explained + _of_effects(fit) + _residual_variance(fit) * (count - 1))
+
+
+def _finite_only_by_penalty(fit: Fit) -> bool:
+    sides = (
+        fit.model.family.open_sides(fit.model.response[:, 0]).get(0)
+        if fit.model.always_finite
+        else None
+    )
+    return sides is not None and find_separation(fit.model.designs[0], sides) is not None
+
+
+def _of_effects(fit: Fit) -> float:
+    """tr(C·ZGZ′): the rows' variances, less that of their sum over N."""
+    model, weights, total = fit.model, fit.model.weights[0], 0.0
+    covariance = model.factor(fit.theta) @ model.factor(fit.theta).T
+    for d, e in zip(*np.nonzero(covariance), strict=True):
+        one, two = model.effects[d], model.effects[e]
+        if not one.predictor and not two.predictor:
+            codes = model.groupings[one.grouping].codes
+            sums = [np.bincount(codes, weights * own.covariate) for own in (one, two)]
+            products = weights @ (one.covariate * two.covariate)
+            total += covariance[d, e] * (products - sums[0] @ sums[1] / weights.sum())
+    return total
+
+
+def _residual_variance(fit: Fit) -> float:
+    """The mean over rows. For a count or proportion it is that of the linearised response."""
+    model, family, weights = fit.model, fit.model.family, fit.model.weights[0]
+    if not isinstance(family, Glm):
+        law = family.susceptible if isinstance(family, Cure) else family
+        assert isinstance(law, Lifetime)
+        return _of_log_time(law, model.fixed_part(fit.theta)[: len(law.predictors)], weights)
+    trials = model.response[1, 0]
+    if family.discrete and (trials == 1).all() and family.link_name in LATENT:
+        return LATENT[family.link_name]
+    eta = model.linear_predictors(fit.theta, fit.posterior.means)
+    mu, scale, _ = family.parameters(eta)
+    own = (
+        family.link.inverse(eta[0] * family.unit)
+        if "natural_mortality" in family.predictors
+        else mu
+    )
+    variances = (
+        np.exp(family.log_variance(own, trials, Jet(scale)).value)
+        / family.location_slope(eta[0]) ** 2
+    )
+    return np.average(variances, weights=weights * (own > 1e-12 if family.discrete else 1))
+
+
+def _of_log_time(family: Lifetime, eta: list[Array], weights: Array) -> float:
+    _, log_sigma, shape = (
+        own.value + 0 * weights for own in family.parameters([Jet(e) for e in eta])
+    )
+    log_hazard = np.linspace(-25, 4, 300)  # of the cumulative one, which has Gumbel's law
+    chances = np.exp(log_hazard - np.exp(log_hazard))
+    z = family.inverse_survival(-np.exp(log_hazard), np.array(np.average(shape, weights=weights)))
+    return np.average(np.exp(2 * log_sigma), weights=weights) * np.cov(z, aweights=chances, ddof=0)

@@ -1,0 +1,54 @@
+"""The null law of a likelihood ratio whose hypothesis may span several strata.
+
+In a balanced normal design each stratum adds an independent part, size·log(1 + qF/df).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from survmix_cli.model.design_df import ASYMPTOTIC, Stratum
+
+STEPS = 2000
+
+
+class RatioLaw(NamedTuple):
+    shares: list[tuple[Stratum, int]]  # how much of the hypothesis is in each, the coarsest first
+
+    @staticmethod
+    def of(shares: list[tuple[Stratum, int]], df: int) -> "RatioLaw":
+        """What is infinite lies in no stratum, and goes with the coarsest."""
+        known = sorted(own for own in shares if own[0].df > 0) or [(ASYMPTOTIC, 0)]
+        ends = np.cumsum([count for _, count in known])
+        ends = np.minimum(ends + max(df - ends[-1], 0), df)
+        counts = np.diff(ends, prepend=0).tolist()
+        return RatioLaw([(own, q) for (own, _), q in zip(known, counts, strict=True) if q])
+
+    @property
+    def df(self) -> int:
+        return sum(count for _, count in self.shares)
+
+    @property
+    def is_chi_squared(self) -> bool:
+        return all(np.isinf(own.df) for own, _ in self.shares)
+
+    def p_value(self, ratio: float) -> float:
+        if self.is_chi_squared:
+            return float(special.chdtrc(self.df, ratio))
+        edges = np.linspace(0, ratio, STEPS + 1)
+        total, *tails = (own.p_value(edges, count) for own, count in self.shares)
+        for tail in tails:  # P(A + B > x) = P(A > x) + Σ P(A in a step)·P(B > the rest of x)
+            rest = np.convolve(-np.diff(tail), (total[1:] + total[:-1]) / 2)
+            total = tail + np.r_[0, rest[:STEPS]]
+        return float(total[-1])
+
+    def test(self, ratio: float) -> tuple[float, int, float, float]:
+        """As it is reported: the F on the coarsest stratum that has its p-value, or else χ²."""
+        df, below, p_value = self.df, self.shares[0][0].df, self.p_value(ratio)
+        if np.isinf(below):
+            return ratio, df, np.nan, p_value
+        if len(self.shares) == 1:
+            return self.shares[0][0].as_t(ratio) ** 2 / df, df, below, p_value
+        share = special.betaincinv(below / 2, df / 2, p_value)
+        return (1 / share - 1) * below / df if p_value > 1e-300 else ratio / df, df, below, p_value

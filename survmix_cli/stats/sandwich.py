@@ -1,0 +1,79 @@
+"""Errors that hold however the rows of a cluster are related."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from survmix_cli.arrays import Array, slices, totals
+from survmix_cli.families.lifetimes.cure import Cure
+from survmix_cli.fitting.methods import Maximum, Method
+from survmix_cli.fitting.resampling import Refitter
+from survmix_cli.likelihoods.gee.equations import Marginal
+from survmix_cli.model.model import Model
+
+BATCH_ROWS = 60_000
+
+
+class TooFewClusters(Exception):
+    """`cluster` alone decides a coefficient; if it is None, the clusters together are too few."""
+
+    def __init__(self, cluster: int | None = None, among_events: bool = False) -> None:
+        self.cluster, self.among_events = cluster, among_events
+
+
+@dataclass(frozen=True)
+class Robust:
+    influence: Array  # (clusters, θ): how far each pulls the estimates
+    spread: Array  # R with covariance R′R; by cluster too, unless it is from a bootstrap
+    correlations: list[Array]  # the working ones, for each predictor
+    failed: int = 0  # of a bootstrap's refits
+
+    @cached_property
+    def covariance(self) -> Array:
+        return self.spread.T @ self.spread
+
+
+def robust_errors(model: Model, marginal: Marginal, maximum: Maximum, method: Method) -> Robust:
+    state = marginal.state(maximum.summit.theta, 0)
+    assert state is not None
+    equations = state.equations
+    influence = -np.linalg.solve(equations.jacobian(), equations.cluster_scores().T).T
+    spread = (
+        _jackknife(model, maximum, influence) if method.correction == "jackknife" else influence
+    )
+    return Robust(influence, spread, equations.correlations)
+
+
+def refuse_lone_clusters(model: Model) -> None:
+    """A cluster that has a coefficient to itself is fitted exactly, and shows no error."""
+    assert model.clusters is not None
+    if len(np.unique(model.clusters)) < 3:
+        raise TooFewClusters
+    designs = list(model.designs)
+    if model.family.semiparametric:
+        designs[0] = np.vstack([np.ones(model.rows), designs[0]])
+    checks = [(design, model.weights[0], False) for design in designs]
+    if isinstance(model.family, Cure):  # the cured say nothing of timing
+        checks.append((designs[0], model.weights[0] * (model.response[1, 0] < np.inf), True))
+    for design, weights, among_events in checks:
+        sizes = np.bincount(model.clusters, weights)
+        sums = totals((design * weights).T, model.clusters)
+        explained = np.vecdot(sums @ np.linalg.pinv((design * weights) @ design.T), sums)
+        for cluster in np.flatnonzero((explained > sizes * (1 - 1e-8)) & (sizes > 0)):
+            raise TooFewClusters(int(cluster), among_events)
+
+
+def _jackknife(model: Model, maximum: Maximum, influence: Array) -> Array:
+    """Where leaving a cluster out makes an estimate infinite, its first-order pull stands in."""
+    assert model.clusters is not None
+    present, refitter = np.unique(model.clusters), Refitter.of(model, maximum)
+    refits = [
+        refitter.without_each(model.clusters, present[some], one_individual=False)
+        for some in slices(len(present), BATCH_ROWS // model.rows)
+    ]
+    pulls, count = maximum.summit.theta - np.concatenate(refits), len(present)
+    pulls = np.where(np.isnan(pulls), influence[present] * count / (count - 1), pulls)
+    spread = np.zeros_like(influence)
+    spread[present] = (pulls - pulls.mean(axis=0)) * np.sqrt((count - 1) / count)
+    return spread

@@ -1,0 +1,79 @@
+"""A quick sample of the grid; and a distribution that the source has never seen."""
+
+import sys
+from types import SimpleNamespace
+
+import grid
+import numpy as np
+import pytest
+from conftest import ROOT
+from grid import Cell
+from helpers import assay, loglik
+from numpy.testing import assert_allclose
+
+from survmix_cli import run
+from survmix_cli.api import COMMANDS
+from survmix_cli.families import CATALOGUE, TWO, Entry
+from survmix_cli.families.jet import by_rows
+from survmix_cli.families.lifetimes.lifetime import Lifetime
+from survmix_cli.families.lifetimes.weibull import Weibull
+
+SAMPLE = [
+    Cell("weibull", "incidence", "mixture", "default", "wide sheet"),
+    Cell("lognormal", "scale", "crossed", "laplace", "interval"),
+    Cell("loglogistic", "plain", "slope", "firth", "entry"),
+    Cell("cox", "strata", "inverse-gaussian", "default", "entry"),
+    Cell("normal", "transform", "nested", "reml", "weighted"),
+    Cell("poisson", "link", "crossed", "rspl", "bare"),
+    Cell("binomial", "natural_mortality", "intercept", "quadrature", "failures"),
+    Cell("beta", "plain", "two predictors", "default", "bare"),
+]
+
+
+@pytest.mark.parametrize("cell", SAMPLE, ids="-".join)
+@pytest.mark.parametrize("command", ["report", "select", "study"])
+def test_a_cell_gives_the_right_result(cell, command):
+    assert grid.outcome(cell, command) == "done"
+
+
+def test_nested_quadrature_passes_from_one_member_at_a_time_to_many():
+    cell = Cell("loglogistic", "incidence", "nested", "quadrature", "long sheet")
+    assert grid.outcome(cell, "fit") == "done"
+
+
+def test_the_manual_says_what_works_with_what():
+    page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
+    assert all(table in page for table in grid.tables())
+
+
+class Frechet(Lifetime):
+    """1/T is Weibull. This class and its line in the catalogue are all that it takes."""
+
+    def log_density_or_survival(self, z, shape, exact):
+        mirror = Weibull(self.predictors)
+        return by_rows(
+            exact,
+            lambda z: mirror.log_density_or_survival(-z, shape, np.asarray(True)),
+            lambda z: mirror.log_cdf(-z, shape),
+            z,
+        )
+
+    def log_cdf(self, z, shape):
+        return Weibull(self.predictors).log_density_or_survival(-z, shape, np.asarray(False))
+
+    def inverse_survival(self, log_survival, shape):
+        return -np.log(-np.log(-np.expm1(log_survival)))
+
+
+def test_a_new_distribution_is_one_class_and_one_line(monkeypatch):
+    monkeypatch.setitem(
+        sys.modules, "survmix_cli.families.frechet", SimpleNamespace(Frechet=Frechet)
+    )
+    monkeypatch.setitem(CATALOGUE, "frechet", Entry("frechet", "Frechet", TWO))
+    data, spec = assay(end=np.inf), {"response": "time", "location": "spray", "random": ["cage"]}
+    mirror = run("fit", spec | {"distribution": "weibull"}, data.assign(time=1 / data.time))
+    found = run("fit", spec | {"distribution": "frechet"}, data)
+    assert_allclose(loglik(found), loglik(mirror) - 2 * np.log(data.time).sum(), atol=2e-3)
+    for command in COMMANDS:
+        cell = Cell("frechet", "plain", "intercept", "default", "checked_every")
+        assert grid.outcome(cell, command) == "done"
