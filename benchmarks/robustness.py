@@ -21,7 +21,7 @@ from survmix_cli.families import CATALOGUE
 from survmix_cli.fitting.methods import Method, find_maximum
 from survmix_cli.fitting.search import NoMaximum
 from survmix_cli.fitting.start import least_squares_starts, with_effects
-from survmix_cli.likelihoods.convergence import climb
+from survmix_cli.likelihoods.convergence import optimise
 from survmix_cli.likelihoods.likelihood import FixedLikelihood
 from survmix_cli.likelihoods.quadrature.adaptive import Quadrature
 from survmix_cli.spec.load import load_spec
@@ -86,17 +86,17 @@ def best_of_many(likelihood, method, theta, peak, seed):
     rng, model = np.random.default_rng(seed), likelihood.model
     starts = theta + rng.normal(0, 1, (STARTS, model.size)) * rng.choice([0.5, 1.5], (STARTS, 1))
     starts[:, model.diagonal] = np.exp(rng.uniform(-2.5, 1.5, (STARTS, len(model.diagonal))))
-    found = climb(likelihood.branch(STARTS), starts, 1e-4, 40)
+    found = optimise(likelihood.branch(STARTS), starts, 1e-4, 40)
     if not found.value.max() > peak + MARGIN / 2:
         return None
-    return find_maximum(model, Method(method), found.point[found.value.argmax()]).summit
+    return find_maximum(model, Method(method), found.point[found.value.argmax()]).solution
 
 
 def beaten(fit, seed):
     if fit.method.name == "rspl":
         return 0
     best = best_of_many(
-        fit.maximum.working, fit.method.name, fit.theta, fit.maximum.working_peak, seed
+        fit.maximum.working, fit.method.name, fit.theta, fit.maximum.working_loglik, seed
     )
     return best.loglik - fit.loglik if best else 0
 
@@ -108,8 +108,8 @@ def missed(failure, seed):
     model = failure.prepared.model
     likelihood = Quadrature(model, 9) if model.effects else FixedLikelihood(model)
     theta = with_effects(model, least_squares_starts(model)[0], np.ones(len(model.effects)))
-    best = best_of_many(likelihood, "quadrature", theta, failure.summit.loglik, seed)
-    return best.loglik - failure.summit.loglik if best and best.converged else 0
+    best = best_of_many(likelihood, "quadrature", theta, failure.solution.loglik, seed)
+    return best.loglik - failure.solution.loglik if best and best.converged else 0
 
 
 def trial(seed):

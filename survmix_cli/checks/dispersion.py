@@ -21,7 +21,7 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
         return
     (y, n, _), weights = model.response[:, 0], model.weights[0]
     mean, variance = model.family.moments(
-        n, model.linear_predictors(fit.theta, fit.posterior.means)
+        n, model.linear_predictors(fit.theta, fit.group_effects.means)
     )
     errors = (y / n - mean) * n
     variance = np.maximum(variance, 1e-300) * n * n
@@ -118,7 +118,9 @@ def _parameters_used(fitted: Fitted) -> float:
     for d, effect in enumerate(fit.model.effects):
         if variances[d] and not effect.predictor:
             df, size, _ = fitted.design_strata.of_effect[d]
-            used += (1 - fit.posterior.deviations[d] ** 2 / variances[d]).sum() * df / max(size, 1)
+            used += (
+                (1 - fit.group_effects.deviations[d] ** 2 / variances[d]).sum() * df / max(size, 1)
+            )
     return round(used, 2)
 
 

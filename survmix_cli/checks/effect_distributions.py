@@ -57,7 +57,7 @@ def why_no_gradient(fitted: Fitted) -> str | None:
 
 def gradient_test(fitted: Fitted, seed: np.random.SeedSequence) -> GradientTest:
     fit, job, simulator = fitted.fit, fitted.job, make_simulator(fitted, for_residuals=False)[0]
-    widths = bandwidths(fit.model, fit.theta, fit.posterior.deviations)
+    widths = bandwidths(fit.model, fit.theta, fit.group_effects.deviations)
     observed = gradients(fit.maximum.likelihood, fit.theta[None], np.zeros(1, int), widths)
     affordable = max(ROW_BUDGET // simulator.model.rows, LEAST_SIMULATIONS)
     total, parts = min(job.spec.diagnose.simulations, affordable), list[Gradients]()
@@ -86,7 +86,7 @@ def add_gradient(fitted: Fitted, seed: np.random.SeedSequence, results: Results)
     table = pd.concat([_gradient_rows(fitted, test, d) for d in tested], ignore_index=True)
     subjects = {d: f"{random.group_of(d).name}, {random.names[d]}" for d in tested}
     p_values, fit = test.p_values[tested], fitted.fit
-    effects = [fit.posterior.means[d] / fit.prepared.effect_units[d] for d in tested]
+    effects = [fit.group_effects.means[d] / fit.prepared.effect_units[d] for d in tested]
     results.tables["gradient"] = table
     results.figures["gradient"] = lambda figure: draw_gradients(figure, table, p_values, effects)
     for d, subject in subjects.items():
@@ -169,7 +169,7 @@ def add_densities(fits: dict[str, Fitted], results: Results) -> None:
     """Each fitted law, over the first fit's predicted effects."""
     first, panels = next(iter(fits.values())), {}
     for d in first.random.reading_order:
-        effects = first.fit.posterior.means[d] / first.fit.prepared.effect_units[d]
+        effects = first.fit.group_effects.means[d] / first.fit.prepared.effect_units[d]
         curves = [_density(name, own, d) for name, own in fits.items() if _deviations(own)[d]]
         panels[f"{first.random.group_of(d).name}: {first.random.names[d]}"] = effects, curves
     results.figures["effect_laws"] = lambda figure: draw_densities(figure, panels)

@@ -59,7 +59,7 @@ def _doubt(fitted: Fitted, tests: dict[str, tuple[float, int, float]]) -> Doubt:
 
 
 def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
-    baseline = fitted.fit.clock
+    baseline = fitted.fit.time_scale
     if not isinstance(baseline, Baseline) or not len(fitted.fit.model.designs[0]):
         return
     test_proportional_hazards(fitted, results)
@@ -73,11 +73,11 @@ def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
 
 
 def _tests(fitted: Fitted) -> dict[str, tuple[float, int, float]]:
-    baseline = fitted.fit.clock
+    baseline = fitted.fit.time_scale
     if not isinstance(baseline, Baseline) or not len(fitted.fit.model.designs[0]):
         return {}
     fit, design = fitted.fit, fitted.designs["hazard"]
-    score, covariance, by_row, cross = trend_in_time(baseline, fit.maximum.summit.covariance)
+    score, covariance, by_row, cross = trend_in_time(baseline, fit.maximum.solution.covariance)
     scale, clusters = np.abs(baseline.partial.risk.counts.sum()), np.inf
     if fit.robust and (codes := baseline.model.clusters) is not None:
         pulls = (totals(by_row, codes) - fit.robust.influence @ cross.T)[np.unique(codes)]

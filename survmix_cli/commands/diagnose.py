@@ -12,7 +12,7 @@ from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.diagnostics import draw_group_quantiles, draw_profiles, draw_residuals
 from survmix_cli.inference import coefficients as wald
 from survmix_cli.inference.posterior import add_chains
-from survmix_cli.inference.variance_tables import group_effects, variance_profiles
+from survmix_cli.inference.variance_tables import group_effects_table, variance_profiles
 from survmix_cli.inference.variances import Variances
 from survmix_cli.outcomes.values.residuals import add_residuals, add_simulated_tests
 from survmix_cli.results import Results
@@ -41,7 +41,7 @@ def add_diagnostics(fitted: Fitted, results: Results) -> Results:
     if not job.spec.is_lifetime:
         add_simulated_tests(fitted, seeds[2], results)
     if fitted.random.effects:
-        effects = results.tables["group_effects"] = group_effects(fitted)
+        effects = results.tables["group_effects"] = group_effects_table(fitted)
         results.note(
             "Residuals are conditional on the predicted group effects. With small groups that bends their "
             "plots, and that of the effects, even for a true model: `envelope` allows for it."
@@ -88,13 +88,13 @@ def _add_lifetime_residuals(
 def _residuals(fitted: Fitted, rng: np.random.Generator) -> tuple[pd.DataFrame, Array]:
     fit = fitted.fit
     model, places = fit.model.individuals()
-    eta = model.linear_predictors(fit.theta, fit.posterior.means)
-    response = fit.clock.response(model.response[:, 0], model.baselines)
+    eta = model.linear_predictors(fit.theta, fit.group_effects.means)
+    response = fit.time_scale.response(model.response[:, 0], model.baselines)
     rows = fitted.job.dataset.rows[fit.prepared.rows[places]] + 1
     columns = {"row": rows, "event": response[1] < np.inf, fitted.job.spec.main: eta[0]}
     columns |= all_residuals(model.family, response, eta, rng)
     if model.family.semiparametric:  # to be normal, tied events must be spread over their step
-        bounds = fit.clock.bounds(model.response[:, 0], model.baselines)
+        bounds = fit.time_scale.bounds(model.response[:, 0], model.baselines)
         columns["quantile"] = residuals_of("quantile", model.family, bounds, eta, rng)
     return pd.DataFrame(columns), places
 
@@ -127,7 +127,7 @@ def _profiles(fitted: Fitted, results: Results) -> pd.DataFrame:
         ]
     maximum = fit.maximum
     found = (
-        trace_profiles(maximum.working, maximum.working_peak, [end for *_, end in ends])
+        trace_profiles(maximum.working, maximum.working_loglik, [end for *_, end in ends])
         if ends
         else []
     )

@@ -15,7 +15,7 @@ from survmix_cli.fitting.start import off_the_boundary
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.replicates import replicate
 from survmix_cli.results import Results
-from survmix_cli.simulation.follow_up import FollowUp
+from survmix_cli.simulation.follow_up import FollowUpScheme
 from survmix_cli.simulation.simulator import PosteriorSimulator, Simulator
 from survmix_cli.simulation.value_residuals import has_deviance
 from survmix_cli.spec.schema import UNIT
@@ -36,7 +36,7 @@ def add_envelope(fitted: Fitted, results: Results) -> Results:
     simulator, rows = make_simulator(fitted)
     own_seed, simulation_seed = np.random.SeedSequence(job.spec.seed).spawn(2)
     kind = str(simulator.residual)
-    observed = simulator.observed(fitted.fit.posterior.means, np.random.default_rng(own_seed))
+    observed = simulator.observed(fitted.fit.group_effects.means, np.random.default_rng(own_seed))
     simulated, failed = simulate(job, simulator, settings.simulations, simulation_seed)
     rows = job.dataset.rows[rows] + 1
     test = global_envelope(np.sort(observed), simulated, settings.level)
@@ -91,11 +91,11 @@ def make_simulator(fitted: Fitted, for_residuals: bool = True) -> tuple[Simulato
         kind = "quantile"
     follow_up = None if isinstance(family, Glm) else _follow_up(fitted, model, rows)
     residual = (kind or "deviance") if for_residuals else None
-    parts = model, fit.theta, start, fit.maximum.working, fit.clock, follow_up, residual
+    parts = model, fit.theta, start, fit.maximum.working, fit.time_scale, follow_up, residual
     return PosteriorSimulator(*parts, fit.draws) if fit.draws else Simulator(*parts), rows
 
 
-def _follow_up(fitted: Fitted, model: Model, rows: Array) -> FollowUp:
+def _follow_up(fitted: Fitted, model: Model, rows: Array) -> FollowUpScheme:
     dataset, spec = fitted.job.dataset, fitted.job.spec
     codes = [
         as_factor(dataset.columns[name]).codes[rows]
@@ -113,7 +113,7 @@ def _follow_up(fitted: Fitted, model: Model, rows: Array) -> FollowUp:
         times, every, end = times.at_inspections, None, times.last_seen.max()
     if spec.incidence:  # the cured must be censored some time
         end = end or times.last_seen.max()
-    return FollowUp(times.lower, times.upper, times.entered, strata, every, end)
+    return FollowUpScheme(times.lower, times.upper, times.entered, strata, every, end)
 
 
 def batch_size(job: Job, simulator: Simulator) -> int:

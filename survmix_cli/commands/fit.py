@@ -66,7 +66,7 @@ def _add_random_part(fitted: Fitted, results: Results) -> None:
     else:
         results.tests += random_effects.variance_tests(fitted, variances, results)
         tables["random"] = random_effects.variance_table(fitted, variances, results)
-    effects = tables["group_effects"] = random_effects.group_effects(fitted)
+    effects = tables["group_effects"] = random_effects.group_effects_table(fitted)
     results.figures["group_effects"] = lambda figure: draw_group_effects(figure, effects)
     if fitted.fit.model.laws:
         add_densities({"fitted law": fitted}, results)

@@ -41,7 +41,7 @@ ADJUSTMENTS = {"tukey": "Tukey's method", "dunnett": "Dunnett's method", "holm":
 ADJUSTMENTS["simultaneous"] = "a joint posterior band"
 
 
-class Family(NamedTuple):
+class ContrastFamily(NamedTuple):
     """Contrasts that are adjusted together."""
 
     names: list[str]
@@ -235,7 +235,7 @@ def _add_control(
     )
 
 
-def _standard(grid: Grid, of: list[str], results: Results) -> Family | None:
+def _standard(grid: Grid, of: list[str], results: Results) -> ContrastFamily | None:
     settings = grid.fitted.job.spec.means
     names = grid.names(of, " ")
     each = np.eye(grid.size)
@@ -247,7 +247,7 @@ def _standard(grid: Grid, of: list[str], results: Results) -> Family | None:
     if not pairs:
         return None
     first, second = np.array(pairs).T
-    return Family(
+    return ContrastFamily(
         [f"{names[j]} - {names[i]}" for i, j in pairs],
         each[second] - each[first],
         settings.adjustment,
@@ -277,7 +277,7 @@ def _controls(grid: Grid, of: list[str], results: Results) -> list[int]:
     return [found.get(other, -1) for other in others]
 
 
-def _written(grid: Grid, of: list[str]) -> Family | None:
+def _written(grid: Grid, of: list[str]) -> ContrastFamily | None:
     job, names = grid.fitted.job, grid.names(of, " ")
     written = job.spec.means.contrasts
     for name, weights in written.items():
@@ -288,10 +288,10 @@ def _written(grid: Grid, of: list[str]) -> Family | None:
             raise job.loaded.source.error(("means", "contrasts", name), message)
     rows = np.array([[weights.get(level, 0.0) for level in names] for weights in written.values()])
     adjust = "none" if job.spec.means.adjust == "none" else "holm"
-    return Family(list(written), rows, adjust) if written else None
+    return ContrastFamily(list(written), rows, adjust) if written else None
 
 
-def _contrasts(means: Combinations, family: Family, has_ratio: bool) -> dict[str, Any]:
+def _contrasts(means: Combinations, family: ContrastFamily, has_ratio: bool) -> dict[str, Any]:
     rows = family.weights @ means.rows
     rows[np.abs(rows) < 1e-12 * np.abs(means.rows).max(axis=0)] = 0
     own = Combinations(means.fitted, means.k, rows, family.weights @ means.offset)

@@ -90,7 +90,7 @@ def _unbounded(job: Job, designs: dict[str, Design], prepared: Prepared, rows: A
 def explain_failure(
     job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
 ) -> str:
-    model, summit = prepared.model, failure.summit
+    model, solution = prepared.model, failure.solution
     if failure.stage == "equations":
         return (
             "the estimating equations have no root near the estimates under independence. Use "
@@ -106,7 +106,7 @@ def explain_failure(
     if model.family.semiparametric:
         return _explain_cox(job, designs, prepared, failure)
     assert isinstance(model.family, Lifetime)
-    parameters = model.family.parameters([Jet(eta) for eta in model.fixed_part(summit.theta)])
+    parameters = model.family.parameters([Jet(eta) for eta in model.fixed_part(solution.theta)])
     log_sigma, shape = (np.broadcast_to(part.value, model.rows) for part in parameters[1:])
     lower, upper = model.response[:2, 0]
     usual = np.log(max(model.family.rough_location(model.response[:, 0]).std(), 1e-3))
@@ -120,13 +120,13 @@ def explain_failure(
         )
     if (collapsed & (lower == upper)).any():
         return _unbounded(job, designs, prepared, collapsed)
-    if not summit.levelled and model.effects and (log_sigma < usual - 2.5).any():
+    if not solution.levelled and model.effects and (log_sigma < usual - 2.5).any():
         return (
             "the spread within groups shrinks to zero, so the likelihood has no maximum. That "
             "happens when groups have too few rows for their random effects, or each group's events "
             "all fall at one inspection. Use fewer random effects, or fewer terms for the spread."
         )
-    if np.abs(summit.theta[model.coefficients :]).max(initial=0) > 15:
+    if np.abs(solution.theta[model.coefficients :]).max(initial=0) > 15:
         return (
             "a variance grows without limit, as it does when every group has either all its events "
             "or none. Remove that random effect, or use it as a fixed term."
@@ -137,13 +137,13 @@ def explain_failure(
 def _explain_cox(
     job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
 ) -> str:
-    model, summit = prepared.model, failure.summit
-    if np.abs(summit.theta[model.coefficients :]).max(initial=0) > 8:
+    model, solution = prepared.model, failure.solution
+    if np.abs(solution.theta[model.coefficients :]).max(initial=0) > 8:
         return (
             "the frailty's spread grows without limit, as it does when the groups have their events one "
             "after another, or have one row each. Try `gamma`, or move the group to `strata`."
         )
-    if not summit.levelled or not np.isfinite(summit.hessian).all():
+    if not solution.levelled or not np.isfinite(solution.hessian).all():
         return "the search for the maximum did not converge. Use fewer terms or random effects."
     return (
         f"the data do not determine {flat_part(job, designs, prepared, failure)}: the likelihood is flat, "
@@ -175,12 +175,12 @@ def explain_clusters(job: Job, failure: TooFewClusters) -> str:
 def _undetermined(
     job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
 ) -> str:
-    summit = failure.summit
+    solution = failure.solution
     cause, mend = "groups have one row each", "a distribution with fewer parameters"
     if "incidence" in designs:
         cause = "a treatment was counted only once or followed too briefly to tell cure from late events"
         mend = "give all treatments one timing with `location: 1`"
-    if not summit.levelled or not np.isfinite(summit.hessian).all():
+    if not solution.levelled or not np.isfinite(solution.hessian).all():
         return (
             "the search for the maximum did not converge. The model may ask more than the data can "
             f"tell: use fewer terms or random effects, or a simpler distribution ({SIMPLER})."
@@ -194,8 +194,8 @@ def _undetermined(
 
 def flat_part(job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum) -> str:
     """Name what moves along the flattest direction."""
-    model, summit = prepared.model, failure.summit
-    values, vectors = np.linalg.eigh(-summit.hessian + np.diag(summit.held * 1.0))
+    model, solution = prepared.model, failure.solution
+    values, vectors = np.linalg.eigh(-solution.hessian + np.diag(solution.held * 1.0))
     flat = vectors[:, values <= max(values[0], FLAT)]
     moves = [
         np.abs(flat[s].T @ x).max(axis=0) for s, x in zip(model.spans, model.designs, strict=True)

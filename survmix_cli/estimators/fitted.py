@@ -30,7 +30,13 @@ from survmix_cli.fitting.fit import Fit
 from survmix_cli.fitting.methods import RESTRICTED, Method
 from survmix_cli.fitting.prepared import Prepared, prepare
 from survmix_cli.fitting.search import NoMaximum, Unmixed, estimate
-from survmix_cli.model.design_df import ASYMPTOTIC, SPREADS, ClusterStrata, Strata, Stratum
+from survmix_cli.model.design_df import (
+    ASYMPTOTIC,
+    SPREADS,
+    ClusterErrorStrata,
+    ErrorStrata,
+    Stratum,
+)
 from survmix_cli.numerics.arrowhead import TooManyCrossedGroups
 from survmix_cli.outcomes.times.cox_checks import refuse_unsuited
 from survmix_cli.outcomes.values.failures import (
@@ -40,7 +46,7 @@ from survmix_cli.outcomes.values.failures import (
 )
 from survmix_cli.sampling.sampler import NoStart
 from survmix_cli.spec.schema import EstimatedTransform
-from survmix_cli.stats.ratio_distribution import RatioLaw
+from survmix_cli.stats.ratio_distribution import RatioDistribution
 from survmix_cli.stats.sandwich import TooFewClusters
 
 FEW_LIFETIMES = 100  # with an estimated spread, z and χ² tests would be too bold
@@ -54,7 +60,7 @@ class Fitted:
     random: RandomPart
     fit: Fit
     why: str  # the method was chosen
-    whole_strata: Strata | None = None  # of every row, if they were worked out on the way
+    whole_strata: ErrorStrata | None = None  # of every row, if they were worked out on the way
     delta: Delta | None = None  # of Piepho's transformation, if it was estimated
 
     @property
@@ -62,17 +68,19 @@ class Fitted:
         return {name: design.terms for name, design in self.designs.items()}
 
     @cached_property
-    def design_strata(self) -> Strata:
-        return (None if self.fit.prepared.limits else self.whole_strata) or Strata(self.fit.model)
+    def design_strata(self) -> ErrorStrata:
+        return (None if self.fit.prepared.limits else self.whole_strata) or ErrorStrata(
+            self.fit.model
+        )
 
     @cached_property
-    def strata(self) -> Strata | None:
+    def strata(self) -> ErrorStrata | None:
         """If the degrees of freedom are counted from the design."""
         fit, spec = self.fit, self.job.spec
         if fit.method.df == "asymptotic" or fit.small_sample:
             return None
         if fit.robust:
-            return ClusterStrata(fit.model, corrected=fit.method.correction != "none")
+            return ClusterErrorStrata(fit.model, corrected=fit.method.correction != "none")
         has_spread = spec.is_lifetime and not SPREADS.isdisjoint(self.designs)
         few = has_spread and self.job.dataset.weights.sum() < FEW_LIFETIMES
         usual = self.random.effects or few or spec.quasi or spec.distribution == "normal"
@@ -95,13 +103,13 @@ class Fitted:
         spread = {column for name in SPREADS for column in self.formulas[name].columns}
         return self.tests_by_ratio and not spread.isdisjoint(self.formulas["location"].columns)
 
-    def ratio_law(self, kept: dict[int, Array], df: int) -> RatioLaw:
+    def ratio_distribution(self, kept: dict[int, Array], df: int) -> RatioDistribution:
         """Against the model that keeps only these directions of some predictors' θ."""
         shares: list[tuple[Stratum, int]] = []
         if strata := self.strata:
             for k, own in kept.items():
                 shares += (s for s in strata.shares(k, np.eye(len(own)), own) if s[1])
-        return RatioLaw.of(shares, df)
+        return RatioDistribution.of(shares, df)
 
     @cached_property
     def by_likelihood(self) -> Fitted:
@@ -185,7 +193,7 @@ def _fit_as_given(job: Job, formulas: Formulas | None, comparable: bool) -> Fitt
         method, estimates_only=job.estimates_only, as_published=job.spec.assumes("all")
     )
     prepared = _prepare(job, designs, random, method)
-    strata = Strata(prepared.whole) if random.effects else None
+    strata = ErrorStrata(prepared.whole) if random.effects else None
     if strata:
         _check_groups(job, random, strata)
     return Fitted(job, designs, random, _estimate(job, designs, prepared, method), why, strata)
@@ -270,7 +278,7 @@ def _estimate(
     return with_bootstrap(job, designs, fit) if method.correction == "bootstrap" else fit
 
 
-def _check_groups(job: Job, random: RandomPart, strata: Strata) -> None:
+def _check_groups(job: Job, random: RandomPart, strata: ErrorStrata) -> None:
     for d, (df, *_) in enumerate(strata.of_effect):
         group = random.group_of(d)
         if len(group.levels) < 2:

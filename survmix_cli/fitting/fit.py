@@ -17,12 +17,12 @@ from survmix_cli.fitting.methods import (
 )
 from survmix_cli.fitting.prepared import Prepared
 from survmix_cli.fitting.restricted import restricted_maximum
-from survmix_cli.likelihoods.convergence import Summit
+from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.likelihoods.firth import Firth
-from survmix_cli.likelihoods.likelihood import Posterior
+from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.likelihoods.linear.likelihood import LinearMixed, Point
 from survmix_cli.model.model import Model
-from survmix_cli.model.time_scale import Clock
+from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.sampling.draws import Draws
 from survmix_cli.stats.kenward_roger import MOST_DF, SmallSample
 from survmix_cli.stats.sandwich import Robust
@@ -33,7 +33,7 @@ class Fit:
     prepared: Prepared
     method: Method
     maximum: Maximum
-    without_effects: Summit | None  # the search that started this one, if there was one
+    without_effects: Solution | None  # the search that started this one, if there was one
     robust: Robust | None = None  # of a marginal model, which has no likelihood
     draws: Draws | None = None  # of a posterior; `maximum` then holds its mean and covariance
     outside: int = 0  # parameters that were estimated around this fit, and are held in it
@@ -44,11 +44,11 @@ class Fit:
 
     @property
     def theta(self) -> Array:
-        return self.maximum.summit.theta
+        return self.maximum.solution.theta
 
     @property
     def loglik(self) -> float:
-        return self.maximum.summit.loglik
+        return self.maximum.solution.loglik
 
     @property
     def parameters(self) -> int:
@@ -76,14 +76,14 @@ class Fit:
         return covariance
 
     @property
-    def _unpenalised(self) -> Summit:
+    def _unpenalised(self) -> Solution:
         """With the plain likelihood's curvature at the estimate, if that has a peak's."""
-        summit, likelihood = self.maximum.summit, self.maximum.likelihood
+        solution, likelihood = self.maximum.solution, self.maximum.likelihood
         if not isinstance(likelihood, Firth):
-            return summit
+            return solution
         hessian = likelihood.plain.branch(1).exactly(self.theta[None], np.zeros(1, int)).hessian[0]
-        plain = replace(summit, hessian=hessian)
-        return plain if np.linalg.eigvalsh(plain.covariance).min(initial=0) > -1e-12 else summit
+        plain = replace(solution, hessian=hessian)
+        return plain if np.linalg.eigvalsh(plain.covariance).min(initial=0) > -1e-12 else solution
 
     @cached_property
     def small_sample(self) -> SmallSample | None:
@@ -94,7 +94,7 @@ class Fit:
         rows = max(self.model.weights.sum() - len(self.model.designs[0]), 1)
         most_df = MOST_DF if self.method.as_published else rows
         return SmallSample(
-            likelihood, self.theta, self.maximum.summit.held, df == "kenward-roger", most_df
+            likelihood, self.theta, self.maximum.solution.held, df == "kenward-roger", most_df
         )
 
     @property
@@ -113,8 +113,8 @@ class Fit:
             "bayes",
         ):
             return self
-        eta = model.linear_predictors(self.theta, self.posterior.means)
-        maximum = restricted_maximum(model, self.maximum, eta, self.clock)
+        eta = model.linear_predictors(self.theta, self.group_effects.means)
+        maximum = restricted_maximum(model, self.maximum, eta, self.time_scale)
         plain = replace(method, as_published=True)
         return Fit(self.prepared, plain, maximum, None) if maximum else self
 
@@ -132,8 +132,8 @@ class Fit:
         return self.loglik + np.linalg.slogdet(basis.to_natural[basis.independent])[1]
 
     @cached_property
-    def clock(self) -> Clock:
-        return self.maximum.likelihood.clock(self.theta, 0)
+    def time_scale(self) -> TimeScale:
+        return self.maximum.likelihood.time_scale(self.theta, 0)
 
     def linear(self, predictor: int, contrasts: Array) -> tuple[Array, Array]:
         """Estimates of combinations of one predictor's own coefficients, and R with covariance RR′.
@@ -163,11 +163,11 @@ class Fit:
         return found / np.where(lengths > 1e-10 * np.abs(columns).max(axis=1), lengths, np.inf)
 
     @cached_property
-    def posterior(self) -> Posterior:
+    def group_effects(self) -> GroupEffects:
         """Group effects, in the prepared model's units."""
         if self.draws:
-            return Posterior(
+            return GroupEffects(
                 *([own(b, axis=0) for b in self.draws.effects] for own in (np.mean, np.std))
             )
-        found = self.maximum.likelihood.posterior(self.theta[None], np.zeros(1, int))
-        return Posterior(*([part[0] for part in parts] for parts in found))
+        found = self.maximum.likelihood.group_effects(self.theta[None], np.zeros(1, int))
+        return GroupEffects(*([part[0] for part in parts] for parts in found))

@@ -9,7 +9,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.lifetimes.cure import Cure
 from survmix_cli.fitting.start import least_squares_starts, off_the_boundary
-from survmix_cli.likelihoods.convergence import FLAT, Summit, climb, judge
+from survmix_cli.likelihoods.convergence import FLAT, Solution, check_convergence, optimise
 from survmix_cli.likelihoods.cox.cure import CureLikelihood
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
 from survmix_cli.likelihoods.cox.normal_frailty import NormalFrailty
@@ -64,10 +64,10 @@ class Method:
 
 
 class Maximum(NamedTuple):
-    summit: Summit
+    solution: Solution
     likelihood: Likelihood
     working: Likelihood  # as cheap as profiles and refits allow
-    working_peak: float
+    working_loglik: float
     points: int | None = None
     quadrature_error: float = 0.0  # how far a finer rule moved the log-likelihood
 
@@ -123,12 +123,12 @@ def solve_equations(independent: Maximum, correlation: str) -> tuple[Marginal, M
     likelihood, cox = independent.likelihood, independent.likelihood.model.family.semiparametric
     marginal = (MarginalCox if cox else MarginalGlm)(likelihood, likelihood.model, correlation)
     same = cox and correlation == "independence"
-    return marginal, independent if same else _plain(marginal, independent.summit.theta)
+    return marginal, independent if same else _plain(marginal, independent.solution.theta)
 
 
 def _plain(likelihood: Likelihood, start: Array) -> Maximum:
-    summit = judge(likelihood, climb(likelihood, start))
-    return Maximum(summit, likelihood, likelihood, summit.loglik)
+    solution = check_convergence(likelihood, optimise(likelihood, start))
+    return Maximum(solution, likelihood, likelihood, solution.loglik)
 
 
 def fixed_effects_maximum(model: Model) -> tuple[Maximum, Array]:
@@ -136,19 +136,19 @@ def fixed_effects_maximum(model: Model) -> tuple[Maximum, Array]:
     likelihood = without_effects(model)
     starts = _pilot(likelihood.model) if likelihood.model.rows > 4 * PILOT_ROWS else None
     starts = least_squares_starts(model) if starts is None else starts
-    ascent = climb(likelihood := likelihood.branch(len(starts)), starts)
-    summits = [judge(likelihood, ascent, member) for member in range(len(starts))]
-    best = max(summits, key=lambda summit: summit.merit)
-    sound = [summit for summit in summits if summit.converged]
-    coefficients = max(sound, key=lambda summit: summit.loglik).theta if sound else starts[0]
+    result = optimise(likelihood := likelihood.branch(len(starts)), starts)
+    solutions = [check_convergence(likelihood, result, member) for member in range(len(starts))]
+    best = max(solutions, key=lambda solution: solution.merit)
+    sound = [solution for solution in solutions if solution.converged]
+    coefficients = max(sound, key=lambda solution: solution.loglik).theta if sound else starts[0]
     return Maximum(best, likelihood, likelihood, best.loglik), coefficients
 
 
 def _pilot(model: Model) -> Array | None:
     """Take the early steps on a sample of the rows."""
     rows = np.random.default_rng(0).choice(model.rows, PILOT_ROWS, replace=False)
-    summit = fixed_effects_maximum(model.take(np.sort(rows)))[0].summit
-    return summit.theta[None] if summit.converged else None
+    solution = fixed_effects_maximum(model.take(np.sort(rows)))[0].solution
+    return solution.theta[None] if solution.converged else None
 
 
 def ladder(model: Model, adaptive: bool = True) -> list[int]:
@@ -168,32 +168,36 @@ def _raise_points_until_stable(
     change, rungs = np.inf, ladder(likelihood.model, adaptive)
     for points in rungs:
         likelihood = likelihood.with_points(points)
-        ascent = climb(likelihood, start, *((STABLE / 10, 30) if peaks else (STABLE, 100)))
-        peak = float(ascent.value[0] + ascent.gain[0] * ascent.settled[0])
+        result = optimise(likelihood, start, *((STABLE / 10, 30) if peaks else (STABLE, 100)))
+        peak = float(result.value[0] + result.gain[0] * result.settled[0])
         change = abs(peak - list(peaks.values())[-1]) if peaks else np.inf
-        move = (ascent.point + ascent.step * ascent.settled[:, None] - start)[0]
+        move = (result.point + result.step * result.settled[:, None] - start)[0]
         peaks[points], start = peak, start + move
-        still = change < 0.1 and -move @ ascent.hessian[0] @ move < _small_move(model, points) ** 2
-        if estimates_only and still and (summit := judge(likelihood, ascent)).converged:
-            return Maximum(summit, likelihood, likelihood, summit.loglik, points)
-        if model.laws and not ascent.settled[0]:  # a bound that is a trough holds a search too
+        still = change < 0.1 and -move @ result.hessian[0] @ move < _small_move(model, points) ** 2
+        if (
+            estimates_only
+            and still
+            and (solution := check_convergence(likelihood, result)).converged
+        ):
+            return Maximum(solution, likelihood, likelihood, solution.loglik, points)
+        if model.laws and not result.settled[0]:  # a bound that is a trough holds a search too
             start = off_the_boundary(model, start)
         # A coarse rule may keep a search from settling; but so may a model with no maximum.
-        hopeless = not ascent.settled[0] and len(peaks) > 2 and points ** len(model.effects) > 50
+        hopeless = not result.settled[0] and len(peaks) > 2 and points ** len(model.effects) > 50
         if hopeless and len(model.effects) == 1:  # finer rules are cheap, if it looks like a peak
-            hopeless = not np.linalg.eigvalsh(-np.nan_to_num(ascent.hessian[0]))[0] > 10 * FLAT
+            hopeless = not np.linalg.eigvalsh(-np.nan_to_num(result.hessian[0]))[0] > 10 * FLAT
         if change < STABLE or hopeless or not np.isfinite(peak):
             break
-    if ascent.settled[0] and ascent.gain[0] >= likelihood.tolerance:
-        ascent = climb(likelihood, start)
-        ascent = ascent._replace(
-            settled=ascent.settled | (ascent.gain < 1e-6)
+    if result.settled[0] and result.gain[0] >= likelihood.tolerance:
+        result = optimise(likelihood, start)
+        result = result._replace(
+            settled=result.settled | (result.gain < 1e-6)
         )  # the rule's own noise
-    summit = judge(likelihood, ascent)
-    working = _working_points(likelihood.model, rungs, peaks, summit.loglik)
+    solution = check_convergence(likelihood, result)
+    working = _working_points(likelihood.model, rungs, peaks, solution.loglik)
     cheaper = likelihood.with_points(working)
-    working_peak = peaks.get(working, summit.loglik)
-    return Maximum(summit, likelihood, cheaper, working_peak, points, change)
+    working_loglik = peaks.get(working, solution.loglik)
+    return Maximum(solution, likelihood, cheaper, working_loglik, points, change)
 
 
 def _small_move(model: Model, points: int) -> float:
@@ -217,13 +221,13 @@ def _working_points(model: Model, rungs: list[int], peaks: dict[int, float], log
 def _fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> Maximum:
     """The maximum of the rule that was asked for, with its distance from the stable answer."""
     stable = _raise_points_until_stable(model, True, start)
-    if stable.summit.converged:
-        start = stable.summit.theta
+    if stable.solution.converged:
+        start = stable.solution.theta
     likelihood: Likelihood = _quadrature(model, points, adaptive, textbook=True)
     if adaptive:
         likelihood = OwnGradient(likelihood, stable.working.branch(1))
     found = _plain(likelihood, start)
-    error = abs(found.summit.loglik - stable.summit.loglik)
+    error = abs(found.solution.loglik - stable.solution.loglik)
     return found._replace(points=points, quadrature_error=error)
 
 
@@ -233,6 +237,6 @@ def best_shapes(model: Model, start: Array) -> Array:
         starts = np.tile(start, (len(law.starts), 1))
         starts[:, span] = law.starts
         likelihood = Quadrature(model, SHAPE_POINTS[len(model.effects) > 1])
-        ascent = climb(likelihood.branch(len(starts)), starts, 10 * STABLE, 40)
-        start = ascent.point[np.argmax(ascent.value)]
+        result = optimise(likelihood.branch(len(starts)), starts, 10 * STABLE, 40)
+        start = result.point[np.argmax(result.value)]
     return start

@@ -55,7 +55,7 @@ class Refits(NamedTuple):
             np.zeros((len(self.theta), model.groupings[e.grouping].levels)) for e in model.effects
         ]
         if len(done):
-            found = self.likelihood.posterior(self.theta[done], done).means
+            found = self.likelihood.group_effects(self.theta[done], done).means
             for whole, own in zip(effects, found, strict=True):
                 whole[done] = own
         return model.linear_predictors(self.theta, effects)
@@ -64,15 +64,15 @@ class Refits(NamedTuple):
         """Each on its refit's own clock."""
         model, clocked = self.model, np.full(self.model.response.shape, np.nan)
         for member in np.flatnonzero(self.settled).tolist():
-            clock = self.likelihood.clock(self.theta[member], member)
-            clocked[:, member] = clock.response(model.response[:, member], model.baselines)
+            time_scale = self.likelihood.time_scale(self.theta[member], member)
+            clocked[:, member] = time_scale.response(model.response[:, member], model.baselines)
         return clocked
 
 
 def refit(like: Likelihood, model: Model, start: Array, responses: Array) -> Refits:
     count, model = responses.shape[1], replace(model, response=responses)
     likelihood = like.branch(count, model)
-    ascent = likelihood.climb(np.tile(start, (count, 1)), TOLERANCE, ITERATIONS)
-    short = ascent.settled & (np.abs(ascent.step).max(axis=1, initial=0) < 0.1)
-    theta = np.where(ascent.settled[:, None], ascent.point + ascent.step * short[:, None], start)
-    return Refits(model, likelihood, theta, ascent.settled)
+    result = likelihood.optimise(np.tile(start, (count, 1)), TOLERANCE, ITERATIONS)
+    short = result.settled & (np.abs(result.step).max(axis=1, initial=0) < 0.1)
+    theta = np.where(result.settled[:, None], result.point + result.step * short[:, None], start)
+    return Refits(model, likelihood, theta, result.settled)

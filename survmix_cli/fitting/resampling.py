@@ -20,11 +20,11 @@ class Refitter:
 
     @staticmethod
     def of(model: Model, maximum: Maximum) -> "Refitter":
-        return Refitter(model, maximum.working, off_the_boundary(model, maximum.summit.theta))
+        return Refitter(model, maximum.working, off_the_boundary(model, maximum.solution.theta))
 
     def estimates(self, model: Model, count: int) -> Array:
         """θ for each replicate in the model; NaN where it has no finite maximum."""
-        found = self.like.branch(count, model).climb(np.tile(self.start, (count, 1)), 1e-8, 60)
+        found = self.like.branch(count, model).optimise(np.tile(self.start, (count, 1)), 1e-8, 60)
         fixed = slice(model.coefficients)
         determined = (
             np.linalg.eigvalsh(-np.nan_to_num(found.hessian[:, fixed, fixed])).min(1, initial=1)

@@ -14,7 +14,7 @@ from survmix_cli.fitting.start import (
     project,
     with_effects,
 )
-from survmix_cli.likelihoods.convergence import Summit
+from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.model.model import Model
 
 SMALL, FEW_EVENTS = 2000, 100  # rows; and events, with which a shape's limit may be best
@@ -24,12 +24,12 @@ NO_DISPERSION = -10.0  # on the log scale
 WIDE_FRAILTY = 4.0  # an SD of log hazards
 
 
-def rival_starts(model: Model, summit: Summit) -> Array:
-    if not summit.converged:
+def restarts(model: Model, solution: Solution) -> Array:
+    if not solution.converged:
         return _afresh(model)
-    starts = [*_with_variance(model, summit), *_with_far_shapes(model, summit.theta)]
-    starts += _with_little_spread(model, summit.theta) + _further_apart(model, summit.theta)
-    starts += _without_dispersion(model, summit.theta)
+    starts = [*_with_variance(model, solution), *_with_far_shapes(model, solution.theta)]
+    starts += _with_little_spread(model, solution.theta) + _further_apart(model, solution.theta)
+    starts += _without_dispersion(model, solution.theta)
     return np.reshape(starts, (len(starts), model.size))
 
 
@@ -41,16 +41,16 @@ def _afresh(model: Model) -> Array:
     return np.array([with_effects(model, own, wide) for own in least_squares_starts(model)])
 
 
-def _with_variance(model: Model, summit: Summit) -> list[Array]:
+def _with_variance(model: Model, solution: Solution) -> list[Array]:
     """With few groups, a variance of zero may hide a higher peak inside."""
-    if not summit.held.any() or model.rows >= SMALL:
+    if not solution.held.any() or model.rows >= SMALL:
         return []
-    wide, family = summit.theta.copy(), model.family
+    wide, family = solution.theta.copy(), model.family
     wide[model.diagonal] = np.maximum(np.abs(wide[model.diagonal]), 6 * effect_sizes(model))
     if isinstance(family, Glm) and family.vanishing_scale:  # which took the groups' variation
         eta = model.fixed_part(wide)
         wide[: model.coefficients] = project(model, [eta[0], np.minimum(eta[1], -1), *eta[2:]])
-    return [off_the_boundary(model, summit.theta), wide]
+    return [off_the_boundary(model, solution.theta), wide]
 
 
 def _further_apart(model: Model, theta: Array) -> list[Array]:

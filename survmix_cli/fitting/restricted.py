@@ -20,13 +20,13 @@ from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.fitting.methods import Maximum
 from survmix_cli.fitting.start import off_the_boundary
-from survmix_cli.likelihoods.convergence import climb, judge
-from survmix_cli.likelihoods.likelihood import Likelihood, Posterior
+from survmix_cli.likelihoods.convergence import check_convergence, optimise
+from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood
 from survmix_cli.likelihoods.linear.covariance import Covariance
-from survmix_cli.model.design_df import SPREADS, Strata
+from survmix_cli.model.design_df import SPREADS, ErrorStrata
 from survmix_cli.model.model import Model
 from survmix_cli.model.random_design import RandomDesign
-from survmix_cli.model.time_scale import Clock
+from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.numerics.basis import triangle
 from survmix_cli.numerics.newton import Evaluation, positive_inverse
 
@@ -37,7 +37,7 @@ NEGLIGIBLE = 1.005  # the fixed terms took under 1 in 200 of every stratum's deg
 class Information:
     """log|X′V⁻¹X| of one predictor, as a function of θ."""
 
-    def __init__(self, strata: Strata, k: int, weights: Array) -> None:
+    def __init__(self, strata: ErrorStrata, k: int, weights: Array) -> None:
         self.model, self.k, self.weights = strata.model, k, weights
         self.effects = [d for d, effect in enumerate(self.model.effects) if effect.predictor == k]
         alone = self.model.without(set(range(len(self.model.effects))) - set(self.effects))
@@ -62,10 +62,15 @@ class Penalty:
     """−½ log|X′V⁻¹X| over the predictors that have random effects, with W as it is at the fit."""
 
     def __init__(
-        self, model: Model, strata: Strata, theta: Array, eta: list[Array], clock: Clock
+        self,
+        model: Model,
+        strata: ErrorStrata,
+        theta: Array,
+        eta: list[Array],
+        time_scale: TimeScale,
     ) -> None:
         self.model, self.theta, self.eta = model, theta, eta
-        response = clock.response(model.response[:, 0], model.baselines)
+        response = time_scale.response(model.response[:, 0], model.baselines)
         terms = model.family.log_likelihood(
             response, [Jet.variable(e, k) for k, e in enumerate(eta)]
         )
@@ -138,17 +143,21 @@ class Restricted(Likelihood):
         twin.plain = self.plain.branch(members, model)
         return twin
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
-        return self.plain.posterior(theta, members)
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+        return self.plain.group_effects(theta, members)
 
 
 def restricted_maximum(
-    model: Model, maximum: Maximum, eta: list[Array], clock: Clock
+    model: Model, maximum: Maximum, eta: list[Array], time_scale: TimeScale
 ) -> Maximum | None:
     """None if it would be the same as the plain one, or has no peak."""
-    strata, theta = Strata(model), maximum.summit.theta
+    strata, theta = ErrorStrata(model), maximum.solution.theta
     if max(stratum.inflation for stratum in strata.of_effect) < NEGLIGIBLE:
         return None
-    likelihood = Restricted(maximum.working.branch(1), Penalty(model, strata, theta, eta, clock))
-    summit = judge(likelihood, climb(likelihood, off_the_boundary(model, theta)))
-    return Maximum(summit, likelihood, likelihood, summit.loglik) if summit.converged else None
+    likelihood = Restricted(
+        maximum.working.branch(1), Penalty(model, strata, theta, eta, time_scale)
+    )
+    solution = check_convergence(likelihood, optimise(likelihood, off_the_boundary(model, theta)))
+    return (
+        Maximum(solution, likelihood, likelihood, solution.loglik) if solution.converged else None
+    )

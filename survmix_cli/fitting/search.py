@@ -21,14 +21,14 @@ from survmix_cli.fitting.methods import (
     solve_equations,
 )
 from survmix_cli.fitting.prepared import Prepared
-from survmix_cli.fitting.restarts import rival_starts
+from survmix_cli.fitting.restarts import restarts
 from survmix_cli.fitting.spread_start import spread_start
 from survmix_cli.fitting.start import effect_sizes, off_the_boundary, project, with_effects
-from survmix_cli.likelihoods.convergence import Summit, climb
+from survmix_cli.likelihoods.convergence import Solution, optimise
 from survmix_cli.likelihoods.likelihood import FixedLikelihood
 from survmix_cli.likelihoods.quadrature.adaptive import Quadrature
 from survmix_cli.model.model import Model
-from survmix_cli.numerics.newton import Ascent
+from survmix_cli.numerics.newton import NewtonResult
 from survmix_cli.sampling.draws import Draws
 from survmix_cli.sampling.sampler import sample
 from survmix_cli.stats.sandwich import refuse_lone_clusters, robust_errors
@@ -39,10 +39,10 @@ UNSTABLE = 0.02  # the finest affordable rule still moved the log-likelihood thi
 
 
 class NoMaximum(Exception):
-    """The search found no estimate. `summit` is where it stopped, for the explanation."""
+    """The search found no estimate. `solution` is where it stopped, for the explanation."""
 
-    def __init__(self, prepared: Prepared, summit: Summit, stage: str = "search") -> None:
-        self.prepared, self.summit, self.stage = prepared, summit, stage
+    def __init__(self, prepared: Prepared, solution: Solution, stage: str = "search") -> None:
+        self.prepared, self.solution, self.stage = prepared, solution, stage
 
 
 class Unmixed(Exception):
@@ -63,8 +63,8 @@ def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit
     if not marginal:
         return fit
     equations, maximum = solve_equations(fit.maximum, method.correlation)
-    if not maximum.summit.converged:
-        raise NoMaximum(fit.prepared, maximum.summit, "equations")
+    if not maximum.solution.converged:
+        raise NoMaximum(fit.prepared, maximum.solution, "equations")
     return replace(
         fit, maximum=maximum, robust=robust_errors(fit.model, equations, maximum, method)
     )
@@ -75,8 +75,10 @@ def _by_sampling(prepared: Prepared, method: Method, draws: Draws) -> Fit:
         raise Unmixed(draws)
     hessian = -np.linalg.inv(np.atleast_2d(np.cov(draws.theta.T)))
     likelihood = FixedLikelihood(prepared.model)
-    summit = Summit(draws.mean, np.nan, hessian, np.zeros(len(hessian), bool), True, True)
-    return Fit(prepared, method, Maximum(summit, likelihood, likelihood, np.nan), None, draws=draws)
+    solution = Solution(draws.mean, np.nan, hessian, np.zeros(len(hessian), bool), True, True)
+    return Fit(
+        prepared, method, Maximum(solution, likelihood, likelihood, np.nan), None, draws=draws
+    )
 
 
 def _in_the_limit(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
@@ -84,10 +86,10 @@ def _in_the_limit(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
     try:
         return _by_likelihood(prepared, method, near)
     except NoMaximum as failure:
-        if (further := prepared.at_further_limit(failure.summit.theta)) is None:
+        if (further := prepared.at_further_limit(failure.solution.theta)) is None:
             raise
         fit = _in_the_limit(further, method, None)
-        if fit.loglik < failure.summit.loglik - 0.01:
+        if fit.loglik < failure.solution.loglik - 0.01:
             raise
         return fit
 
@@ -98,67 +100,67 @@ def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
         coefficients = project(model, near.model.fixed_part(near.theta))
         start = off_the_boundary(model, np.r_[coefficients, near.theta[near.model.coefficients :]])
         maximum = find_maximum(model, method, start)
-        if maximum.summit.converged and maximum.quadrature_error < UNSTABLE:
+        if maximum.solution.converged and maximum.quadrature_error < UNSTABLE:
             return Fit(prepared, method, maximum, None)
     maximum, coefficients = fixed_effects_maximum(plain := model.without(range(len(model.effects))))
-    if maximum.summit.converged:
-        maximum = _against_rivals(plain, Method("ml"), maximum)
-    fixed = maximum.summit
+    if maximum.solution.converged:
+        maximum = _best_of_restarts(plain, Method("ml"), maximum)
+    fixed = maximum.solution
     if model.effects or method.name in LINEAR:
         maximum = mixed_maximum(model, method, coefficients, fixed)
-    if not maximum.summit.converged:
-        raise NoMaximum(prepared, maximum.summit)
+    if not maximum.solution.converged:
+        raise NoMaximum(prepared, maximum.solution)
     if method.points is None and maximum.quadrature_error > UNSTABLE:
-        raise NoMaximum(prepared, maximum.summit, "quadrature")
+        raise NoMaximum(prepared, maximum.solution, "quadrature")
     return Fit(prepared, method, maximum, fixed)
 
 
-def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
+def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Solution) -> Maximum:
     if model.laws:
         return _from_the_normal(model, method, coefficients, fixed)
     start = spread_start(model) if method.name == "quadrature" else None
     first = with_effects(model, coefficients, effect_sizes(model)) if start is None else start
-    summit = (maximum := find_maximum(model, method, first)).summit
-    if start is not None and not summit.converged and summit.loglik > fixed.loglik + FAR_ABOVE:
+    solution = (maximum := find_maximum(model, method, first)).solution
+    if start is not None and not solution.converged and solution.loglik > fixed.loglik + FAR_ABOVE:
         return maximum  # any other search would only come here the long way
-    too_low = summit.loglik < fixed.loglik - 1e-4 and method.name not in RESTRICTED
-    if summit.converged and not too_low:
-        return _against_rivals(model, method, maximum)
+    too_low = solution.loglik < fixed.loglik - 1e-4 and method.name not in RESTRICTED
+    if solution.converged and not too_low:
+        return _best_of_restarts(model, method, maximum)
     # The model contains the one without effects, so it cannot do worse: look near that one.
     other = find_maximum(model, method, with_effects(model, fixed.theta, effect_sizes(model) / 30))
     if method.name in PSEUDO:  # each is of other working data, so only the verdicts compare
         return other
-    best = max(maximum, other, key=lambda found: found.summit.merit)
-    if too_low and not fixed.converged and best.summit.loglik < fixed.loglik - 0.01:
+    best = max(maximum, other, key=lambda found: found.solution.merit)
+    if too_low and not fixed.converged and best.solution.loglik < fixed.loglik - 0.01:
         theta = np.pad(fixed.theta, extra := (0, model.size - len(fixed.theta)))
         hessian, held = (
             np.pad(fixed.hessian, extra),
             np.pad(fixed.held, extra, constant_values=True),
         )
-        return best._replace(summit=replace(fixed, theta=theta, hessian=hessian, held=held))
-    return best if best.summit.converged else _against_rivals(model, method, best)
+        return best._replace(solution=replace(fixed, theta=theta, hessian=hessian, held=held))
+    return best if best.solution.converged else _best_of_restarts(model, method, best)
 
 
-def _against_rivals(model: Model, method: Method, maximum: Maximum) -> Maximum:
+def _best_of_restarts(model: Model, method: Method, maximum: Maximum) -> Maximum:
     """A rival is followed to its end only if a short search from it gets higher."""
-    if method.name in PSEUDO or not len(starts := rival_starts(model, maximum.summit)):
+    if method.name in PSEUDO or not len(starts := restarts(model, maximum.solution)):
         return maximum
-    found = climb(maximum.working.branch(len(starts)), starts, 1e-3, 30)
+    found = optimise(maximum.working.branch(len(starts)), starts, 1e-3, 30)
     heights = _by_a_fine_rule(maximum, found)
-    leads = np.fmax(found.value - maximum.working_peak, heights - maximum.summit.loglik)
+    leads = np.fmax(found.value - maximum.working_loglik, heights - maximum.solution.loglik)
     if not leads[best := leads.argmax()] > 1e-3:
         return maximum
     other = find_maximum(model, method, found.point[best])
-    if not other.summit.converged and other.summit.loglik < heights[best]:  # it lost its way
-        other = other._replace(summit=replace(other.summit, loglik=heights[best]))
-    return max(maximum, other, key=lambda found: found.summit.merit)
+    if not other.solution.converged and other.solution.loglik < heights[best]:  # it lost its way
+        other = other._replace(solution=replace(other.solution, loglik=heights[best]))
+    return max(maximum, other, key=lambda found: found.solution.merit)
 
 
-def _by_a_fine_rule(maximum: Maximum, rivals: Ascent) -> Array:
+def _by_a_fine_rule(maximum: Maximum, rivals: NewtonResult) -> Array:
     """The heights of close rivals, else NaN. A rule that suits the peak may miss a far shape's edge."""
     heights, working = np.full(len(rivals.value), np.nan), maximum.working
-    elsewhere = np.abs(rivals.point - maximum.summit.theta).max(axis=1) > 1
-    close = np.flatnonzero(elsewhere & (rivals.value > maximum.working_peak - 2))
+    elsewhere = np.abs(rivals.point - maximum.solution.theta).max(axis=1) > 1
+    close = np.flatnonzero(elsewhere & (rivals.value > maximum.working_loglik - 2))
     if len(close) and isinstance(working, Quadrature):
         points = max(own for own in ladder(working.model) if own <= EDGE_POINTS)
         finer = working.with_points(points).branch(len(heights))
@@ -166,17 +168,17 @@ def _by_a_fine_rule(maximum: Maximum, rivals: Ascent) -> Array:
     return heights
 
 
-def _from_the_normal(model: Model, method: Method, coefficients: Array, fixed: Summit) -> Maximum:
+def _from_the_normal(model: Model, method: Method, coefficients: Array, fixed: Solution) -> Maximum:
     """Every flexible law contains the normal, whose fit gives all but the shapes their start."""
     plain = model.with_normal_effects()
-    summit = mixed_maximum(
+    solution = mixed_maximum(
         plain, Method("quadrature", estimates_only=True), coefficients, fixed
-    ).summit
+    ).solution
     start = with_effects(model, coefficients, effect_sizes(model))
-    if summit.converged:
-        start[: plain.size] = off_the_boundary(plain, summit.theta)
+    if solution.converged:
+        start[: plain.size] = off_the_boundary(plain, solution.theta)
     maximum = find_maximum(model, method, best_shapes(model, start))
-    if maximum.summit.loglik > summit.loglik - 1e-3 or not summit.converged:
+    if maximum.solution.loglik > solution.loglik - 1e-3 or not solution.converged:
         return maximum
-    other = find_maximum(model, method, np.r_[summit.theta, np.zeros(model.size - plain.size)])
-    return max(maximum, other, key=lambda found: found.summit.merit)
+    other = find_maximum(model, method, np.r_[solution.theta, np.zeros(model.size - plain.size)])
+    return max(maximum, other, key=lambda found: found.solution.merit)

@@ -155,7 +155,7 @@ def term_tests(fitted: Fitted, known: Container[str] = ()) -> Iterator[tuple[Any
     for own in wanted:
         found, ratio = (np.nan, own.df, np.nan, np.nan), ratios.get(own.name, np.nan)
         if not np.isnan(ratio):
-            found = fitted.ratio_law({own.k: null_space(own.rows)}, own.df).test(ratio)
+            found = fitted.ratio_distribution({own.k: null_space(own.rows)}, own.df).test(ratio)
         elif own.name in testable and not fitted.fit.model.penalised:
             found = wald_test(fitted, own.k, own.rows, own.stratum(fitted))
         yield *own.name, *found
@@ -167,7 +167,7 @@ def _ratios(
     """A penalty is the whole model's on both sides of a ratio."""
     fit, each = fitted.fit, np.eye(fitted.fit.model.size)
     rows = [own.rows @ each[fit.model.spans[own.k]] for own in hypotheses.values()]
-    found = ratios_of_hypotheses(fit.maximum.working, fit.maximum.working_peak, fit.theta, rows)
+    found = ratios_of_hypotheses(fit.maximum.working, fit.maximum.working_loglik, fit.theta, rows)
     return dict(zip(hypotheses, found.tolist(), strict=True))
 
 

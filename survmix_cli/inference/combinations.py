@@ -101,7 +101,7 @@ class Combinations:
             ends = [self._end(row, -self.estimate[row] / self.error[row]) for row in rows.tolist()]
             ends = [replace(end, scale=end.scale / 10) for end in ends]  # to stop close to zero
             psi, ratios = np.array(
-                trace_profiles(fit.maximum.working, fit.maximum.working_peak, ends)
+                trace_profiles(fit.maximum.working, fit.maximum.working_loglik, ends)
             ).T
             ratios += [
                 2 * end.stiffness * (own - end.guess) ** 2
@@ -153,7 +153,7 @@ class Combinations:
                     replace(end, root=root, scale=min(end.scale, 1), limit=end.inside + reach)
                 )
         if ends:
-            reached = find_ends(fit.maximum.working, fit.maximum.working_peak, ends)
+            reached = find_ends(fit.maximum.working, fit.maximum.working_loglik, ends)
             found = np.reshape(reached, (-1, 2)).T + self.offset[rows]
             limits[:, rows] = np.where(np.isnan(found), limits[:, rows], found)
         return limits

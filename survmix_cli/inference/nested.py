@@ -11,7 +11,7 @@ from survmix_cli.families import CATALOGUE
 from survmix_cli.inference.variances import mixture_tail
 from survmix_cli.model.design_df import ASYMPTOTIC, Stratum
 from survmix_cli.numerics.basis import null_space
-from survmix_cli.stats.ratio_distribution import RatioLaw
+from survmix_cli.stats.ratio_distribution import RatioDistribution
 
 
 class LikelihoodRatio(NamedTuple):
@@ -49,9 +49,9 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
         )
     if df <= 0:
         return LikelihoodRatio(statistic, df, np.nan, 1.0)
-    law = larger.ratio_law(_kept(larger, smaller) if larger.strata else {}, df)
+    law = larger.ratio_distribution(_kept(larger, smaller) if larger.strata else {}, df)
     if law.is_chi_squared and not same_rows:  # all that was dropped is infinite
-        law = RatioLaw.of([(_coarsest_dropped(larger, smaller), df)], df)
+        law = RatioDistribution.of([(_coarsest_dropped(larger, smaller), df)], df)
     below = law.shares[0][0].df if len(law.shares) == 1 and not law.is_chi_squared else np.nan
     return LikelihoodRatio(statistic, df, below, law.p_value(statistic))
 

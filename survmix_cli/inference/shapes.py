@@ -57,7 +57,7 @@ class Shapes:
         if not fit.theta[fit.model.diagonal[own.effect]]:
             return np.nan, np.nan
         slope = abs(own.reported(x + 1e-5) - own.reported(x - 1e-5)) / 2e-5
-        known = not (self.on_bound(own) or fit.maximum.summit.held[own.place])
+        known = not (self.on_bound(own) or fit.maximum.solution.held[own.place])
         error = slope * np.sqrt(fit.covariance[own.place, own.place]) if known else np.nan
         return float(own.reported(x)), error
 
@@ -68,7 +68,7 @@ class Shapes:
         searches = [
             (j, end) for j, own in enumerate(self.parameters) for end in self._searches(own)
         ]
-        found = find_ends(maximum.working, maximum.working_peak, [end for _, end in searches])
+        found = find_ends(maximum.working, maximum.working_loglik, [end for _, end in searches])
         for (j, end), x in zip(searches, found, strict=True):
             own = self.parameters[j]
             outward = own.reported(end.limit) > own.reported(end.inside)
@@ -84,7 +84,7 @@ class Shapes:
             return []
         middle = own.shape.middle(x := fit.theta[own.place])
         row = np.eye(fit.model.size)[own.place]
-        covariance = positive_inverse(0.01 * np.eye(len(row)) - fit.maximum.summit.hessian)[0]
+        covariance = positive_inverse(0.01 * np.eye(len(row)) - fit.maximum.solution.hessian)[0]
         scale, ends = min(np.sqrt(row @ covariance @ row), 0.5), []
         for side in (-1, 1):
             inward = side * (x - middle) < 0

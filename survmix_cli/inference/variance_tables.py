@@ -145,13 +145,13 @@ def variance_tests(fitted: Fitted, variances: Variances, results: Results) -> li
     return rows
 
 
-def group_effects(fitted: Fitted) -> pd.DataFrame:
+def group_effects_table(fitted: Fitted) -> pd.DataFrame:
     random, fit, parts = fitted.random, fitted.fit, []
     for d in random.reading_order:
         group, unit = random.group_of(d), fit.prepared.effect_units[d]
         columns = {"group": group.name, "level": group.levels, "effect": random.names[d]}
-        estimate = fit.posterior.means[d] / unit + 0.0
-        error = fit.posterior.deviations[d] / unit
+        estimate = fit.group_effects.means[d] / unit + 0.0
+        error = fit.group_effects.deviations[d] / unit
         parts.append(pd.DataFrame(columns | {"estimate": estimate, "std_error": error}))
     return pd.concat(parts, ignore_index=True)
 

@@ -17,7 +17,7 @@ from survmix_cli.fitting.restarts import SMALL
 from survmix_cli.fitting.restricted import Restricted
 from survmix_cli.fitting.search import mixed_maximum
 from survmix_cli.fitting.start import effect_sizes, off_the_boundary, with_effects
-from survmix_cli.likelihoods.convergence import Summit
+from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.likelihoods.hierarchical import Hierarchical
 from survmix_cli.likelihoods.linear.likelihood import LinearMixed
 from survmix_cli.model.model import Model, components_of
@@ -52,9 +52,9 @@ class Variances:
         self._tests: dict[tuple[int, ...], BoundaryTest] = {}
 
     @cached_property
-    def _fixed(self) -> Summit:
+    def _fixed(self) -> Solution:
         plain = self.model.without(range(len(self.model.effects)))
-        return self.fit.without_effects or fixed_effects_maximum(plain)[0].summit
+        return self.fit.without_effects or fixed_effects_maximum(plain)[0].solution
 
     @cached_property
     def as_normal(self) -> "Variances | None":
@@ -63,7 +63,7 @@ class Variances:
         start = self._fixed.theta if self._fixed.converged else fit.theta[: plain.coefficients]
         maximum = mixed_maximum(plain, fit.method, start, self._fixed)
         normal = Fit(replace(fit.prepared, model=plain), fit.method, maximum, self._fixed)
-        return Variances(normal) if maximum.summit.converged else None
+        return Variances(normal) if maximum.solution.converged else None
 
     def test(self, dropped: tuple[int, ...]) -> BoundaryTest:
         """The likelihood ratio against the model without these effects.
@@ -105,19 +105,19 @@ class Variances:
             free = np.ones(self.model.size)
             free[self.model.factor_span] = ~np.isin(self.model.entries[0], dropped)
             start = free * off_the_boundary(self.model, fit.theta)
-            found = likelihood.branch(1).climb(start[None], 1e-5, 100, np.diag(free)[None])
+            found = likelihood.branch(1).optimise(start[None], 1e-5, 100, np.diag(free)[None])
         elif isinstance(likelihood, LinearMixed | Hierarchical):
             found = maximise(likelihood.without(dropped), near[None], 1e-5)
         elif (
             reduced.effects and fit.method.name == "laplace" and reduced.rows > SMALL
         ):  # it has just one peak
-            found = likelihood.branch(1, reduced).climb(near[None], 1e-3, 200)
+            found = likelihood.branch(1, reduced).optimise(near[None], 1e-3, 200)
         else:
-            summit = self._fixed
+            solution = self._fixed
             if reduced.effects:
-                start = summit.theta if summit.converged else fit.theta[: reduced.coefficients]
-                summit = mixed_maximum(reduced, fit.method, start, summit).summit
-            return summit.loglik if summit.levelled else np.nan
+                start = solution.theta if solution.converged else fit.theta[: reduced.coefficients]
+                solution = mixed_maximum(reduced, fit.method, start, solution).solution
+            return solution.loglik if solution.levelled else np.nan
         return found.value[0] + found.gain[0] if found.settled[0] else np.nan
 
     @cached_property
@@ -152,7 +152,7 @@ class Variances:
             sides = ([1] if is_variance else []) if doubtful else [-1, 1]
             searches += [(component, self._end(component, side)) for side in sides]
         maximum = self.fit.maximum
-        found = find_ends(maximum.working, maximum.working_peak, [end for _, end in searches])
+        found = find_ends(maximum.working, maximum.working_loglik, [end for _, end in searches])
         for (component, end), psi in zip(searches, found, strict=True):
             setattr(component, "low" if end.side < 0 else "high", self._natural(component, psi))
         return components
@@ -175,7 +175,7 @@ class Variances:
             ]
             points = [
                 (self._natural(component, psi), lr)
-                for psi, lr in trace_profiles(maximum.working, maximum.working_peak, ends)
+                for psi, lr in trace_profiles(maximum.working, maximum.working_loglik, ends)
             ]
             at_zero = (
                 [(0.0, self._own_test((d,)).statistic)]
@@ -211,16 +211,18 @@ class Variances:
 
     def _end(self, component: Component, side: int) -> End:
         model = self.model
-        summit = self.fit.maximum.summit
+        solution = self.fit.maximum.solution
         quantity = self._quantity(component.effects)
         rugged = not all(law.regular for _, law, _ in model.laws)
-        still = (summit.held | rugged) & (np.arange(model.size) >= model.factor_span.stop)  # shapes
-        covariance = positive_inverse(np.diag(still * 1e6) - summit.hessian)[0]
+        still = (solution.held | rugged) & (
+            np.arange(model.size) >= model.factor_span.stop
+        )  # shapes
+        covariance = positive_inverse(np.diag(still * 1e6) - solution.hessian)[0]
         # ψ is infinite on the boundary, so begin a standard error or so inside it.
         diagonal = model.diagonal
         nudge = np.minimum(np.sqrt(np.diag(covariance)[diagonal]), 2 * effect_sizes(model))
         own = np.isin(np.arange(len(diagonal)), component.effects)
-        theta = summit.theta.copy()
+        theta = solution.theta.copy()
         theta[diagonal] += np.where(theta[diagonal] == 0, nudge * np.where(own, 0.5, 0.1), 0)
         psi, gradient, _ = quantity(theta)
         scale = min(np.sqrt(gradient @ covariance @ gradient), 0.6)

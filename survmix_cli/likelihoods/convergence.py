@@ -7,13 +7,13 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
-from survmix_cli.numerics.newton import Ascent, maximise, positive_inverse
+from survmix_cli.numerics.newton import NewtonResult, maximise, positive_inverse
 
 FLAT = 1e-3  # curvature in orthonormal coordinates: a standard error over 30 on the log scale
 
 
 @dataclass(frozen=True)
-class Summit:
+class Solution:
     """Where a search ended. It is an estimate only if `converged`."""
 
     theta: Array
@@ -35,36 +35,36 @@ class Summit:
         return covariance
 
 
-def climb(
+def optimise(
     likelihood: Likelihood, start: Array, tolerance: float | None = None, iterations: int = 200
-) -> Ascent:
+) -> NewtonResult:
     tolerance = likelihood.tolerance if tolerance is None else tolerance
-    return likelihood.climb(np.atleast_2d(start), tolerance, iterations)
+    return likelihood.optimise(np.atleast_2d(start), tolerance, iterations)
 
 
-def judge(likelihood: Likelihood, ascent: Ascent, member: int = 0) -> Summit:
+def check_convergence(likelihood: Likelihood, result: NewtonResult, member: int = 0) -> Solution:
     """A maximum has no gradient, curves down in every direction, and is not still sliding away."""
-    here = Ascent(*(part[[member]] for part in ascent))
+    here = NewtonResult(*(part[[member]] for part in result))
     if here.settled[0] and likelihood.approximate_hessian:
         nearer = here.point + here.step * (np.abs(here.step).max(initial=0) < 0.02)
         here = maximise(
             likelihood.exactly, nearer, max(1e-7, likelihood.tolerance / 10), iterations=10
         )
-    summit = _summit(likelihood.model, here)
+    solution = _solution(likelihood.model, here)
     if (
-        summit.converged
-        and _least_curvature(summit.hessian, summit.held & (summit.theta != 0)) < 0.02
+        solution.converged
+        and _least_curvature(solution.hessian, solution.held & (solution.theta != 0)) < 0.02
     ):
         # A ridge shows a little curvature just off its crest, so get right onto it.
-        closer = maximise(likelihood.exactly, summit.theta[None], 1e-16, 8, likelihood.noise)
-        return _summit(likelihood.model, closer._replace(settled=closer.gain < 1e-7))
-    return summit
+        closer = maximise(likelihood.exactly, solution.theta[None], 1e-16, 8, likelihood.noise)
+        return _solution(likelihood.model, closer._replace(settled=closer.gain < 1e-7))
+    return solution
 
 
-def _summit(model: Model, here: Ascent) -> Summit:
+def _solution(model: Model, here: NewtonResult) -> Solution:
     point, value, gradient, hessian, step, gain, settled = (part[0] for part in here)
     if not settled:
-        return Summit(point, float(value), hessian, np.zeros(len(point), bool), False, False)
+        return Solution(point, float(value), hessian, np.zeros(len(point), bool), False, False)
     zero, held = _on_the_boundary(model, point + step, hessian)
     if held.any():  # what is held may be redundant, and would make the step arbitrary
         step = np.zeros(len(point))
@@ -77,7 +77,7 @@ def _summit(model: Model, here: Ascent) -> Summit:
     falls = _least_curvature(hessian, held & ~zero) > FLAT / 100
     converged = not sliding and falls and _least_curvature(hessian, held) > FLAT
     theta = np.where(zero, 0.0, point + step) if converged else point
-    return Summit(theta, float(value + gain), hessian, held, True, bool(converged))
+    return Solution(theta, float(value + gain), hessian, held, True, bool(converged))
 
 
 def _least_curvature(hessian: Array, held: Array) -> float:

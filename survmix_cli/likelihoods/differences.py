@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.likelihoods.likelihood import Likelihood, Posterior, WeightedNodes
+from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood, WeightedNodes
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.newton import Evaluation, concave
 
@@ -43,7 +43,7 @@ class Secant(Likelihood):
         """The rough Hessian is worked out only for `scoring`."""
 
     @property
-    def learnt(self) -> list[Array]:
+    def warm_start(self) -> list[Array]:
         return [self.last_theta, *self.last]
 
     def inherit(self, parent: Secant, members: int) -> None:
@@ -58,7 +58,7 @@ class Secant(Likelihood):
         far = ~(-np.einsum("bi,bij,bj->b", step, known, step) < FAR)
         value, gradient, rough = self.derivatives(theta, members, bool(far.any()))
         hessian = -_bfgs(-known, step, slope - gradient)
-        # A wild trial step says nothing about the curvature where the climb stands.
+        # A wild trial step says nothing about the curvature at the current point.
         sane = np.isfinite(value) & ~(value - before < -5 - np.abs(np.vecdot(slope, step)))
         usable = sane & np.isfinite(before) & np.isfinite(hessian).all((1, 2))
         hessian[~usable] = known[~usable]
@@ -136,8 +136,8 @@ class OwnGradient(Likelihood):
     def branch(self, members: int, model: Model | None = None) -> Likelihood:
         return OwnGradient(self.coarse.branch(members, model), self.fine.branch(members, model))
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
-        return self.fine.posterior(theta, members)
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+        return self.fine.group_effects(theta, members)
 
     def posterior_nodes(
         self, theta: Array, members: Array, detail: float

@@ -15,9 +15,9 @@ from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
 from survmix_cli.likelihoods.differences import Secant
 from survmix_cli.likelihoods.laplace import Joint, Laplace
-from survmix_cli.likelihoods.likelihood import Likelihood, Posterior, weighted_products
+from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood, weighted_products
 from survmix_cli.model.model import Model, flat_response, of_members
-from survmix_cli.model.time_scale import Clock
+from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.numerics.newton import Evaluation, positive_inverse
 
 STEP = 1e-4
@@ -83,12 +83,12 @@ class Firth(Secant):
         values, slopes = np.full(len(theta), -np.inf), np.zeros(theta.shape)
         for place, member in enumerate(members.tolist()):
             if (sample := self._partial.sample(member)).risk.size:
-                partial = self._partial.clock(theta[place], member).partial
+                partial = self._partial.time_scale(theta[place], member).partial
                 values[place], slopes[place] = partial.jeffreys(sample.x)
         return values, slopes
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
-        return self.plain.posterior(theta, members)
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+        return self.plain.group_effects(theta, members)
 
-    def clock(self, theta: Array, member: int) -> Clock:
-        return self.plain.clock(theta, member)
+    def time_scale(self, theta: Array, member: int) -> TimeScale:
+        return self.plain.time_scale(theta, member)

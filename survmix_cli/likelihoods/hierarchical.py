@@ -15,7 +15,7 @@ from survmix_cli.families.effects.conjugate import LEAST_SIGMA
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
 from survmix_cli.likelihoods.laplace import Joint, Laplace
-from survmix_cli.likelihoods.likelihood import FixedLikelihood, Likelihood, Posterior
+from survmix_cli.likelihoods.likelihood import FixedLikelihood, GroupEffects, Likelihood
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.newton import Evaluation, maximise, positive_inverse
 
@@ -81,8 +81,8 @@ class Hierarchical(Secant):
     def without(self, dropped: tuple[int, ...]) -> Hierarchical:
         return Hierarchical(self.model.without(dropped))
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
-        return self.inner.posterior(theta, members)
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+        return self.inner.group_effects(theta, members)
 
     def _profile(self, theta: Array, members: Array) -> list[Array]:
         if isinstance(self.inner, Profiled):

@@ -14,7 +14,7 @@ import numpy as np
 from survmix_cli.arrays import Array, slices
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
-from survmix_cli.likelihoods.likelihood import ModeMemory, Posterior
+from survmix_cli.likelihoods.likelihood import GroupEffects, ModeMemory
 from survmix_cli.model.model import Model, flat_response, of_members
 from survmix_cli.model.pooling import pooled
 from survmix_cli.model.random_design import ByPair, ByPredictor, RandomDesign, joined
@@ -40,8 +40,8 @@ class Laplace(Secant):
         return ()
 
     @property
-    def learnt(self) -> list[Array]:
-        return [*super().learnt, self.memory.modes, self.memory.value]
+    def warm_start(self) -> list[Array]:
+        return [*super().warm_start, self.memory.modes, self.memory.value]
 
     def branch(self, members: int, model: Model | None = None) -> Laplace:
         twin = copy(self)
@@ -87,8 +87,8 @@ class Laplace(Secant):
         self.memory.keep(members, total.value, modes)
         return with_boundary_curvature(self.model, theta, total) if scoring else total
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
-        return joined(self._each(Joint.posterior, theta, members))
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+        return joined(self._each(Joint.group_effects, theta, members))
 
 
 class Joint:
@@ -150,8 +150,8 @@ class Joint:
         value = terms.value.sum(axis=1) + prior
         return Evaluation(value, design.pulls(factor, terms.first) + pull, np.zeros(len(u)))
 
-    def posterior(self) -> Posterior:
-        return self.design.posterior(self.factor, self.u, self.factored)
+    def group_effects(self) -> GroupEffects:
+        return self.design.group_effects(self.factor, self.u, self.factored)
 
     def laplace(self, penalty: tuple[Array, list[Array]] | None = None) -> tuple[Array, Array]:
         """A penalty is a function of η at the modes, given with its slopes."""

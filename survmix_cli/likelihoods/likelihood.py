@@ -14,17 +14,19 @@ from survmix_cli.arrays import Array, slices
 from survmix_cli.families.jet import Jet
 from survmix_cli.model.model import Model, flat_response, of_members
 from survmix_cli.model.pooling import pooled
-from survmix_cli.model.time_scale import Clock
-from survmix_cli.numerics.newton import Ascent, Evaluation, confined, maximise
+from survmix_cli.model.time_scale import TimeScale
+from survmix_cli.numerics.newton import Evaluation, NewtonResult, confined, maximise
 
 TILE = 12_000  # values evaluated at once, so that a family's temporaries stay in cache
 
 
-CLIMBER: ContextVar[Callable[..., Ascent] | None] = ContextVar("climber", default=None)
+BATCH_OPTIMISER: ContextVar[Callable[..., NewtonResult] | None] = ContextVar(
+    "optimiser", default=None
+)
 """Takes over the climbs of likelihoods that can join others in a batch: see `lockstep`."""
 
 
-class Posterior(NamedTuple):
+class GroupEffects(NamedTuple):
     """For each random effect, its predicted value and SD in every group: (batch, levels)."""
 
     means: list[Array]
@@ -59,25 +61,29 @@ class Likelihood(ABC):
         return None
 
     @property
-    def learnt(self) -> list[Array]:
+    def warm_start(self) -> list[Array]:
         """All that each member has learnt."""
         return []
 
-    def learn(self, learnt: list[Array]) -> None:
-        for own, new in zip(self.learnt, learnt, strict=True):
+    def set_warm_start(self, warm_start: list[Array]) -> None:
+        for own, new in zip(self.warm_start, warm_start, strict=True):
             own[: len(new)] = new
 
-    def climb(
+    def optimise(
         self, start: Array, tolerance: float, iterations: int, free: Array | None = None
-    ) -> Ascent:
+    ) -> NewtonResult:
         """`free` has a projection for each member, onto the directions in which it may move."""
-        if (climber := CLIMBER.get()) and self.settings is not None and self.source.replicates == 1:
-            return climber(self, start, tolerance, iterations, free)
+        if (
+            (optimiser := BATCH_OPTIMISER.get())
+            and self.settings is not None
+            and self.source.replicates == 1
+        ):
+            return optimiser(self, start, tolerance, iterations, free)
         if free is not None:
             return maximise(confined(self, free), start, tolerance, iterations, self.noise)
-        return self._climb(start, tolerance, iterations)
+        return self._optimise(start, tolerance, iterations)
 
-    def _climb(self, start: Array, tolerance: float, iterations: int) -> Ascent:
+    def _optimise(self, start: Array, tolerance: float, iterations: int) -> NewtonResult:
         return maximise(self, start, tolerance, iterations, self.noise)
 
     def exactly(self, theta: Array, members: Array) -> Evaluation:
@@ -89,7 +95,7 @@ class Likelihood(ABC):
         """A new batch that starts from all that this one's first member has learnt."""
 
     @abstractmethod
-    def posterior(self, theta: Array, members: Array) -> Posterior: ...
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects: ...
 
     def posterior_nodes(
         self, theta: Array, members: Array, detail: float
@@ -97,14 +103,16 @@ class Likelihood(ABC):
         """Good to this `detail` in u. Unless a likelihood knows better, each posterior is normal."""
         z = np.linspace(-5, 5, 101)
         masses = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
-        for d, (means, deviations) in enumerate(zip(*self.posterior(theta, members), strict=True)):
+        for d, (means, deviations) in enumerate(
+            zip(*self.group_effects(theta, members), strict=True)
+        ):
             for some in slices(len(members), TILE // means.shape[1]):
                 yield WeightedNodes(
                     some, d, means[some, :, None] + deviations[some, :, None] * z, masses
                 )
 
-    def clock(self, theta: Array, member: int) -> Clock:
-        return Clock()
+    def time_scale(self, theta: Array, member: int) -> TimeScale:
+        return TimeScale()
 
 
 @dataclass
@@ -143,8 +151,8 @@ class FixedLikelihood(Likelihood):
     def branch(self, members: int, model: Model | None = None) -> Likelihood:
         return self if model is None else FixedLikelihood(model)
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
-        return Posterior([], [])
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+        return GroupEffects([], [])
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         batch, size = theta.shape

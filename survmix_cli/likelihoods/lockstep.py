@@ -1,7 +1,7 @@
 """Run one analysis on many small data sets, and take their climbs together.
 
-Each run is the ordinary code for one data set, paused whenever it asks for a climb. Once all are
-waiting, those whose models differ only in their data climb as one batch, which spreads NumPy's
+Each run is the ordinary code for one data set, paused whenever it asks for a optimise. Once all are
+waiting, those whose models differ only in their data optimise as one batch, which spreads NumPy's
 overhead over all of them.
 """
 
@@ -15,9 +15,9 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 
 from survmix_cli.arrays import Array
-from survmix_cli.likelihoods.likelihood import CLIMBER, Likelihood
+from survmix_cli.likelihoods.likelihood import BATCH_OPTIMISER, Likelihood
 from survmix_cli.model.model import Model
-from survmix_cli.numerics.newton import Ascent
+from survmix_cli.numerics.newton import NewtonResult
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -44,7 +44,7 @@ def in_lockstep(task: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     pause = getcurrent().switch
 
     def run(place: int) -> None:
-        CLIMBER.set(lambda *request: pause(Request(*request)))
+        BATCH_OPTIMISER.set(lambda *request: pause(Request(*request)))
         results[place] = task(items[place])
 
     for place in range(len(items)):
@@ -57,26 +57,26 @@ def in_lockstep(task: Callable[[Item], Result], items: Sequence[Item]) -> list[R
                 waiting[request.kind][runner] = request
         answers = {}
         for alike in waiting.values():
-            answers |= dict(zip(alike, _climb_together(list(alike.values())), strict=True))
+            answers |= dict(zip(alike, _optimise_together(list(alike.values())), strict=True))
     return [results[place] for place in range(len(items))]
 
 
-def _climb_together(requests: list[Request]) -> list[Ascent]:
+def _optimise_together(requests: list[Request]) -> list[NewtonResult]:
     first = requests[0]
     if len(requests) == 1:
-        return [first.likelihood.climb(*first[1:])]
+        return [first.likelihood.optimise(*first[1:])]
     models = [own.likelihood.source for own in requests for _ in own.start]
     batch = first.likelihood.branch(len(models), _stacked(models))
     ends = np.cumsum([len(own.start) for own in requests]).tolist()
     places = [slice(end - len(own.start), end) for own, end in zip(requests, ends, strict=True)]
-    known = [[part[: len(own.start)] for part in own.likelihood.learnt] for own in requests]
-    batch.learn([np.concatenate(parts) for parts in zip(*known, strict=True)])
+    known = [[part[: len(own.start)] for part in own.likelihood.warm_start] for own in requests]
+    batch.set_warm_start([np.concatenate(parts) for parts in zip(*known, strict=True)])
     starts = np.concatenate([own.start for own in requests])
     free = [own.free for own in requests if own.free is not None]
-    ascent = batch.climb(starts, *first[2:4], np.concatenate(free) if free else None)
+    result = batch.optimise(starts, *first[2:4], np.concatenate(free) if free else None)
     for own, place in zip(requests, places, strict=True):
-        own.likelihood.learn([part[place] for part in batch.learnt])
-    return [Ascent(*(part[place] for part in ascent)) for place in places]
+        own.likelihood.set_warm_start([part[place] for part in batch.warm_start])
+    return [NewtonResult(*(part[place] for part in result)) for place in places]
 
 
 def _stacked(models: list[Model]) -> Model:

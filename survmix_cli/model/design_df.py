@@ -76,7 +76,7 @@ class Stratum(NamedTuple):
 ASYMPTOTIC = Stratum(np.inf, np.inf)
 
 
-class Strata:
+class ErrorStrata:
     def __init__(self, model: Model) -> None:
         # A control is no replicate of any treatment.
         if "natural_mortality" in model.family.predictors:
@@ -249,7 +249,7 @@ class Strata:
         return _orthonormal(self.absorbed) if own else np.zeros(0)
 
 
-class ClusterStrata(Strata):
+class ClusterErrorStrata(ErrorStrata):
     """A sandwich is estimated from the clusters alone, so every term is tested among them."""
 
     def __init__(self, model: Model, corrected: bool) -> None:

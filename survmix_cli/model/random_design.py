@@ -9,7 +9,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.likelihoods.likelihood import Posterior
+from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.block_matrix import Factored, Slots, Summer
 from survmix_cli.numerics.nesting import make_layout, parent_levels
@@ -133,11 +133,11 @@ class RandomDesign:
             (self.predictors[d], self._along(self.cells.spread(by_cell[:, e]), d)) for d, e in pairs
         ]
 
-    def posterior(self, factor: Array, u: Array, factored: Factored) -> Posterior:
+    def group_effects(self, factor: Array, u: Array, factored: Factored) -> GroupEffects:
         """The modes of b, and their SDs from the curvature there. A group without rows keeps its prior."""
         b = self.mix(factor, self.by_cell(u))
         spread = self.sandwich(factor, self.layout.inverse_by_row(factored))
-        found = Posterior([], [])
+        found = GroupEffects([], [])
         for d, slot in enumerate(self.slots):
             found.means.append(np.zeros((len(u), slot.levels)))
             found.deviations.append(np.hypot.reduce(factor[:, d], 1)[:, None] + found.means[d])
@@ -146,10 +146,10 @@ class RandomDesign:
         return found
 
 
-def joined(parts: list[Posterior]) -> Posterior:
+def joined(parts: list[GroupEffects]) -> GroupEffects:
     """Of several batches."""
     means, deviations = (
         [np.concatenate(own) for own in zip(*field, strict=True)]
         for field in zip(*parts, strict=True)
     )
-    return Posterior(means, deviations)
+    return GroupEffects(means, deviations)

@@ -3,7 +3,7 @@
 from survmix_cli.arrays import Array
 
 
-class Clock:
+class TimeScale:
     """A parametric family keeps ordinary time. Times and readings are both logs."""
 
     def read(self, times: Array, strata: Array | None) -> Array:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.numerics.block_matrix import Factored, Layout, Slots, Summer
+from survmix_cli.numerics.block_matrix import Factored, Slots, SparsePattern, Summer
 from survmix_cli.numerics.newton import positive_inverse
 
 MOST_ENTRIES = 60_000_000
@@ -23,7 +23,7 @@ class TooManyCrossedGroups(Exception):
     pass
 
 
-class Arrowhead(Layout):
+class Arrowhead(SparsePattern):
     """Where each effect of each group sits in u, and each row's curvature in the packed matrix."""
 
     def __init__(self, effects: Sequence[Slots]) -> None:

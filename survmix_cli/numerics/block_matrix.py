@@ -27,7 +27,7 @@ class Factored(NamedTuple):
     definite: Array
 
 
-class Layout(ABC):
+class SparsePattern(ABC):
     size: int
     of_level: Sequence[Array]  # for each effect, where its groups sit in u
     of_row: Array

@@ -10,11 +10,11 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.numerics.arrowhead import Arrowhead
-from survmix_cli.numerics.block_matrix import Factored, Layout, Slots, Summer
+from survmix_cli.numerics.block_matrix import Factored, Slots, SparsePattern, Summer
 from survmix_cli.numerics.newton import positive_inverse
 
 
-def make_layout(effects: Sequence[Slots]) -> Layout:
+def make_layout(effects: Sequence[Slots]) -> SparsePattern:
     finest = max(effects, key=lambda own: own.levels)
     parents = [parent_levels(finest, own) for own in effects]
     if any(own is None for own in parents):
@@ -29,7 +29,7 @@ def parent_levels(inner: Slots, outer: Slots) -> Array | None:
     return parents if (parents[inner.codes] == outer.codes).all() else None
 
 
-class Nested(Layout):
+class Nested(SparsePattern):
     def __init__(self, effects: Sequence[Slots], finest: Slots, parents: list[Array]) -> None:
         is_own = np.array([own.grouping == finest.grouping for own in effects])
         self.own, self.rest = np.flatnonzero(is_own), np.flatnonzero(~is_own)

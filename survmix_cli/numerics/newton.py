@@ -1,4 +1,4 @@
-"""The one solver: safeguarded Newton ascent on a batch of independent problems."""
+"""The one solver: safeguarded Newton result on a batch of independent problems."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Evaluation(NamedTuple):
         return Evaluation(np.zeros(batch), np.zeros((batch, size)), np.zeros((batch, size, size)))
 
 
-class Ascent(NamedTuple):
+class NewtonResult(NamedTuple):
     """Where each problem stopped. `step` is the Newton step left, and `gain` what it would add."""
 
     point: Array
@@ -114,20 +114,20 @@ def maximise(
     iterations: int = 200,
     noise: float = 1e-6,
     direction: Direction = newton_direction,
-) -> Ascent:
+) -> NewtonResult:
     """Climb until a Newton step would add less than `tolerance`.
 
     Steps are cut to a radius that grows with success. `noise` is how far the value may disagree
     with its derivatives: a step that loses less than that is kept if it nears a stationary point.
     """
 
-    def survey(points: Array, members: Array) -> Ascent:
+    def survey(points: Array, members: Array) -> NewtonResult:
         value, gradient, hessian = objective(points, members)
         step, definite = direction(gradient, hessian)
         gain = np.einsum("bi,bi->b", gradient, step) / 2
         value = np.where(np.isfinite(value + gain), value, -np.inf)
         settled = definite & (gain < tolerance) & (value > -np.inf)
-        return Ascent(points, value, gradient, hessian, step, gain, settled)
+        return NewtonResult(points, value, gradient, hessian, step, gain, settled)
 
     here = survey(start.astype(float), np.arange(len(start)))
     radius, stretch = np.ones(len(start)), np.ones(len(start))

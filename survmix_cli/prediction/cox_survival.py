@@ -11,7 +11,7 @@ from survmix_cli.families.jet import Jet
 from survmix_cli.fitting.fit import Fit
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.prediction.new_rows import STEP, Estimate, Interval95, Rows
-from survmix_cli.prediction.survival import Population, Predictor, Quantity
+from survmix_cli.prediction.survival import Population, Quantity, SurvivalPredictor
 
 TILE = 2_000_000
 EXACT_STEPS = 300
@@ -38,8 +38,12 @@ class Uncertainty:
     """Of sums of the baseline's steps: their slopes in θ, and their SDs apart from θ."""
 
     def __init__(self, fit: Fit) -> None:
-        assert isinstance(fit.clock, Baseline)
-        self.baseline, self.robust, self.risk = fit.clock, fit.robust, fit.clock.partial.risk
+        assert isinstance(fit.time_scale, Baseline)
+        self.baseline, self.robust, self.risk = (
+            fit.time_scale,
+            fit.robust,
+            fit.time_scale.partial.risk,
+        )
         self.known: dict[int, Array] = {}
 
     def of_sums(self, weights: Array) -> Array:
@@ -76,7 +80,7 @@ class Uncertainty:
         return np.array([self.known[own] for own in wanted.tolist()])[places.reshape(last.shape)]
 
 
-class StepPredictor(Predictor):
+class StepPredictor(SurvivalPredictor):
     """Beyond the end of follow-up the baseline is unknown, and so is every prediction."""
 
     def __init__(self, fit: Fit, rows: Rows, marginal: bool, susceptible: bool = False) -> None:
@@ -171,6 +175,6 @@ class StepPredictor(Predictor):
         return Estimate(value, gradient + moves[..., :-1], moves[..., -1])
 
 
-def make_predictor(fit: Fit, rows: Rows, marginal: bool, susceptible: bool) -> Predictor:
-    kind = StepPredictor if fit.model.family.semiparametric else Predictor
+def make_predictor(fit: Fit, rows: Rows, marginal: bool, susceptible: bool) -> SurvivalPredictor:
+    kind = StepPredictor if fit.model.family.semiparametric else SurvivalPredictor
     return kind(fit, rows, marginal, susceptible)

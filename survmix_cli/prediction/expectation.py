@@ -16,7 +16,7 @@ FAR_TAIL = 12  # SDs
 
 
 @dataclass(frozen=True)
-class Responses(Nodes):
+class ResponseMixture(Nodes):
     family: Glm
     transform: Transform
     with_residuals: bool  # a transformed response's mean depends on its spread too
@@ -35,14 +35,14 @@ class Responses(Nodes):
         return self.family.link.forward(self.transform.forward(self.mean(at)))
 
 
-class Expectation(NewRows[Responses]):
+class Expectation(NewRows[ResponseMixture]):
     def __init__(self, fit: Fit, rows: Rows, marginal: bool, transform: Transform) -> None:
         super().__init__(fit, rows, marginal)
         family, loadings = fit.model.family, self._loadings(self.theta)
         assert isinstance(family, Glm)
         nodes = LOCATION_NODES if loadings[:, 0].any() else 1
         residuals, laws = marginal and transform.name != "none", self._laws(self.theta)
-        self.population = Responses(
+        self.population = ResponseMixture(
             family, self.eta, loadings, nodes, transform, residuals, laws=laws
         )
 
@@ -55,7 +55,7 @@ class Expectation(NewRows[Responses]):
         return replace(self.population, eta=eta).linked(np.zeros((len(shift), 1)))[:, 0]
 
     def linked(self) -> Estimate:
-        return self.estimate(Responses.linked, np.zeros(1))
+        return self.estimate(ResponseMixture.linked, np.zeros(1))
 
 
 def tail_outweighs(fit: Fit) -> bool:

@@ -86,7 +86,7 @@ class Susceptible(Population):
 Quantity = Callable[[Population, Array], Array]
 
 
-class Predictor(NewRows[Population]):
+class SurvivalPredictor(NewRows[Population]):
     def __init__(self, fit: Fit, rows: Rows, marginal: bool, susceptible: bool = False) -> None:
         super().__init__(fit, rows, marginal)
         family, loadings = fit.model.family, self._loadings(self.theta)

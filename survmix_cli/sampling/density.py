@@ -38,7 +38,7 @@ class JointDensity:
         self.designs = [self._design(k) for k in range(len(model.designs))]
 
     def _design(self, k: int) -> tuple[Array, Array, Array | float]:
-        """Predictor k's [X Z], its weighted transpose, and its offset."""
+        """SurvivalPredictor k's [X Z], its weighted transpose, and its offset."""
         model, rows = self.model, np.arange(self.model.rows)
         parts = [sparse.csr_array(x.T * (j == k)) for j, x in enumerate(model.designs)]
         for effect in model.effects:

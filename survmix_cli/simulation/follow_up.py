@@ -8,7 +8,7 @@ SCHEDULES = 32
 CERTAIN = 40.0  # a cumulative hazard that no draw exceeds
 
 
-class FollowUp:
+class FollowUpScheme:
     """Learnt from the recorded bounds. Rows of one stratum share their end of follow-up."""
 
     def __init__(

@@ -11,9 +11,9 @@ from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.fitting.refit import draw_effects, refit
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
-from survmix_cli.model.time_scale import Clock
+from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.sampling.draws import Draws
-from survmix_cli.simulation.follow_up import FollowUp
+from survmix_cli.simulation.follow_up import FollowUpScheme
 from survmix_cli.simulation.time_residuals import residuals
 from survmix_cli.simulation.value_residuals import dispersion_and_zeros
 
@@ -24,17 +24,17 @@ def draw_log_times(
     family: Lifetime,
     eta: list[Array],
     entry: Array | None,
-    clock: Clock,
+    time_scale: TimeScale,
     strata: Array | None,
     rng: np.random.Generator,
 ) -> Array:
     """Of rows that are alive at their log time of entry, if they have one."""
     log_survival = -rng.standard_exponential(eta[0].shape)
     if entry is None:
-        return clock.times(family.log_time(log_survival, eta), strata)
-    log_survival += family.log_survival(clock.read(entry, strata), eta)
+        return time_scale.times(family.log_time(log_survival, eta), strata)
+    log_survival += family.log_survival(time_scale.read(entry, strata), eta)
     # A Cox baseline's step is spread back to the one before, which may precede the entry.
-    return np.maximum(clock.times(family.log_time(log_survival, eta), strata), entry + 1e-6)
+    return np.maximum(time_scale.times(family.log_time(log_survival, eta), strata), entry + 1e-6)
 
 
 class Simulated(NamedTuple):
@@ -49,13 +49,13 @@ class Simulator:
     theta: Array
     start: Array
     like: Likelihood
-    clock: Clock
-    follow_up: FollowUp | None  # of lifetimes
+    time_scale: TimeScale
+    follow_up: FollowUpScheme | None  # of lifetimes
     residual: str | None  # without one, the dispersion and zeros are returned
 
     def observed(self, effects: list[Array], rng: np.random.Generator) -> Array:
         """The data's own residuals, row by row; or their dispersion and zeros."""
-        response = self.clock.response(self.model.response[:, 0], self.model.baselines)
+        response = self.time_scale.response(self.model.response[:, 0], self.model.baselines)
         return self._measure(response, self.model.linear_predictors(self.theta, effects), rng)[0]
 
     def responses(self, count: int, rng: np.random.Generator) -> Array:
@@ -76,7 +76,7 @@ class Simulator:
         assert isinstance(family, Lifetime) and self.follow_up
         entry, eta = model.response[2:, 0], [eta[0] + np.zeros((count, 1)), *eta[1:]]
         times = draw_log_times(
-            family, eta, entry[0] if len(entry) else None, self.clock, model.baselines, rng
+            family, eta, entry[0] if len(entry) else None, self.time_scale, model.baselines, rng
         )
         bounds = np.log(self.follow_up.observe(np.clip(np.exp(times), 1e-300, 1e300), rng))
         return np.concatenate([bounds, np.broadcast_to(entry[:, None], (len(entry), *times.shape))])

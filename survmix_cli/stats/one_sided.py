@@ -20,7 +20,7 @@ def one_sided_intervals(fit: Fit, k: int, contrasts: Array, ratios: list[float])
     likelihood, searches = _searches(fit, k, contrasts)
     intervals = np.full((len(contrasts), 2), np.nan)
     ends = [replace(end, root=np.sqrt(ratios[place])) for place, end in searches.items()]
-    found = find_ends(likelihood, fit.maximum.working_peak, ends)
+    found = find_ends(likelihood, fit.maximum.working_loglik, ends)
     for (place, end), value in zip(searches.items(), found, strict=True):
         intervals[place, int(end.side > 0)] = value if np.isfinite(value) else np.nan
     return intervals
@@ -34,7 +34,7 @@ def ratios_against(fit: Fit, k: int, contrasts: Array, values: Array) -> Array:
         replace(end, guess=values[place], scale=end.scale / 100) for place, end in searches.items()
     ]:
         ratios[list(searches)] = [
-            ratio for _, ratio in trace_profiles(likelihood, fit.maximum.working_peak, ends)
+            ratio for _, ratio in trace_profiles(likelihood, fit.maximum.working_loglik, ends)
         ]
     return ratios
 
@@ -91,7 +91,7 @@ def _nearly_separated(fit: Fit, k: int, likelihood: Likelihood) -> Array:
 
     def acceptable(distance: float) -> bool:
         value = likelihood((theta + distance * direction)[None], np.zeros(1, int)).value[0]
-        return value > fit.maximum.working_peak - Z_95**2 / 2
+        return value > fit.maximum.working_loglik - Z_95**2 / 2
 
     # Widened by steps, since far out the arithmetic overflows.
     near, far = -1.0, 1.0

@@ -151,7 +151,7 @@ def ratios_of_hypotheses(
     """The likelihood ratio for each set of combinations of θ all being zero; NaN if it was not found."""
     batch = likelihood.branch(len(hypotheses))
     free = np.array([own @ own.T for own in map(null_space, hypotheses)])  # projections
-    found = batch.climb(free @ off_the_boundary(batch.model, theta), 1e-6, 100, free)
+    found = batch.optimise(free @ off_the_boundary(batch.model, theta), 1e-6, 100, free)
     return np.where(found.settled, np.maximum(2 * (peak - found.value - found.gain), 0), np.nan)
 
 
@@ -161,12 +161,12 @@ def trace_profiles(
     """For each, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
     batch, starts = likelihood.branch(len(ends)), _starts(likelihood, ends)
     tolerance = _tolerance(batch, ends)
-    ascent = maximise(
+    result = maximise(
         _Penalised(batch, ends, np.arange(len(ends))), starts, tolerance, 40, batch.noise
     )
     points = []
     for end, (point, value, _, _, step, gain, settled) in zip(
-        ends, zip(*ascent, strict=True), strict=True
+        ends, zip(*result, strict=True), strict=True
     ):
         psi = end.quantity(point + step)[0]
         ratio = 2 * (peak - value - gain) - end.stiffness * (psi - end.anchor) ** 2
@@ -183,9 +183,9 @@ def find_ends(likelihood: Likelihood, peak: float, ends: list[End]) -> list[floa
             break
         starts = _starts(batch, [ends[member] for member in searching])
         penalised = _Penalised(batch, ends, searching)
-        ascent = maximise(penalised, starts, tolerance, 40, batch.noise)
+        result = maximise(penalised, starts, tolerance, 40, batch.noise)
         for place, member in enumerate(searching):
-            point, value, _, hessian, step, gain, _ = (part[place] for part in ascent)
+            point, value, _, hessian, step, gain, _ = (part[place] for part in result)
             if gain < 0.02 and np.isfinite(value):
                 # A long last step is a drift along a flat direction, where it cannot be trusted.
                 point = point + step * (np.abs(step).max() < 0.3)

@@ -63,7 +63,7 @@ def _residual_variance(fit: Fit) -> float:
     trials = model.response[1, 0]
     if family.discrete and (trials == 1).all() and family.link_name in LATENT:
         return LATENT[family.link_name]
-    eta = model.linear_predictors(fit.theta, fit.posterior.means)
+    eta = model.linear_predictors(fit.theta, fit.group_effects.means)
     mu, scale, _ = family.parameters(eta)
     own = (
         family.link.inverse(eta[0] * family.unit)

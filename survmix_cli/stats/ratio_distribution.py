@@ -13,17 +13,17 @@ from survmix_cli.model.design_df import ASYMPTOTIC, Stratum
 STEPS = 2000
 
 
-class RatioLaw(NamedTuple):
+class RatioDistribution(NamedTuple):
     shares: list[tuple[Stratum, int]]  # how much of the hypothesis is in each, the coarsest first
 
     @staticmethod
-    def of(shares: list[tuple[Stratum, int]], df: int) -> "RatioLaw":
+    def of(shares: list[tuple[Stratum, int]], df: int) -> "RatioDistribution":
         """What is infinite lies in no stratum, and goes with the coarsest."""
         known = sorted(own for own in shares if own[0].df > 0) or [(ASYMPTOTIC, 0)]
         ends = np.cumsum([count for _, count in known])
         ends = np.minimum(ends + max(df - ends[-1], 0), df)
         counts = np.diff(ends, prepend=0).tolist()
-        return RatioLaw([(own, q) for (own, _), q in zip(known, counts, strict=True) if q])
+        return RatioDistribution([(own, q) for (own, _), q in zip(known, counts, strict=True) if q])
 
     @property
     def df(self) -> int:

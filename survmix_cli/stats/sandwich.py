@@ -35,7 +35,7 @@ class Robust:
 
 
 def robust_errors(model: Model, marginal: Marginal, maximum: Maximum, method: Method) -> Robust:
-    state = marginal.state(maximum.summit.theta, 0)
+    state = marginal.state(maximum.solution.theta, 0)
     assert state is not None
     equations = state.equations
     influence = -np.linalg.solve(equations.jacobian(), equations.cluster_scores().T).T
@@ -72,7 +72,7 @@ def _jackknife(model: Model, maximum: Maximum, influence: Array) -> Array:
         refitter.without_each(model.clusters, present[some], one_individual=False)
         for some in slices(len(present), BATCH_ROWS // model.rows)
     ]
-    pulls, count = maximum.summit.theta - np.concatenate(refits), len(present)
+    pulls, count = maximum.solution.theta - np.concatenate(refits), len(present)
     pulls = np.where(np.isnan(pulls), influence[present] * count / (count - 1), pulls)
     spread = np.zeros_like(influence)
     spread[present] = (pulls - pulls.mean(axis=0)) * np.sqrt((count - 1) / count)

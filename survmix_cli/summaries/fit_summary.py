@@ -219,7 +219,7 @@ def summary_row(fitted: Fitted) -> dict[str, Any]:
         if (fitted.random.effects or not timed) and not fit.robust
         else np.nan,
         "points": fit.maximum.points or fit.method.points,
-        "converged": fit.maximum.summit.converged,
+        "converged": fit.maximum.solution.converged,
     }
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 from survmix_cli.commands.envelope import make_simulator
 from survmix_cli.families.family import load_family
 from survmix_cli.simulation import simulator as simulation
-from survmix_cli.simulation.follow_up import FollowUp
+from survmix_cli.simulation.follow_up import FollowUpScheme
 from survmix_cli.simulation.time_residuals import residuals
 from survmix_cli.stats.rank_envelope import global_envelope
 
@@ -50,7 +50,7 @@ def observe(lower, upper, strata=None, every=None, count=200, scale=5):
     lower, upper = np.asarray(lower, float), np.asarray(upper, float)
     strata = np.zeros(len(lower), int) if strata is None else np.asarray(strata)
     times = RNG(3).exponential(scale, (count, len(lower)))
-    bounds = FollowUp(lower, upper, 0 * lower, strata, every, None).observe(times, RNG(4))
+    bounds = FollowUpScheme(lower, upper, 0 * lower, strata, every, None).observe(times, RNG(4))
     assert ((bounds[0] <= times) & (times <= bounds[1])).all()
     return bounds
 

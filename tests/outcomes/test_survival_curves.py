@@ -39,7 +39,7 @@ def test_the_fitted_curve_is_that_of_the_groups_in_the_data(lab):
     keys = {"response": "Reaction", "distribution": "lognormal", "random": ["Subject"]}
     fitted = fitted_spec(lab.spec("sleepstudy", **keys))
     (found,), (mu, log_sigma, _) = curve_plot(fitted).curves, fitted.fit.theta
-    (means,), (deviations,) = fitted.fit.posterior
+    (means,), (deviations,) = fitted.fit.group_effects
     each = stats.norm.sf(
         np.log(found.times)[:, None], mu + means, np.hypot(np.exp(log_sigma), deviations)
     )

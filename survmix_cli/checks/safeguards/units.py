@@ -38,7 +38,7 @@ from survmix_cli.data.dataset import MOST_ROW_EFFECTS
 from survmix_cli.errors import InputError, quoted
 from survmix_cli.estimators.dispatcher import choose_method
 from survmix_cli.fitting.prepared import Prepared, prepare
-from survmix_cli.model.design_df import Strata
+from survmix_cli.model.design_df import ErrorStrata
 from survmix_cli.outcomes.times.cox_checks import MOST_EFFECTS
 from survmix_cli.spec.contradictions import contradictions
 from survmix_cli.spec.formula import Variable
@@ -336,7 +336,7 @@ def _has_replicates(job: Job, part: str, unit: Unit) -> bool:
 
     A treatment in which none or all respond shows nothing of how its units differ.
     """
-    random, strata = make_random_part(job), Strata(_prepared(job).model).of_effect
+    random, strata = make_random_part(job), ErrorStrata(_prepared(job).model).of_effect
     return any(
         stratum.df >= 1
         for d, stratum in enumerate(strata)

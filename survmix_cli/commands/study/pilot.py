@@ -36,12 +36,12 @@ class Pilot(NamedTuple):
         for name in (name for name, value in estimates.items() if np.isnan(value)):
             if name.split(":")[0] not in fitted.designs:  # a correlation or shape without variance
                 estimates[name] = 0.5 * name.endswith(":share")
-        if not isinstance(clock := fitted.fit.clock, Baseline):
+        if not isinstance(time_scale := fitted.fit.time_scale, Baseline):
             return Pilot(job, estimates, None, results.warnings)
         # The baseline is that of the average row, and this is how far the reference row lies from it.
         reference = np.eye(1, len(fitted.designs["hazard"].columns))
         estimates[LOG_HAZARD] = float(fitted.fit.linear(0, reference)[0][0])
-        return Pilot(job, estimates, replace(clock, frailties=None), results.warnings)
+        return Pilot(job, estimates, replace(time_scale, frailties=None), results.warnings)
 
     @property
     def last_time(self) -> float:

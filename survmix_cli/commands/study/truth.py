@@ -28,7 +28,7 @@ from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.fitting.refit import draw_effects
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.model.model import Model
-from survmix_cli.model.time_scale import Clock
+from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.outcomes.values.response import transform_of
 from survmix_cli.simulation.simulator import draw_log_times
 from survmix_cli.spec.load import Loaded
@@ -66,9 +66,9 @@ class Truth:
             for shape in law.shapes
         }
         self.values = self._stated(scenario.study.truth, pilot.estimates if pilot else {})
-        self.clock, self.strata, self.last_known = Clock(), None, np.inf
+        self.time_scale, self.strata, self.last_known = TimeScale(), None, np.inf
         if pilot and pilot.baseline and LOG_HAZARD not in scenario.study.truth:
-            self.clock, self.strata = pilot.baseline, pilot.strata_of(self.job)
+            self.time_scale, self.strata = pilot.baseline, pilot.strata_of(self.job)
             self.last_known = np.inf if spec.incidence else pilot.last_time
         fixed = [self.values[name] for name in self.coefficients]
         self.theta = np.concatenate([fixed, self._entries(), list(map(self._shape, self.shapes))])
@@ -151,7 +151,9 @@ class Truth:
             return covariates, transform_of(self.job.spec).inverse(drawn)
         assert isinstance(family, Lifetime)
         entry = None if self.layout.entry is None else np.log(self.layout.entry)
-        return covariates, np.exp(draw_log_times(family, eta, entry, self.clock, self.strata, rng))
+        return covariates, np.exp(
+            draw_log_times(family, eta, entry, self.time_scale, self.strata, rng)
+        )
 
     @cached_property
     def end(self) -> float:
@@ -184,7 +186,7 @@ class Truth:
         covariates, (y,) = self._uncensored(1, rng)
         if not self.job.spec.is_lifetime:
             return covariates, Values(y, self.job.dataset.values.trials)
-        if isinstance(self.clock, Baseline):
+        if isinstance(self.time_scale, Baseline):
             y = significant(y, 9)  # a pilot's tied times have been through their logs
         lower, upper = np.where(y < EARLIEST, 0, y), np.clip(y, EARLIEST, LATEST)
         if self.follow_up.checked_at:

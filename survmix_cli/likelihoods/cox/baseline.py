@@ -11,11 +11,11 @@ from survmix_cli.families.lifetimes.cure import Cure
 from survmix_cli.likelihoods.cox.partial import Partial
 from survmix_cli.likelihoods.cox.risk_sets import exit_times
 from survmix_cli.model.model import Model
-from survmix_cli.model.time_scale import Clock
+from survmix_cli.model.time_scale import TimeScale
 
 
 @dataclass(frozen=True)
-class Baseline(Clock):
+class Baseline(TimeScale):
     model: Model  # the rows of `partial`
     partial: Partial  # with the predicted frailties in η
     drift: Array  # ∂η/∂θ for each row, its predicted frailty's response included

@@ -10,14 +10,14 @@ import numpy as np
 
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.mixture import log_mixture
-from survmix_cli.likelihoods.cox.marginal import Grouped, MarginalLikelihood
+from survmix_cli.likelihoods.cox.marginal import LatentSample, MarginalLikelihood
 from survmix_cli.likelihoods.cox.risk_sets import RiskSets, in_tail
 from survmix_cli.model.model import Model
 
 NEVER = -1e4  # a log survival that is zero to the last digit
 
 
-class _Curable(Grouped):
+class _Curable(LatentSample):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.codes, self.law_design = np.arange(self.model.rows), self.model.designs[1].T
@@ -38,5 +38,5 @@ class _Curable(Grouped):
 
 
 class CureLikelihood(MarginalLikelihood):
-    def _make_sample(self, model: Model) -> Grouped:
+    def _make_sample(self, model: Model) -> LatentSample:
         return _Curable(model)

@@ -12,7 +12,7 @@ from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.grouped import Grouped
 from survmix_cli.likelihoods.cox.partial import Partial
 from survmix_cli.likelihoods.cox.risk_sets import RiskSets
-from survmix_cli.likelihoods.likelihood import Likelihood, Posterior
+from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood
 from survmix_cli.model.model import Model
 from survmix_cli.model.pooling import pooled
 from survmix_cli.numerics.newton import Evaluation
@@ -67,21 +67,21 @@ class CoxLikelihood(Likelihood):
     def evaluate(self, theta: Array, member: int) -> tuple[float, Array, Array] | None: ...
 
     @abstractmethod
-    def clock(self, theta: Array, member: int) -> Baseline: ...
+    def time_scale(self, theta: Array, member: int) -> Baseline: ...
 
 
 class PartialLikelihood(CoxLikelihood):
     def branch(self, members: int, model: Model | None = None) -> Likelihood:
         return self if model is None else PartialLikelihood(model)
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
-        return Posterior([], [])
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+        return GroupEffects([], [])
 
     def evaluate(self, theta: Array, member: int) -> tuple[float, Array, Array]:
-        partial, x = self.clock(theta, member).partial, self.sample(member).model.designs[0].T
+        partial, x = self.time_scale(theta, member).partial, self.sample(member).model.designs[0].T
         return partial.value, partial.residuals @ x, -partial.information(x)
 
-    def clock(self, theta: Array, member: int) -> Baseline:
+    def time_scale(self, theta: Array, member: int) -> Baseline:
         sample = self.sample(member)
         partial = sample.partial(sample.model.fixed_part(theta)[0])
         return Baseline(sample.model, partial, sample.model.designs[0].T, None)

@@ -24,7 +24,7 @@ from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import CoxLikelihood, Sample
 from survmix_cli.likelihoods.cox.partial import Partial
-from survmix_cli.likelihoods.likelihood import Posterior
+from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.conjugate_gradients import solve
 
@@ -32,7 +32,7 @@ MOST_STEPS = 200
 CLOSE = 1e-3  # in log s. The step from there is allowed for, which leaves about its square
 
 
-class Grouped(Sample):
+class LatentSample(Sample):
     """A sample whose groups each have a Z. Its law has one predictor, with the rest of θ in it."""
 
     codes: Array
@@ -65,7 +65,7 @@ class Grouped(Sample):
 class Guess:
     """The fit at θ, if the groups' cumulative hazards are `assumed`."""
 
-    def __init__(self, sample: Grouped, theta: Array, eta: Array, assumed: Array) -> None:
+    def __init__(self, sample: LatentSample, theta: Array, eta: Array, assumed: Array) -> None:
         self.sample, self.assumed = sample, assumed
         predictor = sample.law_design @ theta[sample.x.shape[1] :]
         self.moments = sample.log_moments(Jet.variable(assumed, 0), Jet.variable(predictor, 1))
@@ -159,7 +159,7 @@ class MarginalLikelihood(CoxLikelihood):
         self.solved: dict[int, Solved] = {}
 
     @abstractmethod
-    def _make_sample(self, model: Model) -> Grouped: ...
+    def _make_sample(self, model: Model) -> LatentSample: ...
 
     def branch(self, members: int, model: Model | None = None) -> MarginalLikelihood:
         if model is not None:
@@ -180,7 +180,7 @@ class MarginalLikelihood(CoxLikelihood):
 
     def guess(self, theta: Array, member: int) -> Guess | None:
         sample = self.sample(member)
-        assert isinstance(sample, Grouped)
+        assert isinstance(sample, LatentSample)
         eta = sample.model.fixed_part(theta)[0]
         if last := self.solved.get(member):
             start = last.s * np.exp(np.clip(last.slopes @ (theta - last.theta), -2, 2))
@@ -195,7 +195,7 @@ class MarginalLikelihood(CoxLikelihood):
             here = _improved(here, theta, eta, length)
         return None
 
-    def clock(self, theta: Array, member: int) -> Baseline:
+    def time_scale(self, theta: Array, member: int) -> Baseline:
         guess = self._settled(theta, member)
         drift = guess.x - (guess.omega * guess.response[0])[guess.sample.codes]
         return Baseline(guess.sample.model, guess.partial, drift, guess.latent)
@@ -203,12 +203,12 @@ class MarginalLikelihood(CoxLikelihood):
     def _settled(self, theta: Array, member: int) -> Guess:
         """With the last Newton step taken. If there is no solution, what follows from it is NaN."""
         sample, guess = self.sample(member), self.guess(theta, member)
-        assert isinstance(sample, Grouped)
+        assert isinstance(sample, LatentSample)
         s = guess.assumed * np.exp(guess.newton[1]) if guess else sample.law_design[:, 0] * np.nan
         return Guess(sample, theta, sample.model.fixed_part(theta)[0], s)
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
-        return Posterior([], [])
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+        return GroupEffects([], [])
 
 
 def _improved(here: Guess, theta: Array, eta: Array, length: float) -> Guess:

@@ -19,7 +19,7 @@ from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood, Sample
 from survmix_cli.likelihoods.cox.partial import Partial
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
-from survmix_cli.likelihoods.likelihood import ModeMemory, Posterior
+from survmix_cli.likelihoods.likelihood import GroupEffects, ModeMemory
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.conjugate_gradients import solve
 from survmix_cli.numerics.newton import Evaluation, maximise, positive_inverse
@@ -45,7 +45,7 @@ class NormalFrailty(Secant):
 
     def _at_mode(self, theta: Array, member: int) -> _Joint:
         joint = _Joint(self.plain.sample(member), self.edges, theta)
-        joint.climb(self.memory.modes[member])
+        joint.optimise(self.memory.modes[member])
         return joint
 
     def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
@@ -61,13 +61,13 @@ class NormalFrailty(Secant):
             self.memory.keep(members[[place]], value[[place]], joint.u[None])
         return with_boundary_curvature(self.model, theta, total) if scoring else total
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         """The modes of b, and their SDs from the curvature there."""
         parts = [self._at_mode(*pair).effects() for pair in zip(theta, members, strict=True)]
         means, deviations = (np.split(x, self.edges[1:-1], 1) for x in np.swapaxes(parts, 0, 1))
-        return Posterior(means, deviations)
+        return GroupEffects(means, deviations)
 
-    def clock(self, theta: Array, member: int) -> Baseline:
+    def time_scale(self, theta: Array, member: int) -> Baseline:
         return self._at_mode(theta, member).baseline()
 
 
@@ -103,7 +103,7 @@ class _Joint:
         """Channels by effects."""
         return self.partial.incidence @ self.loadings.tocsc()
 
-    def climb(self, start: Array) -> None:
+    def optimise(self, start: Array) -> None:
         inverse, gain = np.zeros(0), np.inf
 
         def objective(u: Array, _: Array) -> Evaluation:

@@ -5,12 +5,12 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.families.effects.frailty import PositiveStable
 from survmix_cli.families.jet import Jet
-from survmix_cli.likelihoods.cox.marginal import Grouped, MarginalLikelihood
-from survmix_cli.likelihoods.likelihood import Posterior
+from survmix_cli.likelihoods.cox.marginal import LatentSample, MarginalLikelihood
+from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
 
 
-class _Frail(Grouped):
+class _Frail(LatentSample):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         (grouping,), risk = self.model.groupings, self.risk
@@ -26,10 +26,10 @@ class _Frail(Grouped):
 
 
 class SharedFrailty(MarginalLikelihood):
-    def _make_sample(self, model: Model) -> Grouped:
+    def _make_sample(self, model: Model) -> LatentSample:
         return _Frail(model)
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         """log E[Z | data], and Z's coefficient of variation, which is near the SD of its log."""
         means, deviations = [], []
         unknown = np.nan if isinstance(self.model.frailty, PositiveStable) else 0.0
@@ -38,4 +38,4 @@ class SharedFrailty(MarginalLikelihood):
             exposed = guess.assumed > 0
             means.append(np.where(exposed, np.log(guess.z), unknown) if varies else 0 * guess.z)
             deviations.append(np.where(exposed, guess.omega[:, 0], abs(own[-1]) + unknown) * varies)
-        return Posterior([np.array(means)], [np.array(deviations)])
+        return GroupEffects([np.array(means)], [np.array(deviations)])

@@ -118,7 +118,7 @@ class MarginalCox(Marginal):
         value, _, hessian = self.independent(theta[None], np.array([member]))
         if not np.isfinite(value[0]):
             return None
-        baseline = self.independent.clock(theta, member)
+        baseline = self.independent.time_scale(theta, member)
         if self.model.grouped:
             return State(IndependentScores(baseline), -hessian[0])
         return State(CoxEquations(baseline, theta, self.correlation), -hessian[0])

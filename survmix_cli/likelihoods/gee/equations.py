@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.likelihoods.likelihood import Likelihood, Posterior
+from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood
 from survmix_cli.model.model import Model
-from survmix_cli.model.time_scale import Clock
+from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.numerics.newton import Evaluation, positive_inverse
 
 
@@ -65,8 +65,8 @@ class Marginal(Likelihood):
         gradient = np.einsum("bij,bj->bi", curvatures, steps)
         return Evaluation(-np.vecdot(steps, gradient) / 2, gradient, -curvatures)
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
-        return Posterior([], [])
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+        return GroupEffects([], [])
 
-    def clock(self, theta: Array, member: int) -> Clock:
-        return self.independent.clock(theta, member)
+    def time_scale(self, theta: Array, member: int) -> TimeScale:
+        return self.independent.time_scale(theta, member)

@@ -18,7 +18,7 @@ from survmix_cli.arrays import Array, slices
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
-from survmix_cli.likelihoods.likelihood import Posterior
+from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.likelihoods.linear.covariance import Covariance
 from survmix_cli.model.model import Model, of_members
 from survmix_cli.model.pooling import pooled
@@ -93,12 +93,12 @@ class LinearMixed(Secant):
                 total.hessian[some] = point.scoring()
         return with_boundary_curvature(self.model, theta, total) if scoring else total
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         if self.design is None:
-            return Posterior([], [])
+            return GroupEffects([], [])
         found = (point for _, point in self.points(theta, members))
         return joined(
-            [self.design.posterior(own.factor, own.u[:, 0], own.v.factored) for own in found]
+            [self.design.group_effects(own.factor, own.u[:, 0], own.v.factored) for own in found]
         )
 
 

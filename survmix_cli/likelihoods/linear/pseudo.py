@@ -7,7 +7,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.linear.likelihood import LinearMixed, Working
 from survmix_cli.model.pooling import may_pool
-from survmix_cli.numerics.newton import Ascent, Evaluation, maximise
+from survmix_cli.numerics.newton import Evaluation, NewtonResult, maximise
 
 MOST_PASSES, PATIENCE = 150, 30
 SETTLED = 1e-7  # in the location, for each unit of `tolerance` above 1e-9
@@ -21,14 +21,14 @@ class PseudoLikelihood(LinearMixed):
         return None if may_pool(self.source) else (self.restricted,)
 
     @property
-    def learnt(self) -> list[Array]:
-        return [*super().learnt, *self.working]
+    def warm_start(self) -> list[Array]:
+        return [*super().warm_start, *self.working]
 
-    def learn(self, learnt: list[Array]) -> None:
-        self.last_theta, value, gradient, hessian, *working = (own.copy() for own in learnt)
+    def set_warm_start(self, warm_start: list[Array]) -> None:
+        self.last_theta, value, gradient, hessian, *working = (own.copy() for own in warm_start)
         self.last, self.working = Evaluation(value, gradient, hessian), Working(*working)
 
-    def _climb(self, start: Array, tolerance: float, iterations: int) -> Ascent:
+    def _optimise(self, start: Array, tolerance: float, iterations: int) -> NewtonResult:
         count, model = len(start), self.model
         eta = model.family.rough_location(model.response) + np.zeros((count, 1))
         self.working = Working(*(part + 0 * eta for part in Working.at(model, eta)))
@@ -45,7 +45,7 @@ class PseudoLikelihood(LinearMixed):
             for known, new in zip(whole, found, strict=True):
                 known[active] = new
             theta[active] = found.point + np.where(found.settled[:, None], found.step, 0)
-            effects = self.posterior(theta[active], active).means
+            effects = self.group_effects(theta[active], active).means
             move = model.linear_predictors(theta[active], effects)[0] - eta[active]
             change[active] = np.abs(move).max(axis=1)
             going = (change[active] > close) & np.isfinite(found.value)
@@ -60,7 +60,9 @@ class PseudoLikelihood(LinearMixed):
         assert whole is not None
         return whole._replace(settled=whole.settled & (change <= close))
 
-    def _pass(self, start: Array, members: Array, tolerance: float, iterations: int) -> Ascent:
+    def _pass(
+        self, start: Array, members: Array, tolerance: float, iterations: int
+    ) -> NewtonResult:
         def objective(theta: Array, places: Array) -> Evaluation:
             return self(theta, members[places])
 

@@ -11,7 +11,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.convergence import FLAT
-from survmix_cli.likelihoods.likelihood import Likelihood, ModeMemory, Posterior, WeightedNodes
+from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood, ModeMemory, WeightedNodes
 from survmix_cli.likelihoods.quadrature.group_tiles import Shelf, shelve, tiles
 from survmix_cli.likelihoods.quadrature.louis import (
     Tilt,
@@ -62,7 +62,7 @@ class Quadrature(Likelihood):
         return self.points, self.adaptive, self.textbook
 
     @property
-    def learnt(self) -> list[Array]:
+    def warm_start(self) -> list[Array]:
         memory = self.memory
         return [memory.modes, self.theta, self.drift, self.mean, self.covariance, memory.value]
 
@@ -97,7 +97,7 @@ class Quadrature(Likelihood):
             drift[place], mean[place], covariance[place] = part.drift, part.mean, part.covariance
         good = self.memory.admits(members, total.value + 0 * total.gradient.sum(axis=1))
         latest = centres.modes.swapaxes(0, 1), theta, drift, mean, covariance
-        for store, new in zip(self.learnt, latest, strict=False):
+        for store, new in zip(self.warm_start, latest, strict=False):
             store[members[good]] = new[good]
         return _holding_idle_shapes(self.model, theta, total)
 
@@ -115,13 +115,15 @@ class Quadrature(Likelihood):
             tilts.append(Tilt(d, span, terms.map(lambda part: by_node(part, v))))
         return u, log_weights - sum(own * own for own in u) / 2, tilts
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         if np.abs(theta - self.theta[members]).max() > 1e-3:
             self(theta, members)
         factor = self.model.factor(theta)[:, None]
         means = (factor @ (self.mean[members] + self._drifted(theta, members))[..., None])[..., 0]
         variances = ((factor @ self.covariance[members]) * factor).sum(axis=-1)
-        return Posterior(list(np.moveaxis(means, 2, 0)), list(np.moveaxis(variances, 2, 0) ** 0.5))
+        return GroupEffects(
+            list(np.moveaxis(means, 2, 0)), list(np.moveaxis(variances, 2, 0) ** 0.5)
+        )
 
     def posterior_nodes(
         self, theta: Array, members: Array, detail: float

@@ -12,11 +12,11 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.laplace import Joint, Laplace
-from survmix_cli.likelihoods.likelihood import Posterior
+from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.likelihoods.quadrature.nodes import hermite_rule
 from survmix_cli.model.model import Model, flat_response, of_members
 from survmix_cli.model.random_design import joined
-from survmix_cli.numerics.block_matrix import Factored, Layout
+from survmix_cli.numerics.block_matrix import Factored, SparsePattern
 from survmix_cli.numerics.nesting import Nested
 
 
@@ -47,14 +47,14 @@ class NestedQuadrature(Laplace):
         grid = _Grid(joint, self.points)
         return np.where(joint.factored.definite, grid.value, -np.inf), grid.gradient()
 
-    def posterior(self, theta: Array, members: Array) -> Posterior:
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         return joined(
-            self._each(lambda joint: _Grid(joint, self.points).posterior(), theta, members)
+            self._each(lambda joint: _Grid(joint, self.points).group_effects(), theta, members)
         )
 
 
 def _stages(
-    layout: Layout | None, factored: Factored, effects: Array
+    layout: SparsePattern | None, factored: Factored, effects: Array
 ) -> list[tuple[Nested, Factored, Array]]:
     """From the outermost in: each stage of the elimination, and which effects it still holds."""
     assert isinstance(layout, Nested)
@@ -137,8 +137,8 @@ class _Grid:
             ) @ model.effects[d].covariate
         return np.concatenate([*by_beta, by_factor], axis=1)
 
-    def posterior(self) -> Posterior:
-        found, nodes = Posterior([], []), tuple(range(len(self.stages)))
+    def group_effects(self) -> GroupEffects:
+        found, nodes = GroupEffects([], []), tuple(range(len(self.stages)))
         for d in range(len(self.effects)):
             shares = self.shares[self.effects.index(d)]
             b = self.joint.factor[:, d, d, None] * self.u[d]

@@ -20,7 +20,7 @@ from survmix_cli.arrays import Array, slices
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.quadrature.group_tiles import TILE, Shelf, Tile, picked
 from survmix_cli.model.model import Model, of_members
-from survmix_cli.numerics.newton import Ascent, Evaluation, maximise, positive_inverse
+from survmix_cli.numerics.newton import Evaluation, NewtonResult, maximise, positive_inverse
 
 BEND_STEP = 0.1  # in posterior SDs
 LATTICE_WIDTH = 1.4
@@ -121,7 +121,7 @@ class ModeSearch:
 
     def centres(self, start: Array, tolerance: float, bent: bool) -> Centres:
         q = start.shape[-1]
-        found = self._climb(start.reshape(-1, q), tolerance)
+        found = self._optimise(start.reshape(-1, q), tolerance)
         roots = _cholesky(positive_inverse(-found.hessian)[0])
         modes = found.point + np.where(found.settled[:, None], found.step, 0.0)
         # A mode that was missed by far gives no usable integral.
@@ -129,7 +129,7 @@ class ModeSearch:
         bends = self._bends(found, roots).reshape(*self.shape, q, q, q) if bent else None
         return Centres(modes.reshape(*self.shape, q), roots.reshape(*self.shape, q, q), bends)
 
-    def _climb(self, start: Array, tolerance: float) -> Ascent:
+    def _optimise(self, start: Array, tolerance: float) -> NewtonResult:
         found = maximise(self, start, tolerance, iterations=30)
         if len(lost := np.flatnonzero(~found.settled)):
             # A start far up an exponential wall may overflow: take the best of some others.
@@ -144,7 +144,7 @@ class ModeSearch:
                 whole[lost] = part
         return found
 
-    def _bends(self, found: Ascent, roots: Array) -> Array:
+    def _bends(self, found: NewtonResult, roots: Array) -> Array:
         count, q = found.point.shape
         points = found.point[:, None] + BEND_STEP * roots.mT
         moved = self(points.reshape(-1, q), np.arange(count).repeat(q)).hessian

@@ -106,15 +106,15 @@ def _average(fitted: Fitted, rows: Array, grid: Array) -> Array:
     rows = rows[np.searchsorted(np.cumsum(weights), even * weights.sum())]
     places = np.minimum(np.searchsorted(fit.prepared.rows, rows), fit.model.rows - 1)
     model, rng = fit.model.take(places), np.random.default_rng(0)
-    eta = model.linear_predictors(fit.theta, fit.posterior.means)
+    eta = model.linear_predictors(fit.theta, fit.group_effects.means)
     # A small group's effect is known only roughly, and its prediction alone would vary too little.
     if len(model.effects) == 1:
-        (effect,), (deviation,) = model.effects, fit.posterior.deviations
+        (effect,), (deviation,) = model.effects, fit.group_effects.deviations
         doubt = deviation[model.groupings[0].codes] * rng.permutation(special.ndtri(even))
         if model.frailty:  # its prediction is the log of a mean, and not the mean of a log
             doubt = np.nan_to_num(doubt - deviation[model.groupings[0].codes] ** 2 / 2)
         eta[effect.predictor] = np.nan_to_num(eta[effect.predictor]) + doubt * effect.covariate
-    readings = fit.clock.read(np.log(grid)[:, None], model.baselines)
+    readings = fit.time_scale.read(np.log(grid)[:, None], model.baselines)
     log_time, *flat = (x.ravel() for x in np.broadcast_arrays(readings, *eta))
     survival = np.exp(family.log_survival(log_time, flat)).reshape(len(grid), DRAWS)
     if aside.any():

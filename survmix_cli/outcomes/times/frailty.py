@@ -9,7 +9,7 @@ from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.survival.frailty_profile import draw_frailty_profile
 from survmix_cli.inference.variance_tables import is_stable, variance_profiles
 from survmix_cli.inference.variances import Variances
-from survmix_cli.likelihoods.convergence import climb
+from survmix_cli.likelihoods.convergence import optimise
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
 from survmix_cli.results import Results
@@ -39,9 +39,9 @@ def _test_heterogeneity(fitted: Fitted, results: Results) -> None:
     fit = fitted.fit
     model = replace(fit.model.without([0]), efron=False, clusters=fit.model.groupings[0].codes)
     plain = PartialLikelihood(model)
-    start = (fit.without_effects or fit.maximum.summit).theta[: model.size]
-    found = climb(plain, start)
-    baseline: Baseline = plain.clock(found.point[0] + found.step[0], 0)
+    start = (fit.without_effects or fit.maximum.solution).theta[: model.size]
+    found = optimise(plain, start)
+    baseline: Baseline = plain.time_scale(found.point[0] + found.step[0], 0)
     assert baseline.model.clusters is not None
     score, variance = commenges_andersen(baseline.partial, baseline.drift, baseline.model.clusters)
     if not found.settled[0] or not variance > 1e-9:

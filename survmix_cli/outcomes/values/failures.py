@@ -59,11 +59,11 @@ def refuse_degenerate(job: Job, designs: dict[str, Design], prepared: Prepared) 
 def explain_glm_failure(
     job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
 ) -> str:
-    model, summit, family = prepared.model, failure.summit, prepared.model.family
+    model, solution, family = prepared.model, failure.solution, prepared.model.family
     assert isinstance(family, Glm)
     if failure.stage != "search" or model.laws:
         return explain_failure(job, designs, prepared, failure)
-    eta = model.fixed_part(summit.theta)
+    eta = model.fixed_part(solution.theta)
     pseudo = job.spec.method and job.spec.method.name in PSEUDO
     if not family.open_ended:
         return (
@@ -80,12 +80,12 @@ def explain_glm_failure(
             f"the residual variance of {describe_rows(job, [designs['scale']], rows)} shrinks to zero: those rows are "
             f"all alike, or fitted exactly by the terms and groups. Use fewer terms in `scale`, or fewer groups."
         )
-    if np.abs(summit.theta[model.coefficients :]).max(initial=0) > 15:
+    if np.abs(solution.theta[model.coefficients :]).max(initial=0) > 15:
         return (
             "a variance grows without limit, as it does when every group has either all successes or none. "
             "Remove that random effect, or use it as a fixed term."
         )
-    if summit.levelled and np.isfinite(summit.hessian).all():
+    if solution.levelled and np.isfinite(solution.hessian).all():
         return (
             f"the data do not determine {flat_part(job, designs, prepared, failure)}: the likelihood is flat, or best "
             f"at infinity. That happens when two parts of a model describe the same variation. Use fewer of them."

@@ -26,7 +26,7 @@ def add_residuals(
     fit, family = fitted.fit, fitted.fit.model.family
     assert isinstance(family, Glm)
     model, places = fit.model.individuals()
-    eta = model.linear_predictors(fit.theta, fit.posterior.means)
+    eta = model.linear_predictors(fit.theta, fit.group_effects.means)
     response = model.response[:, 0]
     mean = transform_of(fitted.job.spec).inverse(family.moments(response[1], eta)[0])
     rows = fit.prepared.rows[places]
@@ -60,7 +60,7 @@ def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: R
         results.note("Responses of 0 or 1 have no dispersion or excess zeros to test.")
         return
     count = min(job.spec.diagnose.replicates, max(ROW_BUDGET // model.rows, 39))
-    observed = simulator.observed(fit.posterior.means, np.random.default_rng(seed))
+    observed = simulator.observed(fit.group_effects.means, np.random.default_rng(seed))
     simulated = simulate(job, simulator, count, seed)[0]
     above, below = (
         (1 + (sign * (simulated - observed) >= -1e-9).sum(axis=0)) / (count + 1) for sign in (1, -1)
