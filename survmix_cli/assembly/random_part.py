@@ -126,9 +126,14 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
 def make_model(job: Job, designs: dict[str, Design], random: RandomPart, method: str) -> Model:
     spec = job.spec
     family, response = _lifetimes(job) if job.spec.is_lifetime else make_family(job)
-    frailty = spec.frailty
+
     clusters = cluster_factor(job)
     positions = position_factor(job)
+    labels = {
+        "cluster": clusters.codes if clusters else None,
+        "position": positions.codes if positions else None,
+        "stratum": baseline_codes(job)[0],
+    }
     matrices = [own.matrix() for own in designs.values()]
     offsets = [own.offset() for own in designs.values()]
     if (offset := offsets[0]) is not None:
@@ -144,16 +149,9 @@ def make_model(job: Job, designs: dict[str, Design], random: RandomPart, method:
         weights=job.dataset.weights[None],
         groupings=random.groupings,
         effects=random.effects,
-        clusters=clusters.codes if clusters else None,
-        positions=positions.codes if positions else None,
-        position_count=len(positions.levels) if positions else 0,
-        conjugate=CONJUGATES[spec.conjugate.distribution] if spec.conjugate else None,
+        labels={name: codes for name, codes in labels.items() if codes is not None},
         penalised=method == "firth",
         always_finite=method in ("firth", "bayes"),
-        baselines=baseline_codes(job)[0],
-        efron=spec.ties in (None, "efron"),
-        grouped=spec.ties == "grouped",
-        frailty=load_frailty(frailty.distribution, frailty.power) if frailty else None,
     )
 
 
@@ -164,7 +162,11 @@ def _lifetimes(job: Job) -> tuple[Family, Array]:
         raise job.dataset.sheet.error(
             job.dataset.rows[bounds[1].argmin()], f"{spec.distribution} takes only values above 0."
         )
-    family = load_family(str(spec.distribution), ("incidence",) * bool(spec.incidence))
+    family = load_family(
+        str(spec.distribution),
+        ("incidence",) * bool(spec.incidence),
+        **({"ties": spec.ties} if spec.ties else {}),
+    )
     return Cure(family) if spec.incidence and isinstance(family, Lifetime) else family, np.log(
         bounds, out=bounds
     )
@@ -271,7 +273,21 @@ def _add_effects(
             index = job.spec.predictors.index(predictor)
             own = block if entry.correlated else len(found)
             law = FLEXIBLE.get(entry.distribution)
-            found.setdefault(key, Effect(index, covariate, grouping, own, law))
+            found.setdefault(
+                key,
+                Effect(
+                    index,
+                    covariate,
+                    grouping,
+                    own,
+                    law,
+                    None
+                    if law or entry.distribution == "normal"
+                    else load_frailty(entry.distribution, entry.power)
+                    if job.spec.is_cox
+                    else CONJUGATES[entry.distribution],
+                ),
+            )
 
 
 def as_factor(column: Array | Factor) -> Factor:

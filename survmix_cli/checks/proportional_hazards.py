@@ -79,7 +79,8 @@ def _tests(fitted: Fitted) -> dict[str, tuple[float, int, float]]:
     fit, design = fitted.fit, fitted.designs["hazard"]
     score, covariance, by_row, cross = trend_in_time(baseline, fit.maximum.solution.covariance)
     scale, clusters = np.abs(baseline.partial.risk.counts.sum()), np.inf
-    if fit.robust and (codes := baseline.model.clusters) is not None:
+    if fit.robust:
+        codes = baseline.model.labels["cluster"]
         pulls = (totals(by_row, codes) - fit.robust.influence @ cross.T)[np.unique(codes)]
         pulls, clusters = pulls - pulls.mean(axis=0), len(pulls)
         covariance = pulls.T @ pulls

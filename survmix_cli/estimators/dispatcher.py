@@ -6,7 +6,7 @@ import numpy as np
 
 from survmix_cli.arrays import count_combinations
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import RandomPart, cluster_factor
+from survmix_cli.assembly.random_part import RandomPart, cluster_factor, position_factor
 from survmix_cli.estimators.bayes import sampling_settings
 from survmix_cli.families import DISCRETE
 from survmix_cli.fitting.methods import LINEAR, MOST_NODES, MOST_ROW_NODES, Method
@@ -27,7 +27,11 @@ def choose_method(job: Job, random: RandomPart, comparable: bool = False) -> tup
         usual = "jackknife" if len(clusters.levels) < FEW_CLUSTERS else "none"
         correction = "bootstrap" if asked.bootstrap else asked.correction or usual
         return Method(
-            "gee", correlation=asked.correlation, correction=correction, df=asked.df
+            "gee",
+            correlation=asked.correlation,
+            correction=correction,
+            places=len(p.levels) if (p := position_factor(job)) else 0,
+            df=asked.df,
         ), ASKED
     if asked and asked.name in LINEAR and (not comparable or spec.quasi):
         return Method(asked.name, df=asked.df or "kenward-roger"), ASKED

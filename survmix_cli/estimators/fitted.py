@@ -26,17 +26,12 @@ from survmix_cli.estimators.dispatcher import choose_method
 from survmix_cli.estimators.failures import explain_clusters, explain_failure, refuse_unbounded
 from survmix_cli.estimators.gee import check_order, with_bootstrap
 from survmix_cli.estimators.piepho import Delta
+from survmix_cli.families.family import SPREADS
 from survmix_cli.fitting.fit import Fit
 from survmix_cli.fitting.methods import RESTRICTED, Method
 from survmix_cli.fitting.prepared import Prepared, prepare
 from survmix_cli.fitting.search import NoMaximum, Unmixed, estimate
-from survmix_cli.model.design_df import (
-    ASYMPTOTIC,
-    SPREADS,
-    ClusterErrorStrata,
-    ErrorStrata,
-    Stratum,
-)
+from survmix_cli.model.design_df import ASYMPTOTIC, ClusterErrorStrata, ErrorStrata, Stratum
 from survmix_cli.numerics.arrowhead import TooManyCrossedGroups
 from survmix_cli.outcomes.times.cox_checks import refuse_unsuited
 from survmix_cli.outcomes.values.failures import (

@@ -71,9 +71,9 @@ def finite_refits(
 
 def with_bootstrap(job: Job, designs: dict[str, Design], fit: Fit) -> Fit:
     total = job.spec.method and job.spec.method.bootstrap
-    assert total and fit.robust and fit.model.clusters is not None
+    assert total and fit.robust
     names = treatments(job.dataset, {name: design.terms for name, design in designs.items()})
-    task = cluster_bootstrap(job, names, fit, fit.model.clusters)
+    task = cluster_bootstrap(job, names, fit, fit.model.labels["cluster"])
     seed = np.random.SeedSequence(job.spec.seed)
     found = finite_refits(job, task, total, BATCH, seed, "Resampling clusters")
     if len(found) < 0.8 * total:

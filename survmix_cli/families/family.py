@@ -1,8 +1,9 @@
 """What estimation asks of a distribution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,30 @@ FAR = 7.0  # on a log or logit scale
 PINNED = 40.0  # stands for infinity there
 
 
+SPREADS = {"scale", "shape"}  # the predictors that set the spread of a response
+FEW_OBSERVATIONS = 100  # with no more, a limit of the distribution may fit best
+
+Predictors = list[Array]
+"""A value of each linear predictor, for every row or for all alike."""
+
+
+class RoughData(NamedTuple):
+    """What a family makes its starts from."""
+
+    response: Array
+    weights: Array
+    offset: Array  # of the first predictor
+    regression: Callable[[Array | None], tuple[Array, float]]
+    """Least squares on `rough_location`, with any other weights: the fitted values and residual SD."""
+
+
+class Restart(NamedTuple):
+    """A start from which a search may reach another local maximum."""
+
+    eta: Predictors
+    added_sd: float = 0.0  # spread that is handed from the rows to the random effects
+
+
 class Family(ABC):
     """A response is an array of shape (fields, rows); the family knows what the fields mean.
 
@@ -23,6 +48,11 @@ class Family(ABC):
 
     semiparametric = False  # a baseline hazard takes the place of the first predictor's intercept
     lengthens = 1  # −1 if raising the first predictor shortens life
+    efron, grouped = (
+        False,
+        False,
+    )  # how that baseline takes tied times; by Breslow's rule if neither
+    vanishing_scale = False  # as the scale falls, a simpler distribution is reached
     unit = 1.0  # of the first predictor, as the search sees it
 
     def __init__(self, predictors: tuple[str, ...]) -> None:
@@ -47,6 +77,22 @@ class Family(ABC):
     @abstractmethod
     def location_weights(self, response: Array, eta: Sequence[Array]) -> Array:
         """Each row's information on its location, apart from any dispersion."""
+
+    def start_predictors(self, data: RoughData, weights: Array | None = None) -> list[Predictors]:
+        """Where searches begin. `weights` marks the rows to go by, if not all."""
+        fitted, spread = data.regression(weights)
+        spread = spread if weights is None else max(spread, 0.1)
+        return [[fitted + shift, *rest] for shift, *rest in self.starts(spread)]
+
+    def start_spread(self, data: RoughData) -> float:
+        """The spread of the first predictor, by which its random effects are first sized."""
+        return data.regression(None)[1]
+
+    def restarts(
+        self, data: RoughData, eta: Predictors, coefficients: int, groups: int
+    ) -> list[Restart]:
+        """Further starts, given a fit at `eta` with so many location coefficients and groups."""
+        return []
 
     def known_shifts(self, response: Array, eta: Sequence[Array]) -> tuple[Array, Array]:
         """How far each row lies from its location, and how precisely it says so; for a start."""

@@ -1,6 +1,7 @@
 """How each method reaches its maximum."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from survmix_cli.likelihoods.firth import Firth, FirthLaplace
 from survmix_cli.likelihoods.gee.cox import MarginalCox
 from survmix_cli.likelihoods.gee.equations import Marginal
 from survmix_cli.likelihoods.gee.glm import MarginalGlm
+from survmix_cli.likelihoods.gee.working_correlation import STRUCTURES
 from survmix_cli.likelihoods.hierarchical import Hierarchical
 from survmix_cli.likelihoods.laplace import Laplace
 from survmix_cli.likelihoods.likelihood import FixedLikelihood, Likelihood
@@ -52,6 +54,7 @@ class Method:
     adaptive: bool = True
     correlation: str = "independence"
     correction: str = "none"
+    places: int = 0
     df: str | None = None  # by default, from the design
     sampling: Sampling | None = None
     estimates_only: bool = False  # the log-likelihood itself is not wanted
@@ -82,7 +85,7 @@ def find_maximum(model: Model, method: Method, start: Array) -> Maximum:
         return _plain(without_effects(model), start)
     if model.family.semiparametric:
         return _plain(
-            _with_penalty(SharedFrailty(model) if model.frailty else NormalFrailty(model)), start
+            _with_penalty(SharedFrailty(model) if model.fixed_law else NormalFrailty(model)), start
         )
     if method.name in ("laplace", "firth") or (method.points == 1 and method.adaptive):
         return _plain(FirthLaplace(model) if model.penalised else Laplace(model), start)
@@ -118,10 +121,14 @@ def _with_penalty(likelihood: Likelihood) -> Likelihood:
     return Firth(likelihood) if likelihood.model.penalised else likelihood
 
 
-def solve_equations(independent: Maximum, correlation: str) -> tuple[Marginal, Maximum]:
+def solve_equations(
+    independent: Maximum, correlation: str, places: int
+) -> tuple[Marginal, Maximum]:
     """Under independence, a Cox model's root is the likelihood's maximum."""
     likelihood, cox = independent.likelihood, independent.likelihood.model.family.semiparametric
-    marginal = (MarginalCox if cox else MarginalGlm)(likelihood, likelihood.model, correlation)
+    marginal = (MarginalCox if cox else MarginalGlm)(
+        likelihood, likelihood.model, partial(STRUCTURES[correlation], places=places)
+    )
     same = cox and correlation == "independence"
     return marginal, independent if same else _plain(marginal, independent.solution.theta)
 

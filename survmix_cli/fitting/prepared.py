@@ -171,4 +171,5 @@ def _in_tiers(model: Model, tiers: Array, count: int) -> Model:
     moved = design + (means[:, :1] - means)[:, tiers]
     moved[np.abs(moved) < 1e-12 * np.abs(design).max(axis=1, keepdims=True)] = 0
     strata = 0 * tiers if model.baselines is None else model.baselines
-    return replace(model, designs=(moved, *model.designs[1:]), baselines=strata + tiers * count)
+    model = replace(model, designs=(moved, *model.designs[1:]))
+    return model.with_labels(stratum=strata + tiers * count)

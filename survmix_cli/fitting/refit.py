@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.effects.conjugate import LEAST_SIGMA
 from survmix_cli.families.effects.true_laws import LAWS, Law
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
@@ -19,14 +18,8 @@ def draw_effects(
     model: Model, theta: Array, count: int, rng: np.random.Generator, law: Law = LAWS["normal"]
 ) -> list[Array]:
     """New values of every random effect: (count, levels) each."""
-    if model.frailty and model.effects:
-        return [np.log(model.frailty.draw(theta[-1] ** 2, (count, model.groupings[0].levels), rng))]
-    if model.conjugate:
-        return [
-            model.conjugate.draw(
-                max(abs(theta[-1]), LEAST_SIGMA), (count, model.groupings[0].levels), rng
-            )
-        ]
+    if model.fixed_law:
+        return [model.fixed_law.draw_effects(theta[-1], (count, model.groupings[0].levels), rng)]
     u = [law(rng, (count, model.groupings[e.grouping].levels)) for e in model.effects]
     for d, own, span in model.laws:
         u[d] = own.draw(theta[span], u[d].shape, rng)

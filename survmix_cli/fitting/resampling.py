@@ -145,5 +145,5 @@ class Bootstrap:
             nested = count_combinations(grouping.codes, clusters) == len(np.unique(grouping.codes))
             codes, examples = cross_codes([copy * nested, grouping.codes[rows]], len(rows))
             groupings.append(Grouping(codes, len(examples)))
-        own = None if model.clusters is None else copy
-        return replace(model.take(rows), groupings=tuple(groupings), clusters=own)
+        resampled = replace(model.take(rows), groupings=tuple(groupings))
+        return resampled.with_labels(cluster=copy) if "cluster" in model.labels else resampled

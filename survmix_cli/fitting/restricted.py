@@ -15,6 +15,7 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.effects.frailty import PositiveStable
+from survmix_cli.families.family import SPREADS
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetimes.lifetime import Lifetime
@@ -23,7 +24,7 @@ from survmix_cli.fitting.start import off_the_boundary
 from survmix_cli.likelihoods.convergence import check_convergence, optimise
 from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood
 from survmix_cli.likelihoods.linear.covariance import Covariance
-from survmix_cli.model.design_df import SPREADS, ErrorStrata
+from survmix_cli.model.design_df import ErrorStrata
 from survmix_cli.model.model import Model
 from survmix_cli.model.random_design import RandomDesign
 from survmix_cli.model.time_scale import TimeScale
@@ -103,7 +104,7 @@ class Penalty:
 
     def _value(self, theta: Array) -> Array:
         factor = self.model.factor(theta)
-        if isinstance(self.model.frailty, PositiveStable):  # to the SD of its log
+        if isinstance(self.model.fixed_law, PositiveStable):  # to the SD of its log
             factor = np.pi * np.sqrt(((1 + factor**2) ** 2 - 1) / 6)
         precision = np.exp(np.nan_to_num(self.log_spread - self._log_spread(theta)))
         same = np.ones_like(precision)

@@ -62,7 +62,7 @@ def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit
     fit = _in_the_limit(prepared, method, near)
     if not marginal:
         return fit
-    equations, maximum = solve_equations(fit.maximum, method.correlation)
+    equations, maximum = solve_equations(fit.maximum, method.correlation, method.places)
     if not maximum.solution.converged:
         raise NoMaximum(fit.prepared, maximum.solution, "equations")
     return replace(

@@ -1,11 +1,11 @@
 """Where a search begins."""
 
+from functools import partial
+
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.family import PINNED
-from survmix_cli.families.glms.glm import Glm
-from survmix_cli.families.lifetimes.cure import Cure
+from survmix_cli.families.family import PINNED, RoughData
 from survmix_cli.model.model import Model
 
 
@@ -34,36 +34,20 @@ def _regression(model: Model, weights: Array | None = None) -> tuple[Array, floa
     return fitted, max(((weights * free) @ (rough - fitted) ** 2 / weights.sum()) ** 0.5, 1e-4)
 
 
+def rough_data(model: Model) -> RoughData:
+    offset = np.zeros(1) if model.offsets[0] is None else model.offsets[0]
+    return RoughData(model.response[:, 0], model.weights[0], offset, partial(_regression, model))
+
+
 def least_squares_starts(model: Model) -> Array:
-    """A cure model starts twice: as if all the censored were cured, and as if few were."""
-    if not isinstance(model.family, Cure):
-        return np.array([project(model, eta) for eta in _timings(model, None)])
-    events = model.weights[0] * (model.response[1, 0] < np.inf)
-    odds = (events.sum() + 1) / (model.weights.sum() - events.sum() + 1)
-    plateau = [[*eta, np.log(odds)] for eta in _timings(model, events + 1e-6)]
-    slope = [[*eta, np.log(2 * odds + 3)] for eta in _timings(model, None)]
-    return np.array([project(model, eta) for eta in plateau + slope])
-
-
-def _timings(model: Model, weights: Array | None) -> list[list[Array]]:
-    if model.family.semiparametric:
-        return [[np.zeros(1) if model.offsets[0] is None else model.offsets[0]]]
-    fitted, spread = _regression(model, weights)
-    spread, locations = spread if weights is None else max(spread, 0.1), [fitted]
-    # A flat start is at least in range.
-    if isinstance(model.family, Glm) and not model.family.open_ended:
-        locations.append(np.full(model.rows, fitted.mean()))
-    return [
-        [own + shift, *rest] for own in locations for shift, *rest in model.family.starts(spread)
-    ]
+    """The family's starts, as rows of coefficients."""
+    starts = model.family.start_predictors(rough_data(model))
+    return np.array([project(model, eta) for eta in starts])
 
 
 def effect_sizes(model: Model) -> Array:
     """A moderate SD for each random effect: half the spread of the location, 0.3 elsewhere."""
-    spread = 1.0 if model.family.semiparametric else _regression(model)[1]
-    # Rough logits and logs are mostly noise.
-    if isinstance(model.family, Glm) and model.family.discrete:
-        spread = 1.0 if model.family.link.open_sides else max(spread, 0.1)
+    spread = model.family.start_spread(rough_data(model))
     return np.array([0.3 if effect.predictor else spread / 2 for effect in model.effects])
 
 

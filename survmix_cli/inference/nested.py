@@ -160,7 +160,7 @@ def is_nested(smaller: Fitted, larger: Fitted) -> bool:
         return False
     if set(smaller.designs) - set(larger.designs) or _form(smaller) != _form(larger):
         return False
-    if smaller.random.effects and smaller.fit.model.frailty != larger.fit.model.frailty:
+    if smaller.random.effects and smaller.fit.model.fixed_law != larger.fit.model.fixed_law:
         return False
     return _fixed_inside(smaller, larger) and _random_inside(smaller, larger)
 

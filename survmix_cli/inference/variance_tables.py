@@ -10,7 +10,7 @@ from survmix_cli.assembly.random_part import as_factor, treatments
 from survmix_cli.checks.effect_distributions import shape_rows
 from survmix_cli.errors import quoted
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.families.effects.frailty import PositiveStable, lognormal_tau
+from survmix_cli.families.effects.frailty import Frailty, PositiveStable, lognormal_tau
 from survmix_cli.inference.shapes import Shapes
 from survmix_cli.inference.variances import Component, Variances
 from survmix_cli.results import Results
@@ -90,7 +90,7 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
 
 
 def is_stable(fitted: Fitted) -> bool:
-    return isinstance(fitted.fit.model.frailty, PositiveStable)
+    return isinstance(fitted.fit.model.fixed_law, PositiveStable)
 
 
 def _as_index(
@@ -104,7 +104,7 @@ def kendall_tau(fitted: Fitted, variance: Component) -> list[float] | None:
     model = fitted.fit.model
     if fitted.random.names != ["hazard:Intercept"]:
         return None
-    tau = model.frailty.kendall_tau if model.frailty else lognormal_tau
+    tau = model.fixed_law.kendall_tau if isinstance(model.fixed_law, Frailty) else lognormal_tau
     if np.isnan(estimate := tau(v := variance.estimate)):
         return None
     slope = (tau(1.001 * v) - tau(0.999 * v)) / (0.002 * v) if v else np.nan

@@ -7,11 +7,13 @@ Weibull intercept could rise without end while the effects made up for it.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
 from survmix_cli.likelihoods.differences import Secant
 from survmix_cli.likelihoods.laplace import Joint, Laplace
@@ -92,3 +94,9 @@ class Firth(Secant):
 
     def time_scale(self, theta: Array, member: int) -> TimeScale:
         return self.plain.time_scale(theta, member)
+
+    def covariance(self, solution: Solution) -> Array:
+        """From the curvature of the plain likelihood at the estimate, if that is concave there."""
+        at_estimate = self.plain.branch(1).exactly(solution.theta[None], np.zeros(1, int))
+        plain = replace(solution, hessian=at_estimate.hessian[0]).covariance
+        return plain if np.linalg.eigvalsh(plain).min(initial=0) > -1e-12 else solution.covariance

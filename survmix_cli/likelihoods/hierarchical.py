@@ -11,7 +11,7 @@ from copy import copy
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.effects.conjugate import LEAST_SIGMA
+from survmix_cli.families.effects.conjugate import LEAST_SIGMA, Conjugate
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
 from survmix_cli.likelihoods.laplace import Joint, Laplace
@@ -26,9 +26,9 @@ class ConjugateJoint(Joint):
     """With one effect, whose groups are therefore the cells."""
 
     def _law(self, factor: Array, u: Array) -> Jet:
-        assert self.model.conjugate
+        assert isinstance(self.model.fixed_law, Conjugate)
         sigma = np.copysign(np.maximum(np.abs(factor[:, 0]), LEAST_SIGMA), factor[:, 0])
-        return self.model.conjugate.log_density(Jet.variable(u, 0), sigma)
+        return self.model.fixed_law.log_density(Jet.variable(u, 0), sigma)
 
     def log_prior(self, factor: Array, u: Array) -> tuple[Array, Array]:
         law = self._law(factor, u)
@@ -46,7 +46,7 @@ class Profiled(Laplace):
     """h at the effects' modes, as a function of θ. The last value is ½ log|−∂²h/∂v²|."""
 
     def _joint(self, theta: Array, members: Array) -> Joint:
-        return (ConjugateJoint if self.model.conjugate else Joint)(self.design, theta, members)
+        return (ConjugateJoint if self.model.fixed_law else Joint)(self.design, theta, members)
 
     def profile(self, theta: Array, members: Array) -> list[Array]:
         def evaluate(joint: Joint) -> tuple[Array, ...]:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from survmix_cli.model.model import Model, flat_response, of_members
 from survmix_cli.model.pooling import pooled
 from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.numerics.newton import Evaluation, NewtonResult, confined, maximise
+
+if TYPE_CHECKING:
+    from survmix_cli.likelihoods.convergence import Solution
 
 TILE = 12_000  # values evaluated at once, so that a family's temporaries stay in cache
 
@@ -113,6 +116,14 @@ class Likelihood(ABC):
 
     def time_scale(self, theta: Array, member: int) -> TimeScale:
         return TimeScale()
+
+    def covariance(self, solution: Solution) -> Array:
+        """The covariance of the estimates: by default, the inverse of the observed information."""
+        return solution.covariance
+
+    def without(self, dropped: tuple[int, ...]) -> Likelihood | None:
+        """What to test these random effects against, if that is not a fresh fit without them."""
+        return None
 
 
 @dataclass

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse, special
 
 from survmix_cli.arrays import Array
+from survmix_cli.families.family import SPREADS
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.model.model import Effect, Grouping, Model
 from survmix_cli.numerics.basis import Basis, null_space
@@ -21,7 +22,6 @@ from survmix_cli.stats.multiplicity import t_critical
 MOST_COLUMNS = 1500  # beyond this, further groups count in full, which errs towards fewer df
 
 MOST_BASELINES = 300  # beyond this, they count as one
-SPREADS = {"scale", "shape"}
 
 
 class Stratum(NamedTuple):
@@ -225,7 +225,8 @@ class ErrorStrata:
     ) -> int:
         """The rank of [X Z] for these effects, or of Z with what the likelihood allows for itself."""
         each = np.eye(len(self.model.designs[predictor]))
-        fixed = each if with_fixed else self.integrated if self.integrated.size else each[:, :0]
+        profiled_out = self.integrated if self.integrated.size and not predictor else each[:, :0]
+        fixed = each if with_fixed else profiled_out
         if not effects:
             return fixed.shape[1]
         largest = max(effects, key=lambda d: self.columns[d].shape[1])
@@ -245,7 +246,7 @@ class ErrorStrata:
     def integrated(self) -> Array:
         """A normal frailty is integrated with the baselines profiled out, as REML would have it."""
         model = self.model
-        own = len(self.absorbed) and not model.frailty and model.clusters is None
+        own = len(self.absorbed) and not model.fixed_law and "cluster" not in model.labels
         return _orthonormal(self.absorbed) if own else np.zeros(0)
 
 
@@ -253,9 +254,8 @@ class ClusterErrorStrata(ErrorStrata):
     """A sandwich is estimated from the clusters alone, so every term is tested among them."""
 
     def __init__(self, model: Model, corrected: bool) -> None:
-        assert model.clusters is not None
         effects = tuple(Effect(k, np.ones(model.rows), 0, k) for k in range(len(model.designs)))
-        grouping = Grouping(model.clusters, int(model.clusters.max()) + 1)
+        grouping = Grouping(model.labels["cluster"], int(model.labels["cluster"].max()) + 1)
         super().__init__(replace(model, groupings=(grouping,), effects=effects))
         self.corrected = corrected
 

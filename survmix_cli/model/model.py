@@ -9,10 +9,9 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, pairwise
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +30,8 @@ class Effect:
     covariate: Array
     grouping: int
     block: int
-    law: Flexible | None = None  # of its u, if that is not normal
+    law: Flexible | None = None  # the distribution of its u, if that has a shape to estimate
+    fixed_law: Frailty | Conjugate | None = None  # its distribution, if that has only a variance
 
     @cached_property
     def is_intercept(self) -> bool:
@@ -53,17 +53,11 @@ class Model:
     weights: Array  # (replicates, rows); one replicate, here or above, serves them all
     groupings: tuple[Grouping, ...] = ()
     effects: tuple[Effect, ...] = ()
-    clusters: Array | None = None  # each row's, in a marginal model
-    positions: Array | None = None  # and its place there
-    position_count: int = 0
-    conjugate: Conjugate | None = None  # the law of the one effect, under h-likelihood
+    # Codes that stay with each row through pooling and resampling, such as its stratum or cluster.
+    labels: dict[str, Array] = field(default_factory=dict)
+
     penalised: bool = False  # by Firth's term
     always_finite: bool = False  # a penalty or a prior keeps every estimate so
-    # Of Cox models only:
-    baselines: Array | None = None  # each row's stratum
-    efron: bool = True
-    grouped: bool = False  # the times are inspections, and each interval has its own hazard
-    frailty: Frailty | None = None  # the law of the one effect, if that is not normal
 
     @cached_property
     def weighted(self) -> bool:
@@ -78,13 +72,17 @@ class Model:
         return 1 if self.baselines is None else int(self.baselines.max()) + 1
 
     @property
-    def row_codes(self) -> dict[str, Array]:
-        named = {
-            "clusters": self.clusters,
-            "positions": self.positions,
-            "baselines": self.baselines,
-        }
-        return {name: codes for name, codes in named.items() if codes is not None}
+    def baselines(self) -> Array | None:
+        """Each row's stratum, if the strata have baseline hazards of their own."""
+        return self.labels.get("stratum")
+
+    @property
+    def fixed_law(self) -> Frailty | Conjugate | None:
+        """The distribution of a shared frailty or a conjugate effect, which is then the only effect."""
+        return self.effects[0].fixed_law if self.effects else None
+
+    def with_labels(self, **labels: Array) -> Model:
+        return replace(self, labels=self.labels | labels)
 
     @property
     def rows(self) -> int:
@@ -155,7 +153,7 @@ class Model:
         effects = [
             (e.predictor, e.covariate, e.grouping, e.block, type(e.law)) for e in self.effects
         ]
-        codes = [own.codes for own in self.groupings], self.row_codes
+        codes = [own.codes for own in self.groupings], self.labels
         return pickle.dumps(
             (self.family, self.penalised, shapes, self.offsets, self.weights, effects, codes)
         )
@@ -190,7 +188,7 @@ class Model:
         return eta
 
     def take(self, rows: Array | slice) -> Model:
-        codes: dict[str, Any] = {name: own[rows] for name, own in self.row_codes.items()}
+
         return replace(
             self,
             designs=tuple(design[..., rows] for design in self.designs),
@@ -199,7 +197,7 @@ class Model:
             weights=self.weights[:, rows],
             groupings=tuple(replace(g, codes=g.codes[rows]) for g in self.groupings),
             effects=tuple(replace(e, covariate=e.covariate[rows]) for e in self.effects),
-            **codes,
+            labels={name: codes[rows] for name, codes in self.labels.items()},
         )
 
     def replicate(self, index: int) -> Model:

@@ -43,7 +43,7 @@ def _columns(model: Model) -> list[Array]:
     columns += [offset for offset in model.offsets if offset is not None]
     columns += [grouping.codes for grouping in model.groupings]
     columns += [effect.covariate for effect in model.effects]
-    return [*columns, *model.row_codes.values()]
+    return [*columns, *model.labels.values()]
 
 
 def _repeats(values: Array) -> bool:

@@ -51,9 +51,8 @@ class Uncertainty:
         baseline, slopes = self.baseline, weights.T @ self.baseline.slopes
         if self.robust is None:
             return np.c_[slopes, np.sqrt(baseline.variances(weights))]
-        assert baseline.model.clusters is not None
         by_row = baseline.partial.integrals(baseline.sensitivities(weights[self.risk.step]))
-        pulls, influence = totals(by_row, baseline.model.clusters), self.robust.influence
+        pulls, influence = totals(by_row, baseline.model.labels["cluster"]), self.robust.influence
         if len(self.robust.spread) == len(influence):  # a jackknife's rows are the clusters too
             influence = self.robust.spread
         shared = np.linalg.lstsq(influence, pulls, rcond=1e-6)[0]  # what goes with the pull on θ
@@ -90,7 +89,7 @@ class StepPredictor(SurvivalPredictor):
         self.strata = rows.baselines[:, None]
         self.first = self.steps.opening(self.strata)
         self.end = self.baseline.end(self.strata)
-        if (frailty := fit.model.frailty) and marginal:
+        if marginal and isinstance(frailty := fit.model.fixed_law, Frailty):
             own = self.population
             self.population = Frail(own.family, own.eta, own.loadings, 1, frailty)
 

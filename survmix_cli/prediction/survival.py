@@ -92,7 +92,7 @@ class SurvivalPredictor(NewRows[Population]):
         family, loadings = fit.model.family, self._loadings(self.theta)
         assert isinstance(family, Lifetime)
         self.susceptible = susceptible
-        self.family = family.susceptible if isinstance(family, Cure) else family
+        self.family = family.susceptible
         kind, law = (Susceptible, self.family) if susceptible else (Population, family)
         nodes = self._location_nodes(self.eta, loadings)
         self.population = kind(law, self.eta, loadings, nodes, laws=self._laws(self.theta))

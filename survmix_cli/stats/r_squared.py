@@ -8,9 +8,9 @@ on the first predictor's scale, where C centres the rows and V is their covarian
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.families.effects.frailty import Frailty
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
-from survmix_cli.families.lifetimes.cure import Cure
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.fitting.fit import Fit
 from survmix_cli.model.separation import find_separation
@@ -21,7 +21,11 @@ LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}  # behi
 def r_squared(fit: Fit) -> float:
     """NaN with an infinite estimate, or a frailty whose log has no stated variance."""
     model, span, weights = fit.model, fit.model.spans[0], fit.model.weights[0]
-    if 0 in fit.prepared.limits or model.frailty or _finite_only_by_penalty(fit):
+    if (
+        0 in fit.prepared.limits
+        or isinstance(model.fixed_law, Frailty)
+        or _finite_only_by_penalty(fit)
+    ):
         return np.nan
     count, beta = weights.sum(), fit.theta[span]
     mean = model.designs[0] @ weights / count
@@ -57,8 +61,8 @@ def _residual_variance(fit: Fit) -> float:
     """The mean over rows. For a count or proportion it is that of the linearised response."""
     model, family, weights = fit.model, fit.model.family, fit.model.weights[0]
     if not isinstance(family, Glm):
-        law = family.susceptible if isinstance(family, Cure) else family
-        assert isinstance(law, Lifetime)
+        assert isinstance(family, Lifetime)
+        law = family.susceptible
         return _of_log_time(law, model.fixed_part(fit.theta)[: len(law.predictors)], weights)
     trials = model.response[1, 0]
     if family.discrete and (trials == 1).all() and family.link_name in LATENT:

@@ -47,8 +47,7 @@ def robust_errors(model: Model, marginal: Marginal, maximum: Maximum, method: Me
 
 def refuse_lone_clusters(model: Model) -> None:
     """A cluster that has a coefficient to itself is fitted exactly, and shows no error."""
-    assert model.clusters is not None
-    if len(np.unique(model.clusters)) < 3:
+    if len(np.unique(model.labels["cluster"])) < 3:
         raise TooFewClusters
     designs = list(model.designs)
     if model.family.semiparametric:
@@ -57,8 +56,8 @@ def refuse_lone_clusters(model: Model) -> None:
     if isinstance(model.family, Cure):  # the cured say nothing of timing
         checks.append((designs[0], model.weights[0] * (model.response[1, 0] < np.inf), True))
     for design, weights, among_events in checks:
-        sizes = np.bincount(model.clusters, weights)
-        sums = totals((design * weights).T, model.clusters)
+        sizes = np.bincount(model.labels["cluster"], weights)
+        sums = totals((design * weights).T, model.labels["cluster"])
         explained = np.vecdot(sums @ np.linalg.pinv((design * weights) @ design.T), sums)
         for cluster in np.flatnonzero((explained > sizes * (1 - 1e-8)) & (sizes > 0)):
             raise TooFewClusters(int(cluster), among_events)
@@ -66,10 +65,9 @@ def refuse_lone_clusters(model: Model) -> None:
 
 def _jackknife(model: Model, maximum: Maximum, influence: Array) -> Array:
     """Where leaving a cluster out makes an estimate infinite, its first-order pull stands in."""
-    assert model.clusters is not None
-    present, refitter = np.unique(model.clusters), Refitter.of(model, maximum)
+    present, refitter = np.unique(model.labels["cluster"]), Refitter.of(model, maximum)
     refits = [
-        refitter.without_each(model.clusters, present[some], one_individual=False)
+        refitter.without_each(model.labels["cluster"], present[some], one_individual=False)
         for some in slices(len(present), BATCH_ROWS // model.rows)
     ]
     pulls, count = maximum.solution.theta - np.concatenate(refits), len(present)

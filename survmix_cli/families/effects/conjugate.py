@@ -20,6 +20,9 @@ class Conjugate(NamedTuple):
     log_density: Callable[[Jet, Array], Jet]  # of u given σ, without the normal's constant
     draw: Callable[[float, tuple[int, int], np.random.Generator], Array]  # v, given σ
 
+    def draw_effects(self, sigma: float, size: tuple[int, int], rng: np.random.Generator) -> Array:
+        return self.draw(max(abs(sigma), LEAST_SIGMA), size, rng)
+
 
 def _gamma_density(u: Jet, sigma: Array) -> Jet:
     return (u * sigma - expm1(u * sigma)) * sigma**-2 - stirling_error(sigma**-2)

@@ -58,6 +58,10 @@ class Frailty(ABC):
         log_terms = 2 * (log_s + self.log_kappa(s, spread).value - self.psi(s, spread).value)
         return float(1 - 0.4 * np.exp(log_terms).sum()) if v else 0.0
 
+    def draw_effects(self, sigma: float, size: tuple[int, int], rng: np.random.Generator) -> Array:
+        """Draws of log Z, for v = σ²."""
+        return np.log(self.draw(sigma**2, size, rng))
+
 
 @dataclass(frozen=True)
 class Gamma(Frailty):

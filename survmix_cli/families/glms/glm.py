@@ -19,11 +19,20 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.family import FAR, PINNED, Family
+from survmix_cli.families.family import (
+    FAR,
+    FEW_OBSERVATIONS,
+    PINNED,
+    Family,
+    Predictors,
+    Restart,
+    RoughData,
+)
 from survmix_cli.families.glms.links import LINKS, Link
 from survmix_cli.families.jet import Jet, exp, log1mexp, softplus
 from survmix_cli.families.mixture import log_mixture
 
+NO_DISPERSION = -10.0  # on the log scale
 STARTS = {"zero_inflation": -1.5, "natural_mortality": -2.5}
 
 
@@ -51,7 +60,6 @@ class Mean(NamedTuple):
 class Glm(Family):
     discrete = False
     bounded = False  # μ is a proportion
-    vanishing_scale = False  # as the scale falls, a simpler distribution is reached
 
     def __init__(self, predictors: tuple[str, ...], link: str = "identity") -> None:
         super().__init__(predictors)
@@ -177,3 +185,24 @@ class Glm(Family):
         if "natural_mortality" in self.predictors:  # a treatment may kill no more than nature does
             sides[0] = -1 * (self.link.log_mean(Jet(eta[0])).value < -FAR)
         return sides
+
+    def start_predictors(self, data: RoughData, weights: Array | None = None) -> list[Predictors]:
+        """If the link can leave the range of μ, a flat start is added, which is at least within it."""
+        starts = super().start_predictors(data, weights)
+        flat = [[np.full_like(location, location.mean()), *rest] for location, *rest in starts]
+        return starts if self.open_ended else starts + flat
+
+    def start_spread(self, data: RoughData) -> float:
+        """Rough logits and logs of counts are mostly noise, so their spread is not used."""
+        if self.discrete and self.link.open_sides:
+            return 1.0
+        return max(super().start_spread(data), 0.1 * self.discrete)
+
+    def restarts(
+        self, data: RoughData, eta: Predictors, coefficients: int, groups: int
+    ) -> list[Restart]:
+        """With few rows, the groups may account for all the variation that the dispersion took."""
+        few = groups and len(data.weights) <= FEW_OBSERVATIONS
+        if not (few and self.vanishing_scale) or eta[1].min() < NO_DISPERSION:
+            return []
+        return [Restart([eta[0], 0 * eta[1] + NO_DISPERSION, *eta[2:]])]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.family import FAR, PINNED
+from survmix_cli.families.family import FAR, PINNED, Predictors, RoughData
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.families.mixture import log_mixture
@@ -18,9 +18,14 @@ from survmix_cli.families.mixture import log_mixture
 class Cure(Lifetime):
     def __init__(self, susceptible: Lifetime) -> None:
         super().__init__(susceptible.predictors)
-        self.susceptible, self.incidence = susceptible, len(self.predictors) - 1
+        self._susceptible, self.incidence = susceptible, len(self.predictors) - 1
         self.semiparametric, self.lengthens = susceptible.semiparametric, susceptible.lengthens
+        self.efron, self.grouped = susceptible.efron, susceptible.grouped
         self.location_is = susceptible.location_is
+
+    @property
+    def susceptible(self) -> Lifetime:
+        return self._susceptible
 
     def log_density_or_survival(self, z: Jet, shape: Jet, exact: Array) -> Jet:
         return self.susceptible.log_density_or_survival(z, shape, exact)
@@ -55,6 +60,17 @@ class Cure(Lifetime):
 
     def starts(self, spread: float | Array) -> Array:
         return self.susceptible.starts(spread)
+
+    def start_predictors(self, data: RoughData, weights: Array | None = None) -> list[Predictors]:
+        """Two kinds of start: as if all the censored were cured, and as if few were."""
+        events = data.weights * (data.response[1] < np.inf)
+        odds = (events.sum() + 1) / (data.weights.sum() - events.sum() + 1)
+        timings = self.susceptible.start_predictors
+        all_cured = [[*eta, np.log(odds)] for eta in timings(data, events + 1e-6)]
+        return all_cured + [[*eta, np.log(2 * odds + 3)] for eta in timings(data)]
+
+    def start_spread(self, data: RoughData) -> float:
+        return self.susceptible.start_spread(data)
 
     def open_sides(self, response: Array) -> dict[int, Array]:
         incidence = np.where(response[1] < np.inf, 1, -1)

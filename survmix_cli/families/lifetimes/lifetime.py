@@ -11,10 +11,19 @@ from functools import partial
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.family import Family
+from survmix_cli.families.family import (
+    FEW_OBSERVATIONS,
+    SPREADS,
+    Family,
+    Predictors,
+    Restart,
+    RoughData,
+)
 from survmix_cli.families.jet import Jet, Part, by_rows, exp, log1mexp, through, where
+from survmix_cli.families.lifetimes.restarts import with_far_shapes, with_little_spread
 
 NORMAL_QUARTILE_RANGE = 1.349
+HANDFUL = 15  # events, which their groups alone may account for
 
 
 class Lifetime(Family):
@@ -132,6 +141,23 @@ class Lifetime(Family):
         return {
             0: ((response[1] == np.inf).astype(np.int8) - (response[0] == -np.inf)) * self.lengthens
         }
+
+    @property
+    def susceptible(self) -> "Lifetime":
+        """The distribution of those who have the event in the end: everyone, unless some are cured."""
+        return self
+
+    def restarts(
+        self, data: RoughData, eta: Predictors, coefficients: int, groups: int
+    ) -> list[Restart]:
+        lower, upper = data.response[:2]
+        events, starts = data.weights @ (upper < np.inf), list[Restart]()
+        if self.predictors[1:3] == ("scale", "shape") and events <= FEW_OBSERVATIONS:
+            starts += with_far_shapes(self.susceptible, eta)
+        few_exact = events <= HANDFUL and np.count_nonzero(lower == upper) <= coefficients + groups
+        if groups and few_exact and SPREADS.intersection(self.predictors):
+            starts.append(with_little_spread(self.susceptible, eta))
+        return starts
 
 
 def _standardise(log_time: Array, mu: Jet, log_sigma: Jet) -> Jet:

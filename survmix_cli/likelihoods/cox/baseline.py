@@ -77,12 +77,12 @@ class Baseline(TimeScale):
         after = np.exp(steps.times[step])
         share = (wanted - self.cumulative[step]) / np.diff(self.cumulative)[step]
         spread = np.log(before + np.clip(share, 1e-9, 1) * (after - before))
-        recurs = (risk.step_deaths[step] > 1) | self.model.grouped
+        recurs = (risk.step_deaths[step] > 1) | self.model.family.grouped
         return np.select([never, recurs], [np.inf, steps.times[step]], spread)
 
     def response(self, response: Array, strata: Array | None) -> Array:
         """The hazard that each row bore from its entry on."""
-        if self.model.grouped:
+        if self.model.family.grouped:
             return np.vstack([self.bounds(response, strata), np.full_like(response[2:], -np.inf)])
         risk, event = self.partial.risk, response[1] < np.inf
         first, last = risk.steps.spans(response, strata)

@@ -27,7 +27,7 @@ class _Curable(LatentSample):
     def risk(self) -> RiskSets:
         model, (lower, upper) = self.model, self.model.response[:, 0]
         response = np.array([np.where(self.tail, -np.inf, lower), upper])
-        return RiskSets(response, model.weights[0], model.baselines, model.efron)
+        return RiskSets(response, model.weights[0], model.baselines, model.family.efron)
 
     def log_moments(self, s: Jet, predictor: Jet) -> Jet:
         """A row of weight w is w individuals, each with its own Z and a w-th of s."""

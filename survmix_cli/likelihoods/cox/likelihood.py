@@ -27,10 +27,10 @@ class Sample:
     @cached_property
     def risk(self) -> RiskSets:
         model = self.model
-        return RiskSets(model.response[:, 0], model.weights[0], model.baselines, model.efron)
+        return RiskSets(model.response[:, 0], model.weights[0], model.baselines, model.family.efron)
 
     def partial(self, eta: Array) -> Partial:
-        return (Grouped if self.model.grouped else Partial)(self.risk, eta)
+        return (Grouped if self.model.family.grouped else Partial)(self.risk, eta)
 
     @cached_property
     def x(self) -> Array:

@@ -187,7 +187,7 @@ class _Joint:
         by_jump = 2 * squares / partial.totals**2 - partial.means(leverage[:, None])[:, 0]
         trace = partial.expected * leverage - 2 * np.vecdot(absorbed, self.entries)
         trace += partial.rates * risk.exposure(partial.jumps * by_jump)
-        if self.model.grouped:
+        if self.model.family.grouped:
             trace += partial.beyond_breslow(self._distances(inverse, leverage))
         return -trace / 2, absorbed - partial.expected[:, None] * own
 

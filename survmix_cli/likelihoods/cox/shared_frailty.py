@@ -3,7 +3,7 @@
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.effects.frailty import PositiveStable
+from survmix_cli.families.effects.frailty import Frailty, PositiveStable
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.cox.marginal import LatentSample, MarginalLikelihood
 from survmix_cli.likelihoods.likelihood import GroupEffects
@@ -14,10 +14,10 @@ class _Frail(LatentSample):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         (grouping,), risk = self.model.groupings, self.risk
-        assert model.frailty is not None
+        assert isinstance(model.fixed_law, Frailty)
         self.codes, self.law_design = grouping.codes, np.ones((grouping.levels, 1))
         self.exposed = self.membership @ (risk.last > risk.first) > 0
-        self._log_moments = model.frailty.log_moments(self.membership @ risk.deaths)
+        self._log_moments = model.fixed_law.log_moments(self.membership @ risk.deaths)
 
     def log_moments(self, s: Jet, predictor: Jet) -> Jet:
         """A group that was at risk at no death has s = 0, and adds nothing."""
@@ -32,7 +32,7 @@ class SharedFrailty(MarginalLikelihood):
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         """log E[Z | data], and Z's coefficient of variation, which is near the SD of its log."""
         means, deviations = [], []
-        unknown = np.nan if isinstance(self.model.frailty, PositiveStable) else 0.0
+        unknown = np.nan if isinstance(self.model.fixed_law, PositiveStable) else 0.0
         for own, member in zip(theta, members.tolist(), strict=True):
             guess, varies = self._settled(own, member), own[-1] != 0
             exposed = guess.assumed > 0

@@ -19,7 +19,7 @@ from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import CoxLikelihood
 from survmix_cli.likelihoods.cox.risk_sets import in_tail
 from survmix_cli.likelihoods.gee.equations import Equations, Marginal, State
-from survmix_cli.likelihoods.gee.working_correlation import STRUCTURES
+from survmix_cli.likelihoods.gee.working_correlation import Structure
 
 STEP = 1e-5
 
@@ -34,9 +34,9 @@ class Part(NamedTuple):
 
 
 class CoxEquations(Equations):
-    def __init__(self, baseline: Baseline, theta: Array, correlation: str) -> None:
+    def __init__(self, baseline: Baseline, theta: Array, structure: Structure) -> None:
         self.baseline, self.model, self.theta = baseline, baseline.model, theta
-        self.structure = STRUCTURES[correlation](self.model)
+        self.structure = structure(self.model)
         self.weights = self.model.weights[0]
         self.event = baseline.partial.risk.deaths > 0
         self.parts = self._parts(theta, baseline.partial.exposure)
@@ -90,8 +90,9 @@ class CoxEquations(Equations):
             direct.append(loads * part.residual[:, None])
             by_exposure.append(loads * part.by_exposure[:, None])
         sensitivities = self.baseline.sensitivities(partial.risk.sums(np.hstack(by_exposure)))
-        assert self.model.clusters is not None
-        return totals(np.hstack(direct) + partial.integrals(sensitivities), self.model.clusters)
+        return totals(
+            np.hstack(direct) + partial.integrals(sensitivities), self.model.labels["cluster"]
+        )
 
 
 class IndependentScores(Equations):
@@ -99,7 +100,7 @@ class IndependentScores(Equations):
 
     def __init__(self, baseline: Baseline) -> None:
         self.partial, self.x = baseline.partial, baseline.model.designs[0].T
-        self.clusters, self.correlations = np.asarray(baseline.model.clusters), [np.zeros(0)]
+        self.clusters, self.correlations = baseline.model.labels["cluster"], [np.zeros(0)]
 
     def score(self) -> Array:
         return self.partial.residuals @ self.x
@@ -119,6 +120,6 @@ class MarginalCox(Marginal):
         if not np.isfinite(value[0]):
             return None
         baseline = self.independent.time_scale(theta, member)
-        if self.model.grouped:
+        if self.model.family.grouped:
             return State(IndependentScores(baseline), -hessian[0])
-        return State(CoxEquations(baseline, theta, self.correlation), -hessian[0])
+        return State(CoxEquations(baseline, theta, self.structure), -hessian[0])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.likelihoods.gee.working_correlation import Structure
 from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood
 from survmix_cli.model.model import Model
 from survmix_cli.model.time_scale import TimeScale
@@ -41,15 +42,15 @@ class Marginal(Likelihood):
 
     tolerance, noise = 1e-12, 1e-14
 
-    def __init__(self, independent: Likelihood, model: Model, correlation: str) -> None:
-        self.independent, self.model, self.correlation = independent, model, correlation
+    def __init__(self, independent: Likelihood, model: Model, structure: Structure) -> None:
+        self.independent, self.model, self.structure = independent, model, structure
 
     @abstractmethod
     def state(self, theta: Array, member: int) -> State | None: ...
 
     def branch(self, members: int, model: Model | None = None) -> Marginal:
         independent = self.independent.branch(members, model)
-        return type(self)(independent, model or self.model, self.correlation)
+        return type(self)(independent, model or self.model, self.structure)
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         batch, size = theta.shape

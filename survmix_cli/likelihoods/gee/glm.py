@@ -12,7 +12,10 @@ from survmix_cli.arrays import Array, totals
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.gee.equations import Equations, Marginal, State
-from survmix_cli.likelihoods.gee.working_correlation import STRUCTURES, WorkingCorrelation
+from survmix_cli.likelihoods.gee.working_correlation import (
+    Structure,
+    WorkingCorrelation,
+)
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
 
@@ -20,8 +23,8 @@ from survmix_cli.model.model import Model
 class GlmEquations(Equations):
     def __init__(self, model: Model, theta: Array, structure: WorkingCorrelation) -> None:
         family, response, weights = model.family, model.response[:, 0], model.weights[0]
-        assert isinstance(family, Glm) and model.clusters is not None
-        eta, self.clusters = model.fixed_part(theta), model.clusters
+        assert isinstance(family, Glm)
+        eta, self.clusters = model.fixed_part(theta), model.labels["cluster"]
         mean, variance = family.moments(response[1], eta)
         pearson = (response[0] / response[1] - mean) / np.sqrt(variance)
         self.correlations = [structure.estimate(pearson)]
@@ -47,14 +50,14 @@ class GlmEquations(Equations):
 
 
 class MarginalGlm(Marginal):
-    def __init__(self, independent: Likelihood, model: Model, correlation: str) -> None:
-        super().__init__(independent, model, correlation)
+    def __init__(self, independent: Likelihood, model: Model, structure: Structure) -> None:
+        super().__init__(independent, model, structure)
         self.samples: dict[int, tuple[Model, WorkingCorrelation]] = {}
 
     def state(self, theta: Array, member: int) -> State:
         if member not in self.samples:
             model = self.model.replicate(member)
-            self.samples[member] = model, STRUCTURES[self.correlation](model)
+            self.samples[member] = model, self.structure(model)
         model, structure = self.samples[member]
         equations = GlmEquations(model, theta, structure)
         return State(equations, equations.information)

@@ -4,6 +4,7 @@ Each multiplies by Q⁻¹ in time proportional to the rows. Q is kept positive d
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -15,11 +16,12 @@ LEAST_EIGENVALUE = 0.02
 
 
 class WorkingCorrelation(ABC):
-    def __init__(self, model: Model) -> None:
-        assert model.clusters is not None
-        self.clusters = model.clusters
+    def __init__(self, model: Model, places: int) -> None:
+        """`places` is how many positions there are in a cluster."""
+        self.size = places
+        self.clusters = model.labels["cluster"]
         self.weights = model.weights[0]
-        self.positions = model.positions
+        self.positions = model.labels.get("position")
 
     def estimate(self, residuals: Array) -> Array:
         """The correlations, from residuals that are first given a mean square of 1."""
@@ -63,8 +65,8 @@ class Exchangeable(WorkingCorrelation):
 class Autoregressive(WorkingCorrelation):
     """ρ to the power of the lag. Along a cluster, each row depends on just the one before."""
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
+    def __init__(self, model: Model, places: int) -> None:
+        super().__init__(model, places)
         assert self.positions is not None
         self.order = np.lexsort((self.positions, self.clusters))
         self.lags = np.diff(self.positions[self.order])
@@ -113,10 +115,9 @@ class Autoregressive(WorkingCorrelation):
 class Unstructured(WorkingCorrelation):
     """One correlation for each pair of positions, in the order of `np.triu_indices`."""
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
+    def __init__(self, model: Model, places: int) -> None:
+        super().__init__(model, places)
         assert self.positions is not None
-        self.size = model.position_count
         self.seen = self._by_cluster(np.ones((len(self.clusters), 1)))[..., 0]
         self.patterns, kind = np.unique(self.seen, axis=0, return_inverse=True)
         self.kind, self.pairs = kind.ravel(), np.triu_indices(self.size, 1)
@@ -149,3 +150,6 @@ STRUCTURES: dict[str, type[WorkingCorrelation]] = {
     "ar1": Autoregressive,
     "unstructured": Unstructured,
 }
+
+
+Structure = Callable[[Model], WorkingCorrelation]

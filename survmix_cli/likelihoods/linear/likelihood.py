@@ -13,10 +13,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from survmix_cli.arrays import Array, slices
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
+from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
 from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.likelihoods.linear.covariance import Covariance
@@ -100,6 +102,11 @@ class LinearMixed(Secant):
         return joined(
             [self.design.group_effects(own.factor, own.u[:, 0], own.v.factored) for own in found]
         )
+
+    def covariance(self, solution: Solution) -> Array:
+        """(X′V⁻¹X)⁻¹ for β, which is uncorrelated with the variances."""
+        phi = Point(self, solution.theta[None], np.zeros(1, int)).phi[0][0]
+        return block_diag(phi, solution.covariance[len(phi) :, len(phi) :])
 
 
 class Point:

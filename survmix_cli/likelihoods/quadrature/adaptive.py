@@ -55,7 +55,7 @@ class Quadrature(Likelihood):
         self.theta = np.zeros((members, size))
         self.drift = np.zeros((members, groups, q, size))
         self.mean = np.zeros((members, groups, q))
-        self.covariance = np.zeros((members, groups, q, q)) + np.eye(q)
+        self.mode_covariance = np.zeros((members, groups, q, q)) + np.eye(q)
 
     @property
     def settings(self) -> tuple[object, ...]:
@@ -64,7 +64,7 @@ class Quadrature(Likelihood):
     @property
     def warm_start(self) -> list[Array]:
         memory = self.memory
-        return [memory.modes, self.theta, self.drift, self.mean, self.covariance, memory.value]
+        return [memory.modes, self.theta, self.drift, self.mean, self.mode_covariance, memory.value]
 
     def branch(self, members: int, model: Model | None = None) -> Quadrature:
         if model is not None:
@@ -94,7 +94,11 @@ class Quadrature(Likelihood):
             for whole, piece in zip(total, part.evaluation, strict=True):
                 whole[tile.batch] += piece
             place = tile.batch, tile.groups
-            drift[place], mean[place], covariance[place] = part.drift, part.mean, part.covariance
+            drift[place], mean[place], covariance[place] = (
+                part.drift,
+                part.mean,
+                part.covariance,
+            )
         good = self.memory.admits(members, total.value + 0 * total.gradient.sum(axis=1))
         latest = centres.modes.swapaxes(0, 1), theta, drift, mean, covariance
         for store, new in zip(self.warm_start, latest, strict=False):
@@ -120,7 +124,7 @@ class Quadrature(Likelihood):
             self(theta, members)
         factor = self.model.factor(theta)[:, None]
         means = (factor @ (self.mean[members] + self._drifted(theta, members))[..., None])[..., 0]
-        variances = ((factor @ self.covariance[members]) * factor).sum(axis=-1)
+        variances = ((factor @ self.mode_covariance[members]) * factor).sum(axis=-1)
         return GroupEffects(
             list(np.moveaxis(means, 2, 0)), list(np.moveaxis(variances, 2, 0) ** 0.5)
         )

@@ -33,15 +33,15 @@ def refuse_unsuited(job: Job, design: Design, random: RandomPart, prepared: Prep
             f"a Cox model needs the order of the events, but {overlap}. Use a parametric distribution "
             f"such as `weibull`, which takes the intervals as they are.",
         )
-    if not model.grouped:
+    if not model.family.grouped:
         _refuse_instant_kill(job, design, random)
     if model.baselines is not None:
         _refuse_what_strata_absorb(job, design, random, prepared)
-    if model.frailty and not isinstance(model.frailty, Gamma):
+    if model.fixed_law and not isinstance(model.fixed_law, Gamma):
         if (most := np.bincount(model.groupings[0].codes, deaths).max()) > MOST_IN_A_GROUP:
             message = f"one group has {most:,.0f} events, and this frailty takes at most {MOST_IN_A_GROUP:,}."
             raise error(("random",), f"{message} Use `gamma` or `normal`.")
-    elif model.effects and not model.frailty:
+    elif model.effects and not model.fixed_law:
         effects = sum(model.groupings[effect.grouping].levels for effect in model.effects)
         steps = len(np.unique(dataset.lifetimes.upper))
         if effects > MOST_EFFECTS or effects * steps > MOST_EFFECT_STEPS:

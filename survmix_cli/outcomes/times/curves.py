@@ -111,7 +111,7 @@ def _average(fitted: Fitted, rows: Array, grid: Array) -> Array:
     if len(model.effects) == 1:
         (effect,), (deviation,) = model.effects, fit.group_effects.deviations
         doubt = deviation[model.groupings[0].codes] * rng.permutation(special.ndtri(even))
-        if model.frailty:  # its prediction is the log of a mean, and not the mean of a log
+        if model.fixed_law:  # its prediction is the log of a mean, and not the mean of a log
             doubt = np.nan_to_num(doubt - deviation[model.groupings[0].codes] ** 2 / 2)
         eta[effect.predictor] = np.nan_to_num(eta[effect.predictor]) + doubt * effect.covariate
     readings = fit.time_scale.read(np.log(grid)[:, None], model.baselines)

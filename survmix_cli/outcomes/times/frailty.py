@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.families.lifetimes.cox import Cox
 from survmix_cli.figures.survival.frailty_profile import draw_frailty_profile
 from survmix_cli.inference.variance_tables import is_stable, variance_profiles
 from survmix_cli.inference.variances import Variances
@@ -23,7 +24,7 @@ def add_frailty_results(fitted: Fitted, variances: Variances, results: Results) 
     results.figures["frailty_profile"] = lambda figure: draw_frailty_profile(
         figure, [row[1:3] for row in variance_profiles(fitted, variances)], parameter, group.name
     )
-    if not fitted.fit.model.grouped:
+    if not fitted.fit.model.family.grouped:
         _test_heterogeneity(fitted, results)
     if fitted.job.spec.frailty:
         results.note("A group's effect is the log of its expected frailty, given the data.")
@@ -37,13 +38,15 @@ def add_frailty_results(fitted: Fitted, variances: Variances, results: Results) 
 
 def _test_heterogeneity(fitted: Fitted, results: Results) -> None:
     fit = fitted.fit
-    model = replace(fit.model.without([0]), efron=False, clusters=fit.model.groupings[0].codes)
+    model = replace(fit.model.without([0]), family=Cox(("hazard",), "breslow"))
+    model = model.with_labels(cluster=fit.model.groupings[0].codes)
     plain = PartialLikelihood(model)
     start = (fit.without_effects or fit.maximum.solution).theta[: model.size]
     found = optimise(plain, start)
     baseline: Baseline = plain.time_scale(found.point[0] + found.step[0], 0)
-    assert baseline.model.clusters is not None
-    score, variance = commenges_andersen(baseline.partial, baseline.drift, baseline.model.clusters)
+    score, variance = commenges_andersen(
+        baseline.partial, baseline.drift, baseline.model.labels["cluster"]
+    )
     if not found.settled[0] or not variance > 1e-9:
         return
     p_value = special.chdtrc(1, score**2 / variance)
