@@ -11,10 +11,10 @@ import pandas as pd
 from workloads import CENSORED, save
 
 from survmix_cli.assembly.job import Job
-from survmix_cli.checks.proportional_hazards import add_proportional_hazards
 from survmix_cli.data.dataset import load_dataset
 from survmix_cli.errors import EstimationError
-from survmix_cli.estimators.fitted import fit_spec
+from survmix_cli.estimators.fit_spec import fit_spec
+from survmix_cli.outcomes.cox.proportional_hazards import add_proportional_hazards
 from survmix_cli.results import Results
 from survmix_cli.spec.load import load_spec
 

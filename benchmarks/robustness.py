@@ -18,7 +18,8 @@ from survmix_cli.commands.fit import add_estimates
 from survmix_cli.data.dataset import load_dataset
 from survmix_cli.data.files.frames import with_frame
 from survmix_cli.families import CATALOGUE
-from survmix_cli.fitting.methods import Method, find_maximum
+from survmix_cli.fitting.maximum import maximum_from
+from survmix_cli.fitting.quadrature_points import raise_points_until_stable
 from survmix_cli.fitting.search import NoMaximum
 from survmix_cli.fitting.start import least_squares_starts, with_effects
 from survmix_cli.likelihoods.convergence import optimise
@@ -81,7 +82,7 @@ def _values(support, eta, rng):
     return "y", {"y": y[support]}
 
 
-def best_of_many(likelihood, method, theta, peak, seed):
+def best_of_many(likelihood, maximise, theta, peak, seed):
     """Where the best of many searches ends, at full accuracy, if it seems to pass the peak."""
     rng, model = np.random.default_rng(seed), likelihood.model
     starts = theta + rng.normal(0, 1, (STARTS, model.size)) * rng.choice([0.5, 1.5], (STARTS, 1))
@@ -89,14 +90,16 @@ def best_of_many(likelihood, method, theta, peak, seed):
     found = optimise(likelihood.branch(STARTS), starts, 1e-4, 40)
     if not found.value.max() > peak + MARGIN / 2:
         return None
-    return find_maximum(model, Method(method), found.point[found.value.argmax()]).solution
+    return maximise(model, found.point[found.value.argmax()]).solution
 
 
-def beaten(fit, seed):
-    if fit.method.name == "rspl":
+def beaten(fitted, seed):
+    fit, estimator = fitted.fit, fitted.estimator
+    if estimator.settings.name == "rspl":
         return 0
+    maximum = fit.maximum
     best = best_of_many(
-        fit.maximum.working, fit.method.name, fit.theta, fit.maximum.working_loglik, seed
+        maximum.working, estimator.maximise, fit.theta, maximum.working_loglik, seed
     )
     return best.loglik - fit.loglik if best else 0
 
@@ -108,7 +111,12 @@ def missed(failure, seed):
     model = failure.prepared.model
     likelihood = Quadrature(model, 9) if model.effects else FixedLikelihood(model)
     theta = with_effects(model, least_squares_starts(model)[0], np.ones(len(model.effects)))
-    best = best_of_many(likelihood, "quadrature", theta, failure.solution.loglik, seed)
+    maximise = (
+        raise_points_until_stable
+        if model.effects
+        else lambda _, start: maximum_from(likelihood, start)
+    )
+    best = best_of_many(likelihood, maximise, theta, failure.solution.loglik, seed)
     return best.loglik - failure.solution.loglik if best and best.converged else 0
 
 
@@ -120,8 +128,8 @@ def trial(seed):
             loaded = with_frame(load_spec(spec), frame)
             fitted, results = fit_and_describe(Job(loaded, load_dataset(loaded), jobs=1))
             add_estimates(fitted, results)
-            seconds, fit, kind = time.perf_counter() - began, fitted.fit, "optimum"
-            if (gap := beaten(fit, seed)) > MARGIN:
+            seconds, kind = time.perf_counter() - began, "optimum"
+            if (gap := beaten(fitted, seed)) > MARGIN:
                 kind, words = "BEATEN", f"by {gap:.3f}"
     except (EstimationError, InputError) as error:
         seconds, words = time.perf_counter() - began, str(error)[:70]

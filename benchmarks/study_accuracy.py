@@ -9,11 +9,11 @@ import numpy as np
 
 from survmix_cli import EstimationError
 from survmix_cli.commands.study.batches import pieces_of
-from survmix_cli.commands.study.design import with_covariates
-from survmix_cli.commands.study.parameters import findings
 from survmix_cli.commands.study.plan import make_plans
 from survmix_cli.commands.study.runner import run_batch
-from survmix_cli.estimators.fitted import fit_spec
+from survmix_cli.estimators.fit_spec import fit_spec
+from survmix_cli.experiments.design import with_covariates
+from survmix_cli.experiments.parameters import findings
 from survmix_cli.spec.load import load_spec
 from survmix_cli.spec.scenario import all_scenarios
 

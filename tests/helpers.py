@@ -3,7 +3,7 @@ import pandas as pd
 
 from survmix_cli.assembly.job import Job
 from survmix_cli.data.dataset import load_dataset
-from survmix_cli.estimators.fitted import fit_spec
+from survmix_cli.estimators.fit_spec import fit_spec
 from survmix_cli.spec.load import load_spec
 
 

@@ -1,28 +1,17 @@
-"""From a spec's names to estimation's arrays, keeping the names for the way back."""
+"""A spec's random effects and clusters, as groupings of the rows."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
-from survmix_cli.arrays import Array
+from survmix_cli.assembly.columns import as_factor
 from survmix_cli.assembly.job import Job
-from survmix_cli.data.columns import Factor, cross_levels
-from survmix_cli.data.dataset import Dataset
+from survmix_cli.data.columns import Factor
 from survmix_cli.data.design import Design
-from survmix_cli.data.numbers import show
-from survmix_cli.data.terms import INTERCEPT, Term, Terms, expand, term_label
+from survmix_cli.data.terms import INTERCEPT, Term, expand, term_label
 from survmix_cli.errors import quoted
-from survmix_cli.families.effects.conjugate import CONJUGATES
 from survmix_cli.families.effects.flexible import FLEXIBLE
-from survmix_cli.families.effects.frailty import load_frailty
-from survmix_cli.families.family import PINNED, Family, load_family
-from survmix_cli.families.lifetimes.cure import Cure
-from survmix_cli.families.lifetimes.lifetime import Lifetime
-from survmix_cli.model.model import Effect, Grouping, Model, components_of
-from survmix_cli.outcomes.values.response import make_family
+from survmix_cli.model.model import Effect, Grouping, components_of
 from survmix_cli.spec.schema import Random
 from survmix_cli.spec.source import Keys
 
@@ -30,8 +19,6 @@ MOST_EFFECTS = 12
 FAR_FROM_ZERO = (
     10  # SDs; a slope's covariate that is further out, as a calendar year is, is centred
 )
-
-Formulas = dict[str, Terms]
 
 
 @dataclass(frozen=True)
@@ -81,109 +68,10 @@ class RandomPart:
         )
 
 
-@contextmanager
-def blaming(job: Job, *keys: str | int) -> Iterator[None]:
-    """Report a formula's fault at its line in the spec."""
-    try:
-        yield
-    except ValueError as error:
-        place = ".".join(key for key in keys if isinstance(key, str) and key != "any")
-        raise job.loaded.source.error(keys, f"in `{place}`, {error}") from None
-
-
-def spec_formulas(job: Job) -> Formulas:
-    formulas = {}
-    for name in job.spec.predictors:
-        with blaming(job, name):
-            formulas[name] = expand(getattr(job.spec, name))
-    if job.spec.is_cox:  # the baseline is an intercept, whatever the formula says
-        terms = formulas["hazard"].plus(INTERCEPT)
-        for margin in _stratum_margins(job, terms):
-            terms = terms if terms.find(margin) else terms.plus(margin)
-        formulas["hazard"] = terms
-    return formulas
-
-
-def _stratum_margins(job: Job, terms: Terms) -> list[Term]:
-    """The parts of interactions that the baselines stand for: `sex`, in `spray:sex` by sex."""
-    parts = ([v for v in term if v.label in job.spec.strata] for term in terms.terms)
-    parts = (part for part, term in zip(parts, terms.terms, strict=True) if len(part) < len(term))
-    return [own for part in parts for k in range(len(part)) for own in combinations(part, k + 1)]
-
-
-def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
-    designs = {}
-    for name, terms in formulas.items():
-        with blaming(job, name):
-            designs[name] = Design.of(terms, job.dataset)
-    if design := designs.get("hazard"):
-        absorbed = [set(term) for term in _stratum_margins(job, design.terms)]
-        columns = tuple(own for own in design.columns if set(own.term) not in absorbed)
-        designs["hazard"] = replace(design, columns=columns)
-    return designs
-
-
-def make_model(job: Job, designs: dict[str, Design], random: RandomPart, method: str) -> Model:
-    spec = job.spec
-    family, response = _lifetimes(job) if job.spec.is_lifetime else make_family(job)
-
-    clusters = cluster_factor(job)
-    positions = position_factor(job)
-    labels = {
-        "cluster": clusters.codes if clusters else None,
-        "position": positions.codes if positions else None,
-        "stratum": baseline_codes(job)[0],
-    }
-    matrices = [own.matrix() for own in designs.values()]
-    offsets = [own.offset() for own in designs.values()]
-    if (offset := offsets[0]) is not None:
-        offsets[0] = offset / family.unit
-    if spec.natural_mortality:  # the control has no response of its own
-        matrices[0][:, ~job.dataset.treated] = 0
-        offsets[0] = np.where(job.dataset.treated, 0 if offset is None else offset, -PINNED)
-    return Model(
-        family=family,
-        designs=tuple(matrices),
-        offsets=tuple(offsets),
-        response=response[:, None],
-        weights=job.dataset.weights[None],
-        groupings=random.groupings,
-        effects=random.effects,
-        labels={name: codes for name, codes in labels.items() if codes is not None},
-        penalised=method == "firth",
-        always_finite=method in ("firth", "bayes"),
-    )
-
-
-def _lifetimes(job: Job) -> tuple[Family, Array]:
-    spec, times = job.spec, job.dataset.lifetimes
-    bounds = np.array((times.at_inspections if spec.is_cox else times).fields())
-    if (bounds[1] <= 0).any():  # read as other values, for a comparison
-        raise job.dataset.sheet.error(
-            job.dataset.rows[bounds[1].argmin()], f"{spec.distribution} takes only values above 0."
-        )
-    family = load_family(
-        str(spec.distribution),
-        ("incidence",) * bool(spec.incidence),
-        **({"ties": spec.ties} if spec.ties else {}),
-    )
-    return Cure(family) if spec.incidence and isinstance(family, Lifetime) else family, np.log(
-        bounds, out=bounds
-    )
-
-
-def position_factor(job: Job) -> Factor | None:
-    order = job.spec.method and job.spec.method.order
-    return as_factor(job.dataset.columns[order]) if order else None
-
-
-def baseline_codes(job: Job) -> tuple[Array | None, list[tuple[str, ...]]]:
-    return cross(job.dataset, list(job.spec.strata)) if job.spec.strata else (None, [()])
-
-
-def cluster_factor(job: Job) -> Factor | None:
-    """The clusters of a marginal model."""
-    return _cells(job, job.spec.cluster.columns) if job.spec.cluster else None
+def cluster_groups(job: Job) -> list[tuple[str, Factor]]:
+    """The name and the codes of a marginal model's clusters. Other models have none."""
+    clusters = filter(None, [job.spec.cluster])
+    return [(cluster.text, _cells(job, cluster.columns)) for cluster in clusters]
 
 
 def _cells(job: Job, names: list[str]) -> Factor:
@@ -198,7 +86,7 @@ def make_random_part(job: Job) -> RandomPart:
     found: dict[tuple[int, str], Effect] = {}
     sources: dict[str, tuple[Design, int]] = {}
     for i, entry in enumerate(job.spec.random):
-        with blaming(job, "random", i):
+        with job.blaming("random", i):
             varying = {
                 name: Design.of(expand(f), job.dataset)
                 for name, f in entry.varying(job.spec.main).items()
@@ -272,45 +160,5 @@ def _add_effects(
                 raise ValueError(f"{quoted(column.name)} is 0 in every row. Remove it.")
             index = job.spec.predictors.index(predictor)
             own = block if entry.correlated else len(found)
-            law = FLEXIBLE.get(entry.distribution)
-            found.setdefault(
-                key,
-                Effect(
-                    index,
-                    covariate,
-                    grouping,
-                    own,
-                    law,
-                    None
-                    if law or entry.distribution == "normal"
-                    else load_frailty(entry.distribution, entry.power)
-                    if job.spec.is_cox
-                    else CONJUGATES[entry.distribution],
-                ),
-            )
-
-
-def as_factor(column: Array | Factor) -> Factor:
-    if isinstance(column, Factor):
-        return column
-    values, codes = np.unique(column, return_inverse=True)
-    return Factor(codes, tuple(map(show, values)))
-
-
-def cross(dataset: Dataset, names: list[str]) -> tuple[Array, list[tuple[str, ...]]]:
-    """Each row's combination of these columns' levels, and the combinations that occur."""
-    factors = [as_factor(dataset.columns[name]) for name in names]
-    return cross_levels(factors, len(dataset.rows))
-
-
-def is_categorical(column: Array | Factor) -> bool:
-    """A factor, or numbers with just two values."""
-    if isinstance(column, Factor):
-        return True
-    return len(np.unique(column[:100])) < 3 and len(np.unique(column)) == 2
-
-
-def treatments(dataset: Dataset, formulas: Formulas) -> list[str]:
-    """The columns that split the rows into the model's cells."""
-    used = (c for terms in formulas.values() for c in terms.columns)
-    return [name for name in dict.fromkeys(used) if is_categorical(dataset.columns[name])]
+            laws = FLEXIBLE.get(entry.distribution), job.outcome.fixed_law(entry)
+            found.setdefault(key, Effect(index, covariate, grouping, own, *laws))

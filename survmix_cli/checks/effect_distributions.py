@@ -1,16 +1,15 @@
 """The law of the random effects: its check in `diagnose`, and what `fit` adds if it is not normal."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from survmix_cli.arrays import Array
-from survmix_cli.commands.envelope import batch_size, make_simulator
+from survmix_cli.checks.envelope import make_simulator
 from survmix_cli.errors import listing, quoted
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.effect_laws import Density, draw_densities, draw_gradients
-from survmix_cli.inference.shapes import Shapes
 from survmix_cli.numerics.replicates import replicate
 from survmix_cli.results import Results
 from survmix_cli.simulation.gradient_function import (
@@ -21,6 +20,7 @@ from survmix_cli.simulation.gradient_function import (
     bandwidths,
     gradients,
 )
+from survmix_cli.simulation.simulator import Simulator
 from survmix_cli.spec.contradictions import why_only_normal
 
 LEAST_GROUPS = 5
@@ -47,22 +47,23 @@ class GradientTest(NamedTuple):
 
 
 def why_no_gradient(fitted: Fitted) -> str | None:
-    spec = fitted.job.spec
-    if spec.frailty or spec.conjugate:
-        return "this law was chosen for its closed form; set it against others with `compare`"
-    if fitted.fit.draws:
-        return "it needs refits, so run `diagnose` without `method: bayes`"
-    return None
+    if fitted.fit.model.fixed_law:
+        return (
+            "this distribution was chosen for its closed form; set it against others with `compare`"
+        )
+    return fitted.inference.why_no_refits
 
 
 def gradient_test(fitted: Fitted, seed: np.random.SeedSequence) -> GradientTest:
-    fit, job, simulator = fitted.fit, fitted.job, make_simulator(fitted, for_residuals=False)[0]
+    fit, job = fitted.maximised, fitted.job
+    simulator = make_simulator(fitted, for_residuals=False)[0]
+    assert isinstance(simulator, Simulator)
     widths = bandwidths(fit.model, fit.theta, fit.group_effects.deviations)
     observed = gradients(fit.maximum.likelihood, fit.theta[None], np.zeros(1, int), widths)
     affordable = max(ROW_BUDGET // simulator.model.rows, LEAST_SIMULATIONS)
     total, parts = min(job.spec.diagnose.simulations, affordable), list[Gradients]()
     task = GradientBootstrap(simulator, widths)
-    for part in replicate(task, total, batch_size(job, simulator), seed, job.jobs):
+    for part in replicate(task, total, simulator.batch_size, seed, job.jobs):
         parts.append(part)
         job.progress("Checking the law of the effects", sum(len(p.values) for p in parts), total)
     simulated = Gradients(*map(np.concatenate, zip(*parts, strict=True)))
@@ -134,35 +135,6 @@ def _explain_gradient(
         results.warn(
             "effect-law", f"The effects of {listing(doubted)} do not follow their law. {mend}"
         )
-
-
-def shape_rows(fitted: Fitted, shapes: Shapes, results: Results) -> list[tuple[Any, ...]]:
-    """For the table `random`."""
-    random, rows = fitted.random, []
-    for own, limits in zip(shapes.parameters, shapes.intervals, strict=True):
-        names = random.group_of(own.effect).name, random.names[own.effect], own.shape.name
-        estimate, error = shapes.estimate(own)
-        rows.append((*names, estimate, error, np.nan, *limits))
-        if shapes.on_bound(own) and not np.isnan(estimate):
-            results.warn(
-                "boundary",
-                f"The {names[2]} of {names[1]} by {quoted(names[0])} is {estimate:.3g}, the most extreme that "
-                f"this law is allowed. Another law may suit better: see `compare`.",
-            )
-    if np.isnan(shapes.intervals).any():
-        results.note(
-            "A shape's interval is left open where the data rule out no value on that side."
-        )
-    results.note(
-        "The tests of the variances take the effects to be normal, as they are if there are none."
-    )
-    test = shapes.statistic, len(shapes.parameters), shapes.p_value
-    results.tests.append(("normal-effects", random.groups[0].name, *test))
-    if np.isnan(shapes.p_value):
-        results.note(
-            "A mixture's likelihood ratio has no χ² law. `diagnose` tests the normal model."
-        )
-    return rows
 
 
 def add_densities(fits: dict[str, Fitted], results: Results) -> None:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.arrays import Array, slices
-from survmix_cli.assembly.random_part import as_factor, cluster_factor, cross, treatments
+from survmix_cli.assembly.columns import as_factor, cross, treatments
+from survmix_cli.assembly.random_part import cluster_groups
 from survmix_cli.errors import listing
+from survmix_cli.estimators.bootstrap import cluster_bootstrap, finite_refits
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.estimators.gee import cluster_bootstrap, finite_refits
 from survmix_cli.figures.diagnostics import draw_influence
 from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.fitting.resampling import Bootstrap, Perturbation, Refitter
@@ -34,10 +35,8 @@ class Parts(NamedTuple):
 def _groupings(fitted: Fitted) -> list[Parts]:
     pairs = zip(fitted.random.groups, fitted.fit.model.groupings, strict=True)
     found = [Parts(group.name, grouping.codes, group.levels) for group, grouping in pairs]
-    if (clusters := cluster_factor(fitted.job)) and (cluster := fitted.job.spec.cluster):
-        found.append(
-            Parts(cluster.text, clusters.codes[fitted.fit.prepared.rows], list(clusters.levels))
-        )
+    for name, clusters in cluster_groups(fitted.job):
+        found.append(Parts(name, clusters.codes[fitted.fit.prepared.rows], list(clusters.levels)))
     if not found and fitted.job.spec.response.counts:
         unit = as_factor(fitted.job.dataset.columns[UNIT])
         found.append(Parts(UNIT, unit.codes[fitted.fit.prepared.rows], list(unit.levels)))
@@ -78,7 +77,7 @@ def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
 
 def _influence(fitted: Fitted, own: Parts, left_out: Array, one_individual: bool) -> pd.DataFrame:
     fit = fitted.fit
-    refitter = Refitter.of(fit.model, fit.maximum)
+    refitter = Refitter.of(fit.model, fitted.maximised.maximum)
     task = partial(refitter.without_each, own.codes, one_individual=one_individual)
     batches = [left_out[some] for some in slices(len(left_out), BATCH_ROWS // fit.model.rows)]
     thetas = []
@@ -146,7 +145,7 @@ def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Resul
 
 def _change(fitted: Fitted) -> tuple[Bootstrap | Perturbation, str]:
     job = fitted.job
-    refitter = Refitter.of(fitted.fit.model, fitted.fit.maximum)
+    refitter = Refitter.of(fitted.fit.model, fitted.maximised.maximum)
     settings = fitted.job.spec.diagnose
     if settings.sensitivity == "perturb":
         return Perturbation(
@@ -159,5 +158,5 @@ def _change(fitted: Fitted) -> tuple[Bootstrap | Perturbation, str]:
         ), "resampling individuals within treatments"
     top = min(groupings, key=lambda own: len(own.levels))
     return cluster_bootstrap(
-        job, names, fitted.fit, top.codes
+        job, names, fitted.maximised, top.codes
     ), f"resampling whole groups by {top.name}"

@@ -2,111 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
-
-import numpy as np
-import pandas as pd
-
-from survmix_cli.arrays import Array, members
+from survmix_cli.assembly.columns import cross, treatments
+from survmix_cli.assembly.designs import spec_formulas
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import (
-    cross,
-    make_random_part,
-    spec_formulas,
-    treatments,
-)
-from survmix_cli.checks.safeguards.cells import count, crossed, design_columns, is_within
-from survmix_cli.checks.safeguards.units import Unit, groupings, missing_units
-from survmix_cli.data.dataset import Dataset
-from survmix_cli.errors import listing, quoted
-from survmix_cli.figures.survival.bands import Band, BandPlot, draw_bands
-from survmix_cli.figures.survival.curves import corners
-from survmix_cli.figures.survival.group_curves import GroupPanel, draw_group_curves
-from survmix_cli.inference.grid import labelled
-from survmix_cli.outcomes.values.plots import add_summaries
+from survmix_cli.assembly.random_part import make_random_part
+from survmix_cli.errors import listing
 from survmix_cli.results import Results
-from survmix_cli.stats.log_rank import between_units, log_rank, scores
-from survmix_cli.stats.nonparametric import StepCurve
-from survmix_cli.summaries.fit_summary import data_table, round_times, warn_of_data
+from survmix_cli.summaries.fit_summary import data_table, warn_of_data
 
-MOST_CELLS, MOST_DRAWN, MOST_GROUPS_DRAWN = 1000, 48, 60
-
-
-@dataclass(frozen=True)
-class Cell:
-    """The rows of one treatment."""
-
-    dataset: Dataset
-    levels: tuple[str, ...]
-    rows: Array
-    groupings: tuple[Array, ...] = ()  # that its errors allow for, the coarsest first
-
-    @cached_property
-    def curve(self) -> StepCurve:
-        times = self.dataset.lifetimes[self.rows]
-        groups = next(
-            (codes[self.rows] for codes in self.groupings if np.ptp(codes[self.rows])), None
-        )
-        return StepCurve(times.lower, times.upper, times.entered, self.weights, groups)
-
-    @property
-    def weights(self) -> Array:
-        return self.dataset.weights[self.rows]
-
-    @cached_property
-    def end(self) -> float:
-        return self.dataset.lifetimes[self.rows].last_seen.max()
-
-    def at_risk(self, times: Array) -> Array:
-        own = self.dataset.lifetimes[self.rows]
-
-        def before(bounds: Array, limits: Array) -> Array:
-            order = np.argsort(bounds)
-            return np.r_[0, np.cumsum(self.weights[order])][np.searchsorted(bounds[order], limits)]
-
-        return (
-            before(own.entered, np.maximum(times, 1e-300)) - before(own.last_seen, times)
-        ).astype(int)
-
-    def counts(self) -> dict[str, Any]:
-        n, events = int(self.weights.sum()), int(self.weights @ self.curve.event)
-        return {"n": [n], "events": events, "censored": n - events, "last_time": self.end}
-
-    def survival(self, times: Array) -> dict[str, Any]:
-        """Unknown beyond follow-up, and inside an interval in which the curve falls."""
-        curve, step = self.curve, self.curve.passed(times)
-        falling = (times > np.r_[curve.start, np.inf][step]) & (np.r_[curve.deaths, 0][step] > 1e-3)
-        known = ~falling & ((times <= self.end) | (curve.levels[step] < 1e-9))
-        survival, error, low, high = np.where(
-            known, [curve.levels[step], curve.errors[step], *curve.band[:, step]], np.nan
-        )
-        estimates = {"survival": survival, "std_error": error, "conf_low": low, "conf_high": high}
-        rest = {"cumulative_hazard": 0 - np.log(survival), "at_risk": self.at_risk(times)}
-        return {"time": times, "kind": "observed"} | estimates | rest
-
-    def quantiles(self, probabilities: Array) -> dict[str, Any]:
-        curve = self.curve
-        low_band = np.where(curve.levels < 1e-9, 0, curve.band[0])
-        found = np.array(
-            [
-                [curve.time_to(s, 1 - p, earliest=s is low_band) for p in probabilities]
-                for s in (curve.levels, low_band, curve.band[1])
-            ]
-        )
-        estimates = {
-            "estimate": found[0],
-            "std_error": np.nan,
-            "conf_low": found[1],
-            "conf_high": found[2],
-        }
-        flags = {"extrapolated": False, "reached": ~np.isnan(found[0])}
-        return {"probability": probabilities, "kind": "observed"} | estimates | flags
-
-    def outline(self, levels: Array) -> tuple[Array, Array]:
-        begin = self.dataset.lifetimes[self.rows].entered.min()
-        return corners(begin, self.curve.start, self.curve.stop, self.end, levels)
+MOST_CELLS = 1000
 
 
 def run(job: Job) -> Results:
@@ -116,145 +20,10 @@ def run(job: Job) -> Results:
 
 
 def add_description(job: Job, results: Results) -> Results:
-    dataset, settings = job.dataset, job.spec.describe
-    names = treatments(dataset, spec_formulas(job)) if settings.by is None else list(settings.by)
-    codes, levels = cross(dataset, names)
-    if len(levels) > MOST_CELLS:
-        message = f"{listing(names)} make {len(levels):,} cells; the limit is {MOST_CELLS:,}."
+    by = job.spec.describe.by
+    names = treatments(job.dataset, spec_formulas(job)) if by is None else list(by)
+    if (cells := len(cross(job.dataset, names)[1])) > MOST_CELLS:
+        message = f"{listing(names)} make {cells:,} cells; the limit is {MOST_CELLS:,}."
         raise job.loaded.source.error(("describe", "by"), f"{message} Name fewer in `describe.by`.")
-    if not job.spec.is_lifetime:
-        return add_summaries(job, names, results)
-    groups = _groupings(job, names)
-    allowed_for = tuple(unit.codes for unit in groups if not job.spec.assumes("independent"))
-    cells = [
-        Cell(dataset, own, rows, allowed_for)
-        for own, rows in zip(levels, members(codes), strict=True)
-    ]
-    times = np.unique(settings.times or round_times(dataset))
-
-    def stacked(parts: list[dict[str, Any]]) -> pd.DataFrame:
-        frames = [
-            labelled(dict(zip(names, c.levels, strict=True)), part)
-            for c, part in zip(cells, parts, strict=True)
-        ]
-        return pd.concat(frames, ignore_index=True)
-
-    results.tables |= {
-        "counts": stacked([cell.counts() for cell in cells]),
-        "quantiles": stacked([cell.quantiles(np.unique(settings.quantiles)) for cell in cells]),
-        "curves": stacked([cell.survival(times) for cell in cells]),
-        "steps": stacked(
-            [cell.survival(np.union1d(cell.curve.stop, [cell.end])) for cell in cells]
-        ),
-    }
-    group = (groups[-1].name, groups[-1].codes) if groups else None
-    if len(cells) > 1:
-        _test(job, names, codes, groups, results)
-    if len(cells) <= MOST_DRAWN:
-        results.figures["observed"] = lambda figure: draw_bands(
-            figure, _band_plot(job, cells, names, times)
-        )
-        if group:
-            results.figures["groups"] = lambda figure: draw_group_curves(
-                figure, [_group_panel(cell, group[1]) for cell in cells], group[0], job.time_axis
-            )
-    _explain(cells, results)
-    if groups:
-        _explain_groups(job, cells, groups, results)
+    job.outcome.add_description(names, results)
     return results
-
-
-def _groupings(job: Job, names: list[str]) -> list[Unit]:
-    """The spec's, and the cages or plots that it implies; the coarsest first."""
-    found = groupings(job)
-    if job.spec.response.counts or not job.spec.assumes("independent"):
-        found += missing_units(job, design_columns(job, names))
-    return sorted(found, key=lambda unit: count(unit.codes))
-
-
-def _test(job: Job, names: list[str], cells: Array, groups: list[Unit], results: Results) -> None:
-    dataset, subject = job.dataset, ":".join(names)
-    stratum = cross(dataset, [name for name in job.spec.strata if name not in names])[0]
-    strata = [(Cell(dataset, (), rows).curve, rows) for rows in members(stratum)]
-    groups = [
-        unit
-        for unit in groups
-        if not is_within(cells, unit.codes) or count(unit.codes) < count(cells)
-    ]
-    as_written = job.spec.assumes("independent")
-    if as_written or not groups:
-        results.tests.append(("log-rank", subject, *log_rank(strata, cells)))
-    if not groups:
-        return
-    by_row = np.empty(len(cells))
-    for pooled, rows in strata:
-        by_row[rows] = scores(pooled)
-    whole = next((unit.codes for unit in groups if is_within(unit.codes, cells)), None)
-    blocks = [stratum, *(unit.codes for unit in groups if not is_within(unit.codes, cells))]
-    block = max(blocks, key=count)
-    units = crossed(block, cells if whole is None else whole)
-    test = between_units(by_row, dataset.weights, cells, units, block)
-    if not as_written or (whole is not None and test.df_den):
-        results.tests.append(
-            ("log-rank-between-groups" if as_written else "log-rank", subject, *test)
-        )
-
-
-def _band_plot(job: Job, cells: list[Cell], names: list[str], times: Array) -> BandPlot:
-    ticks = np.r_[job.dataset.lifetimes.entered.min(), times[:: -(-len(times) // 7)]]
-    bands = []
-    for cell in cells:
-        (x, survival), (_, low), (_, high) = map(
-            cell.outline, (cell.curve.levels, *cell.curve.band)
-        )
-        bands.append(Band(cell.levels, x, survival, low, high, cell.at_risk(ticks)))
-    return BandPlot(bands, names, job.time_axis, "Survival", ticks)
-
-
-def _group_panel(cell: Cell, groups: Array) -> GroupPanel:
-    own = groups[cell.rows]
-    shown = np.unique(own)
-    parts = [
-        Cell(cell.dataset, (), cell.rows[own == code])
-        for code in shown[:: -(-len(shown) // MOST_GROUPS_DRAWN)]
-    ]
-    return GroupPanel(
-        ", ".join(cell.levels),
-        cell.outline(cell.curve.levels),
-        [p.outline(p.curve.levels) for p in parts],
-    )
-
-
-def _explain(cells: list[Cell], results: Results) -> None:
-    times = cells[0].dataset.lifetimes
-    if not times.has_intervals:
-        results.note("Observed curves are Kaplan–Meier estimates, with 95% intervals.")
-    else:
-        results.note(
-            "Observed curves are Turnbull estimates, with 95% intervals. They are unknown between inspections, "
-            "and an observed quantile is the first inspection by which it had been reached."
-        )
-    if times.entry is not None:
-        early = (c for c in cells if (c.curve.at_risk[c.curve.deaths > 0][:1] < 5).any())
-        few = [f"the curve {quoted(', '.join(c.levels) or 'of all rows')}" for c in early]
-        if few:
-            results.warn(
-                "few-at-risk",
-                f"Under five had entered by the first event of {listing(few)}. That distorts all of it.",
-            )
-
-
-def _explain_groups(job: Job, cells: list[Cell], groups: list[Unit], results: Results) -> None:
-    name = quoted(groups[-1].name)
-    if job.spec.assumes("independent"):
-        message = (
-            "The observed curves' intervals and the `log-rank` test take individuals as independent"
-        )
-        results.warn("grouped", f"{message}, though they are in groups by {name}.")
-        return
-    results.note(f"Intervals and the log-rank test take the groups by {name} as the replicates.")
-    if alone := [quoted(", ".join(cell.levels)) for cell in cells if cell.curve.groups is None]:
-        results.warn(
-            "grouped",
-            f"Each of {listing(alone, 6)} is a single {groups[-1].name}, so its intervals hold for that one only.",
-        )

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import pandas as pd
 
 from survmix_cli.assembly.job import Job
+from survmix_cli.checks.envelope import add_envelope, check_possible
 from survmix_cli.commands.compare.command import add_comparison
 from survmix_cli.commands.describe import add_description
 from survmix_cli.commands.diagnose import add_diagnostics
-from survmix_cli.commands.envelope import add_envelope, check_possible
 from survmix_cli.commands.fit import add_estimates
 from survmix_cli.commands.means import add_means, predictors_with_means
 from survmix_cli.commands.predict import add_predictions

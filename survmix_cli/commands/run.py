@@ -16,12 +16,12 @@ from survmix_cli.checks.safeguards.settle import settle
 from survmix_cli.commands.scheduler import connected
 from survmix_cli.data.dataset import load_dataset
 from survmix_cli.errors import WorkerError
+from survmix_cli.inference.tables import table
 from survmix_cli.numerics.replicates import WorkerLost
 from survmix_cli.numerics.threads import THREADS
 from survmix_cli.results import Progress, Results, tests_table, warnings_table
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.uses import NEEDED_ROLES, column_uses
-from survmix_cli.summaries.fit_summary import table
 
 
 def analyse(

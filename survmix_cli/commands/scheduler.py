@@ -19,7 +19,7 @@ def connected(address: str | None) -> Iterator[None]:
     except ImportError:
         message = "this needs Dask. In the clone of survmix, run: pip install '.[dask]'"
         raise InputError(Problem("--scheduler", None, message)) from None
-    except (OSError, ValueError):
+    except OSError, ValueError:
         message = f"no Dask scheduler answers at {quoted(address)}. Check the address, as in tcp://127.0.0.1:8786."
         raise InputError(Problem("--scheduler", None, message)) from None
     token = CLUSTER.set(client)

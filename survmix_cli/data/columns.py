@@ -44,19 +44,19 @@ class Factor:
     codes: Array
     levels: tuple[str, ...]
 
-    def __getitem__(self, rows: Array | slice) -> "Factor":
+    def __getitem__(self, rows: Array | slice) -> Factor:
         return Factor(self.codes[rows], self.levels)
 
     @staticmethod
-    def cross(factors: Sequence["Factor"], joint: str) -> "Factor":
+    def cross(factors: Sequence[Factor], joint: str) -> Factor:
         """The combinations that occur."""
         codes, cells = cross_levels(factors, len(factors[0].codes))
         return Factor(codes, tuple(map(joint.join, cells)))
 
-    def without_empty_levels(self) -> "Factor":
+    def without_empty_levels(self) -> Factor:
         return Factor.cross([self], "")
 
-    def pooled(self, levels: Sequence[str]) -> "Factor":
+    def pooled(self, levels: Sequence[str]) -> Factor:
         """With these levels as one, named `a+b`, in the place of the first."""
         joined = "+".join(level for level in self.levels if level in levels)
         renamed = [joined if level in levels else level for level in self.levels]

@@ -1,118 +1,170 @@
-"""A marginal model's clusters: their order, their bootstrap and their working correlations."""
+"""Generalised estimating equations: a marginal model, with errors that are robust within clusters."""
 
 from dataclasses import replace
-from itertools import combinations
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from survmix_cli.arrays import Array, count_combinations, cross_codes
-from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import cluster_factor, cross, position_factor, treatments
+from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.assembly.columns import as_factor, treatments
+from survmix_cli.assembly.random_part import cluster_groups
+from survmix_cli.data.columns import Factor
 from survmix_cli.data.design import Design
 from survmix_cli.errors import EstimationError, quoted
-from survmix_cli.fitting.fit import Fit
-from survmix_cli.fitting.resampling import Bootstrap, Refitter
-from survmix_cli.numerics.replicates import Task, replicate
+from survmix_cli.estimators.bootstrap import cluster_bootstrap, finite_refits
+from survmix_cli.estimators.estimator import Estimator
+from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.fitting.fit import Fit, MaximumFit
+from survmix_cli.fitting.maximum import maximum_from
+from survmix_cli.fitting.prepared import Prepared
+from survmix_cli.fitting.search import highest_maximum
+from survmix_cli.likelihoods.gee.working_correlation import STRUCTURES
+from survmix_cli.results import Results
+from survmix_cli.stats.sandwich import (
+    MarginalFit,
+    TooFewClusters,
+    refuse_lone_clusters,
+    with_jackknife,
+    with_sandwich,
+)
 
+FEW_CLUSTERS = 30  # with fewer, the plain sandwich is too small
 MOST_POSITIONS = 20  # of an unstructured correlation
 BATCH = 10
 
 
-def check_order(job: Job) -> None:
-    clusters = cluster_factor(job)
-    positions = position_factor(job)
-    method = job.spec.method
-    if not (clusters and positions and method):
-        return
-    cells = cross_codes([clusters.codes, positions.codes], len(clusters.codes))[0]
-    for row in np.flatnonzero(np.bincount(cells, job.dataset.weights)[cells] > 1)[:1]:
-        raise job.loaded.source.error(
-            ("method", "order"),
-            f"cluster {quoted(clusters.levels[clusters.codes[row]])} has several individuals at {method.order} = "
-            f"{positions.levels[positions.codes[row]]} (see {job.dataset.sheet.place(job.dataset.rows[row])}). "
-            f"Give each a place of its own, or use `correlation: exchangeable`.",
-        )
-    count = len(positions.levels)
-    if method.correlation == "unstructured" and count > min(
-        MOST_POSITIONS, len(clusters.levels) - 1
-    ):
-        raise job.loaded.source.error(
-            ("method", "order"),
-            f"{count} places make {count * (count - 1) // 2} correlations. `unstructured` takes at most "
-            f"{MOST_POSITIONS} places, and fewer than there are clusters. Use `ar1`.",
-        )
+class Gee(Estimator):
+    inference = "sandwich:SandwichInference"
+    population = "marginal"
+    why_no_simulation = (
+        "a marginal model does not say how the rows of a cluster vary together, so nothing can be "
+        "simulated from it. Check the same terms with `random` in place of `method`."
+    )
 
+    @cached_property
+    def clusters(self) -> Factor:
+        return cluster_groups(self.job)[0][1]
 
-def cluster_bootstrap(job: Job, names: list[str], fit: Fit, clusters: Array) -> Bootstrap:
-    """Whole clusters are drawn within those of these treatments that were given to whole clusters."""
-    rows, present = fit.prepared.rows, len(np.unique(clusters))
-    whole = [
-        n
-        for n in names
-        if count_combinations(clusters, cross(job.dataset, [n])[0][rows]) == present
-    ]
-    strata = cross(job.dataset, whole)[0][rows]
-    if present < 2 * len(np.unique(strata)):  # a cell's only cluster would be drawn every time
-        strata = 0 * strata
-    return Bootstrap(Refitter.of(fit.model, fit.maximum), strata, clusters)
+    @cached_property
+    def positions(self) -> Factor | None:
+        """Each row's place in its cluster, if the correlation needs that."""
+        order = self.settings.order
+        return as_factor(self.job.dataset.columns[order]) if order else None
 
+    @property
+    def cluster_name(self) -> str:
+        return cluster_groups(self.job)[0][0]
 
-def finite_refits(
-    job: Job, task: Task[Array], total: int, batch: int, seed: np.random.SeedSequence, doing: str
-) -> Array:
-    """θ from each changed data set that has an estimate."""
-    thetas: list[Array] = []
-    for part in replicate(task, total, batch, seed, job.jobs):
-        thetas += list(part)
-        job.progress(doing, len(thetas), total)
-    return np.array([theta for theta in thetas if np.isfinite(theta).all()])
+    @property
+    def correction(self) -> str:
+        usual = "jackknife" if len(self.clusters.levels) < FEW_CLUSTERS else "none"
+        return "bootstrap" if self.settings.bootstrap else self.settings.correction or usual
 
-
-def with_bootstrap(job: Job, designs: dict[str, Design], fit: Fit) -> Fit:
-    total = job.spec.method and job.spec.method.bootstrap
-    assert total and fit.robust
-    names = treatments(job.dataset, {name: design.terms for name, design in designs.items()})
-    task = cluster_bootstrap(job, names, fit, fit.model.labels["cluster"])
-    seed = np.random.SeedSequence(job.spec.seed)
-    found = finite_refits(job, task, total, BATCH, seed, "Resampling clusters")
-    if len(found) < 0.8 * total:
-        raise EstimationError(
-            f"{total - len(found)} of {total} resampled data sets had no finite estimate, so the bootstrap "
-            f"gives no errors to trust. Use `correction: jackknife` in its place."
-        )
-    spread = (found - found.mean(axis=0)) * task.stretch / np.sqrt(len(found) - 1)
-    return replace(fit, robust=replace(fit.robust, spread=spread, failed=total - len(found)))
-
-
-def working_correlations(job: Job, fit: Fit) -> pd.DataFrame:
-    assert fit.robust and job.spec.cluster
-    positions, rows = position_factor(job), []
-    pairs: list[str | None] = [None]
-    if positions and fit.method.correlation == "unstructured":
-        pairs = list(map(", ".join, combinations(positions.levels, 2)))
-    for name, values in zip(job.spec.predictors, fit.robust.correlations, strict=False):
-        rows += [
-            (
-                job.spec.cluster.text,
-                name,
-                "working_correlation",
-                pair,
-                value,
-                np.nan,
-                np.nan,
-                np.nan,
+    def check(self) -> None:
+        if not (positions := self.positions):
+            return
+        clusters, dataset, error = self.clusters, self.job.dataset, self.job.loaded.source.error
+        cells = cross_codes([clusters.codes, positions.codes], len(clusters.codes))[0]
+        for row in np.flatnonzero(np.bincount(cells, dataset.weights)[cells] > 1)[:1]:
+            cluster, place = (factor.levels[factor.codes[row]] for factor in (clusters, positions))
+            raise error(
+                ("method", "order"),
+                f"cluster {quoted(cluster)} has several individuals at {self.settings.order} = {place} (see "
+                f"{dataset.sheet.place(dataset.rows[row])}). Give each a place of its own, or use "
+                f"`correlation: exchangeable`.",
             )
-            for pair, value in zip(pairs, values, strict=False)
-        ]
-    columns = [
-        "group",
-        "effect",
-        "parameter",
-        "pair",
-        "estimate",
-        "std_error",
-        "conf_low",
-        "conf_high",
-    ]
-    return pd.DataFrame(rows, columns=columns)
+        count, most = len(positions.levels), min(MOST_POSITIONS, len(clusters.levels) - 1)
+        if self.settings.correlation == "unstructured" and count > most:
+            raise error(
+                ("method", "order"),
+                f"{count} places make {count * (count - 1) // 2} correlations. `unstructured` takes at most "
+                f"{MOST_POSITIONS} places, and fewer than there are clusters. Use `ar1`.",
+            )
+
+    def row_labels(self) -> dict[str, Array]:
+        factors = {"cluster": self.clusters, "position": self.positions}
+        return {name: factor.codes for name, factor in factors.items() if factor}
+
+    def estimate(self, prepared: Prepared, designs: dict[str, Design], near: Fit | None) -> Fit:
+        """The equations are solved from the fit that takes the rows as independent."""
+        try:
+            refuse_lone_clusters(prepared.model)
+        except TooFewClusters as failure:
+            raise self.job.loaded.source.error(("method",), self._explain(failure)) from None
+        fit = self._solve(highest_maximum(self, prepared, near))
+        if total := self.settings.bootstrap:
+            return self._with_bootstrap(fit, designs, total)
+        return with_jackknife(fit) if self.correction == "jackknife" else fit
+
+    def _solve(self, independent: MaximumFit) -> MarginalFit:
+        correlation, root = self.settings.correlation, independent.maximum
+        places = len(self.positions.levels) if self.positions else 0
+        structure = partial(STRUCTURES[correlation], places=places)
+        likelihood = root.likelihood
+        equations = self.job.outcome.likelihoods.equations(likelihood, likelihood.model, structure)
+        # Under independence, a Cox model's equations are those of its partial likelihood.
+        if correlation != "independence" or not likelihood.model.family.semiparametric:
+            root = maximum_from(equations, independent.theta)
+        if not root.solution.converged:
+            raise EstimationError(
+                "the estimating equations have no root near the estimates under independence. Use "
+                "`correlation: independence`, whose robust errors hold too, or fewer terms."
+            )
+        return with_sandwich(independent.prepared, equations, root)
+
+    def _with_bootstrap(self, fit: MarginalFit, designs: dict[str, Design], total: int) -> Fit:
+        job, seed = self.job, np.random.SeedSequence(self.job.spec.seed)
+        names = treatments(job.dataset, {name: design.terms for name, design in designs.items()})
+        task = cluster_bootstrap(job, names, fit, fit.model.labels["cluster"])
+        thetas = finite_refits(job, task, total, BATCH, seed, "Resampling clusters")
+        if (failed := total - len(thetas)) > 0.2 * total:
+            raise EstimationError(
+                f"{failed} of {total} resampled data sets had no finite estimate, so the bootstrap "
+                f"gives no errors to trust. Use `correction: jackknife` in its place."
+            )
+        spread = (thetas - thetas.mean(axis=0)) * task.stretch / np.sqrt(len(thetas) - 1)
+        return replace(fit, spread=spread, failed=failed)
+
+    def _explain(self, failure: TooFewClusters) -> str:
+        name = quoted(self.cluster_name)
+        if failure.cluster is None:
+            return (
+                f"robust errors come from differences between clusters, and need three or more. There are too "
+                f"few by {name}. Make it a fixed term, and remove `method`."
+            )
+        cluster = f"{name} {quoted(self.clusters.levels[failure.cluster])}"
+        if failure.among_events:
+            return (
+                f"{cluster} has all the events of its treatment, so nothing shows how their timing varies "
+                f"between clusters. Take that term out of `hazard`, or use a `subset`."
+            )
+        return (
+            f"{cluster} is the only one with its treatment, so nothing shows how such clusters vary. "
+            f"Leave it out with `subset`, or use `random` in place of `method`."
+        )
+
+    def summary(self, fitted: Fitted) -> dict[str, Any]:
+        qic = self.job.outcome.qic
+        fit = fitted.fit
+        return {"qic": qic(fit.model, fit.theta, fit.covariance) if qic else np.nan}
+
+    def criterion(self) -> str:
+        if not self.job.outcome.qic:
+            raise self.no_likelihood("method", "marginal", "`random`")
+        return "qic"
+
+    def words(self, fitted: Fitted) -> str:
+        errors = {"none": "sandwich"}.get(self.correction, self.correction)
+        working = self.settings.correlation.replace("ar1", "AR-1")
+        ties = self.job.outcome.ties_words
+        start = f"estimating equations{ties}," if ties else "estimating equations with"
+        return f"{start} an {working} working correlation and cluster {errors} errors"
+
+    def warn(self, fitted: Fitted, results: Results) -> None:
+        assert isinstance(fitted.fit, MarginalFit)
+        if failed := fitted.fit.failed:
+            message = (
+                f"{failed} of the bootstrap's data sets had no finite estimate, and are left out."
+            )
+            results.warn("failed-refits", f"{message} The errors may be too small.")

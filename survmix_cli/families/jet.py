@@ -105,11 +105,11 @@ def _times(left: Part, right: Part) -> Part:
     return left if type(right) is float and right == 1.0 else left * right
 
 
-def _add_to(parts: dict[Key, Part], key: Key, part: Part) -> None:
+def _add_to[Key](parts: dict[Key, Part], key: Key, part: Part) -> None:
     parts[key] = parts[key] + part if key in parts else part
 
 
-def _sum(left: dict[Key, Part], right: dict[Key, Part]) -> dict[Key, Part]:
+def _sum[Key](left: dict[Key, Part], right: dict[Key, Part]) -> dict[Key, Part]:
     total = dict(left)
     for key, part in right.items():
         _add_to(total, key, part)

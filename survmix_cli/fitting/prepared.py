@@ -68,8 +68,11 @@ class Prepared:
         return None
 
 
-def prepare(build: Callable[[], Model]) -> Prepared:
-    """`build` gives the model in its own units. Its designs are overwritten."""
+def prepare(build: Callable[[], Model], finite: bool = False) -> Prepared:
+    """`build` gives the model in its own units. Its designs are overwritten.
+
+    If a penalty or a prior keeps every estimate `finite`, nothing is taken to a limit.
+    """
     natural = build()
     weights = natural.weights[0]
     units = [(weights @ e.covariate**2 / weights.sum()) ** 0.5 for e in natural.effects]
@@ -85,7 +88,7 @@ def prepare(build: Callable[[], Model]) -> Prepared:
     prepared = Prepared(
         whole, bases, whole, bases, np.array(units), build, np.zeros(whole.rows, bool)
     )
-    if whole.always_finite:
+    if finite:
         return prepared
     for k, sides in whole.family.open_sides(whole.response[:, 0]).items():
         if whole.family.semiparametric and not k:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from survmix_cli.arrays import Array, count_combinations, cross_codes, members
-from survmix_cli.fitting.methods import Maximum
+from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.fitting.start import off_the_boundary
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Grouping, Model
@@ -19,7 +19,7 @@ class Refitter:
     start: Array
 
     @staticmethod
-    def of(model: Model, maximum: Maximum) -> "Refitter":
+    def of(model: Model, maximum: Maximum) -> Refitter:
         return Refitter(model, maximum.working, off_the_boundary(model, maximum.solution.theta))
 
     def estimates(self, model: Model, count: int) -> Array:

@@ -19,7 +19,7 @@ from survmix_cli.families.family import SPREADS
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetimes.lifetime import Lifetime
-from survmix_cli.fitting.methods import Maximum
+from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.fitting.start import off_the_boundary
 from survmix_cli.likelihoods.convergence import check_convergence, optimise
 from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood
@@ -131,7 +131,7 @@ class Restricted(Likelihood):
         self.approximate_hessian = plain.approximate_hessian
 
     def _with_penalty(self, plain: Evaluation, theta: Array) -> Evaluation:
-        return Evaluation(*map(np.add, plain, self.penalty(theta)))
+        return Evaluation(*map(np.add, plain, self.penalty(theta), strict=False))
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         return self._with_penalty(self.plain(theta, members), theta)
@@ -159,6 +159,4 @@ def restricted_maximum(
         maximum.working.branch(1), Penalty(model, strata, theta, eta, time_scale)
     )
     solution = check_convergence(likelihood, optimise(likelihood, off_the_boundary(model, theta)))
-    return (
-        Maximum(solution, likelihood, likelihood, solution.loglik) if solution.converged else None
-    )
+    return Maximum.exact(likelihood, solution) if solution.converged else None

@@ -1,184 +1,177 @@
-"""`estimate`: from a prepared model to its highest peak, or to why it has none."""
+"""From a prepared model to the highest maximum of a method's likelihood.
 
-from __future__ import annotations
+The model is fitted without random effects first. That gives the start for the whole model, and a
+floor that it must reach. Small data sets are then searched again from further starts.
+"""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.fitting.fit import Fit
-from survmix_cli.fitting.methods import (
-    LINEAR,
-    PSEUDO,
-    RESTRICTED,
-    Maximum,
-    Method,
-    best_shapes,
-    find_maximum,
-    fixed_effects_maximum,
-    ladder,
-    solve_equations,
-)
+from survmix_cli.fitting.fit import Fit, MaximumFit
+from survmix_cli.fitting.maximum import Maximum, maximum_from
 from survmix_cli.fitting.prepared import Prepared
+from survmix_cli.fitting.quadrature_points import ladder
 from survmix_cli.fitting.restarts import restarts
-from survmix_cli.fitting.spread_start import spread_start
-from survmix_cli.fitting.start import effect_sizes, off_the_boundary, project, with_effects
-from survmix_cli.likelihoods.convergence import Solution, optimise
-from survmix_cli.likelihoods.likelihood import FixedLikelihood
+from survmix_cli.fitting.start import (
+    effect_sizes,
+    least_squares_starts,
+    off_the_boundary,
+    project,
+    with_effects,
+)
+from survmix_cli.likelihoods.convergence import Solution, check_convergence, optimise
+from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.likelihoods.quadrature.adaptive import Quadrature
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.newton import NewtonResult
-from survmix_cli.sampling.draws import Draws
-from survmix_cli.sampling.sampler import sample
-from survmix_cli.stats.sandwich import refuse_lone_clusters, robust_errors
 
+PILOT_ROWS = 10_000
 FAR_ABOVE = 200.0  # in log-likelihood
 EDGE_POINTS = 55
 UNSTABLE = 0.02  # the finest affordable rule still moved the log-likelihood this much
+
+Maximise = Callable[[Model, Array], Maximum]
+LikelihoodOf = Callable[[Model], Likelihood]
+
+
+class Maximiser(Protocol):
+    """What the search asks of an Estimator."""
+
+    linearises: ClassVar[bool]
+
+    def without_effects(self, model: Model) -> Likelihood: ...
+
+    def maximise(self, model: Model, start: Array) -> Maximum: ...
+
+    def mixed_maximum(self, model: Model, coefficients: Array, fixed: Solution) -> Maximum: ...
 
 
 class NoMaximum(Exception):
     """The search found no estimate. `solution` is where it stopped, for the explanation."""
 
-    def __init__(self, prepared: Prepared, solution: Solution, stage: str = "search") -> None:
-        self.prepared, self.solution, self.stage = prepared, solution, stage
+    def __init__(self, prepared: Prepared, solution: Solution) -> None:
+        self.prepared, self.solution = prepared, solution
 
 
-class Unmixed(Exception):
-    """The chains cannot be trusted."""
-
-    def __init__(self, draws: Draws) -> None:
-        self.draws = draws
-
-
-def estimate(prepared: Prepared, method: Method, near: Fit | None = None) -> Fit:
-    """Fit the model, starting from a fit of a similar one to the same rows if there is one."""
-    if method.sampling:
-        return _by_sampling(prepared, method, sample(prepared, method.sampling))
-    marginal = method.name == "gee"
-    if marginal:
-        refuse_lone_clusters(prepared.model)
-    fit = _in_the_limit(prepared, method, near)
-    if not marginal:
-        return fit
-    equations, maximum = solve_equations(fit.maximum, method.correlation, method.places)
-    if not maximum.solution.converged:
-        raise NoMaximum(fit.prepared, maximum.solution, "equations")
-    return replace(
-        fit, maximum=maximum, robust=robust_errors(fit.model, equations, maximum, method)
-    )
-
-
-def _by_sampling(prepared: Prepared, method: Method, draws: Draws) -> Fit:
-    if not draws.converged:
-        raise Unmixed(draws)
-    hessian = -np.linalg.inv(np.atleast_2d(np.cov(draws.theta.T)))
-    likelihood = FixedLikelihood(prepared.model)
-    solution = Solution(draws.mean, np.nan, hessian, np.zeros(len(hessian), bool), True, True)
-    return Fit(
-        prepared, method, Maximum(solution, likelihood, likelihood, np.nan), None, draws=draws
-    )
-
-
-def _in_the_limit(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
-    """A search that slides towards one of the family's limits is run again from there."""
+def highest_maximum(method: Maximiser, prepared: Prepared, near: Fit | None = None) -> MaximumFit:
+    """`near` is a fit of a similar model to the same rows, to start from."""
     try:
-        return _by_likelihood(prepared, method, near)
+        fit = _from_nearby(method, prepared, near) if near else None
+        return fit or _from_scratch(method, prepared)
     except NoMaximum as failure:
+        # A search that slides towards one of the family's limits is run again from that limit.
         if (further := prepared.at_further_limit(failure.solution.theta)) is None:
             raise
-        fit = _in_the_limit(further, method, None)
+        fit = highest_maximum(method, further)
         if fit.loglik < failure.solution.loglik - 0.01:
             raise
         return fit
 
 
-def _by_likelihood(prepared: Prepared, method: Method, near: Fit | None) -> Fit:
+def _from_nearby(method: Maximiser, prepared: Prepared, near: Fit) -> MaximumFit | None:
     model = prepared.model
-    if near is not None and near.prepared.same_limits(prepared) and not model.laws:
-        coefficients = project(model, near.model.fixed_part(near.theta))
-        start = off_the_boundary(model, np.r_[coefficients, near.theta[near.model.coefficients :]])
-        maximum = find_maximum(model, method, start)
-        if maximum.solution.converged and maximum.quadrature_error < UNSTABLE:
-            return Fit(prepared, method, maximum, None)
-    maximum, coefficients = fixed_effects_maximum(plain := model.without(range(len(model.effects))))
+    if model.laws or not near.prepared.same_limits(prepared):
+        return None
+    coefficients = project(model, near.model.fixed_part(near.theta))
+    start = off_the_boundary(model, np.r_[coefficients, near.theta[near.model.coefficients :]])
+    maximum = method.maximise(model, start)
+    sound = maximum.solution.converged and maximum.quadrature_error < UNSTABLE
+    return MaximumFit(prepared, maximum) if sound else None
+
+
+def _from_scratch(method: Maximiser, prepared: Prepared) -> MaximumFit:
+    def maximise_plain(plain: Model, start: Array) -> Maximum:
+        return maximum_from(method.without_effects(plain), start)
+
+    model, plain = prepared.model, prepared.model.without_effects()
+    maximum, coefficients = fixed_effects_maximum(method.without_effects, plain)
     if maximum.solution.converged:
-        maximum = _best_of_restarts(plain, Method("ml"), maximum)
+        maximum = _best_of_restarts(maximise_plain, plain, maximum)
     fixed = maximum.solution
-    if model.effects or method.name in LINEAR:
-        maximum = mixed_maximum(model, method, coefficients, fixed)
-    if not maximum.solution.converged:
+    if model.effects or method.linearises:
+        maximum = method.mixed_maximum(model, coefficients, fixed)
+    unstable = maximum.quadrature_error > UNSTABLE and not maximum.fixed_points
+    if unstable or not maximum.solution.converged:
         raise NoMaximum(prepared, maximum.solution)
-    if method.points is None and maximum.quadrature_error > UNSTABLE:
-        raise NoMaximum(prepared, maximum.solution, "quadrature")
-    return Fit(prepared, method, maximum, fixed)
+    return MaximumFit(prepared, maximum, fixed)
 
 
-def mixed_maximum(model: Model, method: Method, coefficients: Array, fixed: Solution) -> Maximum:
-    if model.laws:
-        return _from_the_normal(model, method, coefficients, fixed)
-    start = spread_start(model) if method.name == "quadrature" else None
+def fixed_effects_maximum(likelihood_of: LikelihoodOf, model: Model) -> tuple[Maximum, Array]:
+    """The best of the family's starts, and sound coefficients even if that one ran away."""
+    likelihood = likelihood_of(model)
+    large = likelihood.model.rows > 4 * PILOT_ROWS
+    starts = _pilot(likelihood_of, likelihood.model) if large else None
+    starts = least_squares_starts(model) if starts is None else starts
+    result = optimise(likelihood := likelihood.branch(len(starts)), starts)
+    solutions = [check_convergence(likelihood, result, member) for member in range(len(starts))]
+    best = max(solutions, key=lambda solution: solution.merit)
+    sound = [solution for solution in solutions if solution.converged]
+    coefficients = max(sound, key=lambda solution: solution.loglik).theta if sound else starts[0]
+    return Maximum.exact(likelihood, best), coefficients
+
+
+def _pilot(likelihood_of: LikelihoodOf, model: Model) -> Array | None:
+    """Take the early steps on a sample of the rows."""
+    rows = np.random.default_rng(0).choice(model.rows, PILOT_ROWS, replace=False)
+    solution = fixed_effects_maximum(likelihood_of, model.take(np.sort(rows)))[0].solution
+    return solution.theta[None] if solution.converged else None
+
+
+def search_with_effects(
+    maximise: Maximise, model: Model, coefficients: Array, fixed: Solution, start: Array | None
+) -> Maximum:
+    """From `start` if there is one, or else from these coefficients and moderate variances."""
     first = with_effects(model, coefficients, effect_sizes(model)) if start is None else start
-    solution = (maximum := find_maximum(model, method, first)).solution
+    solution = (maximum := maximise(model, first)).solution
     if start is not None and not solution.converged and solution.loglik > fixed.loglik + FAR_ABOVE:
         return maximum  # any other search would only come here the long way
-    too_low = solution.loglik < fixed.loglik - 1e-4 and method.name not in RESTRICTED
+    # The model contains the one without effects, so it cannot do worse.
+    too_low = solution.loglik < fixed.loglik - 1e-4
     if solution.converged and not too_low:
-        return _best_of_restarts(model, method, maximum)
-    # The model contains the one without effects, so it cannot do worse: look near that one.
-    other = find_maximum(model, method, with_effects(model, fixed.theta, effect_sizes(model) / 30))
-    if method.name in PSEUDO:  # each is of other working data, so only the verdicts compare
-        return other
-    best = max(maximum, other, key=lambda found: found.solution.merit)
+        return _best_of_restarts(maximise, model, maximum)
+    best = higher(maximum, maximise(model, with_small_effects(model, fixed)))
     if too_low and not fixed.converged and best.solution.loglik < fixed.loglik - 0.01:
         theta = np.pad(fixed.theta, extra := (0, model.size - len(fixed.theta)))
-        hessian, held = (
-            np.pad(fixed.hessian, extra),
-            np.pad(fixed.held, extra, constant_values=True),
-        )
+        hessian = np.pad(fixed.hessian, extra)
+        held = np.pad(fixed.held, extra, constant_values=True)
         return best._replace(solution=replace(fixed, theta=theta, hessian=hessian, held=held))
-    return best if best.solution.converged else _best_of_restarts(model, method, best)
+    return best if best.solution.converged else _best_of_restarts(maximise, model, best)
 
 
-def _best_of_restarts(model: Model, method: Method, maximum: Maximum) -> Maximum:
-    """A rival is followed to its end only if a short search from it gets higher."""
-    if method.name in PSEUDO or not len(starts := restarts(model, maximum.solution)):
+def with_small_effects(model: Model, fixed: Solution) -> Array:
+    return with_effects(model, fixed.theta, effect_sizes(model) / 30)
+
+
+def higher(first: Maximum, second: Maximum) -> Maximum:
+    return max(first, second, key=lambda maximum: maximum.solution.merit)
+
+
+def _best_of_restarts(maximise: Maximise, model: Model, maximum: Maximum) -> Maximum:
+    """A restart is followed to its end only if a short search from it gets higher."""
+    if not len(starts := restarts(model, maximum.solution)):
         return maximum
-    found = optimise(maximum.working.branch(len(starts)), starts, 1e-3, 30)
-    heights = _by_a_fine_rule(maximum, found)
-    leads = np.fmax(found.value - maximum.working_loglik, heights - maximum.solution.loglik)
+    short = optimise(maximum.working.branch(len(starts)), starts, 1e-3, 30)
+    heights = _by_a_fine_rule(maximum, short)
+    leads = np.fmax(short.value - maximum.working_loglik, heights - maximum.solution.loglik)
     if not leads[best := leads.argmax()] > 1e-3:
         return maximum
-    other = find_maximum(model, method, found.point[best])
+    other = maximise(model, short.point[best])
     if not other.solution.converged and other.solution.loglik < heights[best]:  # it lost its way
         other = other._replace(solution=replace(other.solution, loglik=heights[best]))
-    return max(maximum, other, key=lambda found: found.solution.merit)
+    return higher(maximum, other)
 
 
-def _by_a_fine_rule(maximum: Maximum, rivals: NewtonResult) -> Array:
-    """The heights of close rivals, else NaN. A rule that suits the peak may miss a far shape's edge."""
-    heights, working = np.full(len(rivals.value), np.nan), maximum.working
-    elsewhere = np.abs(rivals.point - maximum.solution.theta).max(axis=1) > 1
-    close = np.flatnonzero(elsewhere & (rivals.value > maximum.working_loglik - 2))
+def _by_a_fine_rule(maximum: Maximum, others: NewtonResult) -> Array:
+    """The log-likelihoods of close contenders, else NaN. A coarse rule may miss a far shape's edge."""
+    heights, working = np.full(len(others.value), np.nan), maximum.working
+    elsewhere = np.abs(others.point - maximum.solution.theta).max(axis=1) > 1
+    close = np.flatnonzero(elsewhere & (others.value > maximum.working_loglik - 2))
     if len(close) and isinstance(working, Quadrature):
-        points = max(own for own in ladder(working.model) if own <= EDGE_POINTS)
+        points = max(count for count in ladder(working.model) if count <= EDGE_POINTS)
         finer = working.with_points(points).branch(len(heights))
-        heights[close] = finer(rivals.point[close], close).value
+        heights[close] = finer(others.point[close], close).value
     return heights
-
-
-def _from_the_normal(model: Model, method: Method, coefficients: Array, fixed: Solution) -> Maximum:
-    """Every flexible law contains the normal, whose fit gives all but the shapes their start."""
-    plain = model.with_normal_effects()
-    solution = mixed_maximum(
-        plain, Method("quadrature", estimates_only=True), coefficients, fixed
-    ).solution
-    start = with_effects(model, coefficients, effect_sizes(model))
-    if solution.converged:
-        start[: plain.size] = off_the_boundary(plain, solution.theta)
-    maximum = find_maximum(model, method, best_shapes(model, start))
-    if maximum.solution.loglik > solution.loglik - 1e-3 or not solution.converged:
-        return maximum
-    other = find_maximum(model, method, np.r_[solution.theta, np.zeros(model.size - plain.size)])
-    return max(maximum, other, key=lambda found: found.solution.merit)

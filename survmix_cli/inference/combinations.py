@@ -2,33 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.inference.grid import infinite_sides, strata_of
 from survmix_cli.model.design_df import Stratum
-from survmix_cli.sampling.draws import TAILS
+from survmix_cli.stats.multiplicity import Adjusted, dunnett, holm, t_critical, tukey, unadjusted
 from survmix_cli.stats.one_sided import one_sided_intervals, ratios_against
 from survmix_cli.stats.profile import End, find_ends, linear_end, trace_profiles
 
+if TYPE_CHECKING:
+    from survmix_cli.inference.scales import Scale
+
 MOST_ONE_SIDED, MOST_PROFILED = 40, 500
-MOST_DRAWN = 10_000_000  # combinations × draws
-OPEN = 12  # an interval that reaches this far from its estimate has no end
+
+
+ANGLES = np.linspace(0, 2 * np.pi, 1440, endpoint=False)
+
+
+class FamilyTests(NamedTuple):
+    """The tests and limits of contrasts that are adjusted together."""
+
+    p_value: Array
+    low: Array
+    high: Array
+    doubt: Array  # under 0.05 if the contrast is shown to differ from zero; NaN if it is untested
+    adjust: str
 
 
 class Combinations:
-    """An infinite one is NaN."""
+    """By Wald's method, or by the profile likelihood where that is needed. An infinite one is NaN."""
+
+    open_beyond = 12  # an interval that reaches this far from its estimate has no end
 
     def __init__(self, fitted: Fitted, k: int, rows: Array, offset: Array) -> None:
         self.fitted, self.k, self.rows, self.offset = fitted, k, rows, offset
         estimate, self.root = fitted.fit.linear(k, rows)
         self.estimate, self.error = estimate + offset, np.linalg.norm(self.root, axis=1)
-        self.strata: list[Stratum] = strata_of(fitted, {k: rows})
+        self.strata: list[Stratum] = fitted.inference.strata_of({k: rows})
         self.df, self.inflation = np.reshape([(s.df, s.inflation) for s in self.strata], (-1, 2)).T
         self.adjusted = self.error * np.sqrt(self.inflation)
         self.testable = (self.error > 0) & (self.df >= 1)
@@ -54,8 +71,8 @@ class Combinations:
 
     @property
     def middle(self) -> Array:
-        """What is carried to the data's scale. Of a posterior that is the median, which any scale keeps."""
-        return self.values if self.draws is None else np.median(self.draws, axis=1)
+        """The value that is carried to the data's scale."""
+        return self.values
 
     @cached_property
     def infinite(self) -> Array:
@@ -67,37 +84,24 @@ class Combinations:
     def _by_likelihood(self) -> Combinations | None:
         """The infinite ones, in a fit that can be profiled."""
         try:
-            fitted = self.fitted.by_likelihood
+            fitted = self.fitted.inference.by_likelihood
         except EstimationError:
             return None
-        known = fitted.fit.has_likelihood and self.k in fitted.fit.prepared.limits
-        return (
-            Combinations(fitted, self.k, self.rows[self.infinite], self.offset[self.infinite])
-            if known
-            else None
-        )
-
-    @cached_property
-    def draws(self) -> Array | None:
-        """From a posterior: (combinations, draws)."""
-        if not (fit := self.fitted.fit).draws:
-            return None
-        theta = fit.draws.thinned(max(MOST_DRAWN // len(self.rows), 1000))[
-            :, fit.model.spans[self.k]
-        ]
-        return self.rows @ fit.prepared.bases[self.k].to_natural @ theta.T + self.offset[:, None]
+        known = fitted.estimator.has_likelihood and self.k in fitted.fit.prepared.limits
+        rows, offset = self.rows[self.infinite], self.offset[self.infinite]
+        return fitted.combinations(self.k, rows, offset) if known else None
 
     @property
     def profiled(self) -> bool:
-        return self.fitted.is_profiled(self.k) and len(self.rows) <= MOST_PROFILED
+        return self.fitted.inference.is_profiled(self.k) and len(self.rows) <= MOST_PROFILED
 
     @cached_property
     def statistics(self) -> Array:
         """Each estimate over its error; or, if profiled, the signed root of its likelihood ratio."""
-        fit = self.fitted.fit
         statistics = np.where(self.testable, self.estimate / self.adjusted, np.nan)
         rows = np.flatnonzero(np.abs(statistics) > 0.05)
         if self.profiled and len(rows):
+            fit = self.fitted.maximised
             ends = [self._end(row, -self.estimate[row] / self.error[row]) for row in rows.tolist()]
             ends = [replace(end, scale=end.scale / 10) for end in ends]  # to stop close to zero
             psi, ratios = np.array(
@@ -108,7 +112,7 @@ class Combinations:
                 for end, own in zip(ends, psi, strict=True)
             ]
             statistics[rows] = np.copysign(np.sqrt(ratios), statistics[rows])
-        return statistics * (np.nan if fit.draws else 1)
+        return statistics
 
     @property
     def t_values(self) -> Array:
@@ -120,8 +124,7 @@ class Combinations:
         )
 
     def limits(self, critical: Array, alpha: float = 0.05) -> Array:
-        if self.draws is not None:
-            return np.quantile(self.draws, TAILS, axis=1)
+
         return (
             self.profile_limits(critical) if self.profiled else self._plain_limits(critical, alpha)
         )
@@ -131,7 +134,7 @@ class Combinations:
         if len(rows) and (own := self._by_likelihood):
             ratios = [stratum.critical_ratio(alpha) for stratum in own.strata]
             limits[:, rows] = (
-                one_sided_intervals(own.fitted.fit, self.k, own.rows, ratios).T + own.offset
+                one_sided_intervals(own.fitted.maximised, self.k, own.rows, ratios).T + own.offset
             )
         return limits
 
@@ -142,13 +145,13 @@ class Combinations:
 
     def profile_limits(self, critical: Array) -> Array:
         """Limits of the finite ones from the profile likelihood; Wald's where that fails."""
-        fit, limits = self.fitted.fit, self._plain_limits(critical)
+        fit, limits = self.fitted.maximised, self._plain_limits(critical)
         rows, ends = np.flatnonzero(self.testable & np.isfinite(critical)), []
         for row in rows.tolist():
             root = np.sqrt(self.strata[row].as_ratio(critical[row]))
             for side in (-1, 1):
                 end = self._end(row, side * min(root, 2 / self.error[row]))
-                reach = side * OPEN * (4 if fit.model.penalised else 1)
+                reach = side * self.open_beyond
                 ends.append(
                     replace(end, root=root, scale=min(end.scale, 1), limit=end.inside + reach)
                 )
@@ -161,7 +164,121 @@ class Combinations:
     def infinite_p_values(self) -> Array:
         if (own := self._by_likelihood) is None:
             return np.full(len(self.infinite), np.nan)
-        ratios = ratios_against(own.fitted.fit, self.k, own.rows, -own.offset)
+        ratios = ratios_against(own.fitted.maximised, self.k, own.rows, -own.offset)
         return np.array(
             [stratum.p_value(ratio, 1) for stratum, ratio in zip(own.strata, ratios, strict=True)]
         )
+
+    def further_columns(self) -> dict[str, Array]:
+        return {}
+
+    def on_scale(self, scale: Scale) -> tuple[Array, Array]:
+        """The estimates and their standard errors, on the data's scale."""
+        mean = scale.inverse(self.values if scale.closed else self.estimate)
+        return mean, np.abs(scale.slope(self.estimate)) * self.error
+
+    def contrasts(self, weights: Array) -> Combinations:
+        rows = weights @ self.rows
+        rows[np.abs(rows) < 1e-12 * np.abs(self.rows).max(axis=0)] = 0
+        return self.fitted.combinations(self.k, rows, weights @ self.offset)
+
+    def adjusted_tests(self, adjust: str, weights: Array) -> FamilyTests:
+        """These are contrasts, with such weights on the means. Infinite ones get Bonferroni's adjustment."""
+        (p_value, critical), tested = np.full((2, len(self.rows)), np.nan), self.testable
+        if tested.any():
+            members = np.r_[np.flatnonzero(tested), self.infinite]
+            means = int(np.count_nonzero(weights[members].any(axis=0)))
+            unit_roots = (self.root / self.error[:, None])[tested]
+            p_value[tested], critical[tested] = _adjust(
+                adjust,
+                self.t_values[tested],
+                self.df[tested],
+                means,
+                unit_roots,
+                len(self.infinite),
+            )
+        bonferroni = 1 if adjust == "none" else len(self.rows)
+        if len(self.infinite):
+            p_value[self.infinite] = np.minimum(bonferroni * self.infinite_p_values(), 1)
+        low, high = self.limits(critical, 0.05 / bonferroni)
+        return FamilyTests(p_value, low, high, p_value, adjust)
+
+    def _critical_with(self, other: Self) -> Array:
+        """Standard errors to a 95% limit, in the coarser stratum of the two."""
+        inflation = np.maximum(self.inflation, other.inflation)
+        return t_critical(np.minimum(self.df, other.df)) * np.sqrt(inflation)
+
+    def over(self, bottom: Self) -> tuple[Array, Array]:
+        """The ratios, with Fieller's limits, which are NaN where the bottom may be zero."""
+        square = self._critical_with(bottom) ** 2
+        a = bottom.estimate**2 - square * bottom.error**2
+        b = self.estimate * bottom.estimate - square * np.vecdot(self.root, bottom.root)
+        c = self.estimate**2 - square * self.error**2
+        root = np.sqrt(np.where(a > 0, b * b - a * c, np.nan))
+        return self.estimate / bottom.estimate, np.array([b - root, b + root]) / a
+
+    def relative_limits(self, bottom: Self, transform: Callable[[Array], Array]) -> Array:
+        """Delta-method limits of the first transformed ratio over each other."""
+        x, (low, _) = self.over(bottom)
+        steepness = np.log(transform(x + 1e-6) / transform(x - 1e-6)) / 2e-6
+        roots = (self.root - x[:, None] * bottom.root) * (steepness / bottom.estimate)[:, None]
+        margin = self._critical_with(bottom) * np.linalg.norm(roots[0] - roots, axis=1)
+        limits = transform(x[:1]) / transform(x) * np.exp(np.outer([-1, 1], margin))
+        return np.where(np.isnan(low) | np.isnan(low[0]), np.nan, limits)
+
+    def of_pairs(self, function: Callable[[Array], Array], rows: Array, base: Array) -> Array:
+        """A function of each of `rows` and its `base`, with its range over their joint 95% ellipse.
+
+        For a ratio, that gives Fieller's limits. A profiled contrast keeps its own, about the base's estimate.
+        """
+        gap = self.fitted.combinations(
+            self.k, self.rows[rows] - self.rows[base], self.offset[rows] - self.offset[base]
+        )
+        radius = gap._critical_with(gap)[:, None]
+        shared = np.vecdot(self.root[rows], self.root[base]) / self.error[base]
+        apart = np.sqrt(np.maximum(self.error[rows] ** 2 - shared**2, 0))
+        second = self.estimate[base, None] + radius * np.outer(self.error[base], np.cos(ANGLES))
+        around = np.outer(shared, np.cos(ANGLES)) + np.outer(apart, np.sin(ANGLES))
+        first = self.estimate[rows, None] + radius * around
+        if len(profiled := np.arange(len(rows)) if gap.profiled else gap.infinite):
+            ends = gap.limits(t_critical(gap.df))[:, profiled]
+            ends = np.resize(ends, (len(ANGLES), len(profiled))).T
+            second[profiled] = self.estimate[base[profiled], None]
+            open_ends = gap.sides[profiled, None] * np.inf
+            first[profiled] = second[profiled] + np.where(np.isnan(ends), open_ends, ends)
+        values = function(np.array([first, second]))
+        return np.array(
+            [function(self.values[[rows, base]]), values.min(axis=1), values.max(axis=1)]
+        )
+
+
+def infinite_sides(fitted: Fitted, k: int, rows: Array) -> Array:
+    """For combinations of a predictor's coefficients: 0 if finite, ±1 if infinite, NaN if unknown."""
+    prepared, sides = fitted.fit.prepared, np.zeros(len(rows))
+    if prepared.limits:
+        sides[~prepared.bases[k].estimable(rows)] = np.nan
+    if limit := prepared.limits.get(k):
+        known: dict[bytes, float] = {}
+        for row in np.flatnonzero(sides):
+            contrast = rows[row] @ prepared.whole_bases[k].to_natural
+            if (key := (contrast @ limit.free).round(8).tobytes()) not in known:
+                known[key] = limit.side(contrast) or np.nan
+            sides[row] = known[key]
+    return sides
+
+
+def _adjust(
+    method: str, statistics: Array, df: Array, means: int, unit_roots: Array, infinite: int
+) -> Adjusted:
+    """Infinite contrasts are tested apart, but still count among the family."""
+    count = len(statistics)
+    if method == "none" or count + infinite == 1:
+        return unadjusted(statistics, df)
+    if method == "tukey":
+        return tukey(statistics, df, means)
+    if method == "dunnett":
+        correlation = np.pad(unit_roots @ unit_roots.T, (0, infinite), constant_values=0.5)
+        np.fill_diagonal(correlation, 1)
+        return dunnett(statistics, df, correlation)
+    padded = holm(np.pad(statistics, (0, infinite)), np.pad(df, (0, infinite), "edge"))
+    return Adjusted(*(part[:count] for part in padded))

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from survmix_cli.arrays import Array, significant
-from survmix_cli.assembly.random_part import baseline_codes, blaming, cross
+from survmix_cli.arrays import Array
+from survmix_cli.assembly.columns import baseline_codes, codes_or_values, cross
 from survmix_cli.data.columns import Factor
-from survmix_cli.data.numbers import show, to_number
+from survmix_cli.data.numbers import show
 from survmix_cli.errors import listing, quoted, suggestion
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.model.design_df import ASYMPTOTIC, Stratum
+from survmix_cli.inference.combinations import infinite_sides
+from survmix_cli.inference.tables import labelled
 from survmix_cli.prediction.new_rows import Rows
 from survmix_cli.results import Results
 from survmix_cli.spec.source import Keys
@@ -41,7 +41,7 @@ class Grid:
     ) -> Grid:
         """The last name changes fastest."""
         names = list(dict.fromkeys([*names, *at]))
-        axes = [_axis(fitted, name, at.get(name), keys) for name in names]
+        axes = [axis_values(fitted, name, at.get(name), keys) for name in names]
         sizes = [len(axis.codes if isinstance(axis, Factor) else axis) for axis in axes]
         if prod(sizes) > MOST_ROWS:
             message = (
@@ -143,7 +143,7 @@ class Grid:
         columns = self.settings | {
             name: np.where(none, 0, mean) for name, (mean, none) in self._held().items()
         }
-        with blaming(self.fitted.job, self.keys[0]):
+        with self.fitted.job.blaming(self.keys[0]):
             fixed = [design.at(columns, self.size) for design in self.fitted.designs.values()]
             varying = [
                 design.at(columns, self.size)[0][:, j] - origin
@@ -239,30 +239,10 @@ class Grid:
         )
 
 
-def labelled(labels: Mapping[str, Any], columns: Mapping[str, Any]) -> pd.DataFrame:
-    """A column for each factor, then the results. A factor named like a result gets a `_`."""
-    renamed = {f"{name}_" if name in columns else name: values for name, values in labels.items()}
-    return pd.DataFrame({**renamed, **columns}).infer_objects()
-
-
-def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """A factor that only a later table has goes in beside the other factors."""
-    order = list(tables[0])
-    for own in map(list, tables[1:]):
-        for before, name in pairwise([None, *own]):
-            if name not in order:
-                order.insert(0 if before is None else order.index(before) + 1, name)
-    return pd.concat(tables, ignore_index=True)[order]
-
-
 def _plain(values: Array) -> list[float]:
     """Whole numbers read better without a decimal point."""
     whole = (values % 1 == 0).all() and (np.abs(values) < 1e15).all()
     return (values.astype(int) if whole else values).tolist()
-
-
-def codes_or_values(column: Array | Factor) -> Array:
-    return column.codes if isinstance(column, Factor) else column
 
 
 def model_columns(fitted: Fitted) -> list[str]:
@@ -271,7 +251,9 @@ def model_columns(fitted: Fitted) -> list[str]:
     return list(dict.fromkeys(column for variable in variables for column in variable.columns))
 
 
-def _axis(fitted: Fitted, name: str, values: Sequence[float] | None, keys: Keys) -> Array | Factor:
+def axis_values(
+    fitted: Fitted, name: str, values: Sequence[float] | None, keys: Keys
+) -> Array | Factor:
     source, known = fitted.job.loaded.source, model_columns(fitted)
     if keys[0] != "means":
         known += fitted.job.spec.strata
@@ -293,54 +275,3 @@ def _axis(fitted: Fitted, name: str, values: Sequence[float] | None, keys: Keys)
             keys, f"{quoted(name)} has many values. Choose some: `at: {{{name}: [1, 2]}}`."
         )
     return np.unique(column if values is None else values)
-
-
-def control_level(fitted: Fitted) -> tuple[str, int | float] | None:
-    """The column of the spec's `control`, with its level's code or its value."""
-    for name, level in () if fitted.job.spec.natural_mortality else fitted.job.spec.control.items():
-        column = _axis(fitted, name, None, ("control",))
-        levels = column.levels if isinstance(column, Factor) else tuple(map(show, column))
-        number = to_number(level, ".")
-        if (
-            level not in levels
-            and (level := level if number is None else show(number)) not in levels
-        ):
-            message = f"{quoted(name)} has no level {quoted(level)}. {suggestion(level, levels, 'levels')}"
-            raise fitted.job.loaded.source.error(("control",), message)
-        return name, levels.index(level) if isinstance(column, Factor) else float(
-            column[levels.index(level)]
-        )
-    return None
-
-
-def strata_of(fitted: Fitted, designs: Mapping[int, Array]) -> list[Stratum]:
-    """For each combination of coefficients, the coarsest stratum among the terms that it involves."""
-    found = [ASYMPTOTIC] * len(next(iter(designs.values())))
-    for k, rows in designs.items():
-        if not k and (own := fitted.fit.small_sample):
-            dfs = significant(own.df(rows @ fitted.fit.prepared.bases[0].to_natural), 6)
-            found = [Stratum(df, df) if df > 0 else ASYMPTOTIC for df in dfs.tolist()]
-        name, design = list(fitted.designs.items())[k]
-        for term in design.terms.terms if fitted.strata else ():
-            stratum = fitted.stratum(name, term)
-            involved = np.count_nonzero(rows[:, design.of_term(term)], axis=1).tolist()
-            found = [
-                min(own, stratum) if used else own
-                for own, used in zip(found, involved, strict=True)
-            ]
-    return found
-
-
-def infinite_sides(fitted: Fitted, k: int, rows: Array) -> Array:
-    """For combinations of a predictor's coefficients: 0 if finite, ±1 if infinite, NaN if unknown."""
-    prepared, sides = fitted.fit.prepared, np.zeros(len(rows))
-    if prepared.limits:
-        sides[~prepared.bases[k].estimable(rows)] = np.nan
-    if limit := prepared.limits.get(k):
-        known: dict[bytes, float] = {}
-        for row in np.flatnonzero(sides):
-            contrast = rows[row] @ prepared.whole_bases[k].to_natural
-            if (key := (contrast @ limit.free).round(8).tobytes()) not in known:
-                known[key] = limit.side(contrast) or np.nan
-            sides[row] = known[key]
-    return sides

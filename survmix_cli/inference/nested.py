@@ -1,13 +1,18 @@
 """Whether one fit's model lies inside another's, and the likelihood-ratio test between them."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from survmix_cli.arrays import Array, count_combinations
+from survmix_cli.data.terms import Term, contains, term_label
+from survmix_cli.errors import EstimationError
+from survmix_cli.estimators.fit_spec import refit_formulas
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families import CATALOGUE
+from survmix_cli.inference.type_three import chi_squared
 from survmix_cli.inference.variances import mixture_tail
 from survmix_cli.model.design_df import ASYMPTOTIC, Stratum
 from survmix_cli.numerics.basis import null_space
@@ -23,14 +28,10 @@ class LikelihoodRatio(NamedTuple):
 
 def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     """Added variances get the boundary mixture, and terms between groups those groups' df."""
-    one, two = larger.fit, smaller.fit
+    one, two = larger.maximised, smaller.maximised
     if _limit_moves(larger, smaller):
         return LikelihoodRatio(np.nan, one.parameters - two.parameters, np.nan, np.nan)
-    if (
-        not one.has_likelihood
-        and len(one.model.effects) == len(two.model.effects)
-        and one.method.name != "reml"
-    ):
+    if not larger.estimator.has_likelihood and len(one.model.effects) == len(two.model.effects):
         return _wald_between(larger, smaller)
     statistic = max(2 * (one.loglik - two.loglik), 0.0)
     # What is infinite in both is no difference.
@@ -49,7 +50,9 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
         )
     if df <= 0:
         return LikelihoodRatio(statistic, df, np.nan, 1.0)
-    law = larger.ratio_distribution(_kept(larger, smaller) if larger.strata else {}, df)
+    law = larger.inference.ratio_distribution(
+        _kept(larger, smaller) if larger.inference.strata else {}, df
+    )
     if law.is_chi_squared and not same_rows:  # all that was dropped is infinite
         law = RatioDistribution.of([(_coarsest_dropped(larger, smaller), df)], df)
     below = law.shares[0][0].df if len(law.shares) == 1 and not law.is_chi_squared else np.nan
@@ -58,7 +61,7 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
 
 def _coarsest_dropped(larger: Fitted, smaller: Fitted) -> Stratum:
     dropped = (
-        larger.stratum(name, term)
+        larger.inference.stratum(name, term)
         for name, own in larger.formulas.items()
         for term in own.terms
         if name in smaller.formulas and term not in smaller.formulas[name].terms
@@ -81,28 +84,11 @@ def _limit_moves(larger: Fitted, smaller: Fitted) -> bool:
 
     The two fits then differ only on the other treatments, which is no test of the term.
     """
-    if not larger.job.spec.incidence:
+    if (k := larger.outcome.incidence) is None:
         return False
-    k, aside = len(larger.designs) - 1, smaller.fit.prepared.aside
+    aside = smaller.fit.prepared.aside
     one, two = (own.fit.prepared.limits.get(k) for own in (larger, smaller))
     return bool(one and ((one.sides < 0) & aside & (two.sides == 0 if two else True)).any())
-
-
-def wald_test(
-    fitted: Fitted, k: int, hypothesis: Array, stratum: Stratum
-) -> tuple[float, int, float, float]:
-    """That these combinations of one predictor's part of θ are all zero."""
-    fit, span = fitted.fit, fitted.fit.model.spans[k]
-    if fit.small_sample and not k:
-        return fit.small_sample.test(hypothesis)
-    return stratum.wald_test(
-        _chi_squared(hypothesis, fit.theta[span], fit.covariance[span, span]), len(hypothesis)
-    )
-
-
-def _chi_squared(hypothesis: Array, theta: Array, covariance: Array) -> float:
-    estimate = hypothesis @ theta
-    return float(estimate @ np.linalg.lstsq(hypothesis @ covariance @ hypothesis.T, estimate)[0])
 
 
 def _wald_between(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
@@ -117,9 +103,9 @@ def _wald_between(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
             else LikelihoodRatio(0.0, 0, np.nan, 1.0)
         )
     own = slice(fit.model.coefficients)
-    statistic = _chi_squared(block_diag(*blocks), fit.theta[own], fit.covariance[own, own])
+    statistic = chi_squared(block_diag(*blocks), fit.theta[own], fit.covariance[own, own])
     test = (
-        wald_test(larger, 0, blocks[0], stratum)
+        larger.inference.wald_test(0, blocks[0], stratum)
         if len(blocks[0]) == df
         else stratum.wald_test(statistic, df)
     )
@@ -128,7 +114,7 @@ def _wald_between(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
 
 def _coarsest_difference(larger: Fitted, smaller: Fitted) -> Stratum:
     strata = [
-        larger.stratum(name, term)
+        larger.inference.stratum(name, term)
         for name, design in larger.designs.items()
         for term in design.terms.terms
         if name not in smaller.designs
@@ -140,11 +126,7 @@ def _coarsest_difference(larger: Fitted, smaller: Fitted) -> Stratum:
 
 def _vanishing(smaller: Fitted, larger: Fitted) -> list[str]:
     """The larger model's predictors that the smaller has only in a limit, as a Poisson has a dispersion."""
-    return (
-        []
-        if larger.job.spec.is_lifetime
-        else [name for name in larger.designs if name not in smaller.designs]
-    )
+    return [name for name in larger.outcome.vanishing_predictors if name not in smaller.designs]
 
 
 def is_nested(smaller: Fitted, larger: Fitted) -> bool:
@@ -154,14 +136,13 @@ def is_nested(smaller: Fitted, larger: Fitted) -> bool:
     aligned = np.array_equal(smaller.job.dataset.rows, larger.job.dataset.rows)
     if not related or not aligned or smaller.fit.parameters >= larger.fit.parameters:
         return False
-    if bool(smaller.job.spec.incidence) != bool(larger.job.spec.incidence):
+    if ("incidence" in smaller.designs) != ("incidence" in larger.designs):
         return False  # without a cured fraction, its terms mean nothing, and the ratio is not χ²
     if any(len(larger.designs[name].columns) > 1 for name in _vanishing(smaller, larger)):
         return False
     if set(smaller.designs) - set(larger.designs) or _form(smaller) != _form(larger):
         return False
-    if smaller.random.effects and smaller.fit.model.fixed_law != larger.fit.model.fixed_law:
-        return False
+
     return _fixed_inside(smaller, larger) and _random_inside(smaller, larger)
 
 
@@ -205,6 +186,7 @@ def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
             for other_name, other in zip(large.names, large.effects, strict=True)
             if name.split(":")[0] == other_name.split(":")[0]
             and np.array_equal(effect.covariate, other.covariate)
+            and effect.fixed_law == other.fixed_law
             and (
                 type(effect.law) is type(other.law)
                 or (not effect.law and other.law and other.law.regular)
@@ -217,3 +199,31 @@ def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
         if not twins or blocks.setdefault(effect.block, twins[0]) != twins[0]:
             return False
     return True
+
+
+def ratio_test(fitted: Fitted, predictor: str, label: str) -> tuple[Any, ...] | None:
+    """A row for `tests`, of a term whose Wald test is lost."""
+    term = next((t for t in fitted.formulas[predictor].terms if term_label(t) == label), None)
+    with suppress(EstimationError):
+        if term and (own := fitted.inference.by_likelihood).estimator.has_likelihood:
+            return _test_by_dropping(own, predictor, term)
+    return None
+
+
+def _test_by_dropping(fitted: Fitted, predictor: str, term: Term) -> tuple[Any, ...] | None:
+    """In a cure model, it may have to leave both parts before a treatment without events objects."""
+    for names in ([predictor], list(dict.fromkeys([predictor, fitted.job.spec.main]))):
+        if any(contains(other, term) for name in names for other in fitted.formulas[name].terms):
+            return None
+        dropped = {name: fitted.formulas[name].without(term) for name in names}
+        test = likelihood_ratio(fitted, refit_formulas(fitted, fitted.formulas | dropped))
+        if test.df and not np.isnan(test.lr):
+            return (
+                "likelihood-ratio",
+                f"{' and '.join(names)}, {term_label(term)}",
+                test.lr,
+                test.df,
+                test.p_value,
+                test.df_den,
+            )
+    return None

@@ -10,7 +10,7 @@ from scipy import special
 from survmix_cli.arrays import Array
 from survmix_cli.families.effects.flexible import Shape
 from survmix_cli.families.jet import Jet
-from survmix_cli.fitting.fit import Fit
+from survmix_cli.fitting.fit import Fit, MaximumFit
 from survmix_cli.numerics.newton import positive_inverse
 from survmix_cli.stats.profile import Z_95, End, find_ends, linear_end
 
@@ -38,7 +38,7 @@ def shape_parameters(fit: Fit) -> list[ShapeParameter]:
 class Shapes:
     """What does not exist is NaN: any shape of an effect without variance, or an end past a bound."""
 
-    def __init__(self, fit: Fit, normal_loglik: float) -> None:
+    def __init__(self, fit: MaximumFit, normal_loglik: float) -> None:
         self.fit, self.parameters = fit, shape_parameters(fit)
         self.statistic = np.maximum(2 * (fit.loglik - normal_loglik), 0.0)
 

@@ -4,7 +4,7 @@ Other factors are averaged over, and other covariates are at their means. So a t
 `means` shows, and does not depend on the reference levels, on a covariate's origin, or on `0 +`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from math import comb
 from typing import NamedTuple
 
@@ -31,8 +31,18 @@ class Hypothesis(NamedTuple):
 
     def stratum(self, fitted: Fitted) -> Stratum:
         if self.term:
-            return fitted.stratum(self.name[0], self.term)
-        return fitted.stratum_of(self.k, self.rows.T, null_space(self.rows))
+            return fitted.inference.stratum(self.name[0], self.term)
+        return fitted.inference.stratum_of(self.k, self.rows.T, null_space(self.rows))
+
+
+def all_hypotheses(fitted: Fitted, known: Container[str]) -> list[Hypothesis]:
+    return [
+        hypothesis
+        for predictor, design in fitted.designs.items()
+        for term in design.terms.terms
+        if term and f"{predictor}:{term_label(term)}" not in known and design.of_term(term).any()
+        for hypothesis in hypotheses(fitted, predictor, term)
+    ]
 
 
 def hypotheses(fitted: Fitted, predictor: str, term: Term) -> Iterator[Hypothesis]:
@@ -158,3 +168,8 @@ def _orthonormal(rows: Array) -> Array:
         rows[lengths > 0] / lengths[lengths > 0, None], full_matrices=False
     )
     return axes[sizes > 1e-9]
+
+
+def chi_squared(hypothesis: Array, theta: Array, covariance: Array) -> float:
+    estimate = hypothesis @ theta
+    return float(estimate @ np.linalg.lstsq(hypothesis @ covariance @ hypothesis.T, estimate)[0])

@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.arrays import count_combinations
-from survmix_cli.assembly.random_part import as_factor, treatments
-from survmix_cli.checks.effect_distributions import shape_rows
+from survmix_cli.assembly.columns import as_factor, treatments
 from survmix_cli.errors import quoted
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.families.effects.frailty import Frailty, PositiveStable, lognormal_tau
 from survmix_cli.inference.shapes import Shapes
+from survmix_cli.inference.tables import table
 from survmix_cli.inference.variances import Component, Variances
 from survmix_cli.results import Results
-from survmix_cli.summaries.fit_summary import table
 
 COLUMNS = (
     "group",
@@ -39,13 +37,8 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
     for part in sorted(variances.components, key=order):
         group = random.group_of(part.effects[0]).name
         effect = random.names_of(*part.effects)
-        parameter = "variance" if len(part.effects) == 1 else "correlation"
-        numbers = part.estimate, part.std_error, part.adjusted, part.low, part.high
-        if is_stable(fitted):
-            parameter, numbers = "index", _as_index(*numbers)
-        rows.append((group, effect, parameter, *numbers))
-        if len(random.effects) == 1 and (tau := kendall_tau(fitted, part)):
-            rows.append((group, effect, "kendall_tau", *tau))
+        (parameter, *numbers), *derived = fitted.outcome.reported_component(fitted, part)
+        rows += [(group, effect, *row) for row in [(parameter, *numbers), *derived]]
         subject = f"{parameter} of {effect} by {quoted(group)}"
         stated = random.group_of(part.effects[0]).keys[1] in range(
             len(fitted.job.spec.random) - len(fitted.job.added)
@@ -61,7 +54,7 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
             results.warn(
                 "boundary", f"The {subject} is {numbers[0]:g}, on the boundary: {meaning}."
             )
-        if part.high == np.inf and not is_stable(fitted):
+        if numbers[-1] == np.inf:
             results.warn(
                 "profile",
                 f"The {subject} has no upper limit: the likelihood levels off as it grows.",
@@ -84,49 +77,9 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
     if fitted.fit.model.laws:
         normal = variances.as_normal
         rows += shape_rows(
-            fitted, Shapes(fitted.fit, normal.fit.loglik if normal else np.nan), results
+            fitted, Shapes(fitted.maximised, normal.fit.loglik if normal else np.nan), results
         )
     return table(rows, COLUMNS)
-
-
-def is_stable(fitted: Fitted) -> bool:
-    return isinstance(fitted.fit.model.fixed_law, PositiveStable)
-
-
-def _as_index(
-    v: float, error: float, adjusted: float, low: float, high: float
-) -> tuple[float, float, float, float, float]:
-    return 1 / (1 + v), error / (1 + v) ** 2, 1 / (1 + adjusted), 1 / (1 + high), 1 / (1 + low)
-
-
-def kendall_tau(fitted: Fitted, variance: Component) -> list[float] | None:
-    """Between two lifetimes in one group, with its error and interval; for a shared frailty only."""
-    model = fitted.fit.model
-    if fitted.random.names != ["hazard:Intercept"]:
-        return None
-    tau = model.fixed_law.kendall_tau if isinstance(model.fixed_law, Frailty) else lognormal_tau
-    if np.isnan(estimate := tau(v := variance.estimate)):
-        return None
-    slope = (tau(1.001 * v) - tau(0.999 * v)) / (0.002 * v) if v else np.nan
-    adjusted = np.nan if np.isnan(variance.adjusted) else tau(variance.adjusted)
-    return [
-        estimate,
-        slope * variance.std_error,
-        adjusted,
-        tau(variance.low),
-        tau(min(variance.high, 1e4)),
-    ]
-
-
-def variance_profiles(
-    fitted: Fitted, variances: Variances
-) -> list[tuple[str, float, float, float]]:
-    """Rows for the table of profiles."""
-    rows = []
-    for d, points in enumerate(variances.profiles()):
-        name = f"{fitted.random.group_of(d).name}:{'index' if is_stable(fitted) else fitted.random.names[d]}"
-        rows += [(name, 1 / (1 + v) if is_stable(fitted) else v, lr, np.nan) for v, lr in points]
-    return rows
 
 
 def variance_tests(fitted: Fitted, variances: Variances, results: Results) -> list[tuple[Any, ...]]:
@@ -177,3 +130,42 @@ def note_reused_labels(fitted: Fitted, results: Results) -> None:
                 f"block. If its labels start again in each treatment, write "
                 f"`random: [{':'.join(shared)}:{group.name}]`."
             )
+
+
+def shape_rows(fitted: Fitted, shapes: Shapes, results: Results) -> list[tuple[Any, ...]]:
+    """For the table `random`."""
+    random, rows = fitted.random, []
+    for own, limits in zip(shapes.parameters, shapes.intervals, strict=True):
+        names = random.group_of(own.effect).name, random.names[own.effect], own.shape.name
+        estimate, error = shapes.estimate(own)
+        rows.append((*names, estimate, error, np.nan, *limits))
+        if shapes.on_bound(own) and not np.isnan(estimate):
+            results.warn(
+                "boundary",
+                f"The {names[2]} of {names[1]} by {quoted(names[0])} is {estimate:.3g}, the most extreme that "
+                f"this law is allowed. Another law may suit better: see `compare`.",
+            )
+    if np.isnan(shapes.intervals).any():
+        results.note(
+            "A shape's interval is left open where the data rule out no value on that side."
+        )
+    results.note(
+        "The tests of the variances take the effects to be normal, as they are if there are none."
+    )
+    test = shapes.statistic, len(shapes.parameters), shapes.p_value
+    results.tests.append(("normal-effects", random.groups[0].name, *test))
+    if np.isnan(shapes.p_value):
+        results.note(
+            "A mixture's likelihood ratio has no χ² law. `diagnose` tests the normal model."
+        )
+    return rows
+
+
+def variance_profiles(fitted: Fitted) -> list[tuple[str, float, float, float]]:
+    """Rows for the table of profiles."""
+    rows = []
+    for d, points in enumerate(fitted.inference.variances.profiles()):
+        name, reported = fitted.outcome.variance_scale(fitted.random.names[d])
+        label = f"{fitted.random.group_of(d).name}:{name}"
+        rows += [(label, reported(variance), ratio, np.nan) for variance, ratio in points]
+    return rows

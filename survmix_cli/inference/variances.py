@@ -10,18 +10,15 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
+from survmix_cli.estimators.estimator import Estimator
 from survmix_cli.families.jet import Jet, exp, log
-from survmix_cli.fitting.fit import Fit
-from survmix_cli.fitting.methods import fixed_effects_maximum
-from survmix_cli.fitting.restarts import SMALL
-from survmix_cli.fitting.restricted import Restricted
-from survmix_cli.fitting.search import mixed_maximum
+from survmix_cli.fitting.fit import MaximumFit
+from survmix_cli.fitting.maximum import Maximum
+from survmix_cli.fitting.search import fixed_effects_maximum
 from survmix_cli.fitting.start import effect_sizes, off_the_boundary, with_effects
 from survmix_cli.likelihoods.convergence import Solution
-from survmix_cli.likelihoods.hierarchical import Hierarchical
-from survmix_cli.likelihoods.linear.likelihood import LinearMixed
 from survmix_cli.model.model import Model, components_of
-from survmix_cli.numerics.newton import maximise, positive_inverse
+from survmix_cli.numerics.newton import NewtonResult, positive_inverse
 from survmix_cli.stats.profile import Z_95, End, Quantity, find_ends, trace_profiles
 
 FISHER_LIMIT = 3.8  # a correlation of 0.999
@@ -47,23 +44,31 @@ class Component:
 
 
 class Variances:
-    def __init__(self, fit: Fit) -> None:
-        self.fit, self.model = fit, fit.model
+    def __init__(self, fit: MaximumFit, estimator: Estimator) -> None:
+        self.fit, self.model, self.estimator = fit, fit.model, estimator
         self._tests: dict[tuple[int, ...], BoundaryTest] = {}
 
     @cached_property
     def _fixed(self) -> Solution:
-        plain = self.model.without(range(len(self.model.effects)))
-        return self.fit.without_effects or fixed_effects_maximum(plain)[0].solution
+        if known := self.fit.without_effects:
+            return known
+        plain = self.model.without_effects()
+        return fixed_effects_maximum(self.estimator.without_effects, plain)[0].solution
+
+    def _refit(self, model: Model) -> Maximum:
+        """A fresh search with other random effects."""
+        fixed = self._fixed
+        start = fixed.theta if fixed.converged else self.fit.theta[: model.coefficients]
+        return self.estimator.mixed_maximum(model, start, fixed)
 
     @cached_property
-    def as_normal(self) -> "Variances | None":
-        """Of the fit with normal effects in the place of the others."""
-        fit, plain = self.fit, self.model.with_normal_effects()
-        start = self._fixed.theta if self._fixed.converged else fit.theta[: plain.coefficients]
-        maximum = mixed_maximum(plain, fit.method, start, self._fixed)
-        normal = Fit(replace(fit.prepared, model=plain), fit.method, maximum, self._fixed)
-        return Variances(normal) if maximum.solution.converged else None
+    def as_normal(self) -> Variances | None:
+        """The variances of the fit that has normal effects in the place of the others."""
+        plain = self.model.with_normal_effects()
+        normal = MaximumFit(
+            replace(self.fit.prepared, model=plain), self._refit(plain), self._fixed
+        )
+        return Variances(normal, self.estimator) if normal.converged else None
 
     def test(self, dropped: tuple[int, ...]) -> BoundaryTest:
         """The likelihood ratio against the model without these effects.
@@ -85,49 +90,37 @@ class Variances:
         df = self.model.size - self.model.without(dropped).size
         varies = self.model.factor(self.fit.theta)[list(dropped)].any()
         statistic = (
-            np.maximum(2 * (self.fit.loglik - self._peak_without(dropped)), 0.0) if varies else 0.0
+            np.maximum(2 * (self.fit.loglik - self._loglik_without(dropped)), 0.0)
+            if varies
+            else 0.0
         )
         return BoundaryTest(
             statistic, df, mixture_tail(statistic, df, len(dropped), df == len(dropped))
         )
 
-    def _peak_without(self, dropped: tuple[int, ...]) -> float:
-        """NaN if there is none. A pseudo-likelihood keeps the working data of the full fit."""
-        fit = self.fit
+    def _loglik_without(self, dropped: tuple[int, ...]) -> float:
+        """The maximum without these effects; NaN if there is none."""
+        if result := self._refit_without(dropped):
+            return result.value[0] + result.gain[0] if result.settled[0] else np.nan
         reduced = self.model.without(dropped)
-        likelihood = self.fit.maximum.likelihood
-        kept = [d for d in range(len(self.model.effects)) if d not in dropped]
-        sizes = self.model.deviations(fit.theta)[kept]
-        near = off_the_boundary(
-            reduced, with_effects(reduced, fit.theta[: reduced.coefficients], sizes)
-        )
-        if isinstance(likelihood, Restricted):
-            free = np.ones(self.model.size)
-            free[self.model.factor_span] = ~np.isin(self.model.entries[0], dropped)
-            start = free * off_the_boundary(self.model, fit.theta)
-            found = likelihood.branch(1).optimise(start[None], 1e-5, 100, np.diag(free)[None])
-        elif isinstance(likelihood, LinearMixed | Hierarchical):
-            found = maximise(likelihood.without(dropped), near[None], 1e-5)
-        elif (
-            reduced.effects and fit.method.name == "laplace" and reduced.rows > SMALL
-        ):  # it has just one peak
-            found = likelihood.branch(1, reduced).optimise(near[None], 1e-3, 200)
-        else:
-            solution = self._fixed
-            if reduced.effects:
-                start = solution.theta if solution.converged else fit.theta[: reduced.coefficients]
-                solution = mixed_maximum(reduced, fit.method, start, solution).solution
-            return solution.loglik if solution.levelled else np.nan
-        return found.value[0] + found.gain[0] if found.settled[0] else np.nan
+        solution = self._refit(reduced).solution if reduced.effects else self._fixed
+        return solution.loglik if solution.levelled else np.nan
+
+    def _refit_without(self, dropped: tuple[int, ...]) -> NewtonResult | None:
+        theta, reduced = self.fit.theta, self.model.without(dropped)
+        sizes = np.delete(self.model.deviations(theta), dropped)
+        start = with_effects(reduced, theta[: reduced.coefficients], sizes)
+        return self.estimator.refit_without(self.fit, dropped, off_the_boundary(reduced, start))
 
     @cached_property
-    def _restricted(self) -> "Variances":
-        return self if self.fit.restricted is self.fit else Variances(self.fit.restricted)
+    def _restricted(self) -> Variances:
+        restricted = self.fit.restricted
+        return self if restricted is self.fit else RestrictedVariances(restricted, self.estimator)
 
     @cached_property
     def components(self) -> list[Component]:
         """The method's own estimates, with intervals that allow for the fixed terms if they should."""
-        adjusts = self.fit.allows_for_fixed_terms
+        adjusts = self.estimator.allows_for_fixed_terms
         return [
             replace(
                 self._point(c.effects),
@@ -235,6 +228,17 @@ class Variances:
         if len(component.effects) == 2 and side * component.estimate > np.tanh(FISHER_LIMIT):
             end.found = side * np.inf
         return end
+
+
+class RestrictedVariances(Variances):
+    """The variances under Cox and Reid's adjustment, which stays as it is when one is set to zero."""
+
+    def _refit_without(self, dropped: tuple[int, ...]) -> NewtonResult:
+        free = np.ones(self.model.size)
+        free[self.model.factor_span] = ~np.isin(self.model.entries[0], dropped)
+        start = free * off_the_boundary(self.model, self.fit.theta)
+        likelihood = self.fit.maximum.likelihood.branch(1)
+        return likelihood.optimise(start[None], 1e-5, 100, np.diag(free)[None])
 
 
 def mixture_tail(statistic: float, df: int, variances: int, independent: bool) -> float:

@@ -79,7 +79,7 @@ class Firth(Secant):
 
     @cached_property
     def _partial(self) -> PartialLikelihood:
-        return PartialLikelihood(self.model.without(range(len(self.model.effects))))
+        return PartialLikelihood(self.model.without_effects())
 
     def _of_cox(self, theta: Array, members: Array) -> tuple[Array, Array]:
         values, slopes = np.full(len(theta), -np.inf), np.zeros(theta.shape)

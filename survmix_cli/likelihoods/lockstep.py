@@ -38,7 +38,9 @@ class Request(NamedTuple):
         return type(own), own.settings, model.structure, designs, self[2:4], self.free is None
 
 
-def in_lockstep(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def in_lockstep[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     results: dict[int, Result] = {}
     answers: dict[greenlet, Any] = {}
     pause = getcurrent().switch

@@ -56,9 +56,6 @@ class Model:
     # Codes that stay with each row through pooling and resampling, such as its stratum or cluster.
     labels: dict[str, Array] = field(default_factory=dict)
 
-    penalised: bool = False  # by Firth's term
-    always_finite: bool = False  # a penalty or a prior keeps every estimate so
-
     @cached_property
     def weighted(self) -> bool:
         return bool((self.weights != 1).any())
@@ -154,9 +151,7 @@ class Model:
             (e.predictor, e.covariate, e.grouping, e.block, type(e.law)) for e in self.effects
         ]
         codes = [own.codes for own in self.groupings], self.labels
-        return pickle.dumps(
-            (self.family, self.penalised, shapes, self.offsets, self.weights, effects, codes)
-        )
+        return pickle.dumps((self.family, shapes, self.offsets, self.weights, effects, codes))
 
     @property
     def design_bytes(self) -> bytes:
@@ -222,6 +217,17 @@ class Model:
             groupings=tuple(self.groupings[index] for index in used),
             effects=tuple(replace(e, grouping=used.index(e.grouping)) for e in kept),
         )
+
+    def without_effects(self) -> Model:
+        return self.without(range(len(self.effects)))
+
+    def component(self, theta: Array, effects: tuple[int, ...], units: Array) -> Array:
+        """The variance of one effect, or the correlation of two, with covariates in these units."""
+        rows = (self.factor(theta) / units[:, None])[..., effects, :]
+        variances = np.vecdot(rows, rows)
+        if len(effects) == 1:
+            return variances[..., 0]
+        return np.vecdot(rows[..., 0, :], rows[..., 1, :]) / np.sqrt(variances.prod(axis=-1))
 
 
 def components_of(effects: Sequence[Effect], order: Sequence[int]) -> list[tuple[int, ...]]:

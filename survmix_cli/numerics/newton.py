@@ -14,7 +14,7 @@ class Evaluation(NamedTuple):
     hessian: Array  # (batch, parameters, parameters), or whatever `direction` reads
 
     @staticmethod
-    def zeros(batch: int, size: int) -> "Evaluation":
+    def zeros(batch: int, size: int) -> Evaluation:
         return Evaluation(np.zeros(batch), np.zeros((batch, size)), np.zeros((batch, size, size)))
 
 

@@ -38,7 +38,7 @@ class WorkerLost(Exception):
     """A process that was doing part of the work has gone."""
 
 
-def replicate(
+def replicate[Result](
     task: Task[Result],
     total: int,
     batch: int,
@@ -53,11 +53,11 @@ def replicate(
     )
 
 
-def _seeded(task: Task[Result], item: tuple[int, np.random.SeedSequence]) -> Result:
+def _seeded[Result](task: Task[Result], item: tuple[int, np.random.SeedSequence]) -> Result:
     return task(item[0], np.random.default_rng(item[1]))
 
 
-def run_each(
+def run_each[Item, Result](
     task: Callable[[Item], Result], items: list[Item], jobs: int | None, long: bool | None = None
 ) -> Iterator[Result]:
     """In order. Unless the work is known to be `long` or not, the first items are timed to find out."""
@@ -73,7 +73,7 @@ def run_each(
         yield task(item)
 
 
-def _in_order(submit: Callable[[Item], Any], items: list[Item], ahead: int) -> Iterator[Any]:
+def _in_order[Item](submit: Callable[[Item], Any], items: list[Item], ahead: int) -> Iterator[Any]:
     futures = deque[Any]()
     for item in items:
         futures.append(submit(item))
@@ -83,7 +83,9 @@ def _in_order(submit: Callable[[Item], Any], items: list[Item], ahead: int) -> I
         yield futures.popleft().result()
 
 
-def _on_cluster(client: Any, task: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+def _on_cluster[Item, Result](
+    client: Any, task: Callable[[Item], Result], items: list[Item]
+) -> Iterator[Result]:
     """The task is sent as a computation and not scattered, so that it outlives any worker."""
     import cloudpickle
     from distributed import KilledWorker
@@ -93,7 +95,7 @@ def _on_cluster(client: Any, task: Callable[[Item], Result], items: list[Item]) 
     ahead = AHEAD * max(sum(client.nthreads().values()), 16)
     try:
         yield from _in_order(lambda item: pickled(shared, item, pure=False), items, ahead)
-    except (KilledWorker, CancelledError, OSError):
+    except KilledWorker, CancelledError, OSError:
         raise WorkerLost from None
 
 
@@ -103,7 +105,7 @@ def _unpickled(task: bytes, item: object) -> Any:
         return pickle.loads(task)(item)
 
 
-def _in_workers(
+def _in_workers[Item, Result](
     task: Callable[[Item], Result], items: list[Item], jobs: int | None, joining: bool
 ) -> Iterator[Result]:
     """If it is `joining` in, this process takes its turns, which spares one worker's start."""

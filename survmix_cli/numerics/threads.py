@@ -13,7 +13,9 @@ THREADS: ContextVar[int | None] = ContextVar("threads", default=1)  # None is on
 LEAST_ROWS, MOST_ROWS = 20_000, 400_000  # at once; beyond this the memory matters more
 
 
-def in_threads(task: Callable[[Item], Result], items: Sequence[Item], rows: int) -> list[Result]:
+def in_threads[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item], rows: int
+) -> list[Result]:
     count = min(THREADS.get() or os.cpu_count() or 1, len(items), MOST_ROWS // rows)
     if rows < LEAST_ROWS or count < 2:
         return [task(item) for item in items]

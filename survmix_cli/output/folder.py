@@ -85,7 +85,7 @@ def _read(path: Path) -> dict[str, Any]:
             raise InputError(Problem(str(path), None, message))
         if all(Path(name).name == name for run in runs.values() for name in run["files"].keys()):  # noqa: SIM118
             return runs
-    except (ValueError, KeyError, TypeError, AttributeError, OSError):
+    except ValueError, KeyError, TypeError, AttributeError, OSError:
         pass
     raise InputError(Problem(str(path), None, f"survmix did not write this file. {MEND}"))
 

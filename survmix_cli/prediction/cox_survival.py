@@ -12,6 +12,7 @@ from survmix_cli.fitting.fit import Fit
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.prediction.new_rows import STEP, Estimate, Interval95, Rows
 from survmix_cli.prediction.survival import Population, Quantity, SurvivalPredictor
+from survmix_cli.stats.sandwich import MarginalFit
 
 TILE = 2_000_000
 EXACT_STEPS = 300
@@ -34,29 +35,16 @@ class Frail(Population):
         return self.eta[0][:, None] + self.frailty.log_kappa(*self._arguments(log_times)).value
 
 
-class Uncertainty:
+class BaselineErrors:
     """Of sums of the baseline's steps: their slopes in θ, and their SDs apart from θ."""
 
     def __init__(self, fit: Fit) -> None:
-        assert isinstance(fit.time_scale, Baseline)
-        self.baseline, self.robust, self.risk = (
-            fit.time_scale,
-            fit.robust,
-            fit.time_scale.partial.risk,
-        )
-        self.known: dict[int, Array] = {}
+        self.fit, self.baseline = fit, baseline_of(fit)
+        self.risk, self.known = self.baseline.partial.risk, dict[int, Array]()
 
     def of_sums(self, weights: Array) -> Array:
         """For each column of weights, a row of the slopes and then the SD."""
-        baseline, slopes = self.baseline, weights.T @ self.baseline.slopes
-        if self.robust is None:
-            return np.c_[slopes, np.sqrt(baseline.variances(weights))]
-        by_row = baseline.partial.integrals(baseline.sensitivities(weights[self.risk.step]))
-        pulls, influence = totals(by_row, baseline.model.labels["cluster"]), self.robust.influence
-        if len(self.robust.spread) == len(influence):  # a jackknife's rows are the clusters too
-            influence = self.robust.spread
-        shared = np.linalg.lstsq(influence, pulls, rcond=1e-6)[0]  # what goes with the pull on θ
-        return np.c_[slopes + shared.T, np.linalg.norm(pulls - influence @ shared, axis=0)]
+        return np.c_[weights.T @ self.baseline.slopes, np.sqrt(self.baseline.variances(weights))]
 
     @cached_property
     def _independent(self) -> Array:
@@ -67,9 +55,12 @@ class Uncertainty:
 
     def of_cumulative(self, first: Array, last: Array) -> Array:
         """Of the steps from `first`, which opens a stratum, up to `last`."""
-        if not self.robust and not self.baseline.frailties:
-            found = self._independent[last] - self._independent[first]
-            return np.concatenate([found[..., :-1], np.sqrt(found[..., -1:])], axis=-1)
+        if self.baseline.frailties:
+            return self._of_correlated(first, last)
+        sums = self._independent[last] - self._independent[first]
+        return np.concatenate([sums[..., :-1], np.sqrt(sums[..., -1:])], axis=-1)
+
+    def _of_correlated(self, first: Array, last: Array) -> Array:
         wanted, places = np.unique(np.where(last > first, last, 0), return_inverse=True)
         new = np.array([own for own in wanted.tolist() if own not in self.known], int)
         steps, step = self.risk.steps, np.arange(self.risk.size)[:, None]
@@ -79,13 +70,39 @@ class Uncertainty:
         return np.array([self.known[own] for own in wanted.tolist()])[places.reshape(last.shape)]
 
 
+class RobustBaselineErrors(BaselineErrors):
+    """The same for a marginal model, from each cluster's influence."""
+
+    fit: MarginalFit
+
+    def of_sums(self, weights: Array) -> Array:
+        baseline, influence = self.baseline, self.fit.influence
+        by_row = baseline.partial.integrals(baseline.sensitivities(weights[self.risk.step]))
+        by_cluster = totals(by_row, baseline.model.labels["cluster"])
+        if len(self.fit.spread) == len(influence):  # a jackknife's rows are the clusters too
+            influence = self.fit.spread
+        shared = np.linalg.lstsq(influence, by_cluster, rcond=1e-6)[0]  # what goes with θ
+        rest = np.linalg.norm(by_cluster - influence @ shared, axis=0)
+        return np.c_[weights.T @ baseline.slopes + shared.T, rest]
+
+    def of_cumulative(self, first: Array, last: Array) -> Array:
+        return self._of_correlated(first, last)
+
+
+def baseline_of(fit: Fit) -> Baseline:
+    assert isinstance(fit.time_scale, Baseline)
+    return fit.time_scale
+
+
 class StepPredictor(SurvivalPredictor):
     """Beyond the end of follow-up the baseline is unknown, and so is every prediction."""
 
-    def __init__(self, fit: Fit, rows: Rows, marginal: bool, susceptible: bool = False) -> None:
-        super().__init__(fit, rows, marginal, susceptible)
-        self.rows, self.uncertainty = rows, Uncertainty(fit)
-        self.baseline, self.steps = self.uncertainty.baseline, self.uncertainty.risk.steps
+    def __init__(
+        self, errors: BaselineErrors, rows: Rows, marginal: bool, susceptible: bool
+    ) -> None:
+        super().__init__(fit := errors.fit, rows, marginal, susceptible)
+        self.rows, self.errors = rows, errors
+        self.baseline, self.steps = self.errors.baseline, self.errors.risk.steps
         self.strata = rows.baselines[:, None]
         self.first = self.steps.opening(self.strata)
         self.end = self.baseline.end(self.strata)
@@ -105,7 +122,7 @@ class StepPredictor(SurvivalPredictor):
         above, below = (quantity(self.population, readings + h) for h in (STEP, -STEP))
         size = np.exp(self.baseline.between(self.first, near))
         slope = np.where((size > 0) & (readings < np.inf), (above - below) / (2 * STEP * size), 0)
-        moves = slope[..., None] * self.uncertainty.of_cumulative(self.first, near)
+        moves = slope[..., None] * self.errors.of_cumulative(self.first, near)
         return Estimate(value, gradient + moves[..., :-1], moves[..., -1])
 
     def log_hazard(self, times: Array) -> Estimate:
@@ -145,7 +162,7 @@ class StepPredictor(SurvivalPredictor):
         for rows in members(self.rows.baselines):
             for some in slices(len(rows), TILE // self.baseline.model.rows):
                 part = StepPredictor(
-                    self.fit, self.rows.take(rows[some]), self.marginal, self.susceptible
+                    self.errors, self.rows.take(rows[some]), self.marginal, self.susceptible
                 )
                 for known, new in zip(whole[:3], part._log_area(horizon[0]), strict=False):
                     np.asarray(known)[rows[some]] = new
@@ -170,10 +187,5 @@ class StepPredictor(SurvivalPredictor):
         falls[later == np.inf] = 0
         weights = np.zeros((len(self.steps.times), len(value)))
         weights[first:last] = -np.cumsum(falls.T[::-1], axis=0)[::-1]  # a step lowers all after it
-        moves = self.uncertainty.of_sums(weights)[:, None] * (1 if last > first else np.nan)
+        moves = self.errors.of_sums(weights)[:, None] * (1 if last > first else np.nan)
         return Estimate(value, gradient + moves[..., :-1], moves[..., -1])
-
-
-def make_predictor(fit: Fit, rows: Rows, marginal: bool, susceptible: bool) -> SurvivalPredictor:
-    kind = StepPredictor if fit.model.family.semiparametric else SurvivalPredictor
-    return kind(fit, rows, marginal, susceptible)

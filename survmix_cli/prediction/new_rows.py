@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from survmix_cli.families.family import Family
 from survmix_cli.fitting.fit import Fit
 from survmix_cli.likelihoods.quadrature.nodes import hermite_rule
 from survmix_cli.numerics.basis import Basis
-from survmix_cli.sampling.draws import summarise
+from survmix_cli.sampling.draws import PosteriorFit, summarise
 
 STEP = 1e-5
 REACH = 30  # SDs, for a law with a long tail
@@ -140,13 +140,14 @@ class Nodes:
 Mixture = TypeVar("Mixture", bound=Nodes)
 
 
-class NewRows(Generic[Mixture]):
+class NewRows[Mixture: Nodes]:
     """`marginal` averages over the random effects; otherwise they are zero."""
 
     population: Mixture
 
     def __init__(self, fit: Fit, rows: Rows, marginal: bool) -> None:
         self.fit, self.marginal = fit, marginal
+        self.draws = fit.draws if isinstance(fit, PosteriorFit) else None
         self.designs = [
             x @ b.to_natural for x, b in zip(rows.designs, fit.prepared.bases, strict=True)
         ]
@@ -177,9 +178,9 @@ class NewRows(Generic[Mixture]):
 
     def over_draws(self, quantity: Callable[[Mixture, Array], Array], points: Array) -> Estimate:
         """Each row under each draw is a row of one larger population."""
-        assert self.fit.draws
+        assert self.draws
         rows = len(self.covariates)
-        theta = self.fit.draws.thinned(FEW_DRAWS if self.marginal or rows > 50 else MANY_DRAWS)
+        theta = self.draws.thinned(FEW_DRAWS if self.marginal or rows > 50 else MANY_DRAWS)
         parts = zip(self.designs, self.fit.model.spans, self.offsets, strict=True)
         eta = [(theta[:, span] @ x.T + offset).ravel() for x, span, offset in parts]
         population = replace(
@@ -192,7 +193,7 @@ class NewRows(Generic[Mixture]):
 
     def estimate(self, quantity: Callable[[Mixture, Array], Array], log_times: Array) -> Estimate:
         """A row's quantity depends on θ only through its own η and L, so few differences are needed."""
-        if self.fit.draws:
+        if self.draws:
             return self.over_draws(quantity, log_times)
         here, model, theta = self.population, self.fit.model, self.theta
         log_times = np.broadcast_to(log_times, (len(self.covariates), log_times.shape[-1]))

@@ -120,7 +120,7 @@ class SurvivalPredictor(NewRows[Population]):
 
     def log_quantiles(self, probabilities: Array, reach: Array) -> Interval95:
         """One that is never reached is +∞."""
-        if self.fit.draws:
+        if self.draws:
             return self.over_draws(Population.log_quantiles, probabilities).interval(
                 self.fit.covariance, reach
             )

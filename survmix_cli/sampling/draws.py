@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.fitting.fit import Fit
+from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
 
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.001
@@ -65,3 +67,27 @@ def simultaneous_limits(draws: Array) -> Array:
     gaps = draws - median[:, None]
     stretch = np.quantile(np.maximum(-gaps / below, gaps / above).max(axis=0), 0.95)
     return np.array([median - stretch * below[:, 0], median + stretch * above[:, 0]])
+
+
+@dataclass(frozen=True)
+class PosteriorFit(Fit):
+    """Estimates are posterior means, and errors are posterior SDs."""
+
+    draws: Draws
+
+    @property
+    def theta(self) -> Array:
+        return self.draws.mean
+
+    @property
+    def converged(self) -> bool:
+        return self.draws.converged
+
+    @cached_property
+    def covariance(self) -> Array:
+        return np.atleast_2d(np.cov(self.draws.theta.T))
+
+    @cached_property
+    def group_effects(self) -> GroupEffects:
+        effects = self.draws.effects
+        return GroupEffects([b.mean(axis=0) for b in effects], [b.std(axis=0) for b in effects])

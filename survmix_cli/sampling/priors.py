@@ -29,7 +29,7 @@ class Priors(NamedTuple):
     sd_scales: Array
 
     @staticmethod
-    def of(prepared: Prepared, stated: Stated) -> "Priors":
+    def of(prepared: Prepared, stated: Stated) -> Priors:
         """The default is Zellner's for each term, so units and the reference level do not matter.
 
         A term's columns share its variance. Otherwise each of 20 treatments could lie 11 logits out.

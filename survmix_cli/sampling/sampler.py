@@ -63,7 +63,7 @@ def sample(prepared: Prepared, settings: Sampling) -> Draws:
 
 
 def _run_chains(
-    chain: "Chain", settings: Sampling, long: bool, to_the_end: bool
+    chain: Chain, settings: Sampling, long: bool, to_the_end: bool
 ) -> tuple[list[Array], int]:
     """Their points and divergences. Once the sample is spoilt, further chains would be wasted."""
     points, divergences, seed = list[Array](), 0, np.random.SeedSequence(settings.seed)

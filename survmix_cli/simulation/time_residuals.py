@@ -1,22 +1,22 @@
-"""Residuals of lifetimes. Under delayed entry, survival is counted from entry."""
+"""Lifetimes drawn from a fit, and residuals of lifetimes. Under delayed entry, survival counts from entry."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.family import Family
-from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.lifetimes.lifetime import Lifetime
-from survmix_cli.simulation.value_residuals import glm_residuals
+from survmix_cli.model.model import Model
+from survmix_cli.model.time_scale import TimeScale
+from survmix_cli.simulation.follow_up import FollowUpScheme
 
 
-def residuals(
+def time_residuals(
     kind: str, family: Family, response: Array, eta: list[Array], rng: np.random.Generator
 ) -> Array:
-    if isinstance(family, Glm):
-        return glm_residuals(kind, family, response, eta, rng)
     return KINDS[kind](response[1] < np.inf, _cumulative_hazard(family, response, eta, rng), rng)
 
 
@@ -61,3 +61,42 @@ def _cumulative_hazard(
     if len(response) > 2:
         log_survival = log_survival - family.log_survival(response[2], eta)
     return np.clip(-log_survival, 1e-300, 1e300)
+
+
+def draw_log_times(
+    family: Lifetime,
+    eta: list[Array],
+    entry: Array | None,
+    time_scale: TimeScale,
+    strata: Array | None,
+    rng: np.random.Generator,
+) -> Array:
+    """Of rows that are alive at their log time of entry, if they have one."""
+    log_survival = -rng.standard_exponential(eta[0].shape)
+    if entry is None:
+        return time_scale.times(family.log_time(log_survival, eta), strata)
+    log_survival += family.log_survival(time_scale.read(entry, strata), eta)
+    # A Cox baseline's step is spread back to the one before, which may precede the entry.
+    return np.maximum(time_scale.times(family.log_time(log_survival, eta), strata), entry + 1e-6)
+
+
+class TimeObserver(NamedTuple):
+    """Simulated lifetimes are censored and inspected as the real ones were."""
+
+    residual: str
+    follow_up: FollowUpScheme
+    time_scale: TimeScale
+
+    def draw(self, model: Model, eta: list[Array], rng: np.random.Generator) -> Array:
+        assert isinstance(model.family, Lifetime)
+        entry = model.response[2:, 0]
+        first = entry[0] if len(entry) else None
+        times = draw_log_times(model.family, eta, first, self.time_scale, model.baselines, rng)
+        bounds = np.log(self.follow_up.observe(np.clip(np.exp(times), 1e-300, 1e300), rng))
+        return np.concatenate([bounds, np.broadcast_to(entry[:, None], (len(entry), *times.shape))])
+
+    def measure(
+        self, model: Model, response: Array, eta: list[Array], rng: np.random.Generator
+    ) -> Array:
+        values = time_residuals(self.residual, model.family, response, eta, rng)
+        return values.reshape(-1, model.rows)

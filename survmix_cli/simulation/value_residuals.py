@@ -1,10 +1,13 @@
 """Residuals of counts, proportions and measurements. Each is positive for a high response."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.glms.glm import Glm
+from survmix_cli.model.model import Model
 
 KINDS = ("pearson", "deviance", "quantile")
 
@@ -41,3 +44,18 @@ def dispersion_and_zeros(family: Glm, response: Array, eta: list[Array], rows: i
     squares = glm_residuals("pearson", family, response, eta, np.random.default_rng(0)) ** 2
     excess = (y == 0) - family.at_most(0 * y, n, eta) if family.discrete else 0 * y
     return np.c_[squares.reshape(-1, rows).mean(axis=1), excess.reshape(-1, rows).sum(axis=1)]
+
+
+class ValueObserver(NamedTuple):
+    residual: str | None
+    family: Glm
+
+    def draw(self, model: Model, eta: list[Array], rng: np.random.Generator) -> Array:
+        return self.family.simulate(model.response[1], eta, rng)
+
+    def measure(
+        self, model: Model, response: Array, eta: list[Array], rng: np.random.Generator
+    ) -> Array:
+        if not self.residual:
+            return dispersion_and_zeros(self.family, response, eta, model.rows)
+        return glm_residuals(self.residual, self.family, response, eta, rng).reshape(-1, model.rows)

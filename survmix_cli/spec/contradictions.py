@@ -1,14 +1,12 @@
 """Keys of a spec that are each sound, but do not go together."""
 
-from collections.abc import Iterator
-
 from survmix_cli.errors import quoted
-from survmix_cli.families import CATALOGUE, DISCRETE, FLEXIBLE_LAWS, FRAILTIES
+from survmix_cli.families import CATALOGUE, FLEXIBLE_LAWS, FRAILTIES
+from survmix_cli.spec.method_limits import LINEAR_ONLY, SMALL_SAMPLE, refusal
 from survmix_cli.spec.schema import EXTRAS, Random, Spec
 from survmix_cli.spec.source import Keys
-from survmix_cli.spec.suitability import lifetime_faults, value_faults
+from survmix_cli.spec.suitability import Faults, lifetime_faults, value_faults
 
-Faults = Iterator[tuple[Keys, str]]
 CONJUGATES = {"gamma": ("poisson", "log"), "beta": ("binomial", "logit")}
 TWINS = {"location": "hazard", "hazard": "location"}
 
@@ -39,14 +37,6 @@ def _flexible(spec: Spec) -> Faults:
     places += [("compare", "effects")] * bool(spec.compare.effects)
     if places and spec.distribution and (reason := why_only_normal(spec)):
         yield places[0], reason
-    method = spec.method
-    if (
-        spec.flexible
-        and method
-        and (method.name != "quadrature" or method.points == 1 or not method.adaptive)
-    ):
-        reason = "the shape of a law shows in its tails, which only adaptive quadrature follows."
-        yield ("method",), f"{reason} Remove `method`, or make the effects normal."
 
 
 def why_only_normal(spec: Spec) -> str | None:
@@ -137,56 +127,23 @@ def _counts(spec: Spec) -> Faults:
 
 
 def _method(spec: Spec) -> Faults:
-    name, keys = spec.method.name if spec.method else None, ("method",)
-    if name == "gee" and spec.random:
-        yield (
-            keys,
-            "`gee` describes the population's average, and has no random effects. Remove one or the other.",
+    if not (method := spec.method):
+        return
+    if reason := refusal(spec, method):
+        yield ("method",), reason
+    if spec.distribution and method.df in SMALL_SAMPLE:
+        exact = (
+            (method.name, method.df) == ("ml", "satterthwaite") and spec.is_linear and spec.random
         )
-    elif spec.frailty and name not in (None, "ml", "firth"):
-        yield (
-            keys,
-            f"this frailty integrates out exactly, so there is no need of `{name}`. Remove `method`.",
-        )
-    elif spec.is_cox and spec.random and name == "quadrature":
-        yield (
-            keys,
-            "risk sets tie all groups together, so they cannot be integrated one by one. Use `laplace`.",
-        )
-    elif name == "ml" and spec.random and not (spec.frailty or spec.is_linear):
-        mend = "`laplace`" if spec.is_cox else "`quadrature` or `laplace`"
-        reason = (
-            "with normal random effects this likelihood has no closed form, so `ml` does not apply."
-        )
-        yield keys, f"{reason} Use {mend}, or remove `method`."
-    elif spec.conjugate and name not in (None, "h-likelihood"):
-        yield keys, f"`{name}` takes normal effects. Use `h-likelihood`, or make them normal."
-    elif spec.is_cox and name in ("bayes", "h-likelihood"):
-        yield (
-            keys,
-            f"`{name}` needs a full likelihood, and a free baseline has none. Use a parametric distribution.",
-        )
-    elif name == "h-likelihood" and not spec.random:
-        yield (
-            keys,
-            "an h-likelihood is that of the data and the random effects. Add `random`, or remove `method`.",
-        )
-    elif name == "firth" and (mixed := [own for own in EXTRAS if getattr(spec, own)]):
-        yield (
-            keys,
-            f"with `{mixed[0]}` the model is a mixture, whose information need not be positive. Use `bayes`.",
-        )
-    elif name == "firth" and not spec.is_lifetime and spec.support not in DISCRETE:
-        yield (
-            keys,
-            f"a {spec.distribution} model's estimates are always finite, and need no penalty. Remove `method`.",
-        )
-    for own in spec.method.priors.model_fields_set if spec.method else ():
-        if own not in ("coefficients", *spec.predictors, *["sd"] * bool(spec.random)):
-            yield (
-                ("method", "priors", own),
-                f"the model has no `{own}` to take this prior. Remove it.",
-            )
+        if spec.is_lifetime:
+            yield ("method", "df"), f"`{method.df}` {LINEAR_ONLY} Use `containment`."
+        elif method.name not in ("reml", "rspl", "mspl") and not exact:
+            reason = f"`{method.df}` rests on a linear model's restricted likelihood."
+            yield ("method", "df"), f"{reason} Use it with `reml` or `rspl`."
+    for name in method.priors.model_fields_set:
+        if name not in ("coefficients", *spec.predictors, *["sd"] * bool(spec.random)):
+            message = f"the model has no `{name}` to take this prior. Remove it."
+            yield ("method", "priors", name), message
 
 
 def _cox(spec: Spec) -> Faults:
@@ -284,9 +241,7 @@ def _parametric(spec: Spec) -> Faults:
             ("strata",),
             "only `cox` has baselines to stratify. Put the column in `location` and `scale`.",
         )
-    if spec.cluster and spec.is_lifetime:
-        mend = f"Write `random: [{spec.cluster.text}]` in place of `method`, or use `cox`."
-        yield ("method",), f"censored times have no mean for `gee` to model. {mend}"
+
     for name in spec.compare.distributions:
         if name == "cox" or name not in CATALOGUE:
             reason = f"{name} belongs to Cox models, whose partial likelihood cannot be compared with a full one."

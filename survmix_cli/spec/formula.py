@@ -184,7 +184,7 @@ def _call(tokens: list[Token]) -> Variable:
 def _is_arithmetic(expression: str) -> bool:
     try:
         nodes = list(ast.walk(ast.parse(expression, mode="eval").body))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return False
     allowed = (ast.BinOp, ast.UnaryOp, ast.Call, ast.Name, ast.Load, ast.Constant, *ARITHMETIC)
     calls = [node for node in nodes if isinstance(node, ast.Call)]

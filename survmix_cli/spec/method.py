@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field, model_validator
 
 from survmix_cli.spec.fields import Group, Section
+from survmix_cli.spec.method_limits import METHODS
 
 MOST_POINTS = 201
 MOST_SIMULATIONS = 100_000
-OPTIONS = {
-    "quadrature": {"points", "adaptive"},
-    "gee": {"cluster", "correlation", "order", "correction", "bootstrap"},
-    "bayes": {"chains", "draws", "priors"},
-}
 
 Spread = Annotated[float, Field(ge=1e-9, le=1e9)]
+
+
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[*METHODS]
 
 
 class Normal(Section):
@@ -47,18 +49,7 @@ class Priors(Section):
 class Method(Section):
     main_key = "name"
 
-    name: Literal[
-        "ml",
-        "quadrature",
-        "laplace",
-        "reml",
-        "rspl",
-        "mspl",
-        "gee",
-        "firth",
-        "h-likelihood",
-        "bayes",
-    ]
+    name: MethodName
     points: Annotated[int, Field(ge=1, le=MOST_POINTS)] | None = None
     adaptive: bool = True
     df: Literal["kenward-roger", "satterthwaite", "containment", "asymptotic"] | None = None
@@ -73,8 +64,8 @@ class Method(Section):
 
     @model_validator(mode="after")
     def _options_apply(self) -> Method:
-        for name, options in OPTIONS.items():
-            if self.name != name and (stray := self.model_fields_set & options):
+        for name, entry in METHODS.items():
+            if self.name != name and (stray := self.model_fields_set & {*entry.options}):
                 raise ValueError(f"`{min(stray)}` belongs to `name: {name}`. Remove it.")
         if self.name == "bayes" and self.df:
             raise ValueError("a posterior interval needs no degrees of freedom. Remove `df`.")

@@ -76,7 +76,7 @@ class Data(Section):
     def _known_encoding(cls, name: str | None) -> str | None:
         try:
             "a".encode(name or "utf-8")
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             message = "is not an encoding of text. Use one such as utf-8, cp1251 or shift_jis."
             raise ValueError(f"{quoted(name)} {message}") from None
         return name
@@ -206,7 +206,22 @@ class Spec(Predictors):
             return PREDICTORS
         own = CATALOGUE[self.distribution].predictors
         own += ("scale",) * (self.quasi and own == ("location",))
-        return own + tuple(name for name in EXTRAS if getattr(self, name))
+        return own + self.extras
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The predictors that this spec adds to its distribution's own."""
+        return tuple(name for name in EXTRAS if getattr(self, name))
+
+    @property
+    def kind(self) -> str:
+        """The kind of response and model, which decides the Outcome."""
+        if not self.is_lifetime:
+            return "quasi" if self.quasi else "values"
+        if self.frailty:
+            stable = self.frailty.distribution == "positive-stable"
+            return "stable frailty" if stable else "shared frailty"
+        return ("cox" if self.is_cox else "times") + " with cure" * bool(self.incidence)
 
     @property
     def support(self) -> str:

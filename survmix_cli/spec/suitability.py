@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from survmix_cli.families import CATALOGUE, DISCRETE
+from survmix_cli.spec.method_limits import beyond_the_location
 from survmix_cli.spec.schema import Spec
 from survmix_cli.spec.source import Keys
 
 Faults = Iterator[tuple[Keys, str]]
-SMALL_SAMPLE = ("kenward-roger", "satterthwaite")
-LINEAR_ONLY = "rests on a linear model with normal errors, which censored times do not give."
 
 
 def lifetime_faults(spec: Spec) -> Faults:
@@ -28,11 +27,7 @@ def lifetime_faults(spec: Spec) -> Faults:
             ("means", "dose"),
             "a dose gives a response only by a stated time. Count the dead by then, and use `binomial`.",
         )
-    if method := spec.method:
-        if method.name in ("reml", "rspl", "mspl"):
-            yield ("method",), f"`{method.name}` {LINEAR_ONLY} Use `quadrature` or `laplace`."
-        if method.df in SMALL_SAMPLE:
-            yield ("method", "df"), f"`{method.df}` {LINEAR_ONLY} Use `containment`."
+
     if spec.response and not spec.is_cox:
         yield from _candidates(spec)
 
@@ -40,7 +35,7 @@ def lifetime_faults(spec: Spec) -> Faults:
 def value_faults(spec: Spec) -> Faults:
     yield from _response(spec)
     yield from _options(spec)
-    yield from _method(spec)
+
     if spec.response:
         yield from _candidates(spec)
     timed = [
@@ -98,6 +93,8 @@ def _options(spec: Spec) -> Faults:
         )
     if spec.quasi and name not in ("binomial", "poisson"):
         yield ("quasi",), f"{name} has a dispersion of its own, in `scale`. Remove `quasi`."
+    if spec.quasi and (reason := beyond_the_location(spec)):
+        yield ("quasi",), f"{reason} Use `beta-binomial` or `random` in place of `quasi`."
     if spec.incidence:
         yield (
             ("incidence",),
@@ -117,64 +114,6 @@ def _options(spec: Spec) -> Faults:
         )
     if spec.natural_mortality and len(spec.control) != 1:
         yield ("natural_mortality",), "say which rows had no dose: `control: {dose: 0}`."
-
-
-def _method(spec: Spec) -> Faults:
-    method = spec.method
-    name, df = (method.name, method.df) if method else (None, None)
-    if name == "reml" and not spec.is_linear:
-        mend = "Use `rspl`, its counterpart for other models, or remove `method`."
-        yield (
-            ("method",),
-            f"`reml` is for a normal response whose random effects just add to it. {mend}",
-        )
-    if name == "gee" and (spec.zero_inflation or spec.natural_mortality):
-        yield (
-            ("method",),
-            "`gee` models only the mean, which cannot tell the parts of a mixture apart. Use `random`.",
-        )
-    leaves_range = spec.link in ("identity", "inverse") or (
-        spec.link == "log" and spec.support in ("trials", "proportion")
-    )
-    if name == "bayes" and leaves_range and spec.distribution != "normal":
-        yield (
-            ("method",),
-            f"under the {spec.link} link, normal priors reach means that cannot exist. Remove `link`.",
-        )
-    if name == "bayes" and spec.transform and spec.transform.free:
-        yield (
-            ("method",),
-            "δ would change the scale that the priors are stated on. Fix it, as in `{piepho: 2}`.",
-        )
-    if name == "gee" and spec.transform and spec.transform.free:
-        yield (
-            ("method",),
-            "δ is estimated by a likelihood, and `gee` has none. Fix it, as in `{piepho: 2}`.",
-        )
-    if spec.quasi and name == "gee":
-        yield ("method",), "the errors of `gee` allow for overdispersion already. Remove `quasi`."
-    elif spec.quasi and name not in (None, "rspl", "mspl"):
-        yield (
-            ("method",),
-            f"a variance with a free multiplier has no likelihood for `{name}` to use. Use `rspl`, or remove `quasi`.",
-        )
-    if name in ("rspl", "mspl") or spec.quasi:
-        others = [own for own in spec.predictors if own not in ("location", "scale")]
-        others += [own for entry in spec.random for own in entry.formulas() if own != "location"]
-        if others:
-            reason = f"pseudo-likelihood linearises the location alone, so it cannot estimate this `{others[0]}`."
-            mend = (
-                "Use `beta-binomial` or `random` in place of `quasi`."
-                if spec.quasi
-                else "Remove `method`."
-            )
-            yield ("quasi",) if spec.quasi else ("method",), f"{reason} {mend}"
-    exact = name == "ml" and spec.is_linear and bool(spec.random) and df == "satterthwaite"
-    if df in SMALL_SAMPLE and name not in ("reml", "rspl", "mspl") and not exact:
-        yield (
-            ("method", "df"),
-            f"`{df}` rests on a linear model's restricted likelihood. Use it with `reml` or `rspl`.",
-        )
 
 
 def _candidates(spec: Spec) -> Faults:

@@ -14,7 +14,7 @@ from survmix_cli.data.dataset import load_dataset
 from survmix_cli.data.files.reading import read_sheet
 from survmix_cli.data.names import Request
 from survmix_cli.errors import EstimationError, InputError, Problem, listing
-from survmix_cli.estimators.fitted import fit_spec
+from survmix_cli.estimators.fit_spec import fit_spec
 from survmix_cli.families import CATALOGUE
 from survmix_cli.spec.formula import Variable
 from survmix_cli.spec.load import check_spec

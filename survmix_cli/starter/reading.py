@@ -25,7 +25,7 @@ class Reading:
         self.guess(key, value, meaning)
         self.invented.append(key)
 
-    def take(self, key: str, clue: Clue, meaning: str, value: Any = None) -> "Reading":
+    def take(self, key: str, clue: Clue, meaning: str, value: Any = None) -> Reading:
         self.keys[key] = clue.name if value is None else value, meaning
         self.taken.append(clue)
         return self

@@ -150,7 +150,7 @@ def _latest(reading: Reading, time: Clue) -> float:
     try:
         clock = Clock(Response(start=start.name, end=end.name), columns, lambda *_: InputError())
         return clock.times(end.name, both)[both].max(initial=0)
-    except (InputError, ValueError):
+    except InputError, ValueError:
         return 0  # the draft's own run will say what is wrong with the dates
 
 

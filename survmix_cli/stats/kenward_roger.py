@@ -6,12 +6,16 @@ V is taken as linear in its parameters, V = Σ σᵢVᵢ near the estimate. With
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+from scipy.linalg import block_diag
 
 from survmix_cli.arrays import Array
+from survmix_cli.fitting.fit import MaximumFit
 from survmix_cli.likelihoods.linear.covariance import Covariance
 from survmix_cli.likelihoods.linear.likelihood import LinearMixed, Point
 from survmix_cli.numerics.basis import triangle
@@ -199,3 +203,22 @@ def _inverse(information: Array) -> Array:
         / scale
         / scale[:, None]
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmallSampleFit(MaximumFit):
+    """A linear model's fit, with the errors and degrees of freedom of either method."""
+
+    kenward_roger: bool
+    most_df: float
+
+    @cached_property
+    def small_sample(self) -> SmallSample:
+        likelihood, held = self.maximum.likelihood, self.maximum.solution.held
+        assert isinstance(likelihood, LinearMixed)
+        return SmallSample(likelihood, self.theta, held, self.kenward_roger, self.most_df)
+
+    @cached_property
+    def covariance(self) -> Array:
+        beta = self.small_sample.covariance
+        return block_diag(beta, self.maximum.solution.covariance[len(beta) :, len(beta) :])

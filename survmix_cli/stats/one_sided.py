@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.fitting.fit import Fit
+from survmix_cli.fitting.fit import MaximumFit
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.separation import find_separation
 from survmix_cli.numerics.newton import positive_inverse
 from survmix_cli.stats.profile import Z_95, End, find_ends, linear, trace_profiles
 
 
-def one_sided_intervals(fit: Fit, k: int, contrasts: Array, ratios: list[float]) -> Array:
+def one_sided_intervals(fit: MaximumFit, k: int, contrasts: Array, ratios: list[float]) -> Array:
     """(low, high) for each combination of predictor k's coefficients; an open end is NaN.
 
     The other end is where the likelihood ratio reaches its entry of `ratios`.
@@ -26,7 +26,7 @@ def one_sided_intervals(fit: Fit, k: int, contrasts: Array, ratios: list[float])
     return intervals
 
 
-def ratios_against(fit: Fit, k: int, contrasts: Array, values: Array) -> Array:
+def ratios_against(fit: MaximumFit, k: int, contrasts: Array, values: Array) -> Array:
     """The likelihood ratio against each infinite combination's having this value; NaN if none is found."""
     likelihood, searches = _searches(fit, k, contrasts)
     ratios = np.full(len(contrasts), np.nan)
@@ -39,7 +39,7 @@ def ratios_against(fit: Fit, k: int, contrasts: Array, values: Array) -> Array:
     return ratios
 
 
-def _searches(fit: Fit, k: int, contrasts: Array) -> tuple[Likelihood, dict[int, End]]:
+def _searches(fit: MaximumFit, k: int, contrasts: Array) -> tuple[Likelihood, dict[int, End]]:
     """The likelihood of all rows, and a search for each combination that runs one known way."""
     prepared, limit, searches = fit.prepared, fit.prepared.limits[k], {}
     likelihood = fit.maximum.working.branch(1, prepared.whole)
@@ -69,7 +69,7 @@ def _searches(fit: Fit, k: int, contrasts: Array) -> tuple[Likelihood, dict[int,
     return likelihood, searches
 
 
-def _nearly_separated(fit: Fit, k: int, likelihood: Likelihood) -> Array:
+def _nearly_separated(fit: MaximumFit, k: int, likelihood: Likelihood) -> Array:
     """The estimate, with the infinite part brought in until the likelihood starts to object."""
     prepared = fit.prepared
     parts = [

@@ -8,24 +8,20 @@ on the first predictor's scale, where C centres the rows and V is their covarian
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.effects.frailty import Frailty
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.fitting.fit import Fit
+from survmix_cli.model.model import Model
 from survmix_cli.model.separation import find_separation
 
 LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}  # behind a binary response
 
 
-def r_squared(fit: Fit) -> float:
-    """NaN with an infinite estimate, or a frailty whose log has no stated variance."""
+def r_squared(fit: Fit, kept_finite: bool) -> float:
+    """NaN with an estimate that is infinite, or that only a penalty or a prior has `kept_finite`."""
     model, span, weights = fit.model, fit.model.spans[0], fit.model.weights[0]
-    if (
-        0 in fit.prepared.limits
-        or isinstance(model.fixed_law, Frailty)
-        or _finite_only_by_penalty(fit)
-    ):
+    if 0 in fit.prepared.limits or (kept_finite and _is_separated(model)):
         return np.nan
     count, beta = weights.sum(), fit.theta[span]
     mean = model.designs[0] @ weights / count
@@ -34,13 +30,9 @@ def r_squared(fit: Fit) -> float:
     return explained / (explained + _of_effects(fit) + _residual_variance(fit) * (count - 1))
 
 
-def _finite_only_by_penalty(fit: Fit) -> bool:
-    sides = (
-        fit.model.family.open_sides(fit.model.response[:, 0]).get(0)
-        if fit.model.always_finite
-        else None
-    )
-    return sides is not None and find_separation(fit.model.designs[0], sides) is not None
+def _is_separated(model: Model) -> bool:
+    sides = model.family.open_sides(model.response[:, 0]).get(0)
+    return sides is not None and find_separation(model.designs[0], sides) is not None
 
 
 def _of_effects(fit: Fit) -> float:
@@ -67,7 +59,7 @@ def _residual_variance(fit: Fit) -> float:
     trials = model.response[1, 0]
     if family.discrete and (trials == 1).all() and family.link_name in LATENT:
         return LATENT[family.link_name]
-    eta = model.linear_predictors(fit.theta, fit.group_effects.means)
+    eta = fit.linear_predictors
     mu, scale, _ = family.parameters(eta)
     own = (
         family.link.inverse(eta[0] * family.unit)

@@ -17,7 +17,7 @@ class RatioDistribution(NamedTuple):
     shares: list[tuple[Stratum, int]]  # how much of the hypothesis is in each, the coarsest first
 
     @staticmethod
-    def of(shares: list[tuple[Stratum, int]], df: int) -> "RatioDistribution":
+    def of(shares: list[tuple[Stratum, int]], df: int) -> RatioDistribution:
         """What is infinite lies in no stratum, and goes with the coarsest."""
         known = sorted(own for own in shares if own[0].df > 0) or [(ASYMPTOTIC, 0)]
         ends = np.cumsum([count for _, count in known])

@@ -1,13 +1,15 @@
 """Errors that hold however the rows of a cluster are related."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from survmix_cli.arrays import Array, slices, totals
 from survmix_cli.families.lifetimes.cure import Cure
-from survmix_cli.fitting.methods import Maximum, Method
+from survmix_cli.fitting.fit import MaximumFit
+from survmix_cli.fitting.maximum import Maximum
+from survmix_cli.fitting.prepared import Prepared
 from survmix_cli.fitting.resampling import Refitter
 from survmix_cli.likelihoods.gee.equations import Marginal
 from survmix_cli.model.model import Model
@@ -22,9 +24,11 @@ class TooFewClusters(Exception):
         self.cluster, self.among_events = cluster, among_events
 
 
-@dataclass(frozen=True)
-class Robust:
-    influence: Array  # (clusters, θ): how far each pulls the estimates
+@dataclass(frozen=True, kw_only=True)
+class MarginalFit(MaximumFit):
+    """The root of a marginal model's estimating equations, with robust errors."""
+
+    influence: Array  # (clusters, θ): how far each cluster moves the estimates
     spread: Array  # R with covariance R′R; by cluster too, unless it is from a bootstrap
     correlations: list[Array]  # the working ones, for each predictor
     failed: int = 0  # of a bootstrap's refits
@@ -34,15 +38,15 @@ class Robust:
         return self.spread.T @ self.spread
 
 
-def robust_errors(model: Model, marginal: Marginal, maximum: Maximum, method: Method) -> Robust:
-    state = marginal.state(maximum.solution.theta, 0)
+def with_sandwich(prepared: Prepared, marginal: Marginal, root: Maximum) -> MarginalFit:
+    """Liang and Zeger's (1986) covariance, J⁻¹(Σ UᵢUᵢ′)J⁻ᵀ, from each cluster's score Uᵢ."""
+    state = marginal.state(root.solution.theta, 0)
     assert state is not None
     equations = state.equations
     influence = -np.linalg.solve(equations.jacobian(), equations.cluster_scores().T).T
-    spread = (
-        _jackknife(model, maximum, influence) if method.correction == "jackknife" else influence
+    return MarginalFit(
+        prepared, root, influence=influence, spread=influence, correlations=equations.correlations
     )
-    return Robust(influence, spread, equations.correlations)
 
 
 def refuse_lone_clusters(model: Model) -> None:
@@ -63,8 +67,9 @@ def refuse_lone_clusters(model: Model) -> None:
             raise TooFewClusters(int(cluster), among_events)
 
 
-def _jackknife(model: Model, maximum: Maximum, influence: Array) -> Array:
+def with_jackknife(fit: MarginalFit) -> MarginalFit:
     """Where leaving a cluster out makes an estimate infinite, its first-order pull stands in."""
+    model, maximum, influence = fit.model, fit.maximum, fit.influence
     present, refitter = np.unique(model.labels["cluster"]), Refitter.of(model, maximum)
     refits = [
         refitter.without_each(model.labels["cluster"], present[some], one_individual=False)
@@ -74,4 +79,4 @@ def _jackknife(model: Model, maximum: Maximum, influence: Array) -> Array:
     pulls = np.where(np.isnan(pulls), influence[present] * count / (count - 1), pulls)
     spread = np.zeros_like(influence)
     spread[present] = (pulls - pulls.mean(axis=0)) * np.sqrt((count - 1) / count)
-    return spread
+    return replace(fit, spread=spread)

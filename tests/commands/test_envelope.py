@@ -5,11 +5,11 @@ from conftest import ROOT
 from helpers import assay, codes, fitted_spec
 from scipy import stats
 
-from survmix_cli.commands.envelope import make_simulator
+from survmix_cli.checks.envelope import make_simulator
 from survmix_cli.families.family import load_family
 from survmix_cli.simulation import simulator as simulation
 from survmix_cli.simulation.follow_up import FollowUpScheme
-from survmix_cli.simulation.time_residuals import residuals
+from survmix_cli.simulation.time_residuals import time_residuals
 from survmix_cli.stats.rank_envelope import global_envelope
 
 RNG = np.random.default_rng
@@ -31,7 +31,7 @@ def test_quantile_residuals_are_normal_under_any_censoring():
     time = entry + rng.exponential(size=n)
     lower = np.where(time > 3, 3, np.maximum(np.floor(time), entry))
     response = np.log([lower, np.where(time > 3, np.inf, np.ceil(time)), entry])
-    found = residuals("quantile", load_family("exponential"), response, [np.zeros(n)], rng)
+    found = time_residuals("quantile", load_family("exponential"), response, [np.zeros(n)], rng)
     assert stats.kstest(found, "norm").pvalue > 0.01
 
 

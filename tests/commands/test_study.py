@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import yaml
 from conftest import DATA, ROOT
@@ -174,7 +175,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(lab):
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
-        victims = [cluster.workers[0].process.process]
+        victims = [psutil.Process(cluster.workers[0].pid)]
 
         def kill_one(task, done, total):
             if task.startswith("Simulating") and done >= 40 and victims:

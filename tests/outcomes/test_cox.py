@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize
 
+from survmix_cli.checks.envelope import make_simulator
+
 VETERAN = {"distribution": "cox", "hazard": "celltype + karno", "strata": ["trt"]}
 COX = {"distribution": "cox", "hazard": "spray + x"}
 EYES = {"distribution": "cox", "response": {"time": "futime", "event": "status"}}
@@ -210,8 +212,6 @@ def test_overlapping_intervals_are_refused(lab):
 
 def test_simulated_lifetimes_follow_the_fitted_curve(lab):
     from helpers import fitted_spec
-
-    from survmix_cli.commands.envelope import make_simulator
 
     data = assay(cages=12).assign(time=lambda d: np.ceil(d.time / 3) * 3)
     keys = {"distribution": "cox", "hazard": "spray", "predict": {"times": [3, 9]}}

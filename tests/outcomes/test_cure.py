@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from survmix_cli import run
-from survmix_cli.commands.envelope import make_simulator
+from survmix_cli.checks.envelope import make_simulator
 
 WEIBULL = {"location": "spray", "incidence": "spray + x"}
 COX = {"distribution": "cox", "hazard": "spray + x", "incidence": "spray"}

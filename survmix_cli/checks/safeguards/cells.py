@@ -8,10 +8,9 @@ from scipy import sparse, special
 from scipy.sparse import csgraph
 
 from survmix_cli.arrays import Array, count_combinations, cross_codes
+from survmix_cli.assembly.columns import cross, is_categorical
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import cross, is_categorical
 from survmix_cli.data.columns import unaccented
-from survmix_cli.outcomes.values.response import make_family
 
 MOST_DOSES = 24
 
@@ -83,15 +82,10 @@ class Responses(NamedTuple):
     weights: Array
 
     @staticmethod
-    def of(job: Job) -> "Responses":
-        dataset = job.dataset
-        if job.spec.is_lifetime:
-            times = dataset.lifetimes
-            return Responses(np.log(times.last_seen) + ~times.event, dataset.weights)
-        family, response = make_family(job)
-        return Responses(family.rough_location(response), dataset.weights)
+    def of(job: Job) -> Responses:
+        return Responses(job.outcome.rough_responses(), job.dataset.weights)
 
-    def means(self, cells: Array) -> "Responses":
+    def means(self, cells: Array) -> Responses:
         totals = np.bincount(cells, self.weights * self.values)
         return Responses(totals / np.bincount(cells, self.weights), np.ones(len(totals)))
 

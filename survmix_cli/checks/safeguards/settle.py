@@ -5,15 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+from survmix_cli.assembly.designs import make_designs, spec_formulas
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import make_designs, spec_formulas, treatments
-from survmix_cli.checks.proportional_hazards import changing_ratios
 from survmix_cli.checks.safeguards import controls, inspections, terms, units
-from survmix_cli.checks.safeguards.cells import design_columns
 from survmix_cli.checks.safeguards.doubt import Doubt
 from survmix_cli.checks.safeguards.unused_columns import unnamed_blocks, unused_grouping
 from survmix_cli.errors import EstimationError, InputError, Problem
-from survmix_cli.estimators.fitted import fit_spec
+from survmix_cli.estimators.fit_spec import fit_spec
 from survmix_cli.spec.schema import EACH_ROW
 
 USUAL = {"lifetime": "weibull", "trials": "binomial"}  # for a `compare` whose spec names none
@@ -22,7 +20,7 @@ USUAL = {"lifetime": "weibull", "trials": "binomial"}  # for a `compare` whose s
 def settle(job: Job, command: str) -> Job:
     """The job as it will be run. Raises InputError with every question that is open."""
     if command == "describe":
-        return _answered(job, [*inspections.rising_counts(job), *_of_a_description(job)])
+        return _answered(job, [*inspections.rising_counts(job), *job.outcome.doubts(command)])
     stated = job.spec.distribution
     job = job.with_spec(distribution=stated or USUAL[job.spec.support])
     make_designs(job, spec_formulas(job))  # a plain fault is named before anything is asked
@@ -38,10 +36,8 @@ def mended(job: Job) -> tuple[Job, list[Doubt]]:
     doubts: list[Doubt] = []
     if not job.spec.assumes("independent"):
         job, doubts = units.with_units(job)
-    if job.spec.is_cox:
-        job, more = inspections.with_grouped_ties(job)
-        doubts += more
-    return job, doubts
+    job, more = job.outcome.with_mends()
+    return job, doubts + more
 
 
 def _answered(job: Job, doubts: list[Doubt]) -> Job:
@@ -50,38 +46,22 @@ def _answered(job: Job, doubts: list[Doubt]) -> Job:
     return replace(job, cautions=(*job.cautions, *(doubt.warning() for doubt in doubts)))
 
 
-def _of_a_description(job: Job) -> Iterator[Doubt]:
-    if job.spec.is_lifetime and not job.spec.assumes("independent"):
-        names = job.spec.describe.by or treatments(job.dataset, spec_formulas(job))
-        columns = design_columns(job, list(names))
-        yield from unused_grouping(
-            job, columns, [*units.groupings(job), *units.missing_units(job, columns)]
-        )
-
-
 def _of_the_data(job: Job, command: str) -> Iterator[Doubt]:
     yield from inspections.rising_counts(job)
     if not job.spec.assumes("independent"):
         given, known = units.model_treatments(job), units.groupings(job)
         yield from (doubts := list(unused_grouping(job, given, known)))
-        if not doubts and not job.spec.cluster and all(u.columns == (EACH_ROW,) for u in known):
+        if not doubts and all(u.columns == (EACH_ROW,) for u in known):
             yield from unnamed_blocks(job, given)
-    if job.spec.is_lifetime and not job.spec.is_cox:
-        yield from inspections.tied_times(job)
-    if command in ("means", "report"):
-        yield from controls.responses_at_dose_zero(job)
+    yield from job.outcome.doubts(command)
 
 
 def _of_the_fit(job: Job, command: str) -> Iterator[Doubt]:
     """A model that cannot be fitted raises no doubt here: the command itself will say why."""
     fit = cache(lambda: fit_spec(job, comparable=True))
     checks = [terms.offsets_without_logs(job, fit), terms.numbers_meant_as_labels(job, fit)]
-    predicts = command in ("predict", "report") and job.spec.is_lifetime
-    if predicts and not job.spec.assumes("proportional-hazards"):
-        factors = treatments(job.dataset, {"": spec_formulas(job)[job.spec.main]})
-        checks += [
-            changing_ratios(fit) if job.spec.is_cox else terms.unequal_spreads(job, fit, factors)
-        ]
+    if command in ("predict", "report") and not job.spec.assumes("proportional-hazards"):
+        checks.append(job.outcome.prediction_doubts(fit))
     for check in checks:
         with suppress(EstimationError, InputError):
             yield from check

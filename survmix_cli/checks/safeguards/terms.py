@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.assembly.columns import treatments
+from survmix_cli.assembly.designs import spec_formulas
 from survmix_cli.assembly.job import Job
 from survmix_cli.checks.safeguards.cells import CONTAINER, REPLICATE, is_named
 from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt
@@ -15,7 +17,8 @@ from survmix_cli.data.design import compute
 from survmix_cli.data.numbers import show
 from survmix_cli.data.terms import Terms, expand
 from survmix_cli.errors import EstimationError, InputError, p_words, quoted
-from survmix_cli.estimators.fitted import Fitted, refit_formulas
+from survmix_cli.estimators.fit_spec import refit_formulas
+from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families import CATALOGUE
 from survmix_cli.inference.nested import likelihood_ratio
 from survmix_cli.spec.formula import Variable, parse_formula
@@ -90,7 +93,7 @@ def _p_value_of(fitted: Fitted, predictor: str, terms: Terms, job: Job | None = 
     """Of these larger terms against the fit's own; 1 if they cannot be fitted or tested."""
     try:
         larger = refit_formulas(fitted, fitted.formulas | {predictor: terms}, job)
-    except (EstimationError, InputError):
+    except EstimationError, InputError:
         return 1.0
     return float(np.nan_to_num(likelihood_ratio(larger, fitted).p_value, nan=1.0))
 
@@ -137,13 +140,14 @@ def _better_logged(fit: Fitter, offset: Variable, inner: str) -> bool:
     terms, (logged,) = fitted.formulas["location"], parse_formula(f"offset(log({inner}))").offsets
     offsets = tuple(logged if other == offset else other for other in terms.offsets)
     other = refit_formulas(fitted, fitted.formulas | {"location": replace(terms, offsets=offsets)})
-    return other.fit.loglik > fitted.fit.loglik + BETTER_BY
+    return other.maximised.loglik > fitted.maximised.loglik + BETTER_BY
 
 
-def unequal_spreads(job: Job, fit: Fitter, factors: list[str]) -> Iterator[Doubt]:
+def unequal_spreads(job: Job, fit: Fitter) -> Iterator[Doubt]:
     """A parametric model with one spread cannot let two survival curves cross."""
     spreads = [name for name in ("scale", "shape") if name in job.spec.predictors]
     stated = {c for name in spreads for c in expand(getattr(job.spec, name)).columns}
+    factors = treatments(job.dataset, {"": spec_formulas(job)[job.spec.main]})
     factors = [name for name in factors if name not in stated] if spreads else []
     for name in factors:
         terms = fit().formulas[spreads[0]].plus((Variable(name, (name,)),))

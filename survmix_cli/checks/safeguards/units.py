@@ -12,15 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array, cross_codes
+from survmix_cli.assembly.columns import cross
+from survmix_cli.assembly.designs import make_designs, make_model, spec_formulas
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import (
-    cluster_factor,
-    cross,
-    make_designs,
-    make_model,
-    make_random_part,
-    spec_formulas,
-)
+from survmix_cli.assembly.random_part import cluster_groups, make_random_part
 from survmix_cli.checks.safeguards.cells import (
     CONTAINER,
     REPLICATE,
@@ -36,12 +31,13 @@ from survmix_cli.checks.safeguards.cells import (
 from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt
 from survmix_cli.data.dataset import MOST_ROW_EFFECTS
 from survmix_cli.errors import InputError, quoted
-from survmix_cli.estimators.dispatcher import choose_method
+from survmix_cli.estimators.dispatcher import choose_estimator
 from survmix_cli.fitting.prepared import Prepared, prepare
 from survmix_cli.model.design_df import ErrorStrata
-from survmix_cli.outcomes.times.cox_checks import MOST_EFFECTS
 from survmix_cli.spec.contradictions import contradictions
 from survmix_cli.spec.formula import Variable
+from survmix_cli.spec.method import Method
+from survmix_cli.spec.method_limits import refusal
 from survmix_cli.spec.schema import EACH_ROW, UNIT, Random
 from survmix_cli.spec.writing import inline
 
@@ -70,9 +66,14 @@ def groupings(job: Job) -> list[Unit]:
     random = make_random_part(job)
     pairs = zip(random.groups, random.groupings, strict=True)
     found = [Unit(tuple(v.label for v in group.term), rows.codes) for group, rows in pairs]
-    if (clusters := cluster_factor(job)) and job.spec.cluster:
-        found.append(Unit(tuple(job.spec.cluster.columns), clusters.codes))
+    if cluster := job.spec.cluster:
+        found.append(Unit(tuple(cluster.columns), cluster_groups(job)[0][1].codes))
     return found
+
+
+def needs_clusters(job: Job) -> bool:
+    """Whether this model allows for groups as clusters, and not by random effects."""
+    return bool(job.spec.cluster) or not job.outcome.takes_random_effects
 
 
 def model_treatments(job: Job) -> dict[str, Array]:
@@ -176,7 +177,9 @@ def with_units(job: Job) -> tuple[Job, list[Doubt]]:
     if doubts := _copies_for_trials(job, missing):
         return job, doubts
     for unit in missing:
-        job, found = _with_effect(job, unit, _parts(job), _why(job))
+        job, found = _with_effect(
+            job, unit, _parts(job), f"the {job.outcome.members} that share one are not independent"
+        )
         doubts += found
     if job.spec.incidence and (stated := groupings(job)) and not job.spec.cluster:
         job, found = _in_both_parts(
@@ -207,11 +210,6 @@ def _with_row_effects(job: Job) -> tuple[Job, list[Doubt]]:
     return _with_effect(job, rows, (job.spec.main,), "real plots differ by more than chance")
 
 
-def _why(job: Job) -> str:
-    members = "individuals" if job.spec.is_lifetime else "rows"
-    return f"the {members} that share one are not independent"
-
-
 def _parts(job: Job) -> tuple[str, ...]:
     """The predictors in which units may differ: both parts of a cure model, if both have terms."""
     formulas = spec_formulas(job)
@@ -234,13 +232,9 @@ def _in_both_parts(job: Job, unit: Unit, treatments: dict[str, Array]) -> tuple[
 
 def _rows_are_plots(job: Job) -> bool:
     """Whether each row counts many trials or events, with no room to vary beyond chance."""
-    spec, dataset = job.spec, job.dataset
-    if spec.distribution not in ("binomial", "poisson") or spec.quasi or spec.cluster:
+    if job.spec.cluster or not job.outcome.rows_are_plots():
         return False
-    trials = dataset.values.trials
-    if spec.distribution == "binomial" and trials is not None and not mostly_several(trials):
-        return False
-    return all(count(unit.codes) < 0.9 * dataset.weights.sum() for unit in groupings(job))
+    return all(count(unit.codes) < 0.9 * job.dataset.weights.sum() for unit in groupings(job))
 
 
 def _copies_for_trials(job: Job, missing: list[Unit]) -> list[Doubt]:
@@ -268,8 +262,8 @@ def _copies_for_trials(job: Job, missing: list[Unit]) -> list[Doubt]:
 
 def _entry(job: Job, unit: Unit, parts: tuple[str, ...]) -> Any:
     """As it would be written in `random`."""
-    if job.spec.is_cox and not job.spec.random and count(unit.codes) > MOST_EFFECTS:
-        return {"group": unit.name, "distribution": "gamma"}
+    if (distribution := job.outcome.effect_distribution(count(unit.codes))) != "normal":
+        return {"group": unit.name, "distribution": distribution}
     if parts == (job.spec.main,):
         return unit.name
     independent = {"correlated": "false"} if len(parts) > 1 else {}
@@ -321,9 +315,10 @@ def with_random(job: Job, entry: Any) -> Job:
     }
     changes: dict[str, Any] = {"random": (*job.spec.random, Random.model_validate(entry))}
     method = job.spec.method
-    if method and method.name == "ml" and not job.spec.is_linear and not job.spec.frailty:
+    larger = job.spec.model_copy(update=changes)
+    if method and method.name == "ml" and refusal(larger, method):
         # It is still maximum likelihood, though now with an integral.
-        name = "laplace" if job.spec.is_cox else "quadrature"
+        name = "laplace" if refusal(larger, Method(name="quadrature")) else "quadrature"
         changes["method"] = method.model_copy(update={"name": name})
         written["method"] = {"name": name} | ({"df": method.df} if method.df else {})
     dataset = job.dataset.with_row_effects() if entry == EACH_ROW else job.dataset
@@ -348,14 +343,14 @@ def _has_replicates(job: Job, part: str, unit: Unit) -> bool:
 def _prepared(job: Job) -> Prepared:
     plain = job.with_spec(random=job.spec.with_law("normal")["random"], method=None)
     designs, random = make_designs(plain, spec_formulas(plain)), make_random_part(plain)
-    return prepare(lambda: make_model(plain, designs, random, "ml"))
+    return prepare(lambda: make_model(plain, designs, random))
 
 
 def _obstacle(job: Job) -> str | None:
     for _, reason in contradictions(job.spec):
         return reason
     try:
-        choose_method(job, make_random_part(job))
+        choose_estimator(job, make_random_part(job))
     except InputError as error:
         return error.problems[0].message
     return None
@@ -387,7 +382,7 @@ def _cannot_be_added(job: Job, unit: Unit, reason: str) -> Doubt:
     because = reason.split(". ")[0].rstrip(".")
     finding = f"Each {each} needs an effect of its own, which this model cannot take: {because}."
     entries = [entry.group.text for entry in spec.random]
-    if spec.cluster or (spec.is_cox and spec.incidence):
+    if needs_clusters(job):
         mend = f"write `method: {{name: gee, cluster: {unit.name}}}`"
     elif spec.frailty:
         alone = {"group": unit.name, "distribution": spec.frailty.distribution}

@@ -6,21 +6,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.assembly.columns import treatments
+from survmix_cli.assembly.designs import spec_formulas
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import spec_formulas
 from survmix_cli.checks.safeguards.cells import (
     CONTAINER,
     REPLICATE,
     Responses,
     count,
     crossed,
+    design_columns,
     is_named,
     is_within,
     look_planned,
     mostly_several,
 )
 from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt
-from survmix_cli.checks.safeguards.units import Unit
+from survmix_cli.checks.safeguards.units import Unit, groupings, missing_units, needs_clusters
 from survmix_cli.data.columns import MISSING
 from survmix_cli.errors import p_words, quoted
 from survmix_cli.spec.schema import EACH_ROW
@@ -132,7 +134,7 @@ def _doubt(job: Job, column: Unit, evidence: str) -> Doubt:
     stated = [entry for entry in job.spec.random if entry not in job.added]
     entries = [entry.group.text if not entry.formulas() else "…" for entry in stated]
     line = f"`random: {inline([*entries, column.name])}`"
-    if job.spec.cluster or (job.spec.is_cox and job.spec.incidence):
+    if needs_clusters(job):
         line = f"`method: {{name: gee, cluster: {column.name}}}`"
     return Doubt(
         "unit-variation",
@@ -142,3 +144,11 @@ def _doubt(job: Job, column: Unit, evidence: str) -> Doubt:
         "If they were not",
         "independent",
     )
+
+
+def unused_by_curves(job: Job) -> Iterator[Doubt]:
+    """The same question for `describe`, whose intervals and tests depend on the answer."""
+    if not job.spec.assumes("independent"):
+        names = job.spec.describe.by or treatments(job.dataset, spec_formulas(job))
+        columns = design_columns(job, list(names))
+        yield from unused_grouping(job, columns, [*groupings(job), *missing_units(job, columns)])

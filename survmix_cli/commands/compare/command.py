@@ -12,41 +12,23 @@ import pandas as pd
 from survmix_cli.assembly.job import Job
 from survmix_cli.assembly.random_part import make_random_part
 from survmix_cli.checks.effect_distributions import add_densities
-from survmix_cli.checks.safeguards.units import has_row_effects, with_its_own_row_effects
 from survmix_cli.commands.compare.side_by_side import (
     add_marginal_comparison,
     add_methods,
     fit_each,
     working_structures,
 )
-from survmix_cli.errors import EstimationError, InputError, listing
-from survmix_cli.estimators.dispatcher import choose_method
-from survmix_cli.estimators.fitted import Fitted, fit_spec
-from survmix_cli.families import CATALOGUE, DISCRETE
+from survmix_cli.errors import EstimationError, InputError
+from survmix_cli.estimators.dispatcher import choose_estimator
+from survmix_cli.estimators.estimator import Estimator
+from survmix_cli.estimators.fit_spec import fit_spec
+from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.intervals import Interval, draw_intervals
-from survmix_cli.figures.survival.curves import draw_curves
-from survmix_cli.fitting.methods import INCOMPARABLE
 from survmix_cli.inference.nested import is_nested, likelihood_ratio
-from survmix_cli.outcomes.times.curves import overlay_plot
-from survmix_cli.outcomes.values.response import has_density
-from survmix_cli.results import Results
+from survmix_cli.results import Drawing, Results
 from survmix_cli.spec.method import Method
-from survmix_cli.spec.schema import EXTRAS, PREDICTORS, Spec
 from survmix_cli.summaries.fit_summary import data_table, summary_row, warn_of_data, warn_of_model
 
-USUAL = {
-    "lifetime": ("exponential", "weibull", "lognormal", "loglogistic", "generalized-gamma"),
-    "count": ("poisson", "negative-binomial"),
-    "trials": ("binomial", "beta-binomial"),
-    "proportion": ("normal", "beta"),
-    **dict.fromkeys(("real", "positive"), ("normal", "gamma")),
-}
-USUAL_FRAILTIES = ("gamma", "inverse-gaussian", "positive-stable")
-WITHOUT_LIKELIHOOD = {
-    "quasi": ("quasi", "a distribution with a `scale`"),
-    "method": ("marginal", "`random`"),
-    "random": ("conjugate", "normal effects"),
-}
 FIT_COLUMNS = ("method", "loglik", "df", "aic", "bic")
 
 
@@ -57,17 +39,15 @@ def run(job: Job) -> Results:
 def add_comparison(job: Job, results: Results) -> Results:
     if job.spec.compare.methods and not job.others:
         return add_methods(job, results)
-    if all(own.spec.cluster and not own.spec.is_cox for own in (job, *job.others)):
-        return add_marginal_comparison(
-            _specs(job) if job.others else working_structures(job), results
-        )
-    for own in (own for own in (job, *job.others) if own.spec.lacks_likelihood):
-        key = "quasi" if own.spec.quasi else "method" if own.spec.cluster else "random"
-        kind, other = WITHOUT_LIKELIHOOD[key]
-        message = f"a {kind} model has no likelihood to compare. Test its terms with `select`, or use {other}."
-        raise own.loaded.source.error((key,), message)
+    estimators = map(_comparable_estimator, (job, *job.others))
+    criteria = {estimator.criterion(): estimator for estimator in estimators}
+    if set(criteria) == {"qic"}:
+        jobs = _specs(job) if job.others else working_structures(job)
+        return add_marginal_comparison(jobs, results)
+    if without_likelihood := criteria.get("qic"):
+        raise without_likelihood.no_likelihood("method", "marginal", "`random`")
     candidates = _one_approximation(
-        _specs(job) if job.others else _distributions(job, results), results
+        _specs(job) if job.others else job.outcome.candidates(results), results
     )
     fits = fit_each(candidates, partial(_fit_candidate, job), results)
     first = next(iter(fits.values()))
@@ -81,17 +61,8 @@ def add_comparison(job: Job, results: Results) -> Results:
     if job.spec.compare.effects and not job.others:
         add_densities(fits, results)
         results.note("A mixture has no test against the normal: its likelihood ratio is not χ².")
-    if job.spec.is_lifetime and all(own.job.spec.is_lifetime for own in fits.values()):
-        results.figures["comparison"] = lambda figure: draw_curves(figure, overlay_plot(fits))
-    else:
-        marks = [
-            Interval("", name, gap, gap, gap, "")
-            for name, gap in zip(table.model, table.delta_aic, strict=True)
-        ]
-        results.figures["comparison"] = lambda figure: draw_intervals(
-            figure, marks, "AIC above the lowest", log=False
-        )
-    if any(choose_method(own.job, own.random)[0].name in INCOMPARABLE for own in fits.values()):
+    results.figures["comparison"] = job.outcome.comparison_figure(fits) or _aic_figure(table)
+    if not all(choose_estimator(one.job, one.random).has_likelihood for one in fits.values()):
         results.note(
             "These are fits by maximum likelihood: the usual method of this spec has no likelihood that compares."
         )
@@ -102,6 +73,16 @@ def add_comparison(job: Job, results: Results) -> Results:
     return results
 
 
+def _comparable_estimator(job: Job) -> Estimator:
+    return choose_estimator(job, make_random_part(job), comparable=True)
+
+
+def _aic_figure(table: pd.DataFrame) -> Drawing:
+    gaps = zip(table.model, table.delta_aic, strict=True)
+    marks = [Interval("", name, gap, gap, gap, "") for name, gap in gaps]
+    return lambda figure: draw_intervals(figure, marks, "AIC above the lowest", log=False)
+
+
 def _fit_candidate(job: Job, candidate: Job) -> Fitted:
     """Another distribution than the spec's may not take these data, which is no fault of the spec."""
     try:
@@ -110,7 +91,7 @@ def _fit_candidate(job: Job, candidate: Job) -> Fitted:
         if job.others or candidate.spec.distribution == job.spec.distribution:
             raise
         raise EstimationError(str(error)) from None
-    if not has_density(candidate):
+    if not candidate.outcome.has_density:
         raise EstimationError(
             "its transformation is infinitely steep at some values, so it has no likelihood."
         )
@@ -130,7 +111,7 @@ def _row(name: str, job: Job, fits: dict[str, Fitted], results: Results) -> dict
     }
     inside = [other for other in fits if name in fits and is_nested(fits[other], fits[name])]
     for other in sorted(
-        inside, key=lambda other: (fits[other].fit.parameters, fits[other].fit.loglik)
+        inside, key=lambda other: (fits[other].fit.parameters, fits[other].maximised.loglik)
     ):
         test = likelihood_ratio(fits[name], fits[other])
         results.tests.append(
@@ -145,88 +126,6 @@ def _row(name: str, job: Job, fits: dict[str, Fitted], results: Results) -> dict
         )
         row |= {"against": other, "lr": test.lr, "lr_df": test.df, "p_value": test.p_value}
     return row
-
-
-def _distributions(job: Job, results: Results) -> dict[str, Job]:
-    if job.spec.is_cox:
-        return _frailties(job, results)
-    if laws := job.spec.compare.effects:
-        return {name: job.with_spec(**job.spec.with_law(name), method=None) for name in laws}
-    usual = USUAL[job.spec.support]
-    names = job.spec.compare.distributions or (*usual, job.spec.distribution or usual[0])
-    jobs = {name: job.with_spec(**_as_distribution(job.spec, name, results)) for name in names}
-    if job.spec.support in DISCRETE:
-        jobs = {name: with_its_own_row_effects(candidate) for name, candidate in jobs.items()}
-        for name in (name for name, candidate in jobs.items() if has_row_effects(candidate)):
-            results.note(f"{name} has a random effect for each row, as it would in `fit`.")
-    if job.spec.incidence and (own := job.spec.distribution):
-        results.note("Each is a cure model, except the last.")
-        jobs[f"{own} without cure"] = job.with_spec(
-            **_as_distribution(job.spec, own, results, cure=False)
-        )
-    return jobs
-
-
-def _frailties(job: Job, results: Results) -> dict[str, Job]:
-    """`cox` is the model without frailty."""
-    spec, error, random = job.spec, job.loaded.source.error, make_random_part(job)
-    if not spec.random:
-        mend = "Give `compare` several specs" + (
-            "." if spec.incidence else ", or add `random: [cage]` to compare frailties."
-        )
-        raise error(
-            ("distribution",), f"a partial likelihood can be compared only with another. {mend}"
-        )
-    entry, shared = spec.random[0], random.names == ["hazard:Intercept"]
-    # Which hides a stable frailty.
-    alone = len(random.groups[0].levels) == job.dataset.weights.sum()
-    usual = USUAL_FRAILTIES[: 3 - alone] if shared and spec.ties != "grouped" else ()
-    names = spec.compare.distributions or ("cox", *usual, entry.distribution)
-    if not shared and (unsuited := set(names) - {"cox", "normal"}):
-        reason = f"a {min(unsuited)} frailty is one multiplier for each group of one grouping."
-        raise error(("compare", "distributions"), f"{reason} Remove it, or simplify `random`.")
-    if "pvf" in names and entry.power is None:
-        raise error(
-            ("compare", "distributions"), "`pvf` takes its `power` from `random`. Give it there."
-        )
-    if "normal" in names and set(names) - {"cox", "normal"}:
-        results.note(
-            "Only the normal frailty's likelihood is approximate. With few events in a group, it errs."
-        )
-
-    def with_frailty(name: str) -> Job:
-        return job.with_spec(
-            **({"random": ()} if name == "cox" else spec.with_law(name)), method=None
-        )
-
-    return {name: with_frailty(name) for name in names}
-
-
-def _as_distribution(spec: Spec, name: str, results: Results, cure: bool = True) -> dict[str, Any]:
-    """The changes that leave out the predictors which this distribution lacks."""
-    lacking = dict.fromkeys(
-        p for p in PREDICTORS if p not in (*CATALOGUE[name].predictors, *EXTRAS * cure)
-    )
-    written = {p for section in (spec, *spec.random) for p in section.formulas()}
-    if lost := [f"`{predictor}`" for predictor in lacking if predictor in written and cure]:
-        results.note(f"{name} has no {listing(lost)}, so it is fitted without those terms.")
-    random = tuple(
-        e.model_copy(update=lacking)
-        for e in spec.random
-        if set(e.varying(spec.main)) - set(lacking)
-    )
-    changes = {"distribution": name, "random": random, **lacking}
-    if name != spec.distribution and not (
-        spec.is_lifetime and CATALOGUE[name].support == "lifetime"
-    ):
-        same_links = CATALOGUE[name].links == CATALOGUE[spec.distribution or name].links
-        keeps_method = spec.method and spec.method.name in ("quadrature", "laplace")
-        changes |= {
-            "link": spec.link if same_links else None,
-            "transform": None,
-            "method": spec.method if keeps_method else None,
-        }
-    return changes
 
 
 def _specs(job: Job) -> dict[str, Job]:
@@ -247,30 +146,15 @@ def _specs(job: Job) -> dict[str, Job]:
 
 def _why_not_comparable(one: Job, two: Job) -> tuple[str, str] | None:
     def individuals(job: Job) -> tuple[bytes, bytes]:
-        if job.spec.is_lifetime:
-            times = job.dataset.lifetimes
-            bounds = np.c_[times.lower, times.upper, times.entered]
-        else:
-            values = job.dataset.values
-            bounds = np.c_[values.observed, values.observed, values.y - values.observed]
-        distinct, kind = np.unique(bounds, axis=0, return_inverse=True)
+        distinct, kind = np.unique(job.outcome.bounds(), axis=0, return_inverse=True)
         return distinct.tobytes(), np.bincount(kind.ravel(), job.dataset.weights).tobytes()
 
-    if one.spec.is_cox != two.spec.is_cox:
-        reason = "a partial likelihood leaves out the baseline, and a parametric one does not."
-        return "distribution", f"{reason} Judge the parametric model with `envelope`."
-    if (one.spec.support in DISCRETE) != (two.spec.support in DISCRETE):
-        return (
-            "distribution",
-            "a count has a probability, and a measurement has a density. Judge each with `envelope`.",
-        )
+    traits = [*one.outcome.likelihood_traits(), *two.outcome.likelihood_traits()]
+    for trait in (trait for trait in traits if traits.count(trait) == 1):
+        return trait
     if (one.spec.ties or "efron") != (two.spec.ties or "efron"):
         return "ties", "the rules for ties differ. Give both specs the same `ties`."
-    if one.spec.is_cox and bool(one.spec.incidence) != bool(two.spec.incidence):
-        reason = (
-            "the cure model takes all who outlast the last event as cured, and so fits other data."
-        )
-        return "incidence", f"{reason} Compare parametric models with and without `incidence`."
+
     if set(one.spec.strata) != set(two.spec.strata):
         return "strata", "other strata make other risk sets. Give both specs the same `strata`."
     if individuals(one) == individuals(two):
@@ -288,27 +172,17 @@ def _why_not_comparable(one: Job, two: Job) -> tuple[str, str] | None:
 
 def _one_approximation(jobs: dict[str, Job], results: Results) -> dict[str, Job]:
     """Otherwise the approximation's own error would count for or against a model."""
-    methods = {
-        name: choose_method(job, make_random_part(job), comparable=True)[0]
-        for name, job in jobs.items()
-    }
-    rough = [
-        name for name, method in methods.items() if method.name == "laplace" or method.points == 1
-    ]
-    fine = [
-        name
-        for name, method in methods.items()
-        if method.name == "quadrature" and name not in rough
-    ]
+    uses = {name: _comparable_estimator(job).approximation for name, job in jobs.items()}
+    rough, fine = (
+        [name for name in jobs if uses[name] == way] for way in ("laplace", "quadrature")
+    )
     for name in fine if rough else ():
         if jobs[name].spec.flexible:
-            message = (
-                f"{rough[0]} is fitted by the Laplace approximation, which this law cannot be."
-            )
+            message = f"{rough[0]} is fitted by the Laplace approximation, which cannot take these effects."
             raise jobs[name].loaded.source.error(
                 ("random",), f"{message} Compare models that use quadrature."
             )
-        if (asked := jobs[name].spec.method) and asked.name == "quadrature":
+        if _comparable_estimator(jobs[name]).settings is jobs[name].spec.method:  # as asked
             message = (
                 f"{rough[0]} is fitted by the Laplace approximation, whose error would count as a difference "
                 f"between the models. Write `method: laplace` here too, or remove `method`."

@@ -8,8 +8,10 @@ import pandas as pd
 from survmix_cli.assembly.job import Job
 from survmix_cli.commands.fit import add_estimates
 from survmix_cli.errors import EstimationError
-from survmix_cli.estimators.fitted import Fitted, fit_spec
+from survmix_cli.estimators.fit_spec import fit_spec
+from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.intervals import Interval, draw_intervals
+from survmix_cli.inference.tables import NUMBERS
 from survmix_cli.results import Results
 from survmix_cli.summaries.fit_summary import (
     data_table,
@@ -20,7 +22,6 @@ from survmix_cli.summaries.fit_summary import (
 )
 
 MOST_DRAWN = 12  # parameters
-NUMBERS = ["estimate", "std_error", "conf_low", "conf_high"]
 
 
 def fit_each(

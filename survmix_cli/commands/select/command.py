@@ -9,11 +9,13 @@ from survmix_cli.assembly.job import Job
 from survmix_cli.commands.fit import add_estimates
 from survmix_cli.commands.select.moves import Move, Rules
 from survmix_cli.errors import EstimationError
-from survmix_cli.estimators.fitted import Fitted, fit_spec, refit_formulas
+from survmix_cli.estimators.fit_spec import fit_spec, refit_formulas
+from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.trace import draw_trace
 from survmix_cli.inference.nested import likelihood_ratio
+from survmix_cli.inference.tables import table
 from survmix_cli.results import Results
-from survmix_cli.summaries.fit_summary import AFTER_SELECTION, describe_fit, method_words, table
+from survmix_cli.summaries.fit_summary import AFTER_SELECTION, describe_fit
 
 COLUMNS = (
     "step",
@@ -56,10 +58,10 @@ class Search:
                 self.untested.append(f"{move.words.capitalize()} could not be tested: {error}")
                 continue
             pair = (fitted, self.current) if move.action == "add" else (self.current, fitted)
-            few = ", or the clusters are too few" * bool(fitted.fit.robust)
+
             if isnan((trial := Trial(move, fitted, *likelihood_ratio(*pair))).p_value):
                 self.untested.append(
-                    f"{move.words.capitalize()} could not be tested: an estimate is infinite{few}."
+                    f"{move.words.capitalize()} could not be tested: an estimate is infinite, or groups are few."
                 )
             else:
                 found.append(trial)
@@ -124,20 +126,24 @@ def run(job: Job) -> Results:
     search.offer(rules)
     # Fitted afresh, so that the tables are exactly what `fit` gives for the chosen spec.
     final = fit_spec(search.current.job, search.current.formulas)
-    search.current = final if final.fit.method == first.fit.method else search.current
+    search.current = (
+        final if final.estimator.settings == first.estimator.settings else search.current
+    )
     search.close(alpha)
     results = add_estimates(final, describe_fit(final))
     trace = table(search.trace, COLUMNS)
     results.tables = {"data": results.tables["data"], "trace": trace} | results.tables
-    test = "Likelihood-ratio" if first.fit.has_likelihood else "Wald"
+    test = "Likelihood-ratio" if first.estimator.has_likelihood else "Wald"
     results.figures["trace"] = lambda figure: draw_trace(figure, trace, alpha, test)
     results.specs["selected"] = _chosen_spec(search)
     chosen = "; ".join(f"{name}: {terms.text}" for name, terms in search.current.formulas.items())
     results.notes.insert(0, f"Chosen model: {chosen}.")
-    if not first.fit.has_likelihood:
+    if not first.estimator.has_likelihood:
         results.note("This model has no likelihood, so `lr` in the trace is a Wald statistic.")
-    elif not final.fit.has_likelihood:
-        results.note(f"The steps were tested by {method_words(first)}, which can compare models.")
+    elif not final.estimator.has_likelihood:
+        results.note(
+            f"The steps were tested by {first.estimator.words(first)}, which can compare models."
+        )
     _warn(search, results)
     return results
 

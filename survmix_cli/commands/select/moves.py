@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
 
+from survmix_cli.assembly.designs import Formulas, spec_formulas
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import Formulas, blaming, spec_formulas
 from survmix_cli.data.terms import INTERCEPT, Term, Terms, contains, expand, term_label
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.estimators.fitted import Fitted
@@ -46,7 +46,7 @@ class Rules:
     def _by_predictor(self, job: Job, key: str, default: list[str]) -> list[tuple[str, Term]]:
         pairs = []
         for name, formula in getattr(self.settings, key).items():
-            with blaming(job, "select", key, name):
+            with job.blaming("select", key, name):
                 terms = expand(formula).without(INTERCEPT).terms
             pairs += [(p, term) for term in terms for p in (default if name == "any" else [name])]
         return pairs

@@ -5,11 +5,10 @@ from contextlib import suppress
 import numpy as np
 
 from survmix_cli.checks.effect_distributions import gradient_test, why_no_gradient
-from survmix_cli.commands.envelope import add_envelope
-from survmix_cli.commands.study.parameters import Finding, Findings
+from survmix_cli.checks.envelope import add_envelope
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.inference.variances import Variances
+from survmix_cli.experiments.parameters import Finding, Findings
 from survmix_cli.results import Results
 
 
@@ -17,14 +16,14 @@ def with_checks(
     found: Findings, fitted: Fitted, checks: tuple[str, ...], seed: np.random.SeedSequence
 ) -> Findings:
     """A model that has no such check is left as it is."""
-    if "variances" in checks and fitted.random.effects and not fitted.fit.draws:
+    if "variances" in checks and fitted.random.effects and not fitted.inference.why_no_refits:
         found |= _variances(fitted)
     if "gradient" in checks and fitted.random.effects and not why_no_gradient(fitted):
         test = gradient_test(fitted, seed)
         for d in fitted.random.reading_order:
             p_value = test.p_values[d] if test.sound else np.nan
             found[f"gradient:{fitted.random.label(d)}"] = Finding(p_value=p_value)
-    if "envelope" in checks and not fitted.job.spec.cluster:
+    if "envelope" in checks and not fitted.estimator.why_no_simulation:
         found["global-envelope"] = Finding()
         with suppress(EstimationError):
             found["global-envelope"] = Finding(p_value=add_envelope(fitted, Results()).tests[0][4])
@@ -32,7 +31,7 @@ def with_checks(
 
 
 def _variances(fitted: Fitted) -> Findings:
-    variances, found = Variances(fitted.fit), {}
+    variances, found = fitted.inference.variances, {}
     for own in variances.components:
         p_value = variances.test(own.effects).p_value if len(own.effects) == 1 else np.nan
         found[fitted.random.label(*own.effects)] = Finding(own.estimate, own.low, own.high, p_value)

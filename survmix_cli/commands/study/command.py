@@ -14,22 +14,20 @@ from survmix_cli.assembly.job import Job
 from survmix_cli.assembly.random_part import make_random_part
 from survmix_cli.checks.safeguards.settle import mended
 from survmix_cli.commands.study.batches import Piece, batches_of, pieces_of
-from survmix_cli.commands.study.design import with_covariates
 from survmix_cli.commands.study.performance import performance_rows
 from survmix_cli.commands.study.plan import Plan, make_plans
 from survmix_cli.commands.study.power import add_figures, add_power, check_power
 from survmix_cli.commands.study.runner import Replicate, run_batch
 from survmix_cli.commands.study.store import Store, open_store
-from survmix_cli.commands.study.truth import Truth
 from survmix_cli.errors import EstimationError, InputError, listing
-from survmix_cli.estimators.dispatcher import choose_method
-from survmix_cli.fitting.methods import PSEUDO
-from survmix_cli.inference.grid import labelled
+from survmix_cli.estimators.dispatcher import choose_estimator
+from survmix_cli.experiments.design import with_covariates
+from survmix_cli.experiments.truth import Truth
+from survmix_cli.inference.tables import labelled, table
 from survmix_cli.numerics.replicates import run_each
 from survmix_cli.results import Progress, Results
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.scenario import all_scenarios
-from survmix_cli.summaries.fit_summary import table
 
 MEASURES = ("bias", "mse", "coverage", "rejection_rate")
 COLUMNS = ["model", "parameter", "truth", "mean", "median", "median_mc_error"]
@@ -100,8 +98,7 @@ def _checked(plans: list[Plan], progress: Progress) -> Iterator[Checked]:
 
 
 def _is_quick(job: Job) -> bool:
-    method = choose_method(job, make_random_part(job))[0]
-    return method.name in ("ml", "quadrature", "laplace", *PSEUDO) and not job.spec.is_cox
+    return choose_estimator(job, make_random_part(job)).batched and job.outcome.likelihoods.batched
 
 
 def _first_batch(batch: list[Piece]) -> list[list[Replicate]]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.commands.study.parameters import Findings
+from survmix_cli.experiments.parameters import Findings
 
 ALPHA = 0.05 + 1e-12  # a simulated p-value may be exactly that
 DISTANCE = "relative_distance"

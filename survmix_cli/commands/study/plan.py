@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survmix_cli.commands.study.design import Layout, digest
-from survmix_cli.commands.study.pilot import Pilot
-from survmix_cli.commands.study.truth import Truth
 from survmix_cli.errors import quoted
+from survmix_cli.experiments.design import Layout, digest
+from survmix_cli.experiments.pilot import Pilot
+from survmix_cli.experiments.truth import Truth
 from survmix_cli.spec.scenario import Scenario
 from survmix_cli.spec.schema import EACH_ROW
 from survmix_cli.spec.study import FollowUp
@@ -37,9 +37,8 @@ class Plan(NamedTuple):
             layout = Layout.of_pilot(pilot.job, study.trials)
         else:
             layout = Layout.designed(tuple(study.design.items()), study.trials)
-        stated = study.follow_up or FollowUp()
-        follow_up = self.follow_up or (pilot.follow_up(stated) if pilot else stated)
-        return Truth(self.scenario, layout, pilot, follow_up)
+        truth = layout.blank(self.scenario.truth).outcome.truth
+        return truth(self.scenario, layout, pilot, self.follow_up)
 
     def generator(self, replicate: int) -> np.random.Generator:
         """It does not depend on the other scenarios, or on the models that are fitted."""

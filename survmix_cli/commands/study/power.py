@@ -6,7 +6,7 @@ from survmix_cli.commands.study.performance import DISTANCE
 from survmix_cli.commands.study.runner import Replicate
 from survmix_cli.errors import listing, quoted, suggestion
 from survmix_cli.figures.performance import Curve, draw_performance
-from survmix_cli.inference.grid import labelled
+from survmix_cli.inference.tables import labelled
 from survmix_cli.results import Drawing, Results
 from survmix_cli.spec.scenario import Scenario
 

@@ -10,11 +10,11 @@ from survmix_cli.assembly.job import Job
 from survmix_cli.checks.safeguards.settle import mended
 from survmix_cli.commands.study.batches import Piece
 from survmix_cli.commands.study.checks import with_checks
-from survmix_cli.commands.study.design import with_covariates
-from survmix_cli.commands.study.parameters import Findings, findings
-from survmix_cli.commands.study.truth import Truth
 from survmix_cli.errors import EstimationError, InputError
-from survmix_cli.estimators.fitted import fit_spec
+from survmix_cli.estimators.fit_spec import fit_spec
+from survmix_cli.experiments.design import with_covariates
+from survmix_cli.experiments.parameters import Findings, findings
+from survmix_cli.experiments.truth import Truth
 from survmix_cli.likelihoods.lockstep import in_lockstep
 
 Replicate = dict[str, Findings | str]

@@ -30,13 +30,13 @@ class Cells(NamedTuple):
     texts: list[str]
 
     @staticmethod
-    def of(texts: Sequence[str]) -> "Cells":
+    def of(texts: Sequence[str]) -> Cells:
         known: dict[str, int] = {}
         codes = np.fromiter((known.setdefault(t, len(known)) for t in texts), np.intp, len(texts))
         return Cells(codes, [tidy(text) for text in known])
 
     @staticmethod
-    def of_arrow(column: pa.ChunkedArray, spell: Callable[[object], str] = str) -> "Cells":
+    def of_arrow(column: pa.ChunkedArray, spell: Callable[[object], str] = str) -> Cells:
         """From a dictionary column."""
         whole = column.unify_dictionaries().combine_chunks()
         texts = [tidy(spell(value)) for value in whole.dictionary.to_pylist()]

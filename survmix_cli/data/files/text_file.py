@@ -114,6 +114,6 @@ def with_unknown_columns(error: FaultySpec) -> InputError:
     except UnknownColumns as unknown:
         problems = [*error.problems, *unknown.problems(uses, loaded.source)]
         return InputError(*sorted(problems, key=Problem.order))
-    except (InputError, OSError, UnicodeError):
+    except InputError, OSError, UnicodeError:
         pass  # the full reader will say what is wrong with the file, once the spec is sound
     return error

@@ -35,7 +35,7 @@ def moment(text: str, order: str | None) -> Moment | None:
         text = DOTTED_TIME.sub(_with_colons, NAMED_OFFSET.sub("", _as_iso(text, order)))
         name = ZONE_NAME.search(text)
         when = _parsed(text[: name.start()] if name else text)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     zone = "offset" if when.tzinfo or (name and name[1] in ("UTC", "GMT")) else name and name[1]
     return Moment(when.replace(tzinfo=when.tzinfo or UTC).timestamp(), zone)

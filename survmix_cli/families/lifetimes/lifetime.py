@@ -143,7 +143,7 @@ class Lifetime(Family):
         }
 
     @property
-    def susceptible(self) -> "Lifetime":
+    def susceptible(self) -> Lifetime:
         """The distribution of those who have the event in the end: everyone, unless some are cured."""
         return self
 

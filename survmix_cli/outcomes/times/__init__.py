@@ -1,1 +1,1 @@
-"""Times to an event: parametric, Cox and cure models."""
+"""Times to an event, with a parametric distribution and perhaps a cured fraction."""

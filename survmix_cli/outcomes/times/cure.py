@@ -1,93 +1,121 @@
-"""The susceptible and cured fractions of a cure model."""
+"""Mixture cure models, in which only a fraction is susceptible to the event."""
+
+from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.assembly.random_part import treatments
-from survmix_cli.checks.plateau import follow_up_table
+from survmix_cli.assembly.job import Job
+from survmix_cli.assembly.random_part import cluster_groups
+from survmix_cli.data.responses.lifetimes import Lifetimes
+from survmix_cli.data.terms import Term
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.figures.intervals import Interval, draw_intervals
-from survmix_cli.figures.survival.curves import draw_curves
-from survmix_cli.inference.combinations import Combinations
-from survmix_cli.inference.grid import Grid, codes_or_values
-from survmix_cli.outcomes.times.curves import curve_plot
-from survmix_cli.outcomes.times.forecast import Forecast, kinds
+from survmix_cli.families.family import PINNED, Family
+from survmix_cli.families.lifetimes.cure import Cure
+from survmix_cli.families.lifetimes.lifetime import Lifetime
+from survmix_cli.inference.combinations import Combinations, infinite_sides
+from survmix_cli.inference.grid import Grid
+from survmix_cli.inference.scales import Scale
+from survmix_cli.outcomes.candidates import as_distribution
+from survmix_cli.outcomes.times.fractions import add_cure_results, add_fractions, profiled_limits
+from survmix_cli.outcomes.times.independence import warn_of_groups_in_one_part
+from survmix_cli.outcomes.times.outcome import TimeOutcome
+from survmix_cli.outcomes.times.plateau import check_follow_up
+from survmix_cli.outcomes.times.predictions import add_survival, add_susceptible
+from survmix_cli.prediction.new_rows import Rows
 from survmix_cli.results import Results
-from survmix_cli.stats.multiplicity import t_critical
-
-MOST_DRAWN, FEW_DOSES = 120, 12
-PROFILE_BUDGET = 300_000  # fractions × distinct rows
+from survmix_cli.spec.schema import UNIT, Random
+from survmix_cli.summaries.words import in_a_typical_group, within_a_group
 
 
-def add_cure_results(fitted: Fitted, results: Results) -> None:
-    names = treatments(fitted.job.dataset, {"incidence": fitted.formulas["incidence"]})
-    columns, terms = fitted.job.dataset.columns, fitted.formulas["incidence"]
-    doses = [
-        n
-        for n in terms.columns
-        if n not in names and len(np.unique(codes_or_values(columns[n]))) <= FEW_DOSES
-    ]
-    grid = (
-        Grid.observed(fitted, [*names, *doses], ("incidence",))
-        if doses
-        else Grid.crossing(fitted, names, {}, ("incidence",))
-    )
-    add_fractions(grid.estimable(results, len(fitted.designs) - 1), results)
-    results.tables["follow_up"] = follow_up_table(fitted)
-    grid.explain(results)
-    results.figures["susceptible"] = lambda figure: draw_curves(figure, curve_plot(fitted, True))
-    results.note(
-        "`incidence` is the logit of being susceptible: a positive coefficient means fewer are cured."
-    )
+class CureOutcome(TimeOutcome):
+    whose, unreached = " of the susceptible", "never gets that common"
+    fractions_rest_on = "the distribution's tail"
 
+    def family(self) -> Family:
+        susceptible = super().family()
+        assert isinstance(susceptible, Lifetime)
+        return Cure(susceptible)
 
-def incidence_limits(own: Combinations) -> Array:
-    """With a doubtful plateau, a parametric likelihood falls far more slowly towards π = 1 than Wald's."""
-    fit = own.fitted.fit
-    affordable = len(own.rows) * fit.maximum.working.model.rows <= PROFILE_BUDGET
-    profiled = affordable and not (own.fitted.job.spec.is_cox or fit.draws)
-    return (own.profile_limits if profiled else own.limits)(t_critical(own.df))
+    def unit_effect(self) -> tuple[Random | None, str]:
+        mend = f"Add to `random`: `{{group: {UNIT}, location: 1, incidence: 1}}`"
+        return Random.model_validate({"group": UNIT, "incidence": "1"}), mend
 
+    @property
+    def is_skewed(self) -> bool:
+        return True
 
-def add_fractions(grid: Grid, results: Results) -> None:
-    fitted, rows = grid.fitted, grid.rows()
-    own = Combinations(fitted, len(rows.designs) - 1, rows.designs[-1], rows.offsets[-1])
-    value, (low, high) = own.middle, incidence_limits(own)
-    low = np.where(own.sides < 0, -np.inf, low)
-    high = np.where(own.sides > 0, np.inf, high)
-    first, *rest = kinds(fitted)
-    tables = [_table(grid, first, value, own.error, low, high)]
-    if rest and any(name.startswith("incidence:") for name in fitted.random.names):
-        estimate = Forecast(grid, "marginal").predictor.susceptible_logit()
-        found = [part[:, 0] for part in estimate.interval(fitted.fit.covariance, np.ones(1))]
-        # The conditional limits are carried over, in standard errors, so that they keep their skew.
-        ends = [found[0] + found[1] * (end - value) / own.error for end in (low, high)]
-        ends = found[2:] if fitted.fit.draws else ends
-        limits = [np.where(own.sides, np.nan, part) for part in (found[1], *ends)]
-        tables.append(_table(grid, "marginal", np.where(own.sides, value, found[0]), *limits))
-    results.tables["fractions"] = pd.concat(tables, ignore_index=True)
-    if grid.size <= MOST_DRAWN:
-        numbers = tables[-1][["susceptible", "susceptible_low", "susceptible_high"]].to_numpy()
-        marks = [
-            Interval("", name, x, low, high, "")
-            for name, (x, low, high) in zip(grid.names(), numbers, strict=True)
-        ]
-        axis = (
-            f"Fraction that is susceptible{', by ' * bool(grid.settings)}{', '.join(grid.settings)}"
-            + f" ({tables[-1].kind[0]})" * (len(tables) > 1)
+    @property
+    def incidence(self) -> int:
+        return len(self.spec.predictors) - 1
+
+    def add_cautions(self, fitted: Fitted, results: Results) -> None:
+        super().add_cautions(fitted, results)
+        warn_of_groups_in_one_part(fitted, results)
+        check_follow_up(fitted, self.fractions_rest_on, results)
+
+    def ratio_compares(self, fitted: Fitted, predictor: str, term: Term) -> str:
+        if predictor != "incidence":
+            return super().ratio_compares(fitted, predictor, term)
+        return "the odds of being susceptible" + within_a_group(fitted)
+
+    def add_to_fit(self, fitted: Fitted, results: Results) -> None:
+        add_cure_results(fitted, results)
+        super().add_to_fit(fitted, results)
+
+    def add_predictions(self, grid: Grid, results: Results) -> None:
+        add_survival(grid, results)
+        add_fractions(grid, results)
+        add_susceptible(grid, results)
+
+    @property
+    def mean_predictors(self) -> list[str]:
+        return ["incidence", self.spec.main]
+
+    def scale(self, fitted: Fitted, predictor: str) -> Scale:
+        if predictor != "incidence":
+            return super().scale(fitted, predictor)
+        words = (
+            f"For `incidence`, `mean` is the probability of being susceptible{in_a_typical_group(fitted)}, so a high "
+            f"one means more events. `estimate` is its logit, and each contrast's `ratio` is an odds ratio."
         )
-        results.figures["fractions"] = lambda figure: draw_intervals(figure, marks, axis, log=False)
+        axis = "Probability of being susceptible"
+        return Scale(predictor, self.incidence, special.expit, _logistic_density, axis, words)
+
+    def mean_limits(self, means: Combinations) -> Array:
+        return profiled_limits(means) if means.k else super().mean_limits(means)
+
+    def schedule(self, times: Lifetimes) -> tuple[float | None, float | None]:
+        """The cured must be censored some time."""
+        every, end = super().schedule(times)
+        return every, end or times.last_seen.max()
+
+    def candidates(self, results: Results) -> dict[str, Job]:
+        jobs = super().candidates(results)
+        if name := self.spec.distribution:
+            results.note("Each is a cure model, except the last.")
+            changes = as_distribution(self.spec, name, results, cure=False)
+            jobs[f"{name} without cure"] = self.job.with_spec(**changes)
+        return jobs
+
+    def model_sentences(self, fitted: Fitted, terms: str) -> Iterator[str]:
+        yield f"We used a {'marginal ' * bool(cluster_groups(self.job))}mixture cure model, {terms}."
+        yield f"The times of the susceptible followed {self.model_words}."
+
+    def fates(self, fitted: Fitted, rows: Rows, susceptible: bool) -> tuple[Array, Rows]:
+        """The rows come back with their infinite predictors pinned, as they are in the fit."""
+        fates, _ = super().fates(fitted, rows._replace(designs=rows.designs[:-1]), susceptible)
+        incidence = infinite_sides(fitted, self.incidence, rows.designs[-1])
+        designs, offsets = list(rows.designs), list(rows.offsets)
+        for k, sides in ((0, -1.0 * (fates < 0)), (-1, incidence)):
+            designs[k] = np.where(sides[:, None], 0, designs[k])
+            offsets[k] = np.where(sides, PINNED * np.nan_to_num(sides), offsets[k])
+        fates[(fates < 0) & (incidence <= 0) & (not susceptible)] = 0
+        fates[np.isnan(incidence)] = np.nan
+        fates[incidence < 0] = np.nan if susceptible else 1
+        return fates, rows._replace(designs=designs, offsets=offsets)
 
 
-def _table(
-    grid: Grid, kind: str, logit: Array, error: Array, low: Array, high: Array
-) -> pd.DataFrame:
-    names = [f"{name}{end}" for name in ("susceptible", "cured") for end in ("", "_low", "_high")]
-    shares = dict(zip(names, special.expit([logit, low, high, -logit, -high, -low]), strict=True))
-    return grid.table(
-        {"kind": [kind] * grid.size}
-        | shares
-        | {"std_error": shares["susceptible"] * shares["cured"] * error}
-    )
+def _logistic_density(eta: Array) -> Array:
+    return special.expit(eta) * special.expit(-eta)

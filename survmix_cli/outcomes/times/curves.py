@@ -1,20 +1,23 @@
 """Fitted survival curves beside the observed ones, for each treatment."""
 
+from functools import partial
+
 import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.assembly.random_part import cross, treatments
+from survmix_cli.assembly.columns import cross, treatments
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.figures.survival.curves import Curve, CurvePlot, Observed, corners
 from survmix_cli.figures.survival.panels import arrange
+from survmix_cli.outcomes.times.forecast import time_outcome
 from survmix_cli.stats.nonparametric import StepCurve
 
 MOST_CELLS, MOST_OVERLAID = 40, 16
 ENOUGH_AT_RISK = 10
-DRAWS, MOST_STEPS = 400, 300
+DRAWS = 400
 
 
 def curve_plot(fitted: Fitted, susceptible: bool = False) -> CurvePlot:
@@ -89,12 +92,7 @@ def _columns_shown(fitted: Fitted, most_cells: int) -> list[str]:
 
 
 def _fitted_line(fitted: Fitted, rows: Array, grid: Array) -> tuple[Array, Array]:
-    if not fitted.job.spec.is_cox:
-        return grid, _average(fitted, rows, grid)
-    steps = np.unique(fitted.job.dataset.lifetimes.upper)
-    steps = steps[(steps > grid[0]) & (steps <= grid[-1])]
-    grid = np.r_[grid[0], steps[:: len(steps) // MOST_STEPS + 1], grid[-1]]
-    return grid.repeat(2)[1:], _average(fitted, rows, grid).repeat(2)[:-1]
+    return time_outcome(fitted).line(grid, partial(_average, fitted, rows))
 
 
 def _average(fitted: Fitted, rows: Array, grid: Array) -> Array:

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
 from survmix_cli.arrays import Array
-from survmix_cli.assembly.random_part import cross
+from survmix_cli.assembly.columns import cross
 from survmix_cli.data.columns import Factor
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families.family import PINNED
-from survmix_cli.families.lifetimes.cure import Cure
-from survmix_cli.inference.grid import Grid, infinite_sides, strata_of
-from survmix_cli.prediction.cox_survival import make_predictor
-from survmix_cli.prediction.new_rows import Estimate, Interval95, Rows
+from survmix_cli.inference.grid import Grid
+from survmix_cli.prediction.new_rows import Estimate, Interval95
 from survmix_cli.stats.multiplicity import t_critical
+
+if TYPE_CHECKING:
+    from survmix_cli.outcomes.times.outcome import TimeOutcome
 
 
 class Forecast:
@@ -25,10 +26,11 @@ class Forecast:
 
     def __init__(self, grid: Grid, kind: str, susceptible: bool = False) -> None:
         self.grid, self.kind, self.fit, self.rows = grid, kind, grid.fitted.fit, grid.rows()
-        self.strata = strata_of(grid.fitted, dict(enumerate(self.rows.designs)))
-        self.sides, rows = _fates(grid.fitted, self.rows, susceptible)
-        marginal = kind == "marginal" and not self.fit.robust
-        self.predictor = make_predictor(self.fit, rows, marginal, susceptible)
+        self.strata = grid.fitted.inference.strata_of(dict(enumerate(self.rows.designs)))
+        self.outcome = time_outcome(grid.fitted)
+        self.sides, rows = self.outcome.fates(grid.fitted, self.rows, susceptible)
+        marginal = kind == "marginal" and bool(self.fit.model.effects)
+        self.predictor = self.outcome.predictor(grid.fitted, rows, marginal, susceptible)
 
     @cached_property
     def _reach(self) -> Array:
@@ -102,34 +104,12 @@ class Forecast:
         return np.array([ends.get(key, times.last_seen.max()) for key in keys])[:, None]
 
 
-def _fates(fitted: Fitted, rows: Rows, susceptible: bool) -> tuple[Array, Rows]:
-    """+1 for a row that never has the event, −1 if it has it at once, NaN if unknown, and else 0.
-
-    A cure model's rows come back with their infinite predictors pinned, as in the fit.
-    """
-    family, prepared = fitted.fit.model.family, fitted.fit.prepared
-    first, *others = (infinite_sides(fitted, k, x) for k, x in enumerate(rows.designs))
-    incidence = others.pop() if isinstance(family, Cure) else np.zeros(len(first))
-    fates = first * family.lengthens
-    fates[(fates == 0) & np.isnan(others).any(axis=0)] = np.nan
-    if family.semiparametric:  # it says nothing of when they die
-        fates[(fates < 0) | ((fates > 0) & prepared.tiered)] = np.nan
-    if not isinstance(family, Cure):
-        return fates, rows
-    designs, offsets = list(rows.designs), list(rows.offsets)
-    for k, sides in ((0, -1.0 * (fates < 0)), (-1, incidence)):
-        designs[k] = np.where(sides[:, None], 0, designs[k])
-        offsets[k] = np.where(sides, PINNED * np.nan_to_num(sides), offsets[k])
-    fates[(fates < 0) & (incidence <= 0) & (not susceptible)] = 0
-    fates[np.isnan(incidence)] = np.nan
-    fates[incidence < 0] = np.nan if susceptible else 1
-    return fates, rows._replace(designs=designs, offsets=offsets)
+def time_outcome(fitted: Fitted) -> TimeOutcome:
+    return cast("TimeOutcome", fitted.outcome)
 
 
 def kinds(fitted: Fitted) -> list[str]:
-    if fitted.fit.robust:
-        return ["marginal"]
-    return ["conditional", "marginal"][: 1 + bool(fitted.random.effects)]
+    return ["conditional", "marginal"] if fitted.random.effects else [fitted.estimator.population]
 
 
 def exponential(found: Interval95, prefix: str = "") -> dict[str, Array]:
@@ -137,17 +117,6 @@ def exponential(found: Interval95, prefix: str = "") -> dict[str, Array]:
     if prefix:
         return {prefix: value, f"{prefix}_low": low, f"{prefix}_high": high}
     return {"estimate": value, "std_error": value * found.error, "conf_low": low, "conf_high": high}
-
-
-def drawn_times(grid: Grid, end: float) -> Array:
-    """A step function is drawn at its steps, or at a fair sample of them."""
-    if not grid.fitted.job.spec.is_cox:
-        return end * np.linspace(0, 1, 61)[1:] ** 1.5
-    job, times = grid.fitted.job, grid.fitted.job.dataset.lifetimes
-    steps = np.unique(times.upper[times.event])
-    most = int(np.clip(5e6 / len(times.upper), 30, 400))
-    ends = pd.Series(times.last_seen).groupby(cross(job.dataset, list(job.spec.strata))[0]).max()
-    return np.unique(np.r_[steps[:: -(-len(steps) // most)], steps[-1], ends.nlargest(most)])
 
 
 def cell_names(grid: Grid) -> tuple[list[str], list[tuple[str, ...]]]:

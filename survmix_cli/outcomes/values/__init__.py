@@ -1,1 +1,1 @@
-"""What the commands do for counts, proportions and measurements, where that differs from lifetimes."""
+"""Counts, proportions and measurements."""

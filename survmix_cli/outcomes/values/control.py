@@ -1,61 +1,70 @@
-"""Each mean beside its control's: percent control, and Abbott's correction."""
+"""What goes with the means of values: percent control, Abbott's correction, and the mean over groups."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from survmix_cli.arrays import Array
+from survmix_cli.errors import quoted
 from survmix_cli.inference.combinations import Combinations
+from survmix_cli.inference.controls import control_level, controls_of
 from survmix_cli.inference.grid import Grid
 from survmix_cli.inference.scales import Scale
-from survmix_cli.sampling.draws import TAILS
-from survmix_cli.stats.multiplicity import t_critical
-
-ANGLES = np.linspace(0, 2 * np.pi, 1440, endpoint=False)
+from survmix_cli.outcomes.values.expected import expected, has_marginal
+from survmix_cli.results import Results
 
 
 def against_control(grid: Grid, means: Combinations, controls: Array, scale: Scale) -> pd.DataFrame:
     """`controls` is the row of each mean's control, or −1."""
     rows = np.flatnonzero((controls >= 0) & (controls != np.arange(grid.size)))
     base, columns = controls[rows], dict[str, Array]()
-    plausible = _plausible(means, rows, base) if means.draws is None else means.draws[[rows, base]]
     for name in ("percent_control", "abbott")[: 1 + scale.bounded]:
-        percent = _percent(name, scale.inverse(plausible))
-        limits = np.quantile(percent, (0, 1) if means.draws is None else TAILS, axis=1)
-        estimate = _percent(name, scale.inverse(means.values)[[rows, base]])
-        estimate = estimate if means.draws is None else np.median(percent, axis=1)
-        columns |= {name: estimate, f"{name}_low": limits[0], f"{name}_high": limits[1]}
+        percents = means.of_pairs(partial(_percent, name, scale), rows, base)
+        columns |= dict(zip((name, f"{name}_low", f"{name}_high"), percents, strict=True))
     return grid.take(rows).table(columns)
 
 
-def _percent(name: str, means: Array) -> Array:
-    own, control = 1 - means if name == "abbott" else means
-    return np.where(control > 1e-12, 100 * (1 - own / control), np.nan)
+def _percent(name: str, scale: Scale, pairs: Array) -> Array:
+    treated, control = 1 - scale.inverse(pairs) if name == "abbott" else scale.inverse(pairs)
+    return np.where(control > 1e-12, 100 * (1 - treated / control), np.nan)
 
 
-def _plausible(means: Combinations, rows: Array, base: Array) -> Array:
-    """Pairs of predictors around their joint 95% ellipse. The extreme ratios there are Fieller's limits.
-
-    Where a contrast is profiled, they are its limits, with the control at its estimate.
-    """
-    gap = Combinations(
-        means.fitted,
-        0,
-        means.rows[rows] - means.rows[base],
-        means.offset[rows] - means.offset[base],
-    )
-    reach = (t_critical(gap.df) * np.sqrt(gap.inflation))[:, None]
-    shared = np.vecdot(means.root[rows], means.root[base]) / means.error[base]
-    apart = np.sqrt(np.maximum(means.error[rows] ** 2 - shared**2, 0))
-    control = means.estimate[base, None] + reach * np.outer(means.error[base], np.cos(ANGLES))
-    own = means.estimate[rows, None] + reach * (
-        np.outer(shared, np.cos(ANGLES)) + np.outer(apart, np.sin(ANGLES))
-    )
-    if len(infinite := np.arange(len(rows)) if gap.profiled else gap.infinite):
-        ends = np.resize(
-            gap.limits(t_critical(gap.df))[:, infinite], (len(ANGLES), len(infinite))
-        ).T
-        control[infinite] = means.estimate[base[infinite], None]
-        own[infinite] = control[infinite] + np.where(
-            np.isnan(ends), gap.sides[infinite, None] * np.inf, ends
+def add_to_value_means(
+    grid: Grid, means: Combinations, scale: Scale, of: list[str], results: Results
+) -> dict[str, Array]:
+    """The columns of the marginal means; and on the way, the table against the control."""
+    control = control_level(grid.fitted)
+    zeros = grid.fitted.formulas.get("zero_inflation")
+    if zeros and (also := set(zeros.columns).intersection(of)):
+        message = f"{quoted(min(also))} also changes the share of structural zeros, which these means leave out."
+        results.warn(
+            "location-only",
+            f"{message} For overall means, and to compare with a control, use `predict`.",
         )
-    return np.array([own, control])
+    elif control and control[0] in of:
+        _add_control(grid, means, np.array(controls_of(grid, of, results)), scale, results)
+    if not has_marginal(grid.fitted, results):
+        return {}
+    results.note("`marginal` is the mean over all groups and rows.")
+    found = expected(grid, marginal=True)
+    return {
+        "marginal": found["mean"],
+        "marginal_low": found["conf_low"],
+        "marginal_high": found["conf_high"],
+    }
+
+
+def _add_control(
+    grid: Grid, means: Combinations, controls: Array, scale: Scale, results: Results
+) -> None:
+    if not scale.bounded and (scale.inverse(means.values)[controls] == 0).all():
+        return  # nothing is a percentage of zero
+    own = against_control(grid, means, controls, scale)
+    results.tables["control"] = pd.concat(
+        [*filter(len, [results.tables.get("control", ())]), own], ignore_index=True
+    )
+    abbott = ", and `abbott` the rise as a percentage of what the control leaves" * scale.bounded
+    results.note(
+        f"`percent_control` is the fall from the control's mean{abbott}. Their limits are not adjusted."
+    )

@@ -15,8 +15,6 @@ from survmix_cli.inference.combinations import Combinations
 from survmix_cli.inference.grid import Grid
 from survmix_cli.inference.scales import Scale
 from survmix_cli.results import Results
-from survmix_cli.sampling.draws import TAILS, summarise
-from survmix_cli.stats.multiplicity import t_critical
 
 WIDEST = 70.0  # in log dose
 
@@ -63,23 +61,8 @@ class Axis:
         return bool(abs(np.diff(self.x(np.array([1.0, 10.0, 100.0])), 2)[0]) < 1e-9)
 
 
-def fieller(top: Combinations, bottom: Combinations) -> tuple[Array, Array]:
-    """top/bottom, and limits that are NaN where the bottom may be zero."""
-    if top.draws is not None and bottom.draws is not None:
-        found = summarise(top.draws / bottom.draws)
-        return found[0], found[2:]
-    df = np.minimum(top.df, bottom.df)
-    inflation = np.maximum(top.inflation, bottom.inflation)
-    reach = t_critical(df) ** 2 * inflation
-    a = bottom.estimate**2 - reach * bottom.error**2
-    b = top.estimate * bottom.estimate - reach * np.vecdot(top.root, bottom.root)
-    c = top.estimate**2 - reach * top.error**2
-    root = np.sqrt(np.where(a > 0, b * b - a * c, np.nan))
-    return top.estimate / bottom.estimate, np.array([b - root, b + root]) / a
-
-
 def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
-    settings, scale = fitted.job.spec.means, Scale.of(fitted, "location")
+    settings, scale = fitted.job.spec.means, fitted.outcome.scale(fitted, "location")
     name = str(settings.dose)
     axis = Axis(fitted, name)
     at = {key: own for key, own in settings.at.items() if key != name}
@@ -90,7 +73,7 @@ def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
     ]
     (first, second), (x0, x1) = (own.rows() for own in grids), axis.x(axis.doses)
     slopes = (second.designs[0] - first.designs[0]) / (x1 - x0)
-    slope = Combinations(fitted, 0, slopes, np.zeros(grid.size))
+    slope = fitted.combinations(0, slopes)
     origin = first.designs[0] - x0 * slopes
     doses, potencies = [], []
     for response in settings.responses or (0.5, 0.9):
@@ -99,8 +82,8 @@ def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
                 ("means", "responses"), f"no dose gives {response:g}. Choose another."
             )
         _refuse_a_share_of_no_whole(fitted, scale, response)
-        needed = Combinations(fitted, 0, -origin, target - first.offsets[0])
-        x, limits = fieller(needed, slope)
+        needed = fitted.combinations(0, -origin, target - first.offsets[0])
+        x, limits = needed.over(slope)
         dose, (low, high) = axis.dose(x), axis.dose(limits)
         beyond = ~((dose >= axis.doses[0]) & (dose <= axis.doses[1]))
         columns = {
@@ -152,24 +135,13 @@ def _potency(
     grid: Grid, axis: Axis, needed: Combinations, slope: Combinations, response: float
 ) -> pd.DataFrame:
     """The first treatment's dose over each other's. For parallel lines in log dose, that has Fieller's limits too."""
-    fitted, x = grid.fitted, fieller(needed, slope)[0]
+    fitted, x = grid.fitted, needed.over(slope)[0]
     ratio = axis.dose(x[:1]) / axis.dose(x)
     if axis.logarithmic and np.allclose(slope.rows, slope.rows[0]):
-        gap = Combinations(
-            fitted, 0, needed.rows[0] - needed.rows, needed.offset[0] - needed.offset
-        )
-        limits = axis.dose(fieller(gap, slope)[1] + axis.x(np.ones(1)))
-    elif needed.draws is not None and slope.draws is not None:
-        doses = axis.dose(needed.draws / slope.draws)
-        limits = np.nanquantile(doses[:1] / doses, TAILS, axis=1)
+        gap = fitted.combinations(0, needed.rows[0] - needed.rows, needed.offset[0] - needed.offset)
+        limits = axis.dose(gap.over(slope)[1] + axis.x(np.ones(1)))
     else:
-        steepness = np.log(axis.dose(x + 1e-6) / axis.dose(x - 1e-6)) / 2e-6
-        roots = (needed.root - x[:, None] * slope.root) * (steepness / slope.estimate)[:, None]
-        reach = t_critical(np.minimum(needed.df, slope.df)) * np.sqrt(
-            np.maximum(needed.inflation, slope.inflation)
-        )
-        limits = ratio * np.exp(np.outer([-1, 1], reach * np.linalg.norm(roots[0] - roots, axis=1)))
-        limits[:, np.isnan(own := fieller(needed, slope)[1][0]) | np.isnan(own[0])] = np.nan
+        limits = needed.relative_limits(slope, axis.dose)
     columns = {"against": [grid.names()[0]] * grid.size, "response": response, "estimate": ratio}
     return grid.table(columns | {"conf_low": limits[0], "conf_high": limits[1]})[1:]
 
@@ -177,7 +149,7 @@ def _potency(
 def _explain(fitted: Fitted, table: pd.DataFrame, results: Results) -> None:
     spec = fitted.job.spec
     whom = " of those that would not have died naturally" * bool(spec.natural_mortality)
-    kind = "posterior" if fitted.fit.draws else "Fieller's"
+    kind = fitted.inference.ratio_limits
     results.note(
         f"A dose gives its response{whom}{' in a typical group' * bool(fitted.random.effects)}, and has {kind} "
         f"95% limits. A potency above 1 means that less is needed than of the first treatment."

@@ -5,9 +5,8 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families.family import PINNED
-from survmix_cli.inference.combinations import Combinations
-from survmix_cli.inference.grid import Grid, infinite_sides
-from survmix_cli.inference.scales import Scale
+from survmix_cli.inference.combinations import infinite_sides
+from survmix_cli.inference.grid import Grid
 from survmix_cli.outcomes.values.response import transform_of
 from survmix_cli.prediction.expectation import Expectation, tail_outweighs
 from survmix_cli.results import Results
@@ -16,11 +15,11 @@ from survmix_cli.stats.multiplicity import t_critical
 
 def has_marginal(fitted: Fitted, results: Results) -> bool:
     """Whether the mean over groups exists and differs from a typical group's."""
-    spec, scale = fitted.job.spec, Scale.of(fitted, "location")
+    spec, scale = fitted.job.spec, fitted.outcome.scale(fitted, "location")
     logged = scale.name == "log" or (spec.transform and spec.transform.name == "log")
     if logged and not scale.bounded and tail_outweighs(fitted.fit):
         results.note(
-            "There is no marginal mean: the fitted law's tail is so long that it is infinite, or all but."
+            "There is no marginal mean: the random effects have so long a tail that it is infinite, or nearly."
         )
         return False
     curved = spec.transform or (scale.name != "identity" and fitted.random.effects)
@@ -28,8 +27,12 @@ def has_marginal(fitted: Fitted, results: Results) -> bool:
 
 
 def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
-    fitted, rows, scale = grid.fitted, grid.rows(), Scale.of(grid.fitted, "location")
-    location = Combinations(fitted, 0, rows.designs[0], rows.offsets[0])
+    fitted, rows, scale = (
+        grid.fitted,
+        grid.rows(),
+        grid.fitted.outcome.scale(grid.fitted, "location"),
+    )
+    location = fitted.combinations(0, rows.designs[0], rows.offsets[0])
     sides = [infinite_sides(fitted, k, x) for k, x in enumerate(rows.designs)]
     if not marginal:  # the spread is then no part of the mean, and need not be known
         sides = [
@@ -45,16 +48,15 @@ def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
     )
     expectation = Expectation(fitted.fit, pinned, marginal, transform_of(fitted.job.spec))
     inflation = np.where(location.testable, location.adjusted / location.error, 1)
-    found = expectation.linked().interval(
-        fitted.fit.covariance, (t_critical(location.df) * inflation)[:, None]
-    )
+    linked = expectation.linked()
+    found = linked.interval(fitted.fit.covariance, (t_critical(location.df) * inflation)[:, None])
     value = found.value[:, 0]
     error = found.error[:, 0]
     limits = np.array(found[2:])[..., 0]
-    mean = scale.inverse(value) if fitted.fit.draws else expectation.mean()
+    mean = expectation.mean() if linked.draws is None else scale.inverse(value)
     infinite = location.sides != 0
     unmixed = set(fitted.designs) <= {"location", "scale"}
-    if unmixed and not fitted.fit.draws and (marginal or location.profiled):
+    if unmixed and linked.draws is None and (marginal or location.profiled):
         # The location's limits are carried over, widened for the variances, so that they keep their skew.
         own_error = np.abs(expectation.linked_after(location.error / 1000) - value) * 1000
         shifts = (location.limits(t_critical(location.df)) - location.estimate) * np.fmax(

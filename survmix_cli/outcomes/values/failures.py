@@ -2,41 +2,19 @@
 
 import numpy as np
 
+from survmix_cli.assembly.columns import describe_rows
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import RandomPart
 from survmix_cli.data.design import Design
 from survmix_cli.errors import EstimationError
-from survmix_cli.estimators.failures import describe_rows, explain_failure, flat_part, in_dataset
+from survmix_cli.estimators.failures import flat_part, in_dataset
 from survmix_cli.families.glms.glm import Glm
-from survmix_cli.fitting.methods import PSEUDO
 from survmix_cli.fitting.prepared import Prepared
 from survmix_cli.fitting.search import NoMaximum
 from survmix_cli.fitting.start import project
+from survmix_cli.model.model import Model
 
 
-def confounded_with_residual(job: Job, random: RandomPart, d: int) -> str | None:
-    spec = job.spec
-    effect = random.effects[d]
-    trials = None if job.spec.is_lifetime else job.dataset.values.trials
-    if (
-        len(random.group_of(d).levels) < job.dataset.weights.sum()
-        or effect.predictor
-        or np.ptp(effect.covariate)
-    ):
-        return None
-    if spec.is_linear or spec.quasi:
-        twin = "`quasi` allows for" if spec.quasi else "the residual is"
-        return (
-            f"each has one row, so that is just the variation that {twin}. Remove it from `random`."
-        )
-    if spec.support == "trials" and trials is not None and (trials == 1).all():
-        return "each has one trial, which cannot vary more than a single trial does. Remove it from `random`."
-    return None
-
-
-def refuse_degenerate(job: Job, designs: dict[str, Design], prepared: Prepared) -> None:
-    model, family = prepared.model, prepared.model.family
-    assert isinstance(family, Glm)
+def refuse_all_or_none(job: Job, prepared: Prepared) -> None:
     if prepared.aside.all():
         same = np.ptp(job.dataset.values.observed) == 0
         raise EstimationError(
@@ -45,10 +23,11 @@ def refuse_degenerate(job: Job, designs: dict[str, Design], prepared: Prepared) 
             else "the terms in `location` tell exactly which rows are all or none, so every estimate is infinite. "
             "Use fewer terms."
         )
-    if family.discrete and not job.spec.quasi:
-        return
-    rough = family.rough_location(model.response[:, 0])
-    fitted = model.fixed_part(project(model, [rough, *[np.zeros(1)] * (len(designs) - 1)]))[0]
+
+
+def refuse_exact_fit(model: Model) -> None:
+    rough = model.family.rough_location(model.response[:, 0])
+    fitted = model.fixed_part(project(model, [rough, *[np.zeros(1)] * (len(model.designs) - 1)]))[0]
     if np.abs(rough - fitted).max() < 1e-9 * (1 + np.abs(rough).max()):
         raise EstimationError(
             "the terms in `location` fit every row exactly, so nothing is left to estimate the variance from. "
@@ -56,15 +35,13 @@ def refuse_degenerate(job: Job, designs: dict[str, Design], prepared: Prepared) 
         )
 
 
-def explain_glm_failure(
-    job: Job, designs: dict[str, Design], prepared: Prepared, failure: NoMaximum
-) -> str:
+def explain_glm_failure(job: Job, designs: dict[str, Design], failure: NoMaximum) -> str:
+    prepared = failure.prepared
     model, solution, family = prepared.model, failure.solution, prepared.model.family
     assert isinstance(family, Glm)
-    if failure.stage != "search" or model.laws:
-        return explain_failure(job, designs, prepared, failure)
+
     eta = model.fixed_part(solution.theta)
-    pseudo = job.spec.method and job.spec.method.name in PSEUDO
+
     if not family.open_ended:
         return (
             f"with the {family.link_name} link, the best fit takes a mean to the edge of its range, where there are "
@@ -87,8 +64,8 @@ def explain_glm_failure(
         )
     if solution.levelled and np.isfinite(solution.hessian).all():
         return (
-            f"the data do not determine {flat_part(job, designs, prepared, failure)}: the likelihood is flat, or best "
+            f"the data do not determine {flat_part(job, designs, failure)}: the likelihood is flat, or best "
             f"at infinity. That happens when two parts of a model describe the same variation. Use fewer of them."
         )
-    other = "`method: laplace`" if pseudo or not job.spec.method else "another `method`"
+    other = "another `method`" if job.spec.method else "`method: laplace`"
     return f"the search did not converge. Use fewer terms or random effects{f', or {other}' * bool(model.effects)}."

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.arrays import Array, members
+from survmix_cli.assembly.columns import as_factor, cross, treatments
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import as_factor, cross, treatments
 from survmix_cli.data.columns import Factor
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.values import Strip, Trend, draw_strips, draw_trends
-from survmix_cli.inference.grid import Grid, labelled
+from survmix_cli.inference.grid import Grid
+from survmix_cli.inference.tables import labelled
 from survmix_cli.outcomes.values.expected import expected
 from survmix_cli.outcomes.values.response import response_name
 from survmix_cli.results import Results

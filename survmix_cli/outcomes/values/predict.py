@@ -13,11 +13,8 @@ MOST_DRAWN = 120
 
 def add_expected(grid: Grid, results: Results) -> Results:
     fitted = grid.fitted
-    kinds = (
-        ["marginal"]
-        if fitted.fit.robust and not fitted.job.spec.transform
-        else ["conditional", "marginal"][: 1 + has_marginal(fitted, results)]
-    )
+    both = has_marginal(fitted, results)
+    kinds = ["conditional", "marginal"] if both else [fitted.estimator.population]
     flags = {"extrapolated": grid.beyond_the_data()}
     tables = [
         grid.table(

@@ -1,10 +1,10 @@
-"""`survmix diagnose` for counts, proportions and measurements: residuals, dispersion and zeros."""
+"""Residuals of counts, proportions and measurements, and tests of their dispersion and zeros."""
 
 import numpy as np
 import pandas as pd
 
 from survmix_cli.arrays import Array
-from survmix_cli.commands.envelope import make_simulator, simulate
+from survmix_cli.checks.envelope import make_simulator, simulate
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.figures.diagnostics import draw_value_residuals
@@ -52,7 +52,7 @@ def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: R
     """Each simulation is refitted, so the shrinking of residuals towards a fit is allowed for."""
     fit, job, family = fitted.fit, fitted.job, fitted.fit.model.family
     assert isinstance(family, Glm)
-    if not family.discrete or fit.robust:
+    if not family.discrete or fitted.estimator.why_no_simulation:
         return
     simulator = make_simulator(fitted, for_residuals=False)[0]
     model = simulator.model
@@ -71,7 +71,7 @@ def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: R
         ("simulated-dispersion", "rows", ratio, None, p_value),
         ("excess-zeros", "rows", observed[1] - simulated[:, 1].mean(), None, above[1]),
     ]
-    source = "posterior" if fit.draws else "refitted"
+    source = fitted.inference.simulations
     results.note(
         f"Dispersion, as a ratio, and excess zeros, as a count, are set against {count} {source} simulations."
     )

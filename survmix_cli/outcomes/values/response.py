@@ -1,4 +1,4 @@
-"""From a data set's values to a family and its response, once they are known to suit it."""
+"""The family and the response of a model of values, and the scale of its means."""
 
 from collections.abc import Callable
 
@@ -8,11 +8,12 @@ from survmix_cli.arrays import Array
 from survmix_cli.assembly.job import Job
 from survmix_cli.data.numbers import show
 from survmix_cli.errors import quoted
+from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families import CATALOGUE
 from survmix_cli.families.family import load_family
 from survmix_cli.families.glms.glm import Glm
-from survmix_cli.families.glms.quasi import Quasi
 from survmix_cli.families.glms.transforms import Transform, load_transform
+from survmix_cli.inference.scales import Scale
 from survmix_cli.spec.schema import Spec
 
 AS_PROPORTION = "Divide a percentage by 100."
@@ -63,7 +64,7 @@ def transform_of(spec: Spec) -> Transform:
     )
 
 
-def make_family(job: Job) -> tuple[Glm, Array]:
+def make_family(job: Job, adapt: Callable[[Glm], Glm]) -> tuple[Glm, Array]:
     """With its response. A transformed one carries its Jacobian, where that is finite."""
     spec, values, entry = job.spec, job.dataset.values, CATALOGUE[str(job.spec.distribution)]
     link = spec.link or entry.links[0]
@@ -71,7 +72,7 @@ def make_family(job: Job) -> tuple[Glm, Array]:
         str(spec.distribution), spec.predictors[len(entry.predictors) :], link=link
     )
     assert isinstance(family, Glm)
-    family = Quasi(spec.predictors, link, family.bounded) if spec.quasi else family
+    family = adapt(family)
     if entry.support == "trials" and values.trials is not None:
         response = family.encode(values.y, values.trials)
     else:
@@ -83,13 +84,6 @@ def make_family(job: Job) -> tuple[Glm, Array]:
     return family, response
 
 
-def has_density(job: Job) -> bool:
-    """Not if a value sits where its transformation is infinitely steep, as 0 does for the square root."""
-    return not job.spec.transform or bool(
-        np.isfinite(transform_of(job.spec).log_slope(job.dataset.values.observed)).all()
-    )
-
-
 def _check_range(job: Job, y: Array) -> None:
     spec = job.spec
     rule = RANGES.get(spec.transform.name if spec.transform else spec.support)
@@ -98,3 +92,45 @@ def _check_range(job: Job, y: Array) -> None:
         others = f" ({len(faulty)} rows are like it)" * (len(faulty) > 1)
         message = f"{quoted(response_name(spec))} is {show(y[faulty[0]])}{others}, but {what} takes {rule[1]}."
         raise job.dataset.sheet.error(job.dataset.rows[faulty[0]], f"{message} {rule[2]}")
+
+
+def value_scale(fitted: Fitted, family: Glm) -> Scale:
+    spec, link, transform = fitted.job.spec, family.link, transform_of(fitted.job.spec)
+
+    def inverse(eta: Array) -> Array:
+        ends = np.where(eta > 0, 1 if family.bounded else np.inf, 0)
+        return np.where(
+            np.isinf(eta) & bool(link.open_sides), ends, transform.inverse(link.inverse(eta))
+        )
+
+    def slope(eta: Array) -> Array:
+        return link.slope(eta) * np.exp(-transform.log_slope(inverse(eta)))
+
+    name = transform.name if spec.transform else link.name
+    words = f"`estimate` is on the {name} scale. `mean` and its limits are transformed back"
+    if spec.transform:
+        words += ", which gives a median."
+    else:
+        words += ", and are those of a typical group." if fitted.random.effects else "."
+    if name == "identity":
+        words = "Means are adjusted for the model's other terms."
+    if extra := [
+        own.replace("_", " ") for own in fitted.designs if own not in ("location", "scale")
+    ]:
+        words += f" They leave out the {' and '.join(extra)}; `predict` includes it."
+    ratio = transform.ratio if spec.transform else link.ratio
+    bounded = family.bounded or name in ("angular", "logit", "piepho")
+    kind = "transform" if spec.transform else link.name
+    return Scale(
+        "location",
+        0,
+        inverse,
+        slope,
+        response_name(spec),
+        words,
+        True,
+        kind,
+        lambda mu: link.forward(transform.forward(mu)),
+        ratio,
+        bounded,
+    )

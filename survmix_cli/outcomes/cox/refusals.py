@@ -1,21 +1,21 @@
-"""What a Cox model asks of the data, and the warnings that only it needs."""
+"""What a Cox model asks of the data, and why it may have no estimate."""
 
 import numpy as np
 
 from survmix_cli.arrays import Array, count_combinations, totals
+from survmix_cli.assembly.columns import baseline_codes, cell_columns, cross, describe_rows
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import RandomPart, baseline_codes, cross
+from survmix_cli.assembly.random_part import RandomPart
 from survmix_cli.data.design import Design
 from survmix_cli.data.numbers import show
 from survmix_cli.data.terms import term_label
-from survmix_cli.errors import listing, quoted
-from survmix_cli.estimators.failures import cell_columns, describe_rows
-from survmix_cli.families.effects.frailty import Gamma
+from survmix_cli.errors import EstimationError, listing, quoted
+from survmix_cli.estimators.failures import flat_part
 from survmix_cli.fitting.prepared import Prepared
+from survmix_cli.fitting.search import NoMaximum
 from survmix_cli.results import Results
 
 MOST_DEATHS = 20_000_000
-MOST_IN_A_GROUP = 5000  # deaths, under a frailty whose cost is their square
 MOST_EFFECTS, MOST_EFFECT_STEPS = 2000, 200_000_000  # of normal frailty
 LEAST_AT_ONCE = 10
 
@@ -37,20 +37,23 @@ def refuse_unsuited(job: Job, design: Design, random: RandomPart, prepared: Prep
         _refuse_instant_kill(job, design, random)
     if model.baselines is not None:
         _refuse_what_strata_absorb(job, design, random, prepared)
-    if model.fixed_law and not isinstance(model.fixed_law, Gamma):
-        if (most := np.bincount(model.groupings[0].codes, deaths).max()) > MOST_IN_A_GROUP:
-            message = f"one group has {most:,.0f} events, and this frailty takes at most {MOST_IN_A_GROUP:,}."
-            raise error(("random",), f"{message} Use `gamma` or `normal`.")
-    elif model.effects and not model.fixed_law:
-        effects = sum(model.groupings[effect.grouping].levels for effect in model.effects)
-        steps = len(np.unique(dataset.lifetimes.upper))
-        if effects > MOST_EFFECTS or effects * steps > MOST_EFFECT_STEPS:
-            raise error(
-                ("random",),
-                f"there are {effects:,} group effects and {steps:,} event times. Normal frailty takes at most "
-                f"{MOST_EFFECTS:,} effects, and {MOST_EFFECT_STEPS:,} effects × times. Write "
-                f"`{{group: {random.groups[-1].name}, distribution: gamma}}`, which has no such limit.",
-            )
+    if prepared.tiered and not prepared.model.coefficients and prepared.model.baseline_count > 20:
+        raise EstimationError(
+            "the terms in `hazard` tell the exact order of the events, so every estimate is infinite. "
+            "Use fewer terms, and check that none of them is worked out from the times."
+        )
+
+
+def refuse_too_many_effects(job: Job, random: RandomPart) -> None:
+    effects = sum(random.groupings[effect.grouping].levels for effect in random.effects)
+    steps = len(np.unique(job.dataset.lifetimes.upper)) if effects else 0
+    if effects > MOST_EFFECTS or effects * steps > MOST_EFFECT_STEPS:
+        raise job.loaded.source.error(
+            ("random",),
+            f"there are {effects:,} group effects and {steps:,} event times. Normal frailty takes at most "
+            f"{MOST_EFFECTS:,} effects, and {MOST_EFFECT_STEPS:,} effects × times. Write "
+            f"`{{group: {random.groups[-1].name}, distribution: gamma}}`, which has no such limit.",
+        )
 
 
 def _refuse_instant_kill(job: Job, design: Design, random: RandomPart) -> None:
@@ -134,3 +137,19 @@ def note_inspections(job: Job, results: Results) -> None:
         results.note(
             f"Strata without events add nothing to the estimates, and have no intervals: {empty}."
         )
+
+
+def explain_cox_failure(job: Job, designs: dict[str, Design], failure: NoMaximum) -> str:
+    model, solution = failure.prepared.model, failure.solution
+    if np.abs(solution.theta[model.coefficients :]).max(initial=0) > 8:
+        return (
+            "the frailty's spread grows without limit, as it does when the groups have their events one "
+            "after another, or have one row each. Try `gamma`, or move the group to `strata`."
+        )
+    if not solution.levelled or not np.isfinite(solution.hessian).all():
+        return "the search for the maximum did not converge. Use fewer terms or random effects."
+    return (
+        f"the data do not determine {flat_part(job, designs, failure)}: the likelihood is flat, "
+        f"or best at infinity. That happens when some rows are never at risk at an event beside others, or "
+        f"when groups have one row each. Use fewer terms or random effects."
+    )

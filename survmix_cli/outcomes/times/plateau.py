@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.arrays import Array, members
-from survmix_cli.assembly.random_part import cross, treatments
+from survmix_cli.assembly.columns import cross, treatments
 from survmix_cli.data.numbers import show
 from survmix_cli.data.responses.lifetimes import Lifetimes
 from survmix_cli.errors import listing, quoted
@@ -60,7 +60,8 @@ def follow_up_table(fitted: Fitted) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def check_follow_up(fitted: Fitted, results: Results) -> None:
+def check_follow_up(fitted: Fitted, rests: str, results: Results) -> None:
+    """`rests` is what the fractions rest on if there is no plateau."""
     table = follow_up_table(fitted)
     whole = next(table.itertuples())
     results.tests.append(("short-follow-up", "all", whole.recent_events, None, whole.p_value))
@@ -71,11 +72,7 @@ def check_follow_up(fitted: Fitted, results: Results) -> None:
             if 1 < len(short) < table.p_value.count()
             else ""
         )
-        rests = (
-            "the assumption that the susceptible had all died"
-            if fitted.job.spec.is_cox
-            else "the distribution's tail"
-        )
+
         results.warn(
             "short-follow-up",
             f"Follow-up is too short to tell cure from a late event: it ended at {show(whole.last_time)}, and the "

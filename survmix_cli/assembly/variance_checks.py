@@ -1,12 +1,44 @@
-"""Random slopes that the groups cannot show."""
+"""Variances of random effects that the design cannot show."""
 
 import numpy as np
 
 from survmix_cli.arrays import totals
+from survmix_cli.assembly.job import Job
 from survmix_cli.assembly.random_part import FAR_FROM_ZERO, RandomPart
+from survmix_cli.errors import listing, quoted
+from survmix_cli.model.design_df import ErrorStrata
 
 
-def undetermined(random: RandomPart, d: int) -> str | None:
+def check_variances(job: Job, random: RandomPart, strata: ErrorStrata) -> None:
+    for d, stratum in enumerate(strata.of_effect):
+        if not (reason := _why_no_variance(job, random, d, stratum.df)):
+            continue
+        group, ledger = random.group_of(d), job.dataset.ledger
+        if ledger.dropped:
+            reason += (
+                f" ({ledger.dropped} rows were dropped for no value in {listing(ledger.missing)}.)"
+            )
+        message = f"the variance of {random.names[d]} by {quoted(group.name)} cannot be estimated:"
+        raise job.loaded.source.error(group.keys, f"{message} {reason}")
+
+
+def _why_no_variance(job: Job, random: RandomPart, d: int, df: float) -> str | None:
+    effect, groups = random.effects[d], len(random.group_of(d).levels)
+    if groups < 2:
+        return "there is only one, and a variance needs several. Remove it from `random`."
+    alone = groups >= job.dataset.weights.sum()
+    shifts_each_row = alone and not effect.predictor and not np.ptp(effect.covariate)
+    reason = job.outcome.why_no_row_effects() if shifts_each_row else None
+    if (reason := reason or _undetermined_slope(random, d)) or df >= 1:
+        return reason
+    return (
+        f"the fixed terms or another group already tell all {groups} of them apart. If it is also a "
+        f"fixed term, keep it in one place. If each treatment has just one, the treatments are not "
+        f"replicated and cannot be told from chance differences between groups."
+    )
+
+
+def _undetermined_slope(random: RandomPart, d: int) -> str | None:
     """Why the variances and correlations of effect d's grouping are not all determined, if they are not.
 
     Each adds a pattern to the covariance of a group's rows, and no pattern may be a sum of others.

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from survmix_cli.arrays import Array, significant, totals
-from survmix_cli.assembly.random_part import treatments
+from survmix_cli.arrays import Array, significant
+from survmix_cli.assembly.columns import treatments
 from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt
 from survmix_cli.data.terms import INTERCEPT, term_label
 from survmix_cli.errors import p_words
@@ -15,6 +15,7 @@ from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.survival.schoenfeld import draw_schoenfeld
 from survmix_cli.inference.coefficients import coefficient_rows
 from survmix_cli.likelihoods.cox.baseline import Baseline
+from survmix_cli.prediction.cox_survival import baseline_of
 from survmix_cli.results import Results
 from survmix_cli.spec.writing import inline
 from survmix_cli.stats.score_tests import schoenfeld, share_dead, trend_in_time
@@ -59,11 +60,10 @@ def _doubt(fitted: Fitted, tests: dict[str, tuple[float, int, float]]) -> Doubt:
 
 
 def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
-    baseline = fitted.fit.time_scale
-    if not isinstance(baseline, Baseline) or not len(fitted.fit.model.designs[0]):
+    if not len(fitted.fit.model.designs[0]):
         return
     test_proportional_hazards(fitted, results)
-    residuals = _residuals(fitted, baseline)
+    residuals = _residuals(fitted, baseline_of(fitted.fit))
     if len(residuals):
         results.tables["schoenfeld"] = residuals
         shown = residuals[residuals.term.isin(residuals.term.unique()[:MOST_DRAWN])]
@@ -73,17 +73,12 @@ def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
 
 
 def _tests(fitted: Fitted) -> dict[str, tuple[float, int, float]]:
-    baseline = fitted.fit.time_scale
-    if not isinstance(baseline, Baseline) or not len(fitted.fit.model.designs[0]):
+    if not len(fitted.fit.model.designs[0]):
         return {}
-    fit, design = fitted.fit, fitted.designs["hazard"]
+    fit, baseline, design = fitted.maximised, baseline_of(fitted.fit), fitted.designs["hazard"]
     score, covariance, by_row, cross = trend_in_time(baseline, fit.maximum.solution.covariance)
-    scale, clusters = np.abs(baseline.partial.risk.counts.sum()), np.inf
-    if fit.robust:
-        codes = baseline.model.labels["cluster"]
-        pulls = (totals(by_row, codes) - fit.robust.influence @ cross.T)[np.unique(codes)]
-        pulls, clusters = pulls - pulls.mean(axis=0), len(pulls)
-        covariance = pulls.T @ pulls
+    covariance, clusters = fitted.inference.trend_covariance(covariance, by_row, cross)
+    scale = np.abs(baseline.partial.risk.counts.sum())
 
     def test(columns: Array) -> tuple[float, int, float]:
         columns = columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)

@@ -6,9 +6,9 @@ import numpy as np
 
 from survmix_cli.data.design import Design
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.inference import coefficients as wald
+from survmix_cli.inference.coefficients import coefficient_columns
+from survmix_cli.inference.nested import ratio_test
 from survmix_cli.inference.shapes import shape_parameters
-from survmix_cli.sampling.draws import TAILS
 
 
 class Finding(NamedTuple):
@@ -29,17 +29,15 @@ def coefficient_names(designs: dict[str, Design]) -> list[str]:
 
 def findings(fitted: Fitted) -> Findings:
     """The intervals and tests are those that `fit` prints. A term with several columns has just its test."""
-    own = wald.coefficient_columns(fitted)
+    own = coefficient_columns(fitted)
     numbers = np.array([own[key] for key in ("estimate", "conf_low", "conf_high", "p_value")])
     names = map(":".join, zip(own["predictor"], own["term"], strict=True))
     found = dict(zip(names, map(Finding._make, numbers.T.tolist()), strict=True))
     for name, (_, low, high, p_value) in found.items():
         if np.isnan(p_value) and not np.isnan([low, high]).all():  # infinite, or from a posterior
             found[name] = found[name]._replace(p_value=0.0 if low > 0 or high < 0 else 1.0)
-    for predictor, term, _, df, _, p_value in (
-        () if fitted.fit.draws else wald.term_tests(fitted, found)
-    ):
-        if np.isnan(p_value) and df and (test := wald.ratio_test(fitted, predictor, term)):
+    for predictor, term, _, df, _, p_value in fitted.inference.term_tests(found):
+        if np.isnan(p_value) and df and (test := ratio_test(fitted, predictor, term)):
             p_value = test[4]
         found[f"{predictor}:{term}"] = Finding(p_value=p_value)
     return found | _random_part(fitted)
@@ -47,10 +45,8 @@ def findings(fitted: Fitted) -> Findings:
 
 def _random_part(fitted: Fitted) -> Findings:
     fit, random, found = fitted.fit, fitted.random, {}
-    theta = fit.draws.theta if fit.draws else fit.theta[None]
-    for effects, values in fitted.components(theta).items():
-        limits = np.quantile(values, TAILS) if fit.draws else ()
-        found[random.label(*effects)] = Finding(float(values.mean()), *limits)
+    for effects, numbers in fitted.inference.components().items():
+        found[random.label(*effects)] = Finding(*numbers)
     for own in shape_parameters(fit):
         value = own.reported(fit.theta[own.place])
         varies = fit.theta[fit.model.diagonal[own.effect]]

@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.assembly.columns import as_factor
 from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import as_factor, baseline_codes
 from survmix_cli.checks.safeguards.settle import settle
-from survmix_cli.commands.study.parameters import findings
 from survmix_cli.data.columns import Factor
 from survmix_cli.data.dataset import Dataset, load_dataset
 from survmix_cli.errors import quoted, suggestion
+from survmix_cli.experiments.parameters import findings
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.spec.load import Loaded
-from survmix_cli.spec.study import FollowUp
 from survmix_cli.summaries.fit_summary import fit_and_describe
 
 LOG_HAZARD = "hazard:Intercept"
@@ -28,7 +27,7 @@ class Pilot(NamedTuple):
     warnings: list[tuple[str, str]]
 
     @staticmethod
-    def of(loaded: Loaded, levels: dict[str, tuple[str, ...]]) -> "Pilot":
+    def of(loaded: Loaded, levels: dict[str, tuple[str, ...]]) -> Pilot:
         """It is fitted with the design's `levels` first, so that a coefficient's name means the same."""
         job = settle(Job(loaded, _with_levels_first(loaded, levels)), "study")
         fitted, results = fit_and_describe(job)
@@ -46,47 +45,6 @@ class Pilot(NamedTuple):
     @property
     def last_time(self) -> float:
         return float(self.job.dataset.lifetimes.last_seen.max())
-
-    def follow_up(self, stated: FollowUp) -> FollowUp:
-        """What the spec does not state stays as in the pilot."""
-        if not self.job.spec.is_lifetime:
-            return stated
-        times = self.job.dataset.lifetimes
-        given = stated.model_fields_set
-        kept = dict[str, object]()
-        if not given & {"end", "censored", "checked_at"} and (
-            self.baseline or not times.event.all()
-        ):
-            kept["end"] = self.last_time
-        if times.has_intervals and not given & {"checked_every", "checked_at"}:
-            kept |= self._inspections()
-        return stated.model_copy(update=kept)
-
-    def _inspections(self) -> dict[str, object]:
-        times = self.job.dataset.lifetimes
-        gaps = (times.upper - times.lower)[times.event]
-        if step := self.job.spec.response.checked_every or float(gaps[0]) * np.allclose(
-            gaps, gaps[0]
-        ):
-            return {"checked_every": step}
-        looks = np.unique([0, *times.lower[times.event], *times.last_seen])
-        steps = np.searchsorted(looks, times.upper) - np.searchsorted(looks, times.lower)
-        if (steps[times.event] == 1).mean() < 0.8:  # a few may follow a missed inspection
-            mend = "Give the study one: `follow_up: {checked_at: [2, 4, 7]}`."
-            raise self.job.loaded.source.error(
-                ("study",), f"the pilot has no common schedule. {mend}"
-            )
-        return {"checked_at": tuple(looks[1:].tolist())}
-
-    def strata_of(self, job: Job) -> Array | None:
-        """The pilot's code for the stratum of each of these rows."""
-        (codes, cells), known = baseline_codes(job), baseline_codes(self.job)[1]
-        for cell in (cell for cell in cells if cell not in known):
-            message = (
-                f"the pilot has no baseline for {quoted(', '.join(cell))}. Use its own levels."
-            )
-            raise job.loaded.source.error(("study", "design"), message)
-        return None if codes is None else np.array([known.index(cell) for cell in cells])[codes]
 
 
 def _with_levels_first(loaded: Loaded, levels: dict[str, tuple[str, ...]]) -> Dataset:

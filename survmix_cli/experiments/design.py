@@ -15,7 +15,6 @@ from survmix_cli.data.columns import Factor
 from survmix_cli.data.dataset import Dataset, load_dataset
 from survmix_cli.data.files.frames import with_frame
 from survmix_cli.data.numbers import to_number
-from survmix_cli.data.responses.lifetimes import Lifetimes
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.spec.load import Loaded
 from survmix_cli.spec.schema import EACH_ROW
@@ -37,7 +36,7 @@ class Layout:
 
     @staticmethod
     @lru_cache(8)  # many scenarios share a design
-    def designed(design: tuple[tuple[str, Line], ...], trials: int | None) -> "Layout":
+    def designed(design: tuple[tuple[str, Line], ...], trials: int | None) -> Layout:
         rows, cells = prod(line.size for _, line in design), 1
         fixed, random = dict[str, Array | Factor](), {}
         for name, line in design:
@@ -54,7 +53,7 @@ class Layout:
         return Layout(fixed, random, np.full(rows, trials or 1))
 
     @staticmethod
-    def of_pilot(job: Job, trials: int | None) -> "Layout":
+    def of_pilot(job: Job, trials: int | None) -> Layout:
         dataset = job.dataset
         error = job.loaded.source.error
         rows = np.repeat(np.arange(len(dataset.rows)), dataset.weights.astype(int))
@@ -66,10 +65,9 @@ class Layout:
                 ("data",),
                 f"{quoted(name)} is the name of a simulated response. Rename that column.",
             )
-        outcome, same = dataset.outcome[rows], np.full(len(rows), trials or 1)
-        if isinstance(outcome, Lifetimes):
-            return Layout(columns, {}, same, outcome.entry)
-        return Layout(columns, {}, same if trials or outcome.trials is None else outcome.trials)
+        sizes = None if trials else dataset.values[rows].trials
+        sizes = np.full(len(rows), trials or 1) if sizes is None else sizes
+        return Layout(columns, {}, sizes, dataset.lifetimes[rows].entry)
 
     def covariates(self, rng: np.random.Generator) -> dict[str, Array]:
         drawn = {}

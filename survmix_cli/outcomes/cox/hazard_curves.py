@@ -7,16 +7,17 @@ import pandas as pd
 
 from survmix_cli.arrays import Array
 from survmix_cli.figures.survival.hazards import HazardPlot, draw_hazards
-from survmix_cli.inference.grid import Grid, control_level
-from survmix_cli.outcomes.times.forecast import Forecast, cell_names, drawn_times, exponential
+from survmix_cli.inference.controls import control_level
+from survmix_cli.inference.grid import Grid
+from survmix_cli.outcomes.times.forecast import Forecast, cell_names, exponential
+from survmix_cli.outcomes.times.predictions import MOST_CURVES, prediction_times
 from survmix_cli.prediction.new_rows import Estimate
 from survmix_cli.results import Results
 
 
-def add_hazard_curves(
-    forecasts: list[Forecast], times: Array, drawn: bool, results: Results
-) -> None:
+def add_hazard_curves(forecasts: list[Forecast], results: Results) -> None:
     grid = forecasts[0].grid
+    times, drawn = prediction_times(grid.fitted.job), grid.size <= MOST_CURVES
     if drawn:
         results.figures["cumulative_hazards"] = lambda figure: draw_hazards(
             figure, _plot(forecasts, Forecast.log_cumulative_hazard, "Cumulative hazard", False)
@@ -38,7 +39,7 @@ def _add_ratios(forecasts: list[Forecast], times: Array, drawn: bool, results: R
     def log_ratio(forecast: Forecast, at: Array) -> Estimate:
         above = forecast.log_hazard(at)
         below = Forecast(references, forecast.kind).log_hazard(at)
-        return Estimate(*map(np.subtract, above[:3], below[:3]))
+        return Estimate(*map(np.subtract, above[:3], below[:3], strict=False))
 
     against = {"against": np.array(references.names(cell_names(grid)[0]), object)[:, None]}
     tables = [
@@ -70,7 +71,7 @@ def _plot(
     ratio: bool,
 ) -> HazardPlot:
     grid = forecasts[0].grid
-    times = np.r_[0, drawn_times(grid, 0)]
+    times = np.r_[0, forecasts[0].outcome.drawn_times(0)]
     found = {own.kind: own.interval(log_curve(own, times)) for own in forecasts}
     curves = {k: np.exp(v.value) for k, v in found.items()}
     band = np.exp(found[forecasts[-1].kind][2:])

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array, count_combinations, cross_codes
-from survmix_cli.assembly.random_part import cross, treatments
+from survmix_cli.assembly.columns import cross, treatments
+from survmix_cli.assembly.random_part import cluster_groups
 from survmix_cli.errors import p_words
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families.glms.glm import Glm
@@ -17,7 +18,9 @@ TELLING = 1.1  # with thousands of rows, a smaller excess is significant and har
 def check_dispersion(fitted: Fitted, results: Results) -> None:
     fit, spec, model = fitted.fit, fitted.job.spec, fitted.fit.model
     assert isinstance(model.family, Glm)
-    if fit.robust or (spec.distribution == "normal" and not model.effects):
+    fixed_variance = "scale" not in fitted.designs
+    # Robust errors hold whatever the variance is.
+    if cluster_groups(fitted.job) or not (model.effects or fixed_variance):
         return
     (y, n, _), weights = model.response[:, 0], model.weights[0]
     mean, variance = model.family.moments(
@@ -29,7 +32,7 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
     used = _parameters_used(fitted)
     finest = max((len(np.unique(g.codes)) for g in model.groupings), default=0)
     plots, name = _plots(fitted)
-    fixed_variance = spec.distribution in ("binomial", "poisson") and not spec.quasi
+
     # Without that assumption, plots have been given their effect.
     as_written = spec.assumes("independent")
     if (
@@ -85,18 +88,17 @@ def _test_rows(
     """Small expected counts give χ² a longer tail, so it is matched to its first two moments."""
     model = fitted.fit.model
     n, weights = model.response[1, 0], model.weights[0]
-    kurtosis = 1 / np.maximum(variance, 0.02) - (
-        6 / n if fitted.job.spec.distribution == "binomial" else 0
-    )
+    bounded = fitted.job.spec.support == "trials"
+    kurtosis = 1 / np.maximum(variance, 0.02) - (6 / n if bounded else 0)
     stretch = max(1 + np.average(kurtosis, weights=weights) / 2, 0.5)
     p_value, ratio = special.chdtrc(df / stretch, statistic / stretch), statistic / df
     results.tests.append(("overdispersion", "rows", ratio, df, p_value))
     if p_value < 0.05 and ratio > TELLING:
-        other = (
-            "beta-binomial" if fitted.job.spec.distribution == "binomial" else "negative-binomial"
-        )
+        other = "beta-binomial" if bounded else "negative-binomial"
         quasi = "`quasi: true`, or " * (
-            len(fitted.designs) == 1 and not model.always_finite and not fitted.fit.prepared.limits
+            len(fitted.designs) == 1
+            and not fitted.estimator.keeps_finite
+            and not fitted.fit.prepared.limits
         )
         results.warn(
             "overdispersion",

@@ -1,0 +1,121 @@
+"""How many quadrature points to use: more and more, until the maximum stops moving."""
+
+import numpy as np
+
+from survmix_cli.arrays import Array
+from survmix_cli.fitting.maximum import Maximum, maximum_from
+from survmix_cli.fitting.start import off_the_boundary
+from survmix_cli.likelihoods.convergence import FLAT, check_convergence, optimise
+from survmix_cli.likelihoods.differences import OwnGradient
+from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.likelihoods.quadrature.adaptive import Quadrature
+from survmix_cli.likelihoods.quadrature.nested import NestedQuadrature
+from survmix_cli.model.model import Model
+
+LADDER = (3, 5, 9, 15, 23, 35, 55, 85, 135, 201)
+MOST_NODES = 20_000  # for each group
+MOST_ROW_NODES = 20_000_000  # for the largest group
+STABLE = 1e-3  # a change in log-likelihood from one rule to the next
+SMALL_GROUP = 8  # rows
+WORKING_NODES = 1300
+CHEAP_ROW_NODES = 30_000
+SHAPE_POINTS = 23, 5  # for one effect, and for more
+
+
+def _quadrature(
+    model: Model, points: int, adaptive: bool, textbook: bool = False
+) -> Quadrature | NestedQuadrature:
+    if len(model.groupings) > 1:
+        return NestedQuadrature(model, points)
+    return Quadrature(model, points, adaptive, textbook)
+
+
+def ladder(model: Model, adaptive: bool = True) -> list[int]:
+    """Only bent nodes around a normal law are worth trying three of."""
+    q, nested = len(model.effects), len(model.groupings) > 1
+    largest = model.rows if nested else np.bincount(model.groupings[0].codes).max()
+    affordable = min(MOST_NODES, MOST_ROW_NODES / largest)
+    rungs = LADDER[bool(nested or model.laws or not adaptive) :]
+    return [points for points in rungs if points <= 9 or points**q <= affordable]
+
+
+def raise_points_until_stable(
+    model: Model, start: Array, adaptive: bool = True, estimates_only: bool = False
+) -> Maximum:
+    likelihood = _quadrature(model, LADDER[0], adaptive)
+    peaks: dict[int, float] = {}
+    change, rungs = np.inf, ladder(likelihood.model, adaptive)
+    for points in rungs:
+        likelihood = likelihood.with_points(points)
+        result = optimise(likelihood, start, *((STABLE / 10, 30) if peaks else (STABLE, 100)))
+        peak = float(result.value[0] + result.gain[0] * result.settled[0])
+        change = abs(peak - list(peaks.values())[-1]) if peaks else np.inf
+        move = (result.point + result.step * result.settled[:, None] - start)[0]
+        peaks[points], start = peak, start + move
+        still = change < 0.1 and -move @ result.hessian[0] @ move < _small_move(model, points) ** 2
+        if (
+            estimates_only
+            and still
+            and (solution := check_convergence(likelihood, result)).converged
+        ):
+            return Maximum(solution, likelihood, likelihood, solution.loglik, points)
+        if model.laws and not result.settled[0]:  # a bound that is a trough holds a search too
+            start = off_the_boundary(model, start)
+        # A coarse rule may keep a search from settling; but so may a model with no maximum.
+        hopeless = not result.settled[0] and len(peaks) > 2 and points ** len(model.effects) > 50
+        if hopeless and len(model.effects) == 1:  # finer rules are cheap, if it looks like a peak
+            hopeless = not np.linalg.eigvalsh(-np.nan_to_num(result.hessian[0]))[0] > 10 * FLAT
+        if change < STABLE or hopeless or not np.isfinite(peak):
+            break
+    if result.settled[0] and result.gain[0] >= likelihood.tolerance:
+        result = optimise(likelihood, start)
+        result = result._replace(
+            settled=result.settled | (result.gain < 1e-6)
+        )  # the rule's own noise
+    solution = check_convergence(likelihood, result)
+    working = _working_points(likelihood.model, rungs, peaks, solution.loglik)
+    cheaper = likelihood.with_points(working)
+    working_loglik = peaks.get(working, solution.loglik)
+    return Maximum(solution, likelihood, cheaper, working_loglik, points, change)
+
+
+def _small_move(model: Model, points: int) -> float:
+    """In standard errors, from the rule before, if this one is to err by under a fiftieth.
+
+    A small group's posterior may have two peaks, which three points and five miss alike.
+    """
+    if points > 5:
+        return 0.03
+    return 0.06 * (model.weights.sum() >= SMALL_GROUP * model.groupings[0].levels)
+
+
+def _working_points(model: Model, rungs: list[int], peaks: dict[int, float], loglik: float) -> int:
+    """Differences of log-likelihoods need less than the value does, but take more where it is cheap."""
+    finest, q = max(peaks), len(model.effects)
+    enough = min((n for n, peak in peaks.items() if abs(peak - loglik) < 0.01), default=finest)
+    spare = [n for n in rungs if n**q * model.rows <= CHEAP_ROW_NODES and n <= max(finest, 9)]
+    return max(n for n in rungs if n <= max([enough, *spare]) and (n <= 9 or n**q <= WORKING_NODES))
+
+
+def at_fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> Maximum:
+    """The maximum of the rule that was asked for, with its distance from the stable answer."""
+    stable = raise_points_until_stable(model, start)
+    if stable.solution.converged:
+        start = stable.solution.theta
+    likelihood: Likelihood = _quadrature(model, points, adaptive, textbook=True)
+    if adaptive:
+        likelihood = OwnGradient(likelihood, stable.working.branch(1))
+    found = maximum_from(likelihood, start)
+    error = abs(found.solution.loglik - stable.solution.loglik)
+    return found._replace(points=points, quadrature_error=error, fixed_points=True)
+
+
+def best_shapes(model: Model, start: Array) -> Array:
+    """A start for a model whose effects are not normal: each law's own, tried one law at a time."""
+    for _, law, span in model.laws:
+        starts = np.tile(start, (len(law.starts), 1))
+        starts[:, span] = law.starts
+        likelihood = Quadrature(model, SHAPE_POINTS[len(model.effects) > 1])
+        result = optimise(likelihood.branch(len(starts)), starts, 10 * STABLE, 40)
+        start = result.point[np.argmax(result.value)]
+    return start

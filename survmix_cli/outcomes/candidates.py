@@ -1,0 +1,59 @@
+"""The other distributions that `compare` fits to the same rows."""
+
+from typing import Any
+
+from survmix_cli.assembly.job import Job
+from survmix_cli.checks.safeguards.units import has_row_effects, with_its_own_row_effects
+from survmix_cli.errors import listing
+from survmix_cli.families import CATALOGUE
+from survmix_cli.results import Results
+from survmix_cli.spec.schema import EXTRAS, PREDICTORS, Spec
+
+USUAL = {
+    "lifetime": ("exponential", "weibull", "lognormal", "loglogistic", "generalized-gamma"),
+    "count": ("poisson", "negative-binomial"),
+    "trials": ("binomial", "beta-binomial"),
+    "proportion": ("normal", "beta"),
+    **dict.fromkeys(("real", "positive"), ("normal", "gamma")),
+}
+
+
+def other_distributions(job: Job, results: Results) -> dict[str, Job]:
+
+    if laws := job.spec.compare.effects:
+        return {name: job.with_spec(**job.spec.with_law(name), method=None) for name in laws}
+    usual = USUAL[job.spec.support]
+    names = job.spec.compare.distributions or (*usual, job.spec.distribution or usual[0])
+    jobs = {name: job.with_spec(**as_distribution(job.spec, name, results)) for name in names}
+    jobs = {name: with_its_own_row_effects(candidate) for name, candidate in jobs.items()}
+    for name in (name for name, candidate in jobs.items() if has_row_effects(candidate)):
+        results.note(f"{name} has a random effect for each row, as it would in `fit`.")
+
+    return jobs
+
+
+def as_distribution(spec: Spec, name: str, results: Results, cure: bool = True) -> dict[str, Any]:
+    """The changes that leave out the predictors which this distribution lacks."""
+    lacking = dict.fromkeys(
+        p for p in PREDICTORS if p not in (*CATALOGUE[name].predictors, *EXTRAS * cure)
+    )
+    written = {p for section in (spec, *spec.random) for p in section.formulas()}
+    if lost := [f"`{predictor}`" for predictor in lacking if predictor in written and cure]:
+        results.note(f"{name} has no {listing(lost)}, so it is fitted without those terms.")
+    random = tuple(
+        e.model_copy(update=lacking)
+        for e in spec.random
+        if set(e.varying(spec.main)) - set(lacking)
+    )
+    changes = {"distribution": name, "random": random, **lacking}
+    if name != spec.distribution and not (
+        spec.is_lifetime and CATALOGUE[name].support == "lifetime"
+    ):
+        same_links = CATALOGUE[name].links == CATALOGUE[spec.distribution or name].links
+        keeps_method = spec.method and spec.method.name in ("quadrature", "laplace")
+        changes |= {
+            "link": spec.link if same_links else None,
+            "transform": None,
+            "method": spec.method if keeps_method else None,
+        }
+    return changes

@@ -1,0 +1,1 @@
+"""Cox models: what differs from parametric times when the baseline hazard is left free."""

@@ -1,0 +1,92 @@
+"""The susceptible and cured fractions of a cure model."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from survmix_cli.arrays import Array
+from survmix_cli.assembly.columns import codes_or_values, treatments
+from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.figures.intervals import Interval, draw_intervals
+from survmix_cli.figures.survival.curves import draw_curves
+from survmix_cli.inference.combinations import Combinations
+from survmix_cli.inference.grid import Grid
+from survmix_cli.model.pooling import pooled
+from survmix_cli.outcomes.times.curves import curve_plot
+from survmix_cli.outcomes.times.forecast import Forecast, kinds
+from survmix_cli.outcomes.times.plateau import follow_up_table
+from survmix_cli.results import Results
+from survmix_cli.stats.multiplicity import t_critical
+
+MOST_DRAWN, FEW_DOSES = 120, 12
+PROFILE_BUDGET = 300_000  # fractions × distinct rows
+
+
+def add_cure_results(fitted: Fitted, results: Results) -> None:
+    names = treatments(fitted.job.dataset, {"incidence": fitted.formulas["incidence"]})
+    columns, terms = fitted.job.dataset.columns, fitted.formulas["incidence"]
+    doses = [
+        n
+        for n in terms.columns
+        if n not in names and len(np.unique(codes_or_values(columns[n]))) <= FEW_DOSES
+    ]
+    grid = (
+        Grid.observed(fitted, [*names, *doses], ("incidence",))
+        if doses
+        else Grid.crossing(fitted, names, {}, ("incidence",))
+    )
+    add_fractions(grid.estimable(results, len(fitted.designs) - 1), results)
+    results.tables["follow_up"] = follow_up_table(fitted)
+    grid.explain(results)
+    results.figures["susceptible"] = lambda figure: draw_curves(figure, curve_plot(fitted, True))
+    results.note(
+        "`incidence` is the logit of being susceptible: a positive coefficient means fewer are cured."
+    )
+
+
+def profiled_limits(logits: Combinations) -> Array:
+    """With a doubtful plateau, a parametric likelihood falls far more slowly towards π = 1 than Wald's."""
+    affordable = len(logits.rows) * pooled(logits.fitted.fit.model).rows <= PROFILE_BUDGET
+    return (logits.profile_limits if affordable else logits.limits)(t_critical(logits.df))
+
+
+def add_fractions(grid: Grid, results: Results) -> None:
+    fitted, rows = grid.fitted, grid.rows()
+    own = fitted.combinations(len(rows.designs) - 1, rows.designs[-1], rows.offsets[-1])
+    value, (low, high) = own.middle, fitted.outcome.mean_limits(own)
+    low = np.where(own.sides < 0, -np.inf, low)
+    high = np.where(own.sides > 0, np.inf, high)
+    first, *rest = kinds(fitted)
+    tables = [_table(grid, first, value, own.error, low, high)]
+    if rest and any(name.startswith("incidence:") for name in fitted.random.names):
+        estimate = Forecast(grid, "marginal").predictor.susceptible_logit()
+        found = [part[:, 0] for part in estimate.interval(fitted.fit.covariance, np.ones(1))]
+        # The conditional limits are carried over, in standard errors, so that they keep their skew.
+        ends = [found[0] + found[1] * (end - value) / own.error for end in (low, high)]
+        ends = ends if estimate.draws is None else found[2:]
+        limits = [np.where(own.sides, np.nan, part) for part in (found[1], *ends)]
+        tables.append(_table(grid, "marginal", np.where(own.sides, value, found[0]), *limits))
+    results.tables["fractions"] = pd.concat(tables, ignore_index=True)
+    if grid.size <= MOST_DRAWN:
+        numbers = tables[-1][["susceptible", "susceptible_low", "susceptible_high"]].to_numpy()
+        marks = [
+            Interval("", name, x, low, high, "")
+            for name, (x, low, high) in zip(grid.names(), numbers, strict=True)
+        ]
+        axis = (
+            f"Fraction that is susceptible{', by ' * bool(grid.settings)}{', '.join(grid.settings)}"
+            + f" ({tables[-1].kind[0]})" * (len(tables) > 1)
+        )
+        results.figures["fractions"] = lambda figure: draw_intervals(figure, marks, axis, log=False)
+
+
+def _table(
+    grid: Grid, kind: str, logit: Array, error: Array, low: Array, high: Array
+) -> pd.DataFrame:
+    names = [f"{name}{end}" for name in ("susceptible", "cured") for end in ("", "_low", "_high")]
+    shares = dict(zip(names, special.expit([logit, low, high, -logit, -high, -low]), strict=True))
+    return grid.table(
+        {"kind": [kind] * grid.size}
+        | shares
+        | {"std_error": shares["susceptible"] * shares["cured"] * error}
+    )

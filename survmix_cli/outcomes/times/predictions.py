@@ -1,0 +1,208 @@
+"""Predicted survival, hazards, quantiles, mortality and restricted means, with intervals."""
+
+import numpy as np
+import pandas as pd
+
+from survmix_cli.arrays import Array
+from survmix_cli.assembly.columns import codes_or_values, cross
+from survmix_cli.assembly.job import Job
+from survmix_cli.figures.intervals import Interval, draw_intervals
+from survmix_cli.figures.survival.bands import Band, BandPlot, draw_bands
+from survmix_cli.inference.controls import control_level
+from survmix_cli.inference.grid import Grid
+from survmix_cli.outcomes.times.description import round_times
+from survmix_cli.outcomes.times.forecast import (
+    Forecast,
+    cell_names,
+    exponential,
+    kinds,
+    time_outcome,
+)
+from survmix_cli.prediction.new_rows import Estimate, Interval95
+from survmix_cli.results import Results
+
+MOST_CURVES = 48
+DIED_OUT = 3  # a control's cumulative hazard, at which 5% are left: too few to correct by
+
+
+def add_survival(grid: Grid, results: Results) -> list[Forecast]:
+    fitted = grid.fitted
+    job, settings = fitted.job, fitted.job.spec.predict
+    end = job.dataset.lifetimes.last_seen.max()
+    times = prediction_times(job)
+    probabilities = np.unique(settings.quantiles)
+    if grid.size * max(len(times), len(probabilities)) > (
+        most := fitted.inference.most_predictions
+    ):
+        raise job.loaded.source.error(
+            ("predict",), f"that is over {most:,} predictions. Ask for fewer."
+        )
+    forecasts = [Forecast(grid, kind) for kind in kinds(fitted)]
+    hazards = [(forecast, forecast.log_cumulative_hazard(times)) for forecast in forecasts]
+    parts: dict[str, list[pd.DataFrame]] = {
+        "quantiles": [_quantiles(forecast, probabilities) for forecast in forecasts],
+        "curves": [_curves(forecast, own, times) for forecast, own in hazards],
+        "mortality": [_mortality(forecast, own, times) for forecast, own in hazards],
+        "restricted_means": [
+            _restricted_means(forecast, settings.horizon or _shortest_follow_up(job))
+            for forecast in forecasts
+        ],
+    }
+    results.tables |= {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
+    if grid.size <= MOST_CURVES:
+        last = forecasts[-1]
+        results.figures["predicted"] = lambda figure: draw_bands(
+            figure, _band_plot(last, max(end, times[-1]))
+        )
+        results.figures["quantiles"] = lambda figure: draw_intervals(
+            figure,
+            _quantile_marks(grid, parts["quantiles"][-1]),
+            job.time_axis + f" ({last.kind})" * bool(fitted.random.effects),
+            log=True,
+        )
+    _explain(grid, results)
+    return forecasts
+
+
+def prediction_times(job: Job) -> Array:
+    return np.unique(job.spec.predict.times or round_times(job.dataset))
+
+
+def add_susceptible(grid: Grid, results: Results) -> None:
+    job = grid.fitted.job
+    times, probabilities = prediction_times(job), np.unique(job.spec.predict.quantiles)
+    forecasts = [Forecast(grid, kind, susceptible=True) for kind in kinds(grid.fitted)]
+    curves = [_curves(own, own.log_cumulative_hazard(times), times) for own in forecasts]
+    quantiles = [_quantiles(own, probabilities) for own in forecasts]
+    results.tables["susceptible_quantiles"] = pd.concat(quantiles, ignore_index=True)
+    results.tables["susceptible_curves"] = pd.concat(curves, ignore_index=True)
+    results.note(
+        "Survival, mortality and quantiles are of everyone, the cured included, unless they say susceptible."
+    )
+
+
+def _shortest_follow_up(job: Job) -> float:
+    """Of any baseline; a model without strata has just the one."""
+    codes = cross(job.dataset, list(job.spec.strata))[0]
+    return pd.Series(job.dataset.lifetimes.last_seen).groupby(codes).max().min()
+
+
+def _survival(found: Interval95) -> dict[str, Array]:
+    survival, low, high = np.exp(-np.exp([found.value, found.high, found.low]))
+    error = survival * np.exp(found.value) * found.error
+    return {"survival": survival, "std_error": error, "conf_low": low, "conf_high": high}
+
+
+def _curves(forecast: Forecast, own: Estimate, times: Array) -> pd.DataFrame:
+    cumulative = forecast.interval(own)
+    columns = _survival(cumulative) | exponential(cumulative, "cumulative_hazard")
+    columns |= forecast.outcome.hazard_columns(forecast, times)
+    return forecast.table("time", times, columns | {"extrapolated": forecast.extrapolated(times)})
+
+
+def _quantiles(forecast: Forecast, probabilities: Array) -> pd.DataFrame:
+    found = forecast.log_quantiles(probabilities)
+    columns = {name: forecast.outcome.as_times(x) for name, x in exponential(found).items()}
+    flags = {
+        "extrapolated": forecast.extrapolated(columns["estimate"]),
+        "reached": found.value != np.inf,
+    }
+    return forecast.table("probability", probabilities, columns | flags)
+
+
+def _restricted_means(forecast: Forecast, horizon: float) -> pd.DataFrame:
+    times = np.array([horizon])
+    columns = exponential(forecast.interval(forecast.log_restricted_mean(times)))
+    columns["conf_high"] = np.minimum(columns["conf_high"], horizon)
+    return forecast.table(
+        "horizon", times, columns | {"extrapolated": forecast.extrapolated(times)}
+    )
+
+
+def _mortality(forecast: Forecast, own: Estimate, times: Array) -> pd.DataFrame:
+    alive = _survival(found := forecast.interval(own))
+    dead, low, high = -np.expm1(-np.exp([found.value, found.low, found.high]))
+    columns = {
+        "mortality": dead,
+        "std_error": alive["std_error"],
+        "conf_low": low,
+        "conf_high": high,
+    }
+    if control := control_level(forecast.grid.fitted):
+        columns |= _abbott(forecast, own, times, *control)
+    return forecast.table("time", times, columns | {"extrapolated": forecast.extrapolated(times)})
+
+
+def _abbott(
+    forecast: Forecast, own: Estimate, times: Array, name: str, level: float
+) -> dict[str, Array]:
+    """1 − S/S₀, from the excess cumulative hazard over a control that is otherwise alike."""
+    control = Forecast(forecast.grid.controls(name, level), forecast.kind)
+    base = control.log_cumulative_hazard(times)
+    hazard, base_hazard = np.exp(own.value), np.exp(base.value)
+    # A control without deaths is taken as it stands.
+    base_slope = np.where((base_hazard == 0)[..., None], 0, base_hazard[..., None] * base.gradient)
+    noises = hazard * own.noise, np.nan_to_num(base_hazard * base.noise)
+    shared = (forecast.rows.baselines == control.rows.baselines)[:, None]
+    noise = np.where(shared, np.subtract(*noises), np.hypot(*noises))
+    excess = Estimate(hazard - base_hazard, hazard[..., None] * own.gradient - base_slope, noise)
+    if own.draws is not None and base.draws is not None:
+        excess = Estimate.from_draws(np.exp(own.draws) - np.exp(base.draws))
+    found = forecast.interval(excess)
+    known = control.rows.estimable(forecast.fit.prepared.whole_bases)
+    treated = codes_or_values(forecast.grid.settings[name]) != level
+    value, low, high = np.where(
+        (known & treated)[:, None] & (base_hazard < DIED_OUT),
+        -np.expm1(-np.array([found.value, found.low, found.high])),
+        np.nan,
+    )
+    return {
+        "corrected": value,
+        "corrected_std_error": (1 - value) * found.error,
+        "corrected_low": low,
+        "corrected_high": high,
+    }
+
+
+def _band_plot(forecast: Forecast, end: float) -> BandPlot:
+    times, grid = forecast.outcome.drawn_times(end), forecast.grid
+    columns = _survival(forecast.interval(forecast.log_cumulative_hazard(times)))
+    curves = np.stack(
+        [np.c_[np.ones(grid.size), columns[key]] for key in ("survival", "conf_low", "conf_high")],
+        1,
+    )
+    (names, levels), times = cell_names(grid), np.r_[0, times]
+    times, curves = forecast.outcome.outline(times, curves)
+    bands = [Band(own, times, *curve) for own, curve in zip(levels, curves, strict=True)]
+    kind = f"Survival ({forecast.kind})" if grid.fitted.random.effects else "Survival"
+    return BandPlot(bands, names, grid.fitted.job.time_axis, kind)
+
+
+def _quantile_marks(grid: Grid, table: pd.DataFrame) -> list[Interval]:
+    names = np.repeat(grid.names(), len(table) // grid.size)
+    numbers = table[["estimate", "conf_low", "conf_high"]].to_numpy()
+    notes = np.where(table.reached, np.where(table.extrapolated, "*", ""), "not reached")
+    panels = [f"Time until {100 * p:g}% have had the event" for p in table.probability]
+    return [Interval(*mark) for mark in zip(panels, names, *numbers.T, notes, strict=True)]
+
+
+def _explain(grid: Grid, results: Results) -> None:
+    grid.explain(results)
+    fitted, outcome, quantiles = grid.fitted, time_outcome(grid.fitted), results["quantiles"]
+    if fitted.random.effects:
+        df = " Intervals take their degrees of freedom from the design." * bool(
+            fitted.inference.strata
+        )
+        results.note(
+            f"`conditional` is a typical group, with {outcome.typical_group}; `marginal` is the average "
+            f"over groups.{df}"
+        )
+    outcome.explain_curves(results)
+    if (quantiles.extrapolated & quantiles.reached).any():
+        message = (
+            "Some quantiles lie beyond the end of follow-up, and rest on the distribution alone."
+        )
+        results.warn("extrapolated", message)
+    if not quantiles.reached.all():
+        reason = f"in the fit, the event {outcome.unreached}"
+        results.note(f"A quantile that is not `reached` has no estimate: {reason}.")
