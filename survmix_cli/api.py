@@ -65,25 +65,27 @@ def run(
     try:
         loaded = [
             load_spec(
-                own if isinstance(own, Mapping) else Path(own),
+                origin if isinstance(origin, Mapping) else Path(origin),
                 settings,
                 path,
                 seed,
                 needs_model,
                 command == "study",
             )
-            for own in specs
+            for origin in specs
         ]
     except FaultySpec as error:
         raise with_unknown_columns(error) from None
-    for number, own in enumerate(loaded, start=1):
-        if len(loaded) > 1 and own.source.name == "spec":
-            own.source.name = f"spec {number}"
+    for number, entry in enumerate(loaded, start=1):
+        if len(loaded) > 1 and entry.source.name == "spec":
+            entry.source.name = f"spec {number}"
     if data is not None and not isinstance(data, str | os.PathLike):
-        loaded = [with_frame(own, data) for own in loaded]
-    elif piped := [own for own in loaded if own.data_path is None and "data" in own.written]:
+        loaded = [with_frame(entry, data) for entry in loaded]
+    elif piped := [
+        entry for entry in loaded if entry.data_path is None and "data" in entry.written
+    ]:
         content = "standard input", _standard_input(piped[0])
-        loaded = [own if own.data_path else replace(own, content=content) for own in loaded]
+        loaded = [entry if entry.data_path else replace(entry, content=content) for entry in loaded]
     from survmix_cli.commands.run import analyse  # the numerical libraries load only now
 
     return analyse(

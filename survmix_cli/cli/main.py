@@ -122,15 +122,15 @@ def _run(
             out, ["performance.csv" if command == "study" else "data.csv"]
         )  # the commonest clash, found before any long work
         with progress_bar() as progress:
-            where: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "resume_in": out}
+            execution: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "resume_in": out}
             results = run(
-                command, spec, data, settings=settings, seed=seed, progress=progress, **where
+                command, spec, data, settings=settings, seed=seed, progress=progress, **execution
             )
             from survmix_cli.cli.delivery import Delivery
 
-            courier = Delivery(command, out, **delivery)
-            files = courier.save(results, progress)
-        courier.show(results, files)
+            handler = Delivery(command, out, **delivery)
+            files = handler.save(results, progress)
+        handler.show(results, files)
     if fail_on_misfit and results.gate_failed:
         sys.exit(1)
 

@@ -68,8 +68,8 @@ def _create(files: dict[Path, bytes]) -> None:
                 made.append(path)
                 file.write(content)
         except OSError as error:
-            for own in made:
-                own.unlink()
+            for created in made:
+                created.unlink()
             message = f"cannot create this file: {error.strerror}. Choose another place with --out."
             raise InputError(Problem(str(path), None, message)) from None
 

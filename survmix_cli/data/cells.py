@@ -40,7 +40,7 @@ class Cells:
 
     @staticmethod
     def of(factors: Mapping[str, Factor], terms: list[set[str]]) -> Cells:
-        return Cells(factors, [*_by_the_data(factors), *_by_the_formula(factors, terms)])
+        return Cells(factors, [*_links_in_data(factors), *_links_in_formula(factors, terms)])
 
     def are_linked(self, one: str, other: str) -> bool:
         return any({one, other} <= set(link.allowed) for link in self.links)
@@ -76,16 +76,16 @@ class Cells:
         size: int,
     ) -> Array:
         """For each row, the mean of `rows_of` over the linked factors' levels that it can have."""
-        found = rows_of(columns, size)
+        averages = rows_of(columns, size)
         if not self.links or all(name in columns for name in self._allowed):
-            return found
+            return averages
         matches = self._matches(columns, size)
         row = matches.pop(ROW).to_numpy()
         cells = {name: column[row] for name, column in columns.items()}
         cells |= {n: Factor(c.to_numpy(), self.factors[n].levels) for n, c in matches.items()}
         means = pd.DataFrame(rows_of(cells, len(row))).groupby(row).mean()
-        found[means.index] = means.to_numpy()
-        return found
+        averages[means.index] = means.to_numpy()
+        return averages
 
 
 def _joined(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
@@ -98,15 +98,18 @@ def _observed(factors: Mapping[str, Factor], names: Sequence[str]) -> pd.DataFra
     return pd.DataFrame({name: values[rows] for name, values in zip(names, codes, strict=True)})
 
 
-def _by_the_data(factors: Mapping[str, Factor]) -> Iterator[Link]:
+def _links_in_data(factors: Mapping[str, Factor]) -> Iterator[Link]:
     order = list(factors)
     for outer, inner in permutations(order, 2):
-        pairs, first = _observed(factors, [outer, inner]), order.index(outer) < order.index(inner)
+        pairs, in_order = (
+            _observed(factors, [outer, inner]),
+            order.index(outer) < order.index(inner),
+        )
         partners = {name: np.bincount(pairs[name]) for name in (outer, inner)}
-        nested, holds = (partners[inner] == 1).all(), (partners[outer] == 1).all()
-        if nested and (first or not holds):
+        nested, contained = (partners[inner] == 1).all(), (partners[outer] == 1).all()
+        if nested and (in_order or not contained):
             yield Link(pairs, {inner: pairs.sort_values(inner)[outer].to_numpy()}, {})
-        elif first and not holds:
+        elif in_order and not contained:
             alone = pairs[
                 (partners[outer][pairs[outer]] == 1) & (partners[inner][pairs[inner]] == 1)
             ]
@@ -129,7 +132,7 @@ def _with_controls(controls: pd.DataFrame, sizes: dict[str, int]) -> Link:
     )
 
 
-def _by_the_formula(factors: Mapping[str, Factor], terms: list[set[str]]) -> Iterator[Link]:
+def _links_in_formula(factors: Mapping[str, Factor], terms: list[set[str]]) -> Iterator[Link]:
     """In `route / product`, the products may be numbered from 1 in each route, and not as far in all."""
     for inner in factors:
         around = [term for term in terms if inner in term]

@@ -88,7 +88,7 @@ class Column:
             return self.content.texts[self.content.codes[row]]
         return show(self.content[row])
 
-    def _where(self, flags: Sequence[bool]) -> Array:
+    def _by_row(self, flags: Sequence[bool]) -> Array:
         return np.array(flags, bool)[self.cells.codes]
 
     @cached_property
@@ -118,7 +118,9 @@ class Column:
     @cached_property
     def missing(self) -> Array:
         return (
-            self._where(self._absent) if isinstance(self.content, Cells) else np.isnan(self.content)
+            self._by_row(self._absent)
+            if isinstance(self.content, Cells)
+            else np.isnan(self.content)
         )
 
     def tally(self, with_numbers: bool = True) -> Counter[str]:
@@ -152,10 +154,10 @@ class Column:
         if isinstance(values, Cells):
             values = np.array(self._values, float)[values.codes]
             self.sheet.refuse(
-                used & np.isnan(values) & ~self.missing, lambda r: self._stray(r, mend)
+                used & np.isnan(values) & ~self.missing, lambda r: self._not_a_number(r, mend)
             )
         if not infinite:
-            self.sheet.refuse(used & np.isinf(values), lambda row: self._stray(row, mend))
+            self.sheet.refuse(used & np.isinf(values), lambda row: self._not_a_number(row, mend))
         return values
 
     def refuse_errors(self, used: Array) -> None:
@@ -165,7 +167,7 @@ class Column:
         failed = [bool(ERROR.fullmatch(t)) and t not in self.listed for t in self.cells.texts]
         if any(failed):
             self.sheet.refuse(
-                used & self._where(failed),
+                used & self._by_row(failed),
                 lambda row: (
                     f"{quoted(self.text(row))} in column {quoted(self.name)} is the error of a "
                     f"spreadsheet's formula. Mend the formula, or empty the cell."
@@ -174,8 +176,8 @@ class Column:
 
     def refuse_words(self, used: Array, mend: str) -> None:
         if isinstance(self.content, Cells):
-            words = ~self._where(self._numeric) & ~self.missing
-            self.sheet.refuse(used & words, lambda row: self._stray(row, mend))
+            words = ~self._by_row(self._numeric) & ~self.missing
+            self.sheet.refuse(used & words, lambda row: self._not_a_number(row, mend))
 
     def whole_numbers(self, used: Array, what: str) -> Array:
         values = self.numbers(used)
@@ -188,7 +190,7 @@ class Column:
         )
         return values
 
-    def _stray(self, row: int, mend: str) -> str:
+    def _not_a_number(self, row: int, mend: str) -> str:
         text = self.text(row)
         if TWO_WAYS.fullmatch(text):
             return (
@@ -242,7 +244,7 @@ class Column:
         return [fold(key).rstrip(".") or key for key in self._keys]
 
     def among(self, values: Sequence[str]) -> Array:
-        return self._where(np.any([self.spelling(value) for value in values], axis=0))
+        return self._by_row(np.any([self.spelling(value) for value in values], axis=0))
 
     def labels(self) -> list[str]:
         """Of all the file's rows."""
@@ -259,19 +261,23 @@ class Column:
     def yes_or_no(self, used: Array, mend: str = "Correct it.") -> Array:
         words = self._folded_keys
         self.sheet.refuse(
-            used & self._where([word not in YES + NO for word in words]),
+            used & self._by_row([word not in YES + NO for word in words]),
             lambda row: (
                 f"column {quoted(self.name)} must hold 1/0, true/false or yes/no, but this cell is "
                 f"{quoted(self.text(row))}. {mend} Its values are: {listing(sorted(self.tally()), 6)}."
             ),
         )
-        return self._where([word in YES for word in words])
+        return self._by_row([word in YES for word in words])
 
     def factor(self, rows: Array) -> Factor:
         """Of these rows only, with the levels that they have."""
         codes, used = self.cells.codes[rows], np.zeros(self.sheet.size, bool)
         used[rows], present = True, np.flatnonzero(np.bincount(codes)).tolist()
-        names = self._listed_names(present, used) if self.listed else self._own_names(present, used)
+        names = (
+            self._listed_names(present, used)
+            if self.listed
+            else self._unlisted_names(present, used)
+        )
         distinct = set(names.values())
         levels = [name for name in self.listed if name in distinct] or _sorted(distinct)
         place = {name: code for code, name in enumerate(levels)}
@@ -282,7 +288,7 @@ class Column:
     def _listed_names(self, present: list[int], used: Array) -> dict[int, str]:
         names = {i: level for level in self.listed for i in self._spelt_as(level)}
         self.sheet.refuse(
-            used & self._where([i not in names for i in range(len(self.cells.texts))]),
+            used & self._by_row([i not in names for i in range(len(self.cells.texts))]),
             lambda row: (
                 f"{quoted(self.text(row))} is not among the levels of {quoted(self.name)} under "
                 f"`factors`. {suggestion(self.text(row), self.listed, 'levels')} Correct the cell, "
@@ -291,7 +297,7 @@ class Column:
         )
         return {i: names[i] for i in present}
 
-    def _own_names(self, present: list[int], used: Array) -> dict[int, str]:
+    def _unlisted_names(self, present: list[int], used: Array) -> dict[int, str]:
         texts, seen = self.cells.texts, dict[str, str]()
         for i in present:
             other = seen.setdefault(self._folded_keys[i], texts[i])

@@ -59,8 +59,8 @@ class Dataset:
 
     @cached_property
     def lifetimes(self) -> Lifetimes:
-        own = self.outcome
-        return own if isinstance(own, Lifetimes) else Lifetimes(own.y, own.y)
+        outcome = self.outcome
+        return outcome if isinstance(outcome, Lifetimes) else Lifetimes(outcome.y, outcome.y)
 
     @cached_property
     def values(self) -> Values:
@@ -160,10 +160,10 @@ def _controls(loaded: Loaded, columns: dict[str, Column]) -> tuple[Array, list[s
     for entry in (entry for entry in spec.random if entry.natural_mortality):
         elsewhere |= {
             *entry.group.columns,
-            *(c for own in entry.formulas().values() for c in own.columns),
+            *(c for formula in entry.formulas().values() for c in formula.columns),
         }
     return columns[name].among([level]), [
-        own for own in (location.columns if location else ()) if own not in elsewhere
+        column for column in (location.columns if location else ()) if column not in elsewhere
     ]
 
 
@@ -175,8 +175,8 @@ def _row_labels(rows: Array) -> tuple[str, ...]:
         else np.arange(len(rows))
     )
     return tuple(
-        f"{row + 1}.{own + 1}" if own else str(row + 1)
-        for row, own in zip(rows.tolist(), copy.tolist(), strict=True)
+        f"{row + 1}.{nth + 1}" if nth else str(row + 1)
+        for row, nth in zip(rows.tolist(), copy.tolist(), strict=True)
     )
 
 

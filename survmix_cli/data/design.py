@@ -101,12 +101,12 @@ class Design:
         """(rows, columns) and the offset, for new rows. A factor that is not given is averaged over."""
 
         def values(variable: Variable) -> Array:
-            found = compute(variable, [np.asarray(columns[name]) for name in variable.columns])
-            if not np.isfinite(found).all():
+            computed = compute(variable, [np.asarray(columns[name]) for name in variable.columns])
+            if not np.isfinite(computed).all():
                 raise ValueError(
                     f"{quoted(variable.label)} has no finite value there. Choose other values."
                 )
-            return found
+            return computed
 
         matrix = self.indicators(columns, size)
         for j, column in enumerate(self.columns):

@@ -67,9 +67,9 @@ def choose_header(
     """
     names = {fold(name) for name in wanted}
     filled = [[c for c in map(fold, row) if c] for row in rows]
-    found = [len(names.intersection(cells)) for cells in filled]
-    if any(found):
-        return (max(found), 0), found.index(max(found))
+    matches = [len(names.intersection(cells)) for cells in filled]
+    if any(matches):
+        return (max(matches), 0), matches.index(max(matches))
     wordy = [sum(1 if WORDY.match(cell) else 0.5 for cell in cells) for cells in filled]
     best = max(wordy, default=0)
     return (0, best), next((top for top, score in enumerate(wordy) if score >= 0.7 * best), 0)
@@ -95,15 +95,15 @@ def locate(header: Sequence[str], wanted: Collection[str], place: Problem) -> di
         exact.setdefault(tidy(cell), []).append(column)
         folded.setdefault(fold(cell), []).append(column)
     if not wanted:
-        return {name: found[0] for name, found in exact.items() if name and len(found) == 1}
+        return {name: places[0] for name, places in exact.items() if name and len(places) == 1}
     columns, unknown = {}, {}
     for name in wanted:
-        found = exact.get(tidy(name)) or folded.get(fold(name), [])
-        if len(found) > 1:
-            message = f"columns {found[0] + 1} and {found[1] + 1} are both called {quoted(name)}."
+        places = exact.get(tidy(name)) or folded.get(fold(name), [])
+        if len(places) > 1:
+            message = f"columns {places[0] + 1} and {places[1] + 1} are both called {quoted(name)}."
             raise InputError(place._replace(message=f"{message} Rename one."))
-        if found:
-            columns[name] = found[0]
+        if places:
+            columns[name] = places[0]
         else:
             mend = suggestion(name, filter(None, exact), "columns")
             unknown[name] = f"{place.file} has no column {quoted(name)}. {mend}"

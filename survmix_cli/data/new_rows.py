@@ -41,16 +41,16 @@ def read_new_rows(
     if not 0 < used.sum() <= most:
         message = f"there are {used.sum():,} rows to predict for. Give from 1 to {most:,}."
         raise InputError(Problem(sheet.file, None, message))
-    found: dict[str, Array | Factor] = {}
+    typed: dict[str, Array | Factor] = {}
     for column in columns:
         empty = f"column {quoted(column.name)} is empty. A prediction needs it: fill the cell."
         sheet.refuse(used & column.missing, lambda _: empty)  # noqa: B023
         pools = loaded.spec.data.pool.get(column.name, ())
-        own = levels[column.name]
-        found[column.name] = (_factor(column, own, pools, used) if own else column.numbers(used))[
-            used
-        ]
-    return found, np.flatnonzero(used)
+        known = levels[column.name]
+        typed[column.name] = (
+            _factor(column, known, pools, used) if known else column.numbers(used)
+        )[used]
+    return typed, np.flatnonzero(used)
 
 
 def _factor(

@@ -14,8 +14,8 @@ INFINITE = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
 
 def _mark(text: str) -> str | None:
     """The decimal mark that this text shows beyond doubt."""
-    found = FRACTION.fullmatch(text)
-    return found[1] or found[2] if found and not TWO_WAYS.fullmatch(text) else None
+    match = FRACTION.fullmatch(text)
+    return match[1] or match[2] if match and not TWO_WAYS.fullmatch(text) else None
 
 
 def decimal_mark(cells: Iterable[str], separator: str = "") -> str | None:
@@ -36,7 +36,7 @@ def column_mark(cells: Sequence[str], file_mark: str | None) -> str | None:
         return None
     (mark,) = doubtful
     grouped = (GROUPED.fullmatch(text) for text in cells if not TWO_WAYS.fullmatch(text))
-    if any(found and found[1] == mark for found in grouped):
+    if any(match and match[1] == mark for match in grouped):
         return "." if mark == "," else ","
     return mark if mark == (decimal_mark(cells) or file_mark) else None
 
@@ -57,8 +57,8 @@ def to_number(text: str, decimal: str | None) -> float | None:
         return float(text.replace(",", ".") if decimal in text else re.sub("[.,]", "", text))
     if FRACTION.fullmatch(text):
         return float(text.replace(",", "."))
-    if found := GROUPED.fullmatch(text):
-        return float(text.replace(found[1], "").replace(",", "."))
+    if match := GROUPED.fullmatch(text):
+        return float(text.replace(match[1], "").replace(",", "."))
     return float(text.replace("∞", "inf")) if INFINITE.fullmatch(text) else None
 
 

@@ -40,10 +40,10 @@ class Terms:
     offsets: tuple[Variable, ...] = ()
 
     def find(self, term: Term) -> Term | None:
-        return next((own for own in self.terms if set(own) == set(term)), None)
+        return next((other for other in self.terms if set(other) == set(term)), None)
 
     def without(self, term: Term) -> Terms:
-        return replace(self, terms=tuple(own for own in self.terms if set(own) != set(term)))
+        return replace(self, terms=tuple(other for other in self.terms if set(other) != set(term)))
 
     def plus(self, term: Term) -> Terms:
         return replace(self, terms=tuple(sorted((*self.without(term).terms, term), key=len)))

@@ -53,8 +53,8 @@ def draw_residuals(figure: Figure, residuals: DataFrame, times: Array, hazard: A
         axes.axline((0, 0), slope=1, **GUIDE)
     for axes, kind in zip(against_location, ("martingale", "deviance"), strict=True):
         for event, colour, name in ((True, BLUE, "Event"), (False, RED, "Censored")):
-            own = residuals[residuals.event == event]
-            _dots(axes, own[main].to_numpy(), own[kind].to_numpy(), colour, name)
+            rows = residuals[residuals.event == event]
+            _dots(axes, rows[main].to_numpy(), rows[kind].to_numpy(), colour, name)
         axes.axhline(0, **GUIDE)
         axes.set(
             xlabel="Fitted log hazard ratio" if main == "hazard" else "Fitted location",
@@ -83,10 +83,10 @@ def draw_value_residuals(figure: Figure, residuals: DataFrame) -> None:
 
 def draw_group_quantiles(figure: Figure, effects: DataFrame) -> None:
     parts = list(effects.groupby(["group", "effect"], sort=False))
-    for axes, ((group, effect), own) in zip(
+    for axes, ((group, effect), rows) in zip(
         panel_grid(figure, len(parts), 2, 2.9), parts, strict=True
     ):
-        values = own.estimate.to_numpy()
+        values = rows.estimate.to_numpy()
         _normal_plot(axes, values, f"Effect on {label(effect, 30)}")
         axes.axline((0, values.mean()), slope=values.std(), **GUIDE)
         axes.set_title(
@@ -97,12 +97,12 @@ def draw_group_quantiles(figure: Figure, effects: DataFrame) -> None:
 def draw_profiles(figure: Figure, profiles: DataFrame) -> None:
     parts = list(profiles.groupby("parameter", sort=False))
     across = 3 if len(parts) < 10 else 4
-    for place, (axes, (name, own)) in enumerate(
+    for place, (axes, (name, rows)) in enumerate(
         zip(panel_grid(figure, len(parts), across, 1.6), parts, strict=True)
     ):
-        axes.plot(own.value, np.sqrt(own.wald), color=GREY, lw=0.7, label="Wald approximation")
+        axes.plot(rows.value, np.sqrt(rows.wald), color=GREY, lw=0.7, label="Wald approximation")
         axes.plot(
-            own.value, np.sqrt(own.lr), "o-", color=BLUE, lw=1.2, markersize=2, label="Profile"
+            rows.value, np.sqrt(rows.lr), "o-", color=BLUE, lw=1.2, markersize=2, label="Profile"
         )
         axes.axhline(1.96, color=RED, lw=0.6, ls="--", label="χ² limit, 95%")
         axes.set_title("\n".join(label(part, 28) for part in name.split(":", 1)), fontsize=7, y=1)
@@ -118,14 +118,14 @@ def draw_profiles(figure: Figure, profiles: DataFrame) -> None:
 
 def draw_influence(figure: Figure, influence: DataFrame) -> None:
     parts = list(influence.groupby("group", sort=False))
-    for axes, (group, own) in zip(panel_grid(figure, len(parts), 2, 2.7), parts, strict=True):
-        distance, places = own.cook_distance.to_numpy(), np.arange(1, len(own) + 1)
-        axes.vlines(places, 0, distance, color=BLUE, lw=1.2 if len(own) < 100 else 0.6)
+    for axes, (group, rows) in zip(panel_grid(figure, len(parts), 2, 2.7), parts, strict=True):
+        distance, places = rows.cook_distance.to_numpy(), np.arange(1, len(rows) + 1)
+        axes.vlines(places, 0, distance, color=BLUE, lw=1.2 if len(rows) < 100 else 0.6)
         for worst in np.argsort(-np.nan_to_num(distance))[:3]:
             axes.text(
                 places[worst],
                 np.nan_to_num(distance[worst]),
-                label(own.level.iloc[worst], 16),
+                label(rows.level.iloc[worst], 16),
                 ha="center",
                 va="bottom",
                 fontsize=7,

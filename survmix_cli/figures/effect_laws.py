@@ -23,12 +23,12 @@ class Density(NamedTuple):
 def draw_gradients(figure: Figure, table: DataFrame, p_values: Array, effects: list[Array]) -> None:
     panels = list(table.groupby(["group", "effect"], sort=False))
     grid = panel_grid(figure, len(panels), 2, 2.9)
-    for axes, ((group, effect), own), p_value, b in zip(
+    for axes, ((group, effect), rows), p_value, b in zip(
         grid, panels, p_values, effects, strict=True
     ):
-        band = axes.fill_between(own.value, own.lower, own.upper, color=BAND, lw=0)
+        band = axes.fill_between(rows.value, rows.lower, rows.upper, color=BAND, lw=0)
         axes.axhline(1, **GUIDE)
-        (line,) = axes.plot(own.value, own.gradient, color=BLUE)
+        (line,) = axes.plot(rows.value, rows.gradient, color=BLUE)
         foot: dict[str, Any] = {
             "transform": axes.get_xaxis_transform(),
             "rasterized": len(b) > 2000,

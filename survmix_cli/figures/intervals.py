@@ -31,13 +31,13 @@ def draw_intervals(figure: Figure, marks: list[Interval], axis: str, log: bool) 
     if len(panels) > MOST_PANELS:
         panels = {"": [mark._replace(name=f"{mark.panel}: {mark.name}") for mark in marks]}
     heights = [
-        0.35 + (0.19 if len(own) < 40 else 0.11) * min(len(own), MOST_NAMED)
-        for own in panels.values()
+        0.35 + (0.19 if len(members) < 40 else 0.11) * min(len(members), MOST_NAMED)
+        for members in panels.values()
     ]
     figure.set_size_inches(5.8, min(0.8 + sum(heights), 30))
     grid = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    for axes, (title, own) in zip(grid, panels.items(), strict=True):
-        _draw(axes, own)
+    for axes, (title, members) in zip(grid, panels.items(), strict=True):
+        _draw(axes, members)
         axes.set_title(label(title, 70), loc="left", fontsize=8)
     numbers = np.array([mark[2:5] for mark in marks], float)
     finite = numbers[np.isfinite(numbers)]

@@ -39,15 +39,15 @@ def draw_performance(
     figure: Figure, panels: dict[str, list[Curve]], x_name: str, y_name: str, goal: float | None
 ) -> None:
     across = min(len(panels), 2)
-    curves = [curve for own in panels.values() for curve in own]
+    curves = [curve for panel in panels.values() for curve in panel]
     names = list(dict.fromkeys(c.name for c in curves))
     places = _positions(list(dict.fromkeys(p for c in curves for p in c.places)))
     nudge = 0.006 * np.ptp(list(places.values()))  # so that bars do not hide each other
     down = -(-len(panels) // across)
     figure.set_size_inches(PAGE_WIDTH if across > 1 else 5.8, 1.6 + 1.7 * down)
-    for place, (title, own) in enumerate(panels.items()):
+    for place, (title, panel) in enumerate(panels.items()):
         axes = figure.add_subplot(down, across, place + 1)
-        for curve in own:
+        for curve in panel:
             c = names.index(curve.name)
             x = np.array([places[p] for p in curve.places]) + nudge * (c - (len(names) - 1) / 2)
             bars = 1.96 * curve.errors + np.zeros((2, 1))

@@ -64,7 +64,7 @@ def _earlier_runs(folder: Path, names: list[str]) -> dict[str, Any]:
         raise InputError(Problem(str(folder), None, f"this is a file, not a folder. {MEND}"))
     runs = _read(folder / RECORD)
     # A run killed while it moved its files in has left its record in the staging folder.
-    lists = [run["files"] for found in (runs, _staged(folder)) for run in found.values()]
+    lists = [run["files"] for record in (runs, _staged(folder)) for run in record.values()]
     for path in (folder / name for name in names):
         if (path.exists() or path.is_symlink()) and not any(
             files.get(path.name, "") == _digest(path) for files in lists

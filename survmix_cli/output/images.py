@@ -54,8 +54,8 @@ def _render(draw: Callable[[Figure], None], kind: str, fonts: list[str]) -> tupl
         figure = Figure(layout="constrained")
         draw(figure)
         figure.savefig(image, format=kind, dpi=DPI, **OPTIONS[kind])
-    found = (MISSING_GLYPH.match(str(warning.message)) for warning in caught)
-    return image.getvalue(), {chr(int(glyph[1])) for glyph in found if glyph}
+    matches = (MISSING_GLYPH.match(str(warning.message)) for warning in caught)
+    return image.getvalue(), {chr(int(glyph[1])) for glyph in matches if glyph}
 
 
 @cache

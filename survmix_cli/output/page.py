@@ -45,7 +45,7 @@ CAPTIONS = {
 
 def as_page(results: Results, images: dict[str, bytes], kind: str, record: dict[str, Any]) -> bytes:
     loader = jinja2.PackageLoader("survmix_cli.output", ".")
-    options = jinja2.Environment(
+    templates = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
     sections = [
@@ -59,7 +59,7 @@ def as_page(results: Results, images: dict[str, bytes], kind: str, record: dict[
         }
         for title, part in results.sections.items()
     ]
-    page = options.get_template("page.html").render(
+    page = templates.get_template("page.html").render(
         title=printable(Path(record["spec_file"]).stem),
         methods=printable(results.methods),
         warnings=[printable(message) for _, message in results.warnings],

@@ -67,7 +67,7 @@ def explain(error: ErrorDetails) -> str:
     if kind == "extra_forbidden":
         misplaced = None if names[1:] else R_KEYS.get(key)
         habit = "Put a space after the colon." if ":" in key else misplaced
-        known = [own.alias or name for name, own in _section(names[:-1]).model_fields.items()]
+        known = [field.alias or name for name, field in _section(names[:-1]).model_fields.items()]
         mend = habit or suggestion(key, known, "keys here")
         return f"{quoted(key)} is not a key{f' of `{names[-2]}`' if names[1:] else ''}. {mend}"
     if kind == "missing":

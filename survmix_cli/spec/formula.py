@@ -53,13 +53,13 @@ class Variable:
     @property
     def power(self) -> float:
         """3 for `I(x^3)`; 1 for anything that is not a plain power."""
-        found = POWER.fullmatch(self.label)
-        return float(found[2]) if found and self.expression else 1
+        match = POWER.fullmatch(self.label)
+        return float(match[2]) if match and self.expression else 1
 
     @property
     def base(self) -> str:
-        found = POWER.fullmatch(self.label)
-        return found[1].strip("`") if found and self.expression else self.label
+        match = POWER.fullmatch(self.label)
+        return match[1].strip("`") if match and self.expression else self.label
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def _as_in_r(skeleton: str) -> str:
     if "%in% (" in skeleton:
         raise ValueError("write the terms after `%in%` out, as in `a:b:c`.")
     skeleton = skeleton.replace("%in%", ":")
-    if not any(_in_brackets(skeleton, found.start()) for found in NO_INTERCEPT.finditer(skeleton)):
+    if not any(_in_brackets(skeleton, match.start()) for match in NO_INTERCEPT.finditer(skeleton)):
         return skeleton
     if "- (" in skeleton:
         raise ValueError("to leave out the intercept, begin the formula with `0 +`.")
@@ -121,7 +121,7 @@ def _in_brackets(text: str, place: int) -> bool:
 
 
 def _tokens(text: str) -> list[Token]:
-    tokens = [(str(found.lastgroup), found.group().strip()) for found in TOKEN.finditer(text)]
+    tokens = [(str(match.lastgroup), match.group().strip()) for match in TOKEN.finditer(text)]
     words = [word for _, word in tokens]
     if len(tokens) > MOST_TOKENS:
         raise ValueError(f"the formula has more than {MOST_TOKENS} parts. Use fewer terms.")

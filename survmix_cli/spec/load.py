@@ -132,7 +132,7 @@ def check_spec(
         spec, problems = Spec.model_validate(given), []
     except ValidationError as error:
         spec = _sound_part(given)
-        problems = [source.problem(tuple(found["loc"]), explain(found)) for found in error.errors()]
+        problems = [source.problem(tuple(fault["loc"]), explain(fault)) for fault in error.errors()]
     if needs_model and "distribution" not in given:
         problems.append(
             source.problem(

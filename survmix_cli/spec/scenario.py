@@ -40,7 +40,7 @@ def all_scenarios(loaded: Loaded) -> list[Scenario]:
         raise loaded.source.error(
             (), "there is no `study` section. Add one, with a `design` and its `truth`."
         )
-    return [_scenario(loaded, *own) for own in scenarios(loaded.written, loaded.source)]
+    return [_scenario(loaded, *scenario) for scenario in scenarios(loaded.written, loaded.source)]
 
 
 def _scenario(loaded: Loaded, values: dict[str, str], written: dict[str, Any]) -> Scenario:
@@ -63,7 +63,9 @@ def _scenario(loaded: Loaded, values: dict[str, str], written: dict[str, Any]) -
             "a binomial design needs `trials`, for each row; no other takes it.",
         )
     shared = kept | {"data": "-", "response": simulated_response(given.spec.distribution)}
-    models = {name: _model(shared, name, own or {}, loaded) for name, own in study.models.items()}
+    models = {
+        name: _model(shared, name, changes or {}, loaded) for name, changes in study.models.items()
+    }
     truth = check_spec(shared, source, loaded.folder)
     for name, model in models.items():
         if model.spec.is_lifetime != truth.spec.is_lifetime:

@@ -122,15 +122,15 @@ def scenarios(
     study = written.get("study")
     grid = study.get("scenarios") if isinstance(study, dict) else None
     axes = (
-        {name: [own] if isinstance(own, str) else own for name, own in grid.items()}
+        {name: [axis] if isinstance(axis, str) else axis for name, axis in grid.items()}
         if isinstance(grid, dict)
         else {}
     )
-    for name, own in axes.items():
+    for name, axis in axes.items():
         if (
-            not isinstance(own, list)
-            or not own
-            or not all(isinstance(v, str) and own.count(v) == 1 for v in own)
+            not isinstance(axis, list)
+            or not axis
+            or not all(isinstance(v, str) and axis.count(v) == 1 for v in axis)
         ):
             raise source.error(
                 ("study", "scenarios", name), "list its values, each once: `[4, 8]`."
@@ -152,9 +152,11 @@ def scenarios(
 
 def _filled(node: Any, keys: Keys, values: dict[str, str], used: set[str], source: Source) -> Any:
     if isinstance(node, dict):
-        return {key: _filled(own, (*keys, key), values, used, source) for key, own in node.items()}
+        return {
+            key: _filled(item, (*keys, key), values, used, source) for key, item in node.items()
+        }
     if isinstance(node, list):
-        return [_filled(own, (*keys, i), values, used, source) for i, own in enumerate(node)]
+        return [_filled(item, (*keys, i), values, used, source) for i, item in enumerate(node)]
     if not (isinstance(node, str) and node.startswith("$") and node[1:].isidentifier()):
         return node
     if (name := node[1:]) not in values:

@@ -62,7 +62,7 @@ def _model_uses(spec: Spec, command: str) -> Iterator[Use]:
     yield from (Use(column, ("strata",), "group") for column in spec.strata)
     methods: list[tuple[Keys, Method | None]] = [(("method",), spec.method)]
     if command in ("compare", "report") and spec.compare:
-        methods += [(("compare", "methods", i), own) for i, own in enumerate(spec.compare.methods)]
+        methods += [(("compare", "methods", i), m) for i, m in enumerate(spec.compare.methods)]
     for keys, method in methods:
         if method and method.cluster:
             yield from (

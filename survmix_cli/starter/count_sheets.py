@@ -18,17 +18,17 @@ NUMBERED = re.compile(r"(\D*?)(\d+(?:[.,]\d+)?)(\D*)")
 
 def wide_counts(clues: list[Clue]) -> Iterator[Reading]:
     series = _series(clues)
-    losses = [own for own in series if next(iter(own.values())).named("lost")]
-    numbered = next((own for own in series if not any(own is lost for lost in losses)), {})
+    losses = [group for group in series if next(iter(group.values())).named("lost")]
+    numbered = next((group for group in series if not any(group is lost for lost in losses)), {})
     columns = _inspections(reading := Reading(), clues, numbered)
     if len(columns) < 3 or all(clue.is_flag for clue in columns.values()):
         return
     counts = np.array([clue.values for clue in columns.values()])
     if lost := {
-        clue.name: show(time) for own in losses for time, clue in own.items() if time in columns
+        clue.name: show(time) for group in losses for time, clue in group.items() if time in columns
     }:
         reading.keys["lost"] = lost, "censored at those inspections"
-        reading.taken += [clue for own in losses for clue in own.values()]
+        reading.taken += [clue for group in losses for clue in group.values()]
     named_alive = next(iter(columns.values())).named("alive")
     kind, _ = reading.keys["counts"] = _kind_of_counts(np.diff(counts, axis=0), named_alive)
     least = (np.sum if kind == "new" else np.max)(np.nan_to_num(counts), axis=0)
@@ -98,24 +98,24 @@ def _inspections(
 def _series(clues: list[Clue]) -> list[dict[float, Clue]]:
     """Sets of count columns whose names give times."""
     counts = [clue for clue in clues if clue.is_count or not clue.labels]
-    numbered = [(found, clue) for clue in counts if (found := NUMBERED.fullmatch(fold(clue.name)))]
-    mixed = {found[3].strip() for found, _ in numbered} >= HOURS.keys()
+    numbered = [(match, clue) for clue in counts if (match := NUMBERED.fullmatch(fold(clue.name)))]
+    mixed = {match[3].strip() for match, _ in numbered} >= HOURS.keys()
     series: dict[tuple[str, str], dict[float, Clue]] = {}
-    for found, clue in numbered:
-        hours = HOURS.get(found[3].strip()) if mixed else None
-        time = float(found[2].replace(",", ".")) * (hours or 1)
-        series.setdefault((found[1], "h" if hours else found[3]), {})[time] = clue
-    return sorted((dict(sorted(own.items())) for own in series.values()), key=len, reverse=True)
+    for match, clue in numbered:
+        hours = HOURS.get(match[3].strip()) if mixed else None
+        time = float(match[2].replace(",", ".")) * (hours or 1)
+        series.setdefault((match[1], "h" if hours else match[3]), {})[time] = clue
+    return sorted((dict(sorted(group.items())) for group in series.values()), key=len, reverse=True)
 
 
 def _dated(clues: list[Clue]) -> tuple[dict[float, Clue], str]:
     """Count columns that are named by dates, by day; and the order of day and month that keeps them closest."""
     counts = [clue for clue in clues if clue.is_count or not clue.labels]
-    found = [
+    options = [
         ({day: c for c in counts if (day := day_of(c.name, order))}, order)
         for order in ("d/m/y", "m/d/y")
     ]
-    days, order = min(found, key=lambda own: (-len(own[0]), np.ptp([*own[0]] or [0])))
+    days, order = min(options, key=lambda option: (-len(option[0]), np.ptp([*option[0]] or [0])))
     return dict(sorted(days.items())), order
 
 

@@ -206,7 +206,9 @@ def _text(
         lines.append(
             f"# For an LC50, take {inline(dose.name)} out of `factors`, write log10() round it, and see `means.dose`."
         )
-    said = "\n".join(lines)
-    if unused := [inline(c.name) for c in reading.free(clues) if c.labels and c.name not in said]:
+    written = "\n".join(lines)
+    if unused := [
+        inline(c.name) for c in reading.free(clues) if c.labels and c.name not in written
+    ]:
         lines.append(f"# Columns not used: {listing(unused, 30)}")
     return "\n".join(lines) + "\n"

@@ -34,7 +34,7 @@ def read_delimited(raw: bytes, name: str, request: Request) -> Sheet:
         columns = _read_regular(file, head, used, spare, floats, mark)
         if columns is None and floats:  # a note among the numbers, perhaps
             columns = _read_regular(file, head, used, spare, set(), mark)
-    found = _read_ragged(file, head, used | spare) if columns is None else columns
+    by_place = _read_ragged(file, head, used | spare) if columns is None else columns
 
     def line(row: int) -> int:
         return next(file.records(head.top + 1 + row))[0]
@@ -43,8 +43,8 @@ def read_delimited(raw: bytes, name: str, request: Request) -> Sheet:
         records = islice(file.records(head.top + 1), rows.max() + 1)
         return np.array([is_blank(cells) or _is_comment(cells) for _, cells in records])[rows]
 
-    wanted = {column: found[place] for column, place in places.items()}
-    unused = {n: cells for n, p in others.items() if isinstance(cells := found.get(p), Cells)}
+    wanted = {column: by_place[place] for column, place in places.items()}
+    unused = {n: cells for n, p in others.items() if isinstance(cells := by_place.get(p), Cells)}
     return Sheet(name, wanted, decimal, line, blank, spare=unused, encoding=encoding)
 
 
@@ -102,12 +102,12 @@ def _read_regular(
         )
     except pa.ArrowInvalid:
         return None
-    found: Columns = {}
+    columns: Columns = {}
     spare = {place for place in spare if repeats(table[names[place]])}
     for place in used | spare:  # one at a time, so that each copy can reuse the memory of the last
         column, table = table[names[place]], table.drop_columns([names[place]])
-        found[place] = column.to_numpy() if place in floats else Cells.of_arrow(column)
-    return found
+        columns[place] = column.to_numpy() if place in floats else Cells.of_arrow(column)
+    return columns
 
 
 def _has_loose_quotes(utf8: bytes) -> bool:
@@ -116,10 +116,12 @@ def _has_loose_quotes(utf8: bytes) -> bool:
         return False
     data = np.frombuffer(utf8, np.uint8)
     marks = np.flatnonzero(data <= ord('"'))  # one pass finds quotes and line breaks alike
-    found = data[marks]
-    is_quote = found == ord('"')
+    characters = data[marks]
+    is_quote = characters == ord('"')
     inside = np.logical_xor.accumulate(is_quote)
-    spans_lines = inside[-1] or (inside & ((found == ord("\n")) | (found == ord("\r")))).any()
+    spans_lines = (
+        inside[-1] or (inside & ((characters == ord("\n")) | (characters == ord("\r")))).any()
+    )
     return bool(spans_lines or (data[marks[is_quote & inside] - 1] == ord(" ")).any())
 
 

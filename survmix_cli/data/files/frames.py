@@ -36,7 +36,7 @@ def with_frame(loaded: Loaded, frame: DataFrame) -> Loaded:
     frame.to_parquet(buffer, index=False, compression=None)
     data = loaded.spec.data
     levels = {name: labels for name, labels in levels.items() if name not in data.numbers}
-    factors = levels | {name: own or levels.get(name) for name, own in data.factors.items()}
+    factors = levels | {name: listed or levels.get(name) for name, listed in data.factors.items()}
     return replace(loaded.with_data(factors=factors), content=("the DataFrame", buffer.getvalue()))
 
 

@@ -82,6 +82,8 @@ class Sheet:
 
         `faulty` has an entry for each row of the sheet, or for each of `rows`.
         """
-        if len(found := np.flatnonzero(faulty)):
-            more = f" ({len(found) - 1} more like it.)" if len(found) > 1 else ""
-            raise self.error(found[0] if rows is None else rows[found[0]], message(found[0]) + more)
+        if len(faults := np.flatnonzero(faulty)):
+            more = f" ({len(faults) - 1} more like it.)" if len(faults) > 1 else ""
+            raise self.error(
+                faults[0] if rows is None else rows[faults[0]], message(faults[0]) + more
+            )

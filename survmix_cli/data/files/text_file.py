@@ -56,7 +56,7 @@ def find_header(utf8: bytes, name: str, wanted: Collection[str]) -> Head:
     if b"\0" in utf8[:HEAD_BYTES]:
         message = "this is not a table that survmix reads. Save it as CSV (UTF-8) or xlsx."
         raise InputError(Problem(name, None, message))
-    best, found = (0, 0.0), None
+    best, chosen = (0, 0.0), None
     for separator in SEPARATORS:
         head = list(islice(TextFile(name, utf8[:HEAD_BYTES], separator).records(), 2 * HEAD_ROWS))
         rows = [cells for _, cells in head]
@@ -68,12 +68,12 @@ def find_header(utf8: bytes, name: str, wanted: Collection[str]) -> Head:
             header.insert(0, "")
         # A title's words are separated by spaces too, and may well mention the columns.
         if separator != " " or _is_aligned([header, *rows[top + 1 :]]):
-            best, found = score, Head(separator, top, head[top][0], header, rows[top + 1 :])
+            best, chosen = score, Head(separator, top, head[top][0], header, rows[top + 1 :])
             if wanted and score[0] == len(wanted):
                 break
-    if found is None:
+    if chosen is None:
         raise InputError(Problem(name, None, "the file is empty. Give it a header row and data."))
-    return found
+    return chosen
 
 
 def _has_row_names(header: list[str], rows: list[list[str]], separator: str) -> bool:

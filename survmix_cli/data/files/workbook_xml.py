@@ -39,9 +39,9 @@ class Survey:
 
 
 def survey(raw: bytes, name: str) -> Survey:
-    found, by_part = Survey(), dict[str, list[re.Match[bytes]]]()
+    notes, by_part = Survey(), dict[str, list[re.Match[bytes]]]()
     if not raw.startswith(b"PK"):
-        return found  # an xls sheet has at most 17 million cells
+        return notes  # an xls sheet has at most 17 million cells
     try:
         with zipfile.ZipFile(io.BytesIO(raw)) as archive:
             if sum(part.file_size for part in archive.infolist()) > MOST_UNPACKED_BYTES:
@@ -51,18 +51,18 @@ def survey(raw: bytes, name: str) -> Survey:
                 raise InputError(Problem(name, None, f"{message} Save the sheet as CSV."))
             for part in archive.infolist():
                 xml, is_ods = archive.read(part), part.filename == "content.xml"
-                if (_ods_cells(xml, found) if is_ods else _xlsx_cells(xml)) > MOST_CELLS:
+                if (_ods_cells(xml, notes) if is_ods else _xlsx_cells(xml)) > MOST_CELLS:
                     message = f"a sheet spans over the limit of {MOST_CELLS:,} cells."
                     mend = "Delete any stray cell far from the table, or save the sheet as CSV."
                     raise InputError(Problem(name, None, f"{message} {mend}"))
                 if b"<f" in xml and (formulas := list(FORMULA.finditer(xml))):
                     by_part[PurePosixPath(part.filename).name] = formulas
             if by_part:
-                found.uncalculated = _uncalculated(archive, by_part)
+                notes.uncalculated = _uncalculated(archive, by_part)
     except DAMAGE:
         message = "this workbook is damaged or incomplete. Copy or save it again."
         raise InputError(Problem(name, None, message)) from None
-    return found
+    return notes
 
 
 def _column_number(letters: bytes) -> int:
@@ -101,16 +101,16 @@ def _uncalculated(
 
 def _xlsx_cells(xml: bytes) -> int:
     letters, rows = set(), 0
-    for found in XLSX_CELL.finditer(xml):
-        letters.add(found[1])
-        rows = max(rows, int(found[2][:18]))
+    for match in XLSX_CELL.finditer(xml):
+        letters.add(match[1])
+        rows = max(rows, int(match[2][:18]))
     return rows * max(map(_column_number, letters), default=0)
 
 
 def _ods_cells(xml: bytes, notes: Survey) -> int:
     most = row = column = height = width = 0
-    for found in ODS_PART.finditer(xml):
-        kind, attributes = found[1], found[2] or b""
+    for match in ODS_PART.finditer(xml):
+        kind, attributes = match[1], match[2] or b""
         repeat = int(number[1]) if (number := ODS_REPEAT.search(attributes)) else 1
         if kind == b"table":
             row = height = width = 0

@@ -84,7 +84,8 @@ class CountReader(ResponseReader):
         values = self.columns[given].whole_numbers(used, "a count")[looks.rows]
         readings = [values, values - self._still_to_go(looks)] if key == "survivors" else [values]
         first, differs = min(
-            (_first_of_each(own, looks) for own in readings), key=lambda own: own[1].sum()
+            (_first_of_each(reading, looks) for reading in readings),
+            key=lambda reading: reading[1].sum(),
         )
         looks.refuse(
             differs,
@@ -110,7 +111,7 @@ class CountReader(ResponseReader):
         return Factor.cross([self.columns[name].factor(rows) for name in self.response.unit], ":")
 
     def _lost(self, time: float | None, used: Array) -> Array:
-        columns = (self.columns[name] for name, own in self.response.lost.items() if own == time)
+        columns = (self.columns[name] for name, when in self.response.lost.items() if when == time)
         return sum(
             (np.nan_to_num(c.whole_numbers(used, "a count")) for c in columns), np.zeros(len(used))
         )
@@ -149,11 +150,11 @@ class WideCounts(CountReader):
             begins = {(0 * sums[0]).tobytes(): 0} | {
                 total.tobytes(): i + 1 for i, total in enumerate(sums)
             }
-            for i, own in enumerate(counts[order][1:], start=1):
-                begin = begins.get((sums[i - 1] - own + 0.0).tobytes(), i)
+            for i, row in enumerate(counts[order][1:], start=1):
+                begin = begins.get((sums[i - 1] - row + 0.0).tobytes(), i)
                 whole_sheet = begin == 0 and i == len(rows) - 1
-                large = own.sum() >= 20 and np.count_nonzero(own) >= 4
-                if own.any() and (
+                large = row.sum() >= 20 and np.count_nonzero(row) >= 4
+                if row.any() and (
                     (whole_sheet and i > 3) or (with_size and large and i - begin > 1)
                 ):
                     message = "this row is the sum of those beside it, not a unit. Remove the row of totals."

@@ -46,16 +46,16 @@ def _with_colons(time: re.Match[str]) -> str:
 
 
 def _as_iso(text: str, order: str | None) -> str:
-    if found := SHORT_DATE.fullmatch(text):
-        parts = found[1], str(MONTHS.index(found[3].lower()) + 1), found[4]
+    if match := SHORT_DATE.fullmatch(text):
+        parts = match[1], str(MONTHS.index(match[3].lower()) + 1), match[4]
         order = order if order == "y/m/d" else "d/m/y"
-    elif found := NUMERIC_DATE.fullmatch(text):
-        parts = found[1], found[3], found[4]
+    elif match := NUMERIC_DATE.fullmatch(text):
+        parts = match[1], match[3], match[4]
     else:
         return text
     year, month, day = (int(parts[place]) for place in ORDERS[order or "d/m/y"])
     year += 0 if year > 99 else 2000 if year < 69 else 1900
-    return datetime(year, month, day).date().isoformat() + found[5]
+    return datetime(year, month, day).date().isoformat() + match[5]
 
 
 def _parsed(text: str) -> datetime:
@@ -85,8 +85,8 @@ def date_order(tally: Counter[str]) -> str | None:
         return None
     readings = {order: [moment(text, order) for text in texts] for order in ORDERS}
     unread = {
-        order: sum(tally[text] for text, when in zip(texts, found, strict=True) if not when)
-        for order, found in readings.items()
+        order: sum(tally[text] for text, when in zip(texts, moments, strict=True) if not when)
+        for order, moments in readings.items()
     }
     slip = min(2, tally.total() / 10)  # one cell may be mistyped
     fitting = [order for order in ORDERS if unread[order] - min(unread.values()) < slip]

@@ -39,8 +39,8 @@ class Measurements(ResponseReader):
         y = column.numbers(used)
         if response.failures and not response.trials:
             trials = y + self.columns[response.failures].whole_numbers(used, "a count of failures")
-        elif own := response.column("trials"):
-            trials = self.columns[own].whole_numbers(used, "a count of trials")
+        elif trials_column := response.column("trials"):
+            trials = self.columns[trials_column].whole_numbers(used, "a count of trials")
         else:
             trials = np.full(self.sheet.size, float(response.trials or 1))
         self.sheet.refuse(

@@ -116,16 +116,16 @@ class Clock:
     def _merges(self) -> tuple[Array, Array]:
         """Over all the time columns together, so that an entry still ties with an event."""
         names = self.columns.keys() - {self.response.start}
-        nobody = np.zeros(self.columns[min(names)].sheet.size, bool)
-        times = [self._elapsed(self.columns[name], nobody, True) for name in names]
+        no_rows = np.zeros(self.columns[min(names)].sheet.size, bool)
+        times = [self._elapsed(self.columns[name], no_rows, True) for name in names]
         return _rounding_errors(_as_typed(np.concatenate(times)))
 
     def refuse_clock_times_as_decimals(self) -> None:
         """10.45 may be a quarter to eleven. Decimals would not all stop short of .60."""
         if self.unit or self.response.time_format or not self.columns:
             return
-        nobody = np.zeros(next(iter(self.columns.values())).sheet.size, bool)
-        values = np.concatenate([c.numbers(nobody)[:5000] for c in self.columns.values()])
+        no_rows = np.zeros(next(iter(self.columns.values())).sheet.size, bool)
+        values = np.concatenate([c.numbers(no_rows)[:5000] for c in self.columns.values()])
         values = np.unique(values[np.isfinite(values) & (values >= 1)])
         hundredths = (values % 1 * 100).round(6)
         sixtieths = ((hundredths % 1 == 0) & (hundredths < 60)).all() and (hundredths % 10).any()
@@ -175,20 +175,20 @@ class Clock:
             return self._moments[text].seconds if text in self._moments else None
         if self.dotted:
             return self._dotted_seconds(text)
-        if (found := STOPWATCH.fullmatch(text)) is None:
+        if (match := STOPWATCH.fullmatch(text)) is None:
             return 0.0 if text == "0" else None
         two_parts = {"h:mm": 60, "m:ss": 1}.get(self.response.time_format or "")
-        if (tick := 1 if found[3] else two_parts) is None:
+        if (tick := 1 if match[3] else two_parts) is None:
             return None
-        parts = [int(part) for part in found.groups()[:3] if part]
+        parts = [int(part) for part in match.groups()[:3] if part]
         whole = sum(part * 60**place for place, part in enumerate(reversed(parts)))
-        return tick * (whole + float((found[4] or "0").replace(",", ".")))
+        return tick * (whole + float((match[4] or "0").replace(",", ".")))
 
     def _dotted_seconds(self, text: str) -> float | None:
-        if (found := DOTTED.fullmatch(text)) is None:
+        if (match := DOTTED.fullmatch(text)) is None:
             return None
         tick = 60 if self.response.time_format == "h.mm" else 1
-        return tick * (60 * int(found[1]) + int((found[2] or "").ljust(2, "0")))
+        return tick * (60 * int(match[1]) + int((match[2] or "").ljust(2, "0")))
 
     @cached_property
     def _order(self) -> str | None:
