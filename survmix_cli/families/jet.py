@@ -55,10 +55,10 @@ class Jet:
         for i, left in self.first.items():
             if i < 0:
                 break
-            bent = _times(curvature, left)
+            scaled = _times(curvature, left)
             for j, right in self.first.items():
                 if i <= j:
-                    _add_to(second, (i, j), _times(bent, right))
+                    _add_to(second, (i, j), _times(scaled, right))
         return Jet(value, first, second)
 
     def __add__(self, other: Jet | Part) -> Jet:
@@ -124,13 +124,13 @@ def through(function: Callable[..., Jet], *inputs: Jet) -> Jet:
     )
     total = Jet(outer.value)
     for a, slope in outer.first.items():
-        own = inputs[max(a, ~a)].chain(0.0, slope, outer.second.get((a, a), 0.0))
-        total.first = _sum(total.first, own.first)
-        total.second = _sum(total.second, own.second)
+        chained = inputs[max(a, ~a)].chain(0.0, slope, outer.second.get((a, a), 0.0))
+        total.first = _sum(total.first, chained.first)
+        total.second = _sum(total.second, chained.second)
     for (a, b), curvature in outer.second.items():
         if a != b:
-            bent = {i: _times(curvature, part) for i, part in inputs[b].first.items()}
-            _add_cross_terms(total.second, inputs[a].first, bent)
+            scaled = {i: _times(curvature, part) for i, part in inputs[b].first.items()}
+            _add_cross_terms(total.second, inputs[a].first, scaled)
     return total
 
 

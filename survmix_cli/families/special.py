@@ -8,8 +8,8 @@ from survmix_cli.families.jet import Jet
 
 
 def log_gamma(x: Jet) -> Jet:
-    value, bend = special.gammaln(x.value), trigamma(x.value) if x.curved else 0.0
-    return x.chain(value, special.digamma(x.value), bend) if x.first else Jet(value)
+    value, curvature = special.gammaln(x.value), trigamma(x.value) if x.curved else 0.0
+    return x.chain(value, special.digamma(x.value), curvature) if x.first else Jet(value)
 
 
 def polygamma(order: int, x: Jet) -> Jet:
@@ -46,9 +46,11 @@ def log_rising(log_base: Jet, count: Array) -> Jet:
     by_gamma = small * (special.digamma(small + count) - special.digamma(small)) - count
     if not log_base.curved:
         return log_base.chain(value, np.where(large, by_series, by_gamma), 0.0)
-    bend = by_series + share * (count - 0.5 * big / end - 0.5) + big * big * (end_2 - big_2)
-    exact = by_gamma + count + small * small * (trigamma(small + count) - trigamma(small))
-    return log_base.chain(value, np.where(large, by_series, by_gamma), np.where(large, bend, exact))
+    series_2 = by_series + share * (count - 0.5 * big / end - 0.5) + big * big * (end_2 - big_2)
+    gamma_2 = by_gamma + count + small * small * (trigamma(small + count) - trigamma(small))
+    return log_base.chain(
+        value, np.where(large, by_series, by_gamma), np.where(large, series_2, gamma_2)
+    )
 
 
 def stirling_error(x: Array) -> Array:

@@ -22,9 +22,9 @@ WIDE_FRAILTY = 4.0  # an SD of log hazards
 
 def restarts(model: Model, solution: Solution) -> Array:
     if not solution.converged:
-        return _afresh(model)
+        return _fresh_starts(model)
     theta = solution.theta
-    starts = [*_with_variance(model, solution), *_of_the_family(model, theta)]
+    starts = [*_with_variance(model, solution), *_family_restarts(model, theta)]
     # If groups hardly overlap in time, their order alone says little of how far apart they are.
     wide = np.abs(theta[model.diagonal]).max(initial=0) > WIDE_FRAILTY
     if wide and model.family.semiparametric and model.rows < SMALL:
@@ -32,7 +32,7 @@ def restarts(model: Model, solution: Solution) -> Array:
     return np.reshape(starts, (len(starts), model.size))
 
 
-def _afresh(model: Model) -> Array:
+def _fresh_starts(model: Model) -> Array:
     """Groups that differ widely bend the shape of the fit without them, and it may then run away."""
     if "shape" not in model.family.predictors or model.rows >= SMALL:
         return np.zeros((0, model.size))
@@ -52,7 +52,7 @@ def _with_variance(model: Model, solution: Solution) -> list[Array]:
     return [off_the_boundary(model, solution.theta), wide]
 
 
-def _of_the_family(model: Model, theta: Array) -> Iterator[Array]:
+def _family_restarts(model: Model, theta: Array) -> Iterator[Array]:
     sizes = model.spans[0].stop, sum(grouping.levels for grouping in model.groupings)
     for eta, added_sd in model.family.restarts(rough_data(model), model.fixed_part(theta), *sizes):
         start = np.r_[project(model, eta), theta[model.coefficients :]]

@@ -54,7 +54,7 @@ def _reweighted(model: Model, family: Lifetime, times: Array) -> Array:
         sizes = np.exp((fitted - at_one) / (at_e - at_one))
     parts = location, spread
     deviations = np.sqrt([parts[effect.predictor].variance for effect in model.effects])
-    return with_effects(model, np.concatenate([own.coefficients for own in parts]), deviations)
+    return with_effects(model, np.concatenate([part.coefficients for part in parts]), deviations)
 
 
 @dataclass
@@ -71,14 +71,14 @@ class _Regression:
         weights = self.model.weights[0] * precision
         columns = np.vstack([x, target if offset is None else target - offset])
         weighted = columns * weights
-        unsure = 1 / (np.bincount(codes, weights) + 1 / self.variance)
-        sums = np.array([np.bincount(codes, own) for own in weighted])
-        products = weighted @ columns.T - (sums * unsure) @ sums.T
+        post_var = 1 / (np.bincount(codes, weights) + 1 / self.variance)
+        sums = np.array([np.bincount(codes, column) for column in weighted])
+        products = weighted @ columns.T - (sums * post_var) @ sums.T
         try:
             self.coefficients = np.linalg.solve(products[:-1, :-1], products[:-1, -1])
         except np.linalg.LinAlgError:
             self.coefficients = np.full(len(x), np.nan)
-        effects = (sums[-1] - self.coefficients @ sums[:-1]) * unsure
-        self.variance = (effects @ effects + unsure.sum()) / len(effects)
-        self.leverage = np.minimum(precision * unsure[codes], 0.99)
+        effects = (sums[-1] - self.coefficients @ sums[:-1]) * post_var
+        self.variance = (effects @ effects + post_var.sum()) / len(effects)
+        self.leverage = np.minimum(precision * post_var[codes], 0.99)
         return target - columns[-1] + self.coefficients @ x + effects[codes]

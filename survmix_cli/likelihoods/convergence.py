@@ -44,13 +44,13 @@ def optimise(
 
 def check_convergence(likelihood: Likelihood, result: NewtonResult, member: int = 0) -> Solution:
     """A maximum has no gradient, curves down in every direction, and is not still sliding away."""
-    here = NewtonResult(*(part[[member]] for part in result))
-    if here.settled[0] and likelihood.approximate_hessian:
-        nearer = here.point + here.step * (np.abs(here.step).max(initial=0) < 0.02)
-        here = maximise(
+    current = NewtonResult(*(part[[member]] for part in result))
+    if current.settled[0] and likelihood.approximate_hessian:
+        nearer = current.point + current.step * (np.abs(current.step).max(initial=0) < 0.02)
+        current = maximise(
             likelihood.exactly, nearer, max(1e-7, likelihood.tolerance / 10), iterations=10
         )
-    solution = _solution(likelihood.model, here)
+    solution = _solution(likelihood.model, current)
     if (
         solution.converged
         and _least_curvature(solution.hessian, solution.held & (solution.theta != 0)) < 0.02
@@ -61,21 +61,21 @@ def check_convergence(likelihood: Likelihood, result: NewtonResult, member: int 
     return solution
 
 
-def _solution(model: Model, here: NewtonResult) -> Solution:
-    point, value, gradient, hessian, step, gain, settled = (part[0] for part in here)
+def _solution(model: Model, current: NewtonResult) -> Solution:
+    point, value, gradient, hessian, step, gain, settled = (part[0] for part in current)
     if not settled:
         return Solution(point, float(value), hessian, np.zeros(len(point), bool), False, False)
     zero, held = _on_the_boundary(model, point + step, hessian)
     if held.any():  # what is held may be redundant, and would make the step arbitrary
         step = np.zeros(len(point))
         step[~held] = positive_inverse(-hessian[np.ix_(~held, ~held)])[0] @ gradient[~held]
-    sliding = np.abs(step).max(initial=0) > 0.02 or any(
+    diverging = np.abs(step).max(initial=0) > 0.02 or any(
         np.abs(step[span] @ design).max() > 0.02
         for span, design in zip(model.spans, model.designs, strict=True)
     )
     # A variance at zero counts too: the likelihood must fall as it leaves zero.
     falls = _least_curvature(hessian, held & ~zero) > FLAT / 100
-    converged = not sliding and falls and _least_curvature(hessian, held) > FLAT
+    converged = not diverging and falls and _least_curvature(hessian, held) > FLAT
     theta = np.where(zero, 0.0, point + step) if converged else point
     return Solution(theta, float(value + gain), hessian, held, True, bool(converged))
 
@@ -93,7 +93,7 @@ def _on_the_boundary(model: Model, theta: Array, hessian: Array) -> tuple[Array,
     zero = absent[rows] | (singular[rows] & (rows == columns))
     # A shape is held too if it makes no difference: on its bound, or with nothing to shape.
     flat = np.abs(np.diag(hessian)) < 2 * FLAT
-    idle = [own or absent[d] for d, _, span in model.laws for own in flat[span]]
+    idle = [is_flat or absent[d] for d, _, span in model.laws for is_flat in flat[span]]
     shapes = np.array(idle, bool)
     zeros = [fixed, zero, shapes & False]
     held = [fixed, zero | singular[columns], shapes]

@@ -54,7 +54,7 @@ class Secant(Likelihood):
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         step = theta - self.last_theta[members]
-        before, slope, known = (own[members] for own in self.last)
+        before, slope, known = (part[members] for part in self.last)
         far = ~(-np.einsum("bi,bij,bj->b", step, known, step) < FAR)
         value, gradient, rough = self.derivatives(theta, members, bool(far.any()))
         hessian = -_bfgs(-known, step, slope - gradient)
@@ -80,8 +80,8 @@ class Secant(Likelihood):
         points[..., probed] += np.stack([steps, -steps][:sides], axis=1)
         if len(probed):
             flat = points.reshape(-1, theta.shape[1])
-            own = np.repeat(members, sides * len(probed))
-            slopes = self.derivatives(flat, own, False).gradient.reshape(points.shape)
+            repeated = np.repeat(members, sides * len(probed))
+            slopes = self.derivatives(flat, repeated, False).gradient.reshape(points.shape)
             rows = (
                 unstep
                 @ (slopes[:, 0] - (slopes[:, 1] if sides == 2 else gradient[:, None]))
@@ -103,18 +103,20 @@ def with_boundary_curvature(model: Model, theta: Array, rough: Evaluation) -> Ev
 
     A scoring Hessian leaves that out, and vanishes there.
     """
-    own = model.diagonal
-    bend = np.abs(rough.gradient[:, own] / np.where(theta[:, own], theta[:, own], 1))
-    rough.hessian[:, own, own] = np.minimum(rough.hessian[:, own, own], -bend)
+    sds = model.diagonal
+    curvature = np.abs(rough.gradient[:, sds] / np.where(theta[:, sds], theta[:, sds], 1))
+    rough.hessian[:, sds, sds] = np.minimum(rough.hessian[:, sds, sds], -curvature)
     return rough
 
 
 def _bfgs(curvature: Array, step: Array, change: Array) -> Array:
     """The BFGS update, with Powell's damping to keep it positive definite."""
     expected = np.einsum("bij,bj->bi", curvature, step)
-    foreseen, seen = np.vecdot(step, expected), np.vecdot(step, change)
-    trust = np.where(seen < 0.2 * foreseen, 0.8 * foreseen / (foreseen - seen), 1.0)[:, None]
-    change = trust * change + (1 - trust) * expected
+    predicted, observed = np.vecdot(step, expected), np.vecdot(step, change)
+    damping = np.where(observed < 0.2 * predicted, 0.8 * predicted / (predicted - observed), 1.0)[
+        :, None
+    ]
+    change = damping * change + (1 - damping) * expected
 
     def rank_one(vector: Array) -> Array:
         return vector[:, :, None] * (vector / np.vecdot(step, vector)[:, None])[:, None, :]

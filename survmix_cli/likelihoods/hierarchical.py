@@ -72,11 +72,11 @@ class Hierarchical(Secant):
         super().__init__(members)
 
     def branch(self, members: int, model: Model | None = None) -> Hierarchical:
-        twin = copy(self)
-        twin.inner = self.inner.branch(members, model)
-        twin.model = twin.inner.model
-        twin.inherit(self, members)
-        return twin
+        clone = copy(self)
+        clone.inner = self.inner.branch(members, model)
+        clone.model = clone.inner.model
+        clone.inherit(self, members)
+        return clone
 
     def without(self, dropped: tuple[int, ...]) -> Hierarchical:
         return Hierarchical(self.model.without(dropped))
@@ -104,20 +104,22 @@ class Hierarchical(Secant):
         best = np.where(found.settled[:, None], found.point + found.step, theta[:, :p])
         value, _, hessian, for_effects = self._profile(np.c_[best, theta[:, p:]], members)
         _, log_determinant, definite = positive_inverse(-hessian[:, :p, :p])
-        pull = np.einsum("bij,bj->bi", hessian[:, :p, :p], theta[:, :p] - best)
-        value = value - for_effects - log_determinant / 2 + np.vecdot(pull, theta[:, :p] - best) / 2
-        return np.where(found.settled & definite, value, -np.inf), pull, hessian
+        gradient = np.einsum("bij,bj->bi", hessian[:, :p, :p], theta[:, :p] - best)
+        value = (
+            value - for_effects - log_determinant / 2 + np.vecdot(gradient, theta[:, :p] - best) / 2
+        )
+        return np.where(found.settled & definite, value, -np.inf), gradient, hessian
 
     def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
         (count, size), p = theta.shape, len(self.model.designs[0])
         steps = STEP * np.eye(size)[p:]
         points = theta[:, None] + np.vstack([np.zeros(size), steps, -steps])
         found = self._adjusted(np.concatenate(points), members.repeat(points.shape[1]))
-        values, pulls, hessians = (
-            own.reshape(count, points.shape[1], *own.shape[1:]) for own in found
+        values, gradients, hessians = (
+            part.reshape(count, points.shape[1], *part.shape[1:]) for part in found
         )
         up, down = np.split(values[:, 1:], 2, axis=1)
         total = Evaluation(
-            values[:, 0], np.c_[pulls[:, 0], (up - down) / (2 * STEP)], hessians[:, 0]
+            values[:, 0], np.c_[gradients[:, 0], (up - down) / (2 * STEP)], hessians[:, 0]
         )
         return with_boundary_curvature(self.model, theta, total)

@@ -44,15 +44,15 @@ class Laplace(Secant):
         return [*super().warm_start, self.memory.modes, self.memory.value]
 
     def branch(self, members: int, model: Model | None = None) -> Laplace:
-        twin = copy(self)
+        clone = copy(self)
         if model is not None:
-            twin.source, twin.model = model, pooled(model)
-            twin.design, twin.recent = RandomDesign(twin.model), None
-        twin.memory = ModeMemory.blank(members, twin.design.layout.size)
+            clone.source, clone.model = model, pooled(model)
+            clone.design, clone.recent = RandomDesign(clone.model), None
+        clone.memory = ModeMemory.blank(members, clone.design.layout.size)
         if model is None:
-            twin.memory.modes[:] = self.memory.modes[0]
-        twin.inherit(self, members)
-        return twin
+            clone.memory.modes[:] = self.memory.modes[0]
+        clone.inherit(self, members)
+        return clone
 
     def _each(self, task: Callable[[Joint], Result], theta: Array, members: Array) -> list[Result]:
         """The task, on one part of the batch after another, with the modes found."""
@@ -146,9 +146,11 @@ class Joint:
         factor, design = self.factor[some], self.design
         terms = self._terms(self._eta(u, some), some, design.predictors)
         self.latest = factor, terms.second, u
-        prior, pull = self.log_prior(factor, u)
+        prior, prior_score = self.log_prior(factor, u)
         value = terms.value.sum(axis=1) + prior
-        return Evaluation(value, design.pulls(factor, terms.first) + pull, np.zeros(len(u)))
+        return Evaluation(
+            value, design.crossprod(factor, terms.first) + prior_score, np.zeros(len(u))
+        )
 
     def group_effects(self) -> GroupEffects:
         return self.design.group_effects(self.factor, self.u, self.factored)
@@ -159,18 +161,20 @@ class Joint:
         value = terms.value.sum(axis=1) - (np.vecdot(u, u) + self.factored.log_determinant) / 2
         inverse = self.layout.inverse_by_row(self.factored)
         # The determinant feels θ through η directly, and through the mode that θ moves.
-        tilt = self._determinant_slopes(design.leverages(design.sandwich(factor, inverse)))
+        by_eta = self._determinant_slopes(design.leverages(design.sandwich(factor, inverse)))
         if penalty:
             value = value + penalty[0]
-            tilt = {k: own + penalty[1][k] for k, own in tilt.items()}
-        pull = design.by_cell(
-            self.layout.solve(self.factored, design.pulls(factor, tilt)[:, None])[:, 0]
+            by_eta = {k: slope + penalty[1][k] for k, slope in by_eta.items()}
+        adjoint = design.by_cell(
+            self.layout.solve(self.factored, design.crossprod(factor, by_eta)[:, None])[:, 0]
         )
-        slopes = {k: terms.first[k] + tilt[k] for k in tilt}
-        for j, moved in design.shifts(design.mix(factor, pull)).items():
+        slopes = {k: terms.first[k] + by_eta[k] for k in by_eta}
+        for j, moved in design.shifts(design.mix(factor, adjoint)).items():
             for k in slopes:
                 slopes[k] += moved * terms.second[min(j, k), max(j, k)]
-        by_factor = design.sums(slopes) @ design.by_cell(u).mT + design.sums(terms.first) @ pull.mT
+        by_factor = (
+            design.sums(slopes) @ design.by_cell(u).mT + design.sums(terms.first) @ adjoint.mT
+        )
         by_factor += design.traces(self.curvature, factor, inverse)
         by_beta = [slopes[k] @ x.T for k, x in enumerate(self.model.designs)]
         gradient = np.concatenate([*by_beta, by_factor[:, *self.model.entries]], axis=1)
@@ -196,24 +200,24 @@ class Joint:
         """Nearly the Hessian: that of the joint density with u profiled out, and L's entries as covariates."""
         second, varied = self.terms.second, set(self.design.predictors)
         blocks = [(k, x[None]) for k, x in enumerate(self.model.designs)]
-        blocks += [(k, np.sqrt(2) * own[:, None]) for k, own in self.design.entry_columns(self.u)]
+        blocks += [(k, np.sqrt(2) * zu[:, None]) for k, zu in self.design.entry_columns(self.u)]
         edges = np.cumsum([0, *(x.shape[1] for _, x in blocks)])
-        hessian, pulls = np.zeros((len(self.u), edges[-1], edges[-1])), []
+        hessian, crosses = np.zeros((len(self.u), edges[-1], edges[-1])), []
         for a, (k, x) in enumerate(blocks):
             weighted = {j: second[min(j, k), max(j, k)][:, None] * x for j in range(len(self.eta))}
-            pulls.append(self.design.pulls(self.factor, {j: weighted[j] for j in varied}))
+            crosses.append(self.design.crossprod(self.factor, {j: weighted[j] for j in varied}))
             for b, (j, other) in enumerate(blocks):
                 hessian[:, edges[a] : edges[a + 1], edges[b] : edges[b + 1]] = (
                     weighted[j] @ other.mT
                 )
-        pulled = np.concatenate(pulls, axis=1)
-        return hessian + pulled @ self.layout.solve(self.factored, pulled).mT
+        cross = np.concatenate(crosses, axis=1)
+        return hessian + cross @ self.layout.solve(self.factored, cross).mT
 
     def _eta(self, u: Array, some: Array) -> list[Array]:
-        moves = self.design.moves(self.factor[some], u)
+        shifts = self.design.product(self.factor[some], u)
         whole = len(some) == len(self.everyone)
         fixed = self.fixed if whole else [part[some] for part in self.fixed]
-        return [part + moves[k] if k in moves else part for k, part in enumerate(fixed)]
+        return [part + shifts[k] if k in shifts else part for k, part in enumerate(fixed)]
 
     def _terms(self, eta: list[Array], some: Array, wanted: Collection[int]) -> Jet:
         flat = [part.ravel() for part in eta]

@@ -69,8 +69,8 @@ class Likelihood(ABC):
         return []
 
     def set_warm_start(self, warm_start: list[Array]) -> None:
-        for own, new in zip(self.warm_start, warm_start, strict=True):
-            own[: len(new)] = new
+        for stored, new in zip(self.warm_start, warm_start, strict=True):
+            stored[: len(new)] = new
 
     def optimise(
         self, start: Array, tolerance: float, iterations: int, free: Array | None = None

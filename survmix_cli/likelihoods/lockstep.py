@@ -33,9 +33,9 @@ class Request(NamedTuple):
     @property
     def kind(self) -> tuple[object, ...]:
         """All that two must share."""
-        own, model = self.likelihood, self.likelihood.source
-        designs = None if own.takes_many_designs else model.design_bytes
-        return type(own), own.settings, model.structure, designs, self[2:4], self.free is None
+        lik, model = self.likelihood, self.likelihood.source
+        designs = None if lik.takes_many_designs else model.design_bytes
+        return type(lik), lik.settings, model.structure, designs, self[2:4], self.free is None
 
 
 def in_lockstep[Item, Result](
@@ -67,23 +67,23 @@ def _optimise_together(requests: list[Request]) -> list[NewtonResult]:
     first = requests[0]
     if len(requests) == 1:
         return [first.likelihood.optimise(*first[1:])]
-    models = [own.likelihood.source for own in requests for _ in own.start]
+    models = [r.likelihood.source for r in requests for _ in r.start]
     batch = first.likelihood.branch(len(models), _stacked(models))
-    ends = np.cumsum([len(own.start) for own in requests]).tolist()
-    places = [slice(end - len(own.start), end) for own, end in zip(requests, ends, strict=True)]
-    known = [[part[: len(own.start)] for part in own.likelihood.warm_start] for own in requests]
+    ends = np.cumsum([len(r.start) for r in requests]).tolist()
+    places = [slice(end - len(r.start), end) for r, end in zip(requests, ends, strict=True)]
+    known = [[part[: len(r.start)] for part in r.likelihood.warm_start] for r in requests]
     batch.set_warm_start([np.concatenate(parts) for parts in zip(*known, strict=True)])
-    starts = np.concatenate([own.start for own in requests])
-    free = [own.free for own in requests if own.free is not None]
+    starts = np.concatenate([r.start for r in requests])
+    free = [r.free for r in requests if r.free is not None]
     result = batch.optimise(starts, *first[2:4], np.concatenate(free) if free else None)
-    for own, place in zip(requests, places, strict=True):
-        own.likelihood.set_warm_start([part[place] for part in batch.warm_start])
+    for r, place in zip(requests, places, strict=True):
+        r.likelihood.set_warm_start([part[place] for part in batch.warm_start])
     return [NewtonResult(*(part[place] for part in result)) for place in places]
 
 
 def _stacked(models: list[Model]) -> Model:
-    designs = [np.array(own) for own in zip(*(model.designs for model in models), strict=True)]
-    if all((own == own[0]).all() for own in designs):
+    designs = [np.array(x) for x in zip(*(model.designs for model in models), strict=True)]
+    if all((x == x[0]).all() for x in designs):
         designs = list(models[0].designs)
     response = np.concatenate([model.response for model in models], axis=1)
     return replace(models[0], designs=tuple(designs), response=response)

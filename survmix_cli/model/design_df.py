@@ -132,8 +132,12 @@ class ErrorStrata:
 
     def _for_terms(self, d: int) -> Stratum:
         """A flexible law fits the chance pattern of few groups, which makes their errors look small."""
-        own, law = self.of_effect[d], self.model.effects[d].law
-        return own._replace(df=max(own.df**2 / (own.df + law.cost), 1.0)) if law else own
+        stratum, law = self.of_effect[d], self.model.effects[d].law
+        return (
+            stratum._replace(df=max(stratum.df**2 / (stratum.df + law.cost), 1.0))
+            if law
+            else stratum
+        )
 
     @cached_property
     def residual(self) -> Stratum:
@@ -165,8 +169,8 @@ class ErrorStrata:
             return total
         (x, spread, *_), weights = model.designs, self._root_weights**2
         for column in directions.T @ x:
-            turned = spread * column
-            total += (turned**2 @ weights).sum() - (((turned * weights) @ x.T) ** 2).sum()
+            product = spread * column
+            total += (product**2 @ weights).sum() - (((product * weights) @ x.T) ** 2).sum()
         return 4 * round(total / max(directions.shape[1], 1), 9)
 
     def _on(self, predictor: int) -> list[int]:
@@ -246,8 +250,8 @@ class ErrorStrata:
     def integrated(self) -> Array:
         """A normal frailty is integrated with the baselines profiled out, as REML would have it."""
         model = self.model
-        own = len(self.absorbed) and not model.fixed_law and "cluster" not in model.labels
-        return _orthonormal(self.absorbed) if own else np.zeros(0)
+        profiled = len(self.absorbed) and not model.fixed_law and "cluster" not in model.labels
+        return _orthonormal(self.absorbed) if profiled else np.zeros(0)
 
 
 class ClusterErrorStrata(ErrorStrata):

@@ -11,7 +11,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
-from survmix_cli.numerics.block_matrix import Factored, Slots, Summer
+from survmix_cli.numerics.block_matrix import Factored, GroupSum, Slots
 from survmix_cli.numerics.nesting import make_layout, parent_levels
 
 ByPredictor = dict[int, Array]
@@ -26,14 +26,14 @@ class RandomDesign:
             Slots(e.grouping, g.codes, g.levels)
             for e, g in zip(model.effects, groupings, strict=True)
         ]
-        finest = max(slots, key=lambda own: own.levels)
+        finest = max(slots, key=lambda slot: slot.levels)
         parents = [
-            own for own in (parent_levels(finest, slot) for slot in slots) if own is not None
+            codes for codes in (parent_levels(finest, slot) for slot in slots) if codes is not None
         ]
-        self.cells = Summer(np.arange(model.rows), model.rows)
+        self.cells = GroupSum(np.arange(model.rows), model.rows)
         if len(parents) == len(slots):
-            self.cells = Summer(finest.codes, finest.levels)
-            slots = [slot._replace(codes=own) for slot, own in zip(slots, parents, strict=True)]
+            self.cells = GroupSum(finest.codes, finest.levels)
+            slots = [slot._replace(codes=codes) for slot, codes in zip(slots, parents, strict=True)]
         self.slots, self.layout = slots, make_layout(slots)
         self.z = [None if effect.is_intercept else effect.covariate for effect in model.effects]
         self.diagonal = len(model.entries[0]) == len(slots)
@@ -53,8 +53,8 @@ class RandomDesign:
     def sandwich(self, factor: Array, by_cell: Array) -> Array:
         """L·M·L′ for each cell's matrix M."""
         if self.diagonal:
-            own = np.diagonal(factor, axis1=1, axis2=2)
-            return by_cell * (own[:, :, None] * own[:, None])[..., None]
+            sds = np.diagonal(factor, axis1=1, axis2=2)
+            return by_cell * (sds[:, :, None] * sds[:, None])[..., None]
         return self.mix(factor, self.mix(factor, by_cell).swapaxes(1, 2))
 
     def by_cell(self, u: Array) -> Array:
@@ -64,18 +64,18 @@ class RandomDesign:
         """Z·b, for effects given by cell."""
         total: ByPredictor = {}
         for k in dict.fromkeys(self.predictors):
-            own = [d for d, predictor in enumerate(self.predictors) if predictor == k]
-            plain = [b[..., d, :] for d in own if self.z[d] is None]
+            effects = [d for d, predictor in enumerate(self.predictors) if predictor == k]
+            plain = [b[..., d, :] for d in effects if self.z[d] is None]
             parts = [self.cells.spread(sum(plain[1:], plain[0]))] if plain else []
             parts += [
                 self._along(self.cells.spread(b[..., d, :]), d)
-                for d in own
+                for d in effects
                 if self.z[d] is not None
             ]
             total[k] = sum(parts[1:], parts[0])
         return total
 
-    def moves(self, factor: Array, u: Array) -> ByPredictor:
+    def product(self, factor: Array, u: Array) -> ByPredictor:
         """U·u."""
         return self.shifts(self.mix(factor, self.by_cell(u)))
 
@@ -88,7 +88,7 @@ class RandomDesign:
                 known[key] = self.cells(self._along(slopes[key[0]], d))
         return np.stack([known[key] for key in keys], axis=-2)
 
-    def pulls(self, factor: Array, slopes: ByPredictor) -> Array:
+    def crossprod(self, factor: Array, slopes: ByPredictor) -> Array:
         """U′ times these."""
         return self.layout.sum_vectors(self.mix(factor.mT, self.sums(slopes)))
 
@@ -117,7 +117,7 @@ class RandomDesign:
                         self.cells.spread(spread[:, d, c]), d, c
                     )
         return total | {
-            pair: self.cells.spread(own) + total.get(pair, 0) for pair, own in plain.items()
+            pair: self.cells.spread(part) + total.get(pair, 0) for pair, part in plain.items()
         }
 
     def traces(self, curvature: Array, factor: Array, inverse: Array) -> Array:
@@ -149,7 +149,7 @@ class RandomDesign:
 def joined(parts: list[GroupEffects]) -> GroupEffects:
     """Of several batches."""
     means, deviations = (
-        [np.concatenate(own) for own in zip(*field, strict=True)]
+        [np.concatenate(arrays) for arrays in zip(*field, strict=True)]
         for field in zip(*parts, strict=True)
     )
     return GroupEffects(means, deviations)

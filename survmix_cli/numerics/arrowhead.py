@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.numerics.block_matrix import Factored, Slots, SparsePattern, Summer
+from survmix_cli.numerics.block_matrix import Factored, GroupSum, Slots, SparsePattern
 from survmix_cli.numerics.newton import positive_inverse
 
 MOST_ENTRIES = 60_000_000
@@ -28,57 +28,57 @@ class Arrowhead(SparsePattern):
 
     def __init__(self, effects: Sequence[Slots]) -> None:
         _, first, owner = np.unique(
-            [own.grouping for own in effects], return_index=True, return_inverse=True
+            [e.grouping for e in effects], return_index=True, return_inverse=True
         )
         widths, groupings = np.bincount(owner), [effects[d] for d in first]
         main = int(np.argmax(widths * [grouping.levels for grouping in groupings]))
-        trays = _trays(groupings, widths, main)
-        self.trays = max(int(tray.max()) for tray in trays) + 1
-        used = np.zeros((2, self.trays), int)  # slots taken in the main and the dense part
+        blocks = _diagonal_blocks(groupings, widths, main)
+        self.blocks = max(int(block.max()) for block in blocks) + 1
+        used = np.zeros((2, self.blocks), int)  # slots taken in the main and the dense part
         slots = [np.empty(0)] * len(owner)
-        for g, tray in enumerate(trays):
+        for g, block in enumerate(blocks):
             part = used[int(g != main)]
-            start = part[tray] + _rank_within(tray) * widths[g]
-            part += np.bincount(tray, minlength=self.trays) * widths[g]
+            start = part[block] + _rank_within(block) * widths[g]
+            part += np.bincount(block, minlength=self.blocks) * widths[g]
             for place, effect in enumerate(np.flatnonzero(owner == g)):
                 slots[effect] = start + place
         self.q, (self.main, self.rest) = int(widths[main]), used.max(axis=1).tolist()
         sizes = [self.main * self.q, self.main * self.rest, self.rest**2]
-        self.edges = np.cumsum([0, *sizes]) * self.trays
+        self.edges = np.cumsum([0, *sizes]) * self.blocks
         if self.edges[-1] > MOST_ENTRIES:
             raise TooManyCrossedGroups
-        self.size = self.trays * (self.main + self.rest)
+        self.size = self.blocks * (self.main + self.rest)
         self.cost = int(self.edges[-1])
-        self._pack(effects, owner == main, [trays[g] for g in owner], slots)
+        self._pack(effects, owner == main, [blocks[g] for g in owner], slots)
 
     def _pack(
-        self, effects: Sequence[Slots], is_main: Array, trays: list[Array], slots: list[Array]
+        self, effects: Sequence[Slots], is_main: Array, blocks: list[Array], slots: list[Array]
     ) -> None:
         of_level = [
-            tray * (self.main + self.rest) + slot + (0 if main else self.main)
-            for tray, slot, main in zip(trays, slots, is_main, strict=True)
+            block * (self.main + self.rest) + slot + (0 if main else self.main)
+            for block, slot, main in zip(blocks, slots, is_main, strict=True)
         ]
         self._place(effects, of_level)
-        codes = [own.codes for own in effects]
-        tray = trays[0][codes[0]]
+        codes = [e.codes for e in effects]
+        block = blocks[0][codes[0]]
         slot = [at[code] for at, code in zip(slots, codes, strict=True)]
         self.stored = is_main[:, None] | ~is_main  # C′ is not stored
-        self.packed = np.empty((len(slot), len(slot), len(tray)), np.intp)
+        self.packed = np.empty((len(slot), len(slot), len(block)), np.intp)
         for i, j in np.argwhere(self.stored):
             if is_main[j]:
-                self.packed[i, j] = (tray * self.main + slot[i]) * self.q + slot[j] % self.q
+                self.packed[i, j] = (block * self.main + slot[i]) * self.q + slot[j] % self.q
             else:
                 edge, height = (
                     (self.edges[1], self.main) if is_main[i] else (self.edges[2], self.rest)
                 )
-                self.packed[i, j] = edge + (tray * height + slot[i]) * self.rest + slot[j]
+                self.packed[i, j] = edge + (block * height + slot[i]) * self.rest + slot[j]
         for i, j in np.argwhere(~self.stored):
             self.packed[i, j] = self.packed[j, i]
-        self.into_packed = Summer(self.packed[self.stored].ravel(), self.cost)
+        self.into_packed = GroupSum(self.packed[self.stored].ravel(), self.cost)
 
     def factorise(self, by_row: Array) -> Factored:
         packed = self.into_packed(by_row[:, self.stored].reshape(len(by_row), -1))
-        lead = (len(packed), self.trays)
+        lead = (len(packed), self.blocks)
         d, c, e = np.split(packed, self.edges[1:3], axis=1)
         d = d.reshape(*lead, -1, self.q, self.q) + np.eye(self.q)
         c = c.reshape(*lead, self.main, self.rest)
@@ -92,7 +92,7 @@ class Arrowhead(SparsePattern):
 
     def solve(self, factored: Factored, vectors: Array) -> Array:
         (d_inverse, coupling, s_inverse), (batch, k, _) = factored.parts, vectors.shape
-        top, bottom = np.split(vectors.mT.reshape(batch, self.trays, -1, k), [self.main], axis=2)
+        top, bottom = np.split(vectors.mT.reshape(batch, self.blocks, -1, k), [self.main], axis=2)
         bottom = s_inverse @ (bottom - coupling.mT @ top)
         within = _blocks_times(d_inverse, top.reshape(*d_inverse.shape[:-1], k))
         top = within.reshape(top.shape) - coupling @ bottom
@@ -100,9 +100,9 @@ class Arrowhead(SparsePattern):
 
     def inverse_by_row(self, factored: Factored) -> Array:
         d_inverse, coupling, s_inverse = factored.parts
-        cross, blocks = coupling @ -s_inverse, (*d_inverse.shape[:-1], self.rest)
+        cross, shape = coupling @ -s_inverse, (*d_inverse.shape[:-1], self.rest)
         within = d_inverse - np.einsum(
-            "...ir,...jr->...ij", cross.reshape(blocks), coupling.reshape(blocks)
+            "...ir,...jr->...ij", cross.reshape(shape), coupling.reshape(shape)
         )
         pieces = [piece.reshape(len(piece), -1) for piece in (within, cross, s_inverse)]
         return np.concatenate(pieces, axis=1).take(self.packed, axis=1)
@@ -119,7 +119,7 @@ def _rank_within(labels: Array) -> Array:
     return rank
 
 
-def _trays(groupings: list[Slots], widths: Array, main: int) -> list[Array]:
+def _diagonal_blocks(groupings: list[Slots], widths: Array, main: int) -> list[Array]:
     """Each level's tray. Trays are padded alike, so small components share one."""
     components = _components(groupings)
     count = max(int(labels.max()) for labels in components) + 1
@@ -127,13 +127,13 @@ def _trays(groupings: list[Slots], widths: Array, main: int) -> list[Array]:
     for g, labels in enumerate(components):
         loads[:, int(g != main)] += widths[g] * np.bincount(labels, minlength=count)
     room_main, room_rest = loads.max(axis=0).tolist()
-    trays, tray, held_main, held_rest = [], 0, 0, 0
+    blocks, block, held_main, held_rest = [], 0, 0, 0
     for load_main, load_rest in loads.tolist():
         held_main, held_rest = held_main + load_main, held_rest + load_rest
         if held_main > room_main or held_rest > room_rest:
-            tray, held_main, held_rest = tray + 1, load_main, load_rest
-        trays.append(tray)
-    return [np.array(trays)[labels] for labels in components]
+            block, held_main, held_rest = block + 1, load_main, load_rest
+        blocks.append(block)
+    return [np.array(blocks)[labels] for labels in components]
 
 
 def _components(groupings: list[Slots]) -> list[Array]:

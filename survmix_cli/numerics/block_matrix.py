@@ -46,14 +46,14 @@ class SparsePattern(ABC):
 
     def _place(self, effects: Sequence[Slots], of_level: Sequence[Array]) -> None:
         self.of_level = of_level
-        self.of_row = np.array([at[own.codes] for at, own in zip(of_level, effects, strict=True)])
-        self._into_u = Summer(self.of_row.ravel(), self.size)
+        self.of_row = np.array([at[e.codes] for at, e in zip(of_level, effects, strict=True)])
+        self._into_u = GroupSum(self.of_row.ravel(), self.size)
 
     def sum_vectors(self, by_row: Array) -> Array:
         return self._into_u(by_row.reshape(*by_row.shape[:-2], self.of_row.size))
 
 
-class Summer:
+class GroupSum:
     """Adds up the last axis of an array by these codes."""
 
     def __init__(self, codes: Array, size: int) -> None:
@@ -67,7 +67,7 @@ class Summer:
             return values
         flat = values.reshape(-1, len(self.codes))
         if len(flat) <= len(self.codes) // 500:  # for a few long vectors, transposing costs more
-            sums = np.array([self.matrix @ own for own in flat])
+            sums = np.array([self.matrix @ vector for vector in flat])
         else:
             sums = np.ascontiguousarray((self.matrix @ flat.T).T)
         return sums.reshape(*values.shape[:-1], self.size)

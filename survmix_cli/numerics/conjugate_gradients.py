@@ -23,10 +23,10 @@ def solve(multiply: Callable[[Array], Array], targets: Array, tolerance: float =
         if not (unsolved := size > enough).any():
             return solution
         moved = multiply(direction)
-        bend = np.einsum("ij,ij->j", direction, moved)
-        if not (bend[unsolved] > 0).all():
+        curvature = np.einsum("ij,ij->j", direction, moved)
+        if not (curvature[unsolved] > 0).all():
             break
-        length = np.divide(size, bend, out=np.zeros_like(size), where=unsolved)
+        length = np.divide(size, curvature, out=np.zeros_like(size), where=unsolved)
         solution += length * direction
         residual -= length * moved
         before, size = size, np.einsum("ij,ij->j", residual, residual)

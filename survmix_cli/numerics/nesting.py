@@ -10,16 +10,16 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.numerics.arrowhead import Arrowhead
-from survmix_cli.numerics.block_matrix import Factored, Slots, SparsePattern, Summer
+from survmix_cli.numerics.block_matrix import Factored, GroupSum, Slots, SparsePattern
 from survmix_cli.numerics.newton import positive_inverse
 
 
 def make_layout(effects: Sequence[Slots]) -> SparsePattern:
-    finest = max(effects, key=lambda own: own.levels)
-    parents = [parent_levels(finest, own) for own in effects]
-    if any(own is None for own in parents):
+    finest = max(effects, key=lambda e: e.levels)
+    parents = [parent_levels(finest, e) for e in effects]
+    if any(e is None for e in parents):
         return Arrowhead(effects)
-    return Nested(effects, finest, [own for own in parents if own is not None])
+    return Nested(effects, finest, [e for e in parents if e is not None])
 
 
 def parent_levels(inner: Slots, outer: Slots) -> Array | None:
@@ -31,16 +31,16 @@ def parent_levels(inner: Slots, outer: Slots) -> Array | None:
 
 class Nested(SparsePattern):
     def __init__(self, effects: Sequence[Slots], finest: Slots, parents: list[Array]) -> None:
-        is_own = np.array([own.grouping == finest.grouping for own in effects])
-        self.own, self.rest = np.flatnonzero(is_own), np.flatnonzero(~is_own)
-        self.levels, self.into_levels = finest.levels, Summer(finest.codes, finest.levels)
+        is_inner = np.array([e.grouping == finest.grouping for e in effects])
+        self.inner, self.rest = np.flatnonzero(is_inner), np.flatnonzero(~is_inner)
+        self.levels, self.into_levels = finest.levels, GroupSum(finest.codes, finest.levels)
         outer = [effects[d]._replace(codes=parents[d]) for d in self.rest.tolist()]
         self.outer = make_layout(outer) if outer else None
-        self.split = len(self.own) * self.levels
+        self.split = len(self.inner) * self.levels
         self.size = self.split + (self.outer.size if self.outer else 0)
         self.cost = self.split * len(effects) + (self.outer.cost if self.outer else 0)
         places = dict(
-            zip(self.own.tolist(), np.arange(self.split).reshape(-1, self.levels), strict=True)
+            zip(self.inner.tolist(), np.arange(self.split).reshape(-1, self.levels), strict=True)
         )
         if self.outer:
             places |= zip(
@@ -49,17 +49,17 @@ class Nested(SparsePattern):
         self._place(effects, [places[d] for d in range(len(effects))])
 
     def factorise(self, by_row: Array) -> Factored:
-        own = self.own[:, None]
+        inner = self.inner[:, None]
         rest = self.rest[:, None]
         sums = self.into_levels(by_row)
-        blocks = np.moveaxis(sums[:, own, self.own], 3, 1) + np.eye(len(own))
+        blocks = np.moveaxis(sums[:, inner, self.inner], 3, 1) + np.eye(len(inner))
         inverse, logs, sound = positive_inverse(blocks)
         inverse = np.moveaxis(inverse, 1, 3)
         logs = logs.sum(axis=1)
         definite = np.asarray(sound.all(axis=1))
         if self.outer is None:
             return Factored((inverse, None, None), logs, definite)
-        cross = sums[:, own, self.rest]
+        cross = sums[:, inner, self.rest]
         coupling = _times(inverse, cross)
         outer = self.outer.factorise(
             sums[:, rest, self.rest] - _times(cross.swapaxes(1, 2), coupling)
@@ -74,8 +74,8 @@ class Nested(SparsePattern):
         within = _times(top, inverse)
         if self.outer is None:
             return within.reshape(vectors.shape)
-        pushed = vectors[..., self.split :] - self.outer.sum_vectors(_times(top, coupling))
-        bottom = self.outer.solve(outer, pushed)
+        reduced = vectors[..., self.split :] - self.outer.sum_vectors(_times(top, coupling))
+        bottom = self.outer.solve(outer, reduced)
         within -= _times(bottom.take(self.outer.of_row, axis=-1), coupling.swapaxes(1, 2))
         return np.concatenate([within.reshape(*lead, -1), bottom], axis=-1)
 
@@ -83,12 +83,12 @@ class Nested(SparsePattern):
         inverse, coupling, outer = factored.parts
         if self.outer is None:
             return self.into_levels.spread(inverse)
-        own, rest, q = self.own[:, None], self.rest[:, None], len(self.of_row)
+        inner, rest, q = self.inner[:, None], self.rest[:, None], len(self.of_row)
         whole = np.empty((len(inverse), q, q, self.levels))
         among_rest = self.outer.inverse_by_row(outer)
         cross = -_times(coupling, among_rest)
-        whole[:, own, self.own] = inverse - _times(cross, coupling.swapaxes(1, 2))
-        whole[:, own, self.rest], whole[:, rest, self.own] = cross, cross.swapaxes(1, 2)
+        whole[:, inner, self.inner] = inverse - _times(cross, coupling.swapaxes(1, 2))
+        whole[:, inner, self.rest], whole[:, rest, self.inner] = cross, cross.swapaxes(1, 2)
         whole[:, rest, self.rest] = among_rest
         return self.into_levels.spread(whole)
 

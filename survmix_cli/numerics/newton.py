@@ -100,9 +100,9 @@ def confined(objective: Objective, free: Array) -> Objective:
     held = np.eye(free.shape[-1]) - free
 
     def within(points: Array, members: Array) -> Evaluation:
-        (value, gradient, hessian), own = objective(points, members), free[members]
-        gradient = np.einsum("bij,bj->bi", own, gradient)
-        return Evaluation(value, gradient, own @ hessian @ own - held[members])
+        (value, gradient, hessian), onto = objective(points, members), free[members]
+        gradient = np.einsum("bij,bj->bi", onto, gradient)
+        return Evaluation(value, gradient, onto @ hessian @ onto - held[members])
 
     return within
 
@@ -121,7 +121,7 @@ def maximise(
     with its derivatives: a step that loses less than that is kept if it nears a stationary point.
     """
 
-    def survey(points: Array, members: Array) -> NewtonResult:
+    def evaluate(points: Array, members: Array) -> NewtonResult:
         value, gradient, hessian = objective(points, members)
         step, definite = direction(gradient, hessian)
         gain = np.einsum("bi,bi->b", gradient, step) / 2
@@ -129,7 +129,7 @@ def maximise(
         settled = definite & (gain < tolerance) & (value > -np.inf)
         return NewtonResult(points, value, gradient, hessian, step, gain, settled)
 
-    here = survey(start.astype(float), np.arange(len(start)))
+    here = evaluate(start.astype(float), np.arange(len(start)))
     radius, stretch = np.ones(len(start)), np.ones(len(start))
     active = np.flatnonzero(~here.settled & (here.value > -np.inf))
     for _ in range(iterations):
@@ -138,7 +138,7 @@ def maximise(
         step, gain = here.step[active], here.gain[active]
         length = np.abs(step).max(axis=1)
         fraction = np.minimum(stretch[active], radius[active] / np.maximum(length, 1e-300))
-        trial = survey(here.point[active] + fraction[:, None] * step, active)
+        trial = evaluate(here.point[active] + fraction[:, None] * step, active)
         rise = trial.value - here.value[active]
         accepted = (rise > 0) | ((rise > -noise) & (trial.gain < gain / 2))
         moved = fraction * length

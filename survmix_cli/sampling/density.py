@@ -32,7 +32,7 @@ class JointDensity:
         # b = Lu, level by level: each product of an entry of L and a place in u goes to a place in b.
         places = [np.arange(*self.edges[d : d + 2]) for d in range(len(blocks))]
         self.to_b, self.from_u = (
-            np.array([i for d in own for i in places[d]], int) for own in model.entries
+            np.array([i for d in index for i in places[d]], int) for index in model.entries
         )
         self.of_entry = np.arange(len(self.row)).repeat(np.diff(self.edges)[self.row])
         self.designs = [self._design(k) for k in range(len(model.designs))]
@@ -79,15 +79,15 @@ class JointDensity:
 
     def _prior_of_l(self, numbers: Array) -> tuple[float, Array]:
         """Half-normal SDs and LKJ correlations, with their Jacobians."""
-        own = numbers[self.diagonal]
-        sigma, rise = np.logaddexp(0, own), special.expit(own)
+        raw = numbers[self.diagonal]
+        sigma, rise = np.logaddexp(0, raw), special.expit(raw)
         scaled = sigma * self.sd_precisions
-        value, by_own = np.log(rise).sum() - sigma @ scaled / 2, 1 - (scaled + 1) * rise
+        value, by_raw = np.log(rise).sum() - sigma @ scaled / 2, 1 - (scaled + 1) * rise
         if not self.correlated:
-            return value, by_own
+            return value, by_raw
         squares = self._rows_of_l(numbers)[1]
         gradient = -2 * (self.lkj_power / squares)[self.row] * numbers
-        gradient[self.diagonal] = by_own
+        gradient[self.diagonal] = by_raw
         return value - self.lkj_power @ np.log(squares), gradient
 
     def __call__(self, point: Array) -> tuple[float, Array]:
@@ -99,15 +99,15 @@ class JointDensity:
             np.concatenate([beta, np.bincount(self.to_b, loading * spread)]), curved=False
         )
         slope, gap = self._slope(terms), beta - self.priors.centre
-        by_b, pull = slope[len(beta) :][self.to_b], self.priors.precision @ gap
+        by_b, shrinkage = slope[len(beta) :][self.to_b], self.priors.precision @ gap
         value, by_numbers = self._prior_of_l(numbers)
         by_numbers += self.by_numbers(numbers, np.bincount(self.of_entry, by_b * spread))
         gradient = [
-            slope[self.fixed] - pull,
+            slope[self.fixed] - shrinkage,
             by_numbers,
             np.bincount(self.from_u, by_b * loading) - u,
         ]
-        return value + self.weights @ terms.value - (gap @ pull + u @ u) / 2, np.concatenate(
+        return value + self.weights @ terms.value - (gap @ shrinkage + u @ u) / 2, np.concatenate(
             gradient
         )
 
@@ -126,8 +126,8 @@ class JointDensity:
         """The data's log-likelihood in (β, b), with its gradient and Hessian."""
         terms = self._terms(coefficients, curved=True)
         hessian = np.zeros((len(coefficients),) * 2)
-        for (k, j), bend in terms.second.items():
-            block = sparse.csr_array((self.designs[k][1] * bend) @ self.designs[j][0]).toarray()
+        for (k, j), second in terms.second.items():
+            block = sparse.csr_array((self.designs[k][1] * second) @ self.designs[j][0]).toarray()
             hessian += block if k == j else block + block.T
         return self.weights @ terms.value, self._slope(terms), hessian
 

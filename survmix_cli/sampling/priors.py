@@ -38,10 +38,10 @@ class Priors(NamedTuple):
         start = least_squares_starts(model)[0]
         weights = model.weights[0] / model.weights.sum()
         for k, (x, basis) in enumerate(zip(model.designs, prepared.bases, strict=True)):
-            if own := stated.coefficients[k]:
+            if normal := stated.coefficients[k]:
                 natural = basis.to_natural[basis.independent]
-                centres.append(np.linalg.solve(natural, np.full(len(x), own[0])))
-                precisions.append(natural.T @ natural / own[1] ** 2)
+                centres.append(np.linalg.solve(natural, np.full(len(x), normal[0])))
+                precisions.append(natural.T @ natural / normal[1] ** 2)
             else:
                 constant, shape = x @ weights, model.family.predictors[k] == "shape"
                 centres.append(constant * (constant @ start[model.spans[k]]) * (not shape))

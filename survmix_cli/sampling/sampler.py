@@ -67,8 +67,8 @@ def _run_chains(
 ) -> tuple[list[Array], int]:
     """Their points and divergences. Once the sample is spoilt, further chains would be wasted."""
     points, divergences, seed = list[Array](), 0, np.random.SeedSequence(settings.seed)
-    for own, count in replicate(chain, settings.chains, 1, seed, settings.jobs, long):
-        points.append(own)
+    for drawn, count in replicate(chain, settings.chains, 1, seed, settings.jobs, long):
+        points.append(drawn)
         divergences += count
         if too_divergent(divergences, settings.chains * settings.draws) and not to_the_end:
             break
@@ -145,7 +145,7 @@ def _diagnosed(prepared: Prepared, density: JointDensity, points: Array, diverge
     each = np.moveaxis(
         np.concatenate([*reported, chains[..., model.coefficients :]], axis=-1), -1, 0
     )
-    r_hat = np.array([arviz.rhat(own) for own in each])
-    ess = np.array([min(arviz.ess(own, method=kind) for kind in ("bulk", "tail")) for own in each])
+    r_hat = np.array([arviz.rhat(x) for x in each])
+    ess = np.array([min(arviz.ess(x, method=kind) for kind in ("bulk", "tail")) for x in each])
     kept = np.arange(0, len(flat), -(-len(flat) // KEPT))
     return Draws(model, chains, kept, density.effects(flat[kept]), r_hat, ess, divergences)

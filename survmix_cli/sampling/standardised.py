@@ -28,9 +28,9 @@ class Standardised:
         size = len(self.free)
         self.identity = np.diag(np.arange(size) < fixed).astype(float)
         self.prior = block_diag(density.priors.precision, np.eye(size - fixed))
-        self.prior_pull = self.prior @ np.r_[density.priors.centre, np.zeros(size - fixed)]
+        self.prior_linear = self.prior @ np.r_[density.priors.centre, np.zeros(size - fixed)]
         self.halved_triangle = np.tri(size) - np.eye(size) / 2
-        self._fit_parabola(start)
+        self._fit_quadratic(start)
 
     def _scaling(self, numbers: Array) -> Array:
         """S, with (β, b) = Sv."""
@@ -38,7 +38,7 @@ class Standardised:
         scaling[self.places] = self.density.entries_of_l(numbers)[self.density.of_entry]
         return scaling
 
-    def _fit_parabola(self, start: Array) -> None:
+    def _fit_quadratic(self, start: Array) -> None:
         """At the joint mode. If effects fit so well there that a spread collapses, it is held at its start."""
         model = self.density.model
         scaling = self._scaling(start[self.density.entries])
@@ -53,7 +53,7 @@ class Standardised:
             mode = self._mode(scaling, first, held := spreads)[0]
         _, slope, hessian = self.density.curved(scaling @ mode)
         slope[held], self.curvature = 0, -concave(hessian[None])[0]
-        self.pull = slope + self.curvature @ scaling @ mode
+        self.linear = slope + self.curvature @ scaling @ mode
 
     def _mode(self, scaling: Array, first: Array, held: Array) -> tuple[Array, bool]:
         moving = np.delete(np.eye(len(first)), held, axis=1)
@@ -61,11 +61,11 @@ class Standardised:
         def joint(steps: Array, _: Array) -> Evaluation:
             v = first + moving @ steps[0]
             value, slope, hessian = self.density.curved(scaling @ v)
-            pull = self.prior_pull - self.prior @ v
+            prior_score = self.prior_linear - self.prior @ v
             hessian = scaling.T @ hessian @ scaling - self.prior
             parts = (
-                value + v @ (pull + self.prior_pull) / 2,
-                (slope @ scaling + pull) @ moving,
+                value + v @ (prior_score + self.prior_linear) / 2,
+                (slope @ scaling + prior_score) @ moving,
                 moving.T @ hessian @ moving,
             )
             return Evaluation(*(np.asarray(part)[None] for part in parts))
@@ -76,9 +76,9 @@ class Standardised:
     def _given(self, numbers: Array) -> tuple[Array, Array, Array]:
         """The curvature times S, R⁻¹ and m."""
         scaling = self._scaling(numbers)
-        bent = self.curvature @ scaling
-        inverse = dtrtri(dpotrf(scaling.T @ bent + self.prior, lower=1)[0], lower=1)[0]
-        return bent, inverse, inverse @ (self.pull @ scaling + self.prior_pull) @ inverse
+        cs = self.curvature @ scaling
+        inverse = dtrtri(dpotrf(scaling.T @ cs + self.prior, lower=1)[0], lower=1)[0]
+        return cs, inverse, inverse @ (self.linear @ scaling + self.prior_linear) @ inverse
 
     def natural(self, point: Array) -> Array:
         _, inverse, mean = self._given(point[self.density.entries])
@@ -88,7 +88,7 @@ class Standardised:
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         density, z, moved = self.density, point[self.free], point.copy()
-        bent, inverse, mean = self._given(numbers := point[density.entries])
+        cs, inverse, mean = self._given(numbers := point[density.entries])
         moved[self.free] = mean + z @ inverse
         value, gradient = density(moved)
         gradient[self.free] = by_z = inverse @ gradient[self.free]
@@ -96,7 +96,7 @@ class Standardised:
         solved, inner = by_z @ inverse, z[:, None] * by_z
         inner.flat[:: len(z) + 1] += 1
         by_precision = inverse.T @ (inner * self.halved_triangle) @ inverse + solved[:, None] * mean
-        by_scaling = self.pull[:, None] * solved - bent @ (by_precision + by_precision.T)
+        by_scaling = self.linear[:, None] * solved - cs @ (by_precision + by_precision.T)
         gradient[density.entries] += density.by_numbers(
             numbers, np.bincount(density.of_entry, by_scaling[self.places])
         )

@@ -40,8 +40,8 @@ class Gradients(NamedTuple):
 def bandwidths(model: Model, theta: Array, deviations: list[Array]) -> Array:
     """Groups that are known closely would make Δ a comb of spikes, so those are smoothed."""
     variances = model.deviations(theta) ** 2
-    unsure = np.nan_to_num([np.median(own) ** 2 for own in deviations] / variances, nan=1)
-    return np.sqrt(np.maximum(RESOLUTION**2 - unsure, LEAST_BANDWIDTH**2))
+    post_var = np.nan_to_num([np.median(sds) ** 2 for sds in deviations] / variances, nan=1)
+    return np.sqrt(np.maximum(RESOLUTION**2 - post_var, LEAST_BANDWIDTH**2))
 
 
 def gradients(likelihood: Likelihood, theta: Array, members: Array, widths: Array) -> Gradients:
@@ -53,8 +53,8 @@ def gradients(likelihood: Likelihood, theta: Array, members: Array, widths: Arra
     kernels = np.exp(-0.5 * ((BINS[:, None] - GRID) / widths[:, None, None]) ** 2)
     kernels /= widths[:, None, None] * np.sqrt(2 * np.pi)
     posterior, law = (
-        ((own / own.sum(axis=-1, keepdims=True)).swapaxes(0, 1) @ kernels).swapaxes(0, 1)
-        for own in (posterior, _laws(model, theta))
+        ((mass / mass.sum(axis=-1, keepdims=True)).swapaxes(0, 1) @ kernels).swapaxes(0, 1)
+        for mass in (posterior, _laws(model, theta))
     )
     shown = np.broadcast_to(law > LEAST_DENSITY, posterior.shape)
     varies = sizes[..., None] > 1e-6  # without variance the data say nothing against the law
@@ -64,7 +64,7 @@ def gradients(likelihood: Likelihood, theta: Array, members: Array, widths: Arra
 def _laws(model: Model, theta: Array) -> Array:
     effects = range(len(model.effects))
     distinct = theta if model.laws else theta[:1]
-    return np.array([[model.law_density(d, own, BINS) for d in effects] for own in distinct])
+    return np.array([[model.law_density(d, point, BINS) for d in effects] for point in distinct])
 
 
 def _binned(values: Array, masses: Array) -> Array:
@@ -86,8 +86,8 @@ class GradientBootstrap:
 
     def __call__(self, count: int, rng: np.random.Generator) -> Gradients:
         """Of the simulations that could be refitted."""
-        own = self.simulator
-        refits = refit(own.like, own.model, own.start, own.responses(count, rng))
+        sim = self.simulator
+        refits = refit(sim.like, sim.model, sim.start, sim.responses(count, rng))
         if not len(done := np.flatnonzero(refits.settled)):
             return Gradients(*np.zeros((2, 0, len(self.widths), len(GRID))))
         found = gradients(refits.likelihood, refits.theta[done], done, self.widths)

@@ -51,11 +51,11 @@ def scores(pooled: StepCurve) -> Array:
 
 
 def _by_permutation(pooled: StepCurve, cells: Array, count: int) -> tuple[Array, Array]:
-    weights, own = pooled.weights, scores(pooled)
-    own, sizes = own - np.average(own, weights=weights), np.bincount(cells, weights, count)
-    variance = weights @ own**2 / max(sizes.sum() - 1, 1)
+    weights, score = pooled.weights, scores(pooled)
+    score, sizes = score - np.average(score, weights=weights), np.bincount(cells, weights, count)
+    variance = weights @ score**2 / max(sizes.sum() - 1, 1)
     covariance = variance * (np.diag(sizes) - np.outer(sizes, sizes) / sizes.sum())
-    return np.bincount(cells, weights * own, count), covariance
+    return np.bincount(cells, weights * score, count), covariance
 
 
 def _chi_squared(excess: Array, covariance: Array) -> RankTest:

@@ -80,14 +80,14 @@ def _range_tail(means: int) -> Tail:
 def _studentised(tail: Tail, statistics: Array, df: Array) -> Adjusted:
     p_values, critical = np.empty(len(df)), np.empty(len(df))
     df = significant(df, 4)  # each distinct value costs a search
-    for own in np.unique(df):
-        scales, weights = _chi_nodes(own)
-        p_values[df == own] = tail(np.abs(statistics[df == own])[:, None] * scales) @ weights
+    for nu in np.unique(df):
+        scales, weights = _chi_nodes(nu)
+        p_values[df == nu] = tail(np.abs(statistics[df == nu])[:, None] * scales) @ weights
         low, high = 1.0, 1000.0
         for _ in range(40):
             middle = np.sqrt(low * high)
             low, high = (middle, high) if tail(middle * scales) @ weights > 0.05 else (low, middle)
-        critical[df == own] = high
+        critical[df == nu] = high
     return Adjusted(np.minimum(p_values, 1), critical)
 
 

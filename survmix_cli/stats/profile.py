@@ -66,10 +66,10 @@ class End:
             theta = theta + path * np.clip(self.guess - value, -reach, reach) / (gradient @ path)
         return theta
 
-    def advance(self, theta: Array, hessian: Array, penalised: float, peak: float) -> None:
+    def advance(self, theta: Array, hessian: Array, penalised: float, maximum: float) -> None:
         psi = self.quantity(theta)[0]
         self.slope = self.stiffness * (psi - self.anchor)
-        root = np.sqrt(2 * max(peak - penalised - self.slope**2 / (2 * self.stiffness), 1e-12))
+        root = np.sqrt(2 * max(maximum - penalised - self.slope**2 / (2 * self.stiffness), 1e-12))
         if not self.rugged:
             self.theta, self.covariance = theta, positive_inverse(-hessian)[0]
         elif root < self.root:
@@ -146,17 +146,17 @@ def _starts(likelihood: Likelihood, ends: list[End]) -> Array:
 
 
 def ratios_of_hypotheses(
-    likelihood: Likelihood, peak: float, theta: Array, hypotheses: list[Array]
+    likelihood: Likelihood, maximum: float, theta: Array, hypotheses: list[Array]
 ) -> Array:
     """The likelihood ratio for each set of combinations of θ all being zero; NaN if it was not found."""
     batch = likelihood.branch(len(hypotheses))
-    free = np.array([own @ own.T for own in map(null_space, hypotheses)])  # projections
+    free = np.array([basis @ basis.T for basis in map(null_space, hypotheses)])  # projections
     found = batch.optimise(free @ off_the_boundary(batch.model, theta), 1e-6, 100, free)
-    return np.where(found.settled, np.maximum(2 * (peak - found.value - found.gain), 0), np.nan)
+    return np.where(found.settled, np.maximum(2 * (maximum - found.value - found.gain), 0), np.nan)
 
 
 def trace_profiles(
-    likelihood: Likelihood, peak: float, ends: list[End]
+    likelihood: Likelihood, maximum: float, ends: list[End]
 ) -> list[tuple[float, float]]:
     """For each, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
     batch, starts = likelihood.branch(len(ends)), _starts(likelihood, ends)
@@ -169,12 +169,12 @@ def trace_profiles(
         ends, zip(*result, strict=True), strict=True
     ):
         psi = end.quantity(point + step)[0]
-        ratio = 2 * (peak - value - gain) - end.stiffness * (psi - end.anchor) ** 2
+        ratio = 2 * (maximum - value - gain) - end.stiffness * (psi - end.anchor) ** 2
         points.append((psi, max(ratio, 0) if settled else np.nan))
     return points
 
 
-def find_ends(likelihood: Likelihood, peak: float, ends: list[End]) -> list[float]:
+def find_ends(likelihood: Likelihood, maximum: float, ends: list[End]) -> list[float]:
     batch = likelihood.branch(len(ends))
     tolerance = _tolerance(batch, ends)
     for _ in range(30):
@@ -189,7 +189,7 @@ def find_ends(likelihood: Likelihood, peak: float, ends: list[End]) -> list[floa
             if gain < 0.02 and np.isfinite(value):
                 # A long last step is a drift along a flat direction, where it cannot be trusted.
                 point = point + step * (np.abs(step).max() < 0.3)
-                ends[member].advance(point, hessian, value + gain, peak)
+                ends[member].advance(point, hessian, value + gain, maximum)
             else:
                 ends[member].retreat()
     return [np.nan if end.found is None else end.found for end in ends]
@@ -207,8 +207,8 @@ class _Penalised:
         for place, member in enumerate(members):
             end = self.ends[member]
             psi, slope, curvature = end.quantity(theta[place])
-            pull = end.stiffness * (psi - end.anchor)
-            value[place] -= pull * (psi - end.anchor) / 2
-            gradient[place] -= pull * slope
-            hessian[place] -= end.stiffness * np.outer(slope, slope) + pull * curvature
+            multiplier = end.stiffness * (psi - end.anchor)
+            value[place] -= multiplier * (psi - end.anchor) / 2
+            gradient[place] -= multiplier * slope
+            hessian[place] -= end.stiffness * np.outer(slope, slope) + multiplier * curvature
         return Evaluation(value, gradient, hessian)

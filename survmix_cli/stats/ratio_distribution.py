@@ -19,11 +19,11 @@ class RatioDistribution(NamedTuple):
     @staticmethod
     def of(shares: list[tuple[Stratum, int]], df: int) -> RatioDistribution:
         """What is infinite lies in no stratum, and goes with the coarsest."""
-        known = sorted(own for own in shares if own[0].df > 0) or [(ASYMPTOTIC, 0)]
+        known = sorted(share for share in shares if share[0].df > 0) or [(ASYMPTOTIC, 0)]
         ends = np.cumsum([count for _, count in known])
         ends = np.minimum(ends + max(df - ends[-1], 0), df)
         counts = np.diff(ends, prepend=0).tolist()
-        return RatioDistribution([(own, q) for (own, _), q in zip(known, counts, strict=True) if q])
+        return RatioDistribution([(s, q) for (s, _), q in zip(known, counts, strict=True) if q])
 
     @property
     def df(self) -> int:
@@ -31,13 +31,13 @@ class RatioDistribution(NamedTuple):
 
     @property
     def is_chi_squared(self) -> bool:
-        return all(np.isinf(own.df) for own, _ in self.shares)
+        return all(np.isinf(s.df) for s, _ in self.shares)
 
     def p_value(self, ratio: float) -> float:
         if self.is_chi_squared:
             return float(special.chdtrc(self.df, ratio))
         edges = np.linspace(0, ratio, STEPS + 1)
-        total, *tails = (own.p_value(edges, count) for own, count in self.shares)
+        total, *tails = (s.p_value(edges, count) for s, count in self.shares)
         for tail in tails:  # P(A + B > x) = P(A > x) + Σ P(A in a step)·P(B > the rest of x)
             rest = np.convolve(-np.diff(tail), (total[1:] + total[:-1]) / 2)
             total = tail + np.r_[0, rest[:STEPS]]

@@ -34,17 +34,19 @@ def trend_in_time(baseline: Baseline, covariance: Array) -> Trend:
     g = share_dead(baseline)[risk.step]
     g = g - np.average(g, weights=risk.counts)
 
-    def pulls(weights: Array) -> Array:
+    def derivative(weights: Array) -> Array:
         """Minus the derivative, in each row's η, of the score for x·weights."""
         jumps = (partial.jumps * weights)[:, None]
         return partial.rates[:, None] * (x * risk.exposure(jumps) - risk.exposure(jumps * means))
 
-    pull = pulls(g)
-    cross = pull.T @ baseline.drift
-    information = x.T @ pulls(g * g) - pull.T @ baseline.latent(pull) - cross @ covariance @ cross.T
+    by_eta = derivative(g)
+    cross = by_eta.T @ baseline.drift
+    information = (
+        x.T @ derivative(g * g) - by_eta.T @ baseline.latent(by_eta) - cross @ covariance @ cross.T
+    )
     by_row = partial.scores(x, g)
     score = by_row.sum(axis=0)
-    by_row += partial.integrals(partial.means(baseline.latent(pull)))
+    by_row += partial.integrals(partial.means(baseline.latent(by_eta)))
     return Trend(score, (information + information.T) / 2, by_row, cross)
 
 

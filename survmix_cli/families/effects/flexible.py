@@ -79,15 +79,15 @@ class Flexible(ABC):
         return u, log(1 - exp(-softplus(beyond)) * (1 - width))
 
     def bounded(self, x: Array) -> Array:
-        return np.array([s.bounded(Jet(own)).value for s, own in zip(self.shapes, x, strict=True)])
+        return np.array([s.bounded(Jet(xj)).value for s, xj in zip(self.shapes, x, strict=True)])
 
-    def tilt(self, u: Jet, part: Array, x: Sequence[Jet]) -> Jet:
+    def log_ratio(self, u: Jet, part: Array, x: Sequence[Jet]) -> Jet:
         """The log of this part's density over the standard normal's."""
-        shape = [s.bounded(own) for s, own in zip(self.shapes, x, strict=True)]
+        shape = [s.bounded(xj) for s, xj in zip(self.shapes, x, strict=True)]
         return self._log_density(u, part, *shape) - log_normal_density(u)
 
     def density(self, u: Array, x: Array) -> Array:
-        shape = [Jet(own) for own in self.bounded(x)]
+        shape = [Jet(value) for value in self.bounded(x)]
         logs = [self._log_density(Jet(u), np.array(k), *shape).value for k in range(self.parts)]
         return np.exp(logs).sum(axis=0)
 
@@ -129,7 +129,7 @@ class LogGamma(Flexible):
 
     def _edge(self, *shape: Array) -> tuple[Array, Array]:
         (q,) = shape
-        mean, sd = (own.value for own in self._moments(Jet(q)))
+        mean, sd = (moment.value for moment in self._moments(Jet(q)))
         return mean / sd, np.copysign(1 / (sd * np.hypot(1, q)), q)
 
     def _log_density(self, u: Jet, part: Array, *shape: Jet) -> Jet:
@@ -161,7 +161,7 @@ class SkewNormal(Flexible):
 
     def _edge(self, *shape: Array) -> tuple[Array, Array]:
         (x,) = shape
-        mean, sd = (own.value for own in self._moments(Jet(np.sinh(x))))
+        mean, sd = (moment.value for moment in self._moments(Jet(np.sinh(x))))
         return -mean / sd, np.copysign(1 / (sd * np.cosh(x)), x)
 
     def _log_density(self, u: Jet, part: Array, *shape: Jet) -> Jet:
@@ -188,16 +188,16 @@ class NormalMixture(Flexible):
         return np.copysign(1.0, [sigma * shape[1], shape[1]])
 
     def _log_density(self, u: Jet, part: Array, *shape: Jet) -> Jet:
-        logit, apart = shape[0], _sinh(shape[1])
+        logit, distance = shape[0], _sinh(shape[1])
         share = exp(-softplus(-logit))
-        log_sd = 0.5 * log(1 + share * (1 - share) * apart * apart)  # of the whole
-        within = u * exp(log_sd) - (part - share) * apart
+        log_sd = 0.5 * log(1 + share * (1 - share) * distance * distance)  # of the whole
+        within = u * exp(log_sd) - (part - share) * distance
         return logit * part - softplus(logit) + log_sd + log_normal_density(within)
 
     def _draw(self, size: tuple[int, int], rng: np.random.Generator, *shape: float) -> Array:
-        share, apart = special.expit(shape[0]), np.sinh(shape[1])
-        w = rng.standard_normal(size) + ((rng.random(size) < share) - share) * apart
-        return w / np.sqrt(1 + share * (1 - share) * apart**2)
+        share, distance = special.expit(shape[0]), np.sinh(shape[1])
+        w = rng.standard_normal(size) + ((rng.random(size) < share) - share) * distance
+        return w / np.sqrt(1 + share * (1 - share) * distance**2)
 
 
 FLEXIBLE = {"log-gamma": LogGamma(), "skew-normal": SkewNormal(), "mixture": NormalMixture()}

@@ -192,10 +192,10 @@ class _Polynomials:
 
     def __call__(self, log_y: Jet, gap: Jet) -> Jet:
         """For `through`: derivative 0 is in log y, and 1 in the gap between the power and −1."""
-        log_c, slope, bend = _stirling(float(gap.value), self.orders)[:, self.place]
+        log_c, slope, curvature = _stirling(float(gap.value), self.orders)[:, self.place]
         terms = log_c + self.j * log_y.value[self.group]
-        peak = np.maximum.reduceat(terms, self.starts)
-        shares = np.exp(terms - peak[self.group])
+        largest = np.maximum.reduceat(terms, self.starts)
+        shares = np.exp(terms - largest[self.group])
         total = np.add.reduceat(shares, self.starts)
 
         def mean(values: Array) -> Array:
@@ -206,8 +206,8 @@ class _Polynomials:
         second = {(0, 0): mean(centred**2)}
         if gap.first:
             first[1] = mean(slope)
-            second |= {(0, 1): mean(centred * slope), (1, 1): mean(bend) - first[1] ** 2}
-        return Jet(peak + np.log(total), first, second)
+            second |= {(0, 1): mean(centred * slope), (1, 1): mean(curvature) - first[1] ** 2}
+        return Jet(largest + np.log(total), first, second)
 
 
 @lru_cache(maxsize=4)
@@ -219,11 +219,13 @@ def _stirling(gap: float, orders: tuple[int, ...]) -> Array:
     for n in range(1, orders[-1] + 1):
         if n in wanted:
             kept.append(table[:, :n].copy())
-        (log_c, slope, bend), own = table[:, :n], table[:, 1 : n + 1]
+        (log_c, slope, curvature), later = table[:, :n], table[:, 1 : n + 1]
         factor = counts[:n] + gap * counts[n:0:-1]
-        added, rise = log_c + np.log(factor), counts[n:0:-1] / factor
-        total = np.logaddexp(own[0], added)
-        moved = np.exp(added - total) * np.array([slope + rise, bend + 2 * rise * slope])
-        own[1:] = own[1:] * np.exp(own[0] - total) + moved
-        own[0] = total
+        added, log_slope = log_c + np.log(factor), counts[n:0:-1] / factor
+        total = np.logaddexp(later[0], added)
+        moved = np.exp(added - total) * np.array(
+            [slope + log_slope, curvature + 2 * log_slope * slope]
+        )
+        later[1:] = later[1:] * np.exp(later[0] - total) + moved
+        later[0] = total
     return np.concatenate(kept, axis=1)

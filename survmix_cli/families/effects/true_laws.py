@@ -8,12 +8,12 @@ from survmix_cli.arrays import Array
 
 Law = Callable[[np.random.Generator, tuple[int, int]], Array]
 
-APART = 0.9  # each half of the mixture is this far from the middle
+MIXTURE_MEAN = 0.9  # each half of the mixture is this far from the middle
 LAWS: dict[str, Law] = {
     "normal": lambda rng, size: rng.standard_normal(size),
     "uniform": lambda rng, size: rng.uniform(-(3**0.5), 3**0.5, size),
     "mixture": lambda rng, size: rng.normal(
-        rng.choice([-APART, APART], size), np.sqrt(1 - APART**2)
+        rng.choice([-MIXTURE_MEAN, MIXTURE_MEAN], size), np.sqrt(1 - MIXTURE_MEAN**2)
     ),
     "exponential": lambda rng, size: rng.standard_exponential(size) - 1,
     "log-gamma": lambda rng, size: (

@@ -53,8 +53,8 @@ class Mean(NamedTuple):
 
     @property
     def log_rest(self) -> Jet:
-        own = self.link.log_rest(self.eta)
-        return own - softplus(self.natural) if self.natural else own
+        log_rest = self.link.log_rest(self.eta)
+        return log_rest - softplus(self.natural) if self.natural else log_rest
 
 
 class Glm(Family):
@@ -103,21 +103,21 @@ class Glm(Family):
 
     def named(self, eta: Sequence[Jet]) -> tuple[Mean, Jet, Jet | None]:
         """The mean, the scale and the logit of a structural zero."""
-        own = dict(zip(self.predictors, eta, strict=True))
-        mean = Mean(self.link, own["location"] * self.unit, own.get("natural_mortality"))
-        return mean, own.get("scale", Jet(0.0)), own.get("zero_inflation")
+        by_name = dict(zip(self.predictors, eta, strict=True))
+        mean = Mean(self.link, by_name["location"] * self.unit, by_name.get("natural_mortality"))
+        return mean, by_name.get("scale", Jet(0.0)), by_name.get("zero_inflation")
 
     def parameters(self, eta: Sequence[Array]) -> tuple[Array, Array, Array]:
         """μ, the scale and the chance of a structural zero, as plain arrays of one shape."""
-        mean, scale, zero = self.named([Jet(own) for own in eta])
+        mean, scale, zero = self.named([Jet(values) for values in eta])
         chance = special.expit(zero.value) if zero else 0.0
         found = np.broadcast_arrays(mean.itself.value, scale.value, chance)
         return found[0], found[1], found[2]
 
     def log_likelihood(self, response: Array, eta: Sequence[Jet]) -> Jet:
         (y, n, constant), (mean, scale, zero) = response, self.named(eta)
-        own = self.log_density(y, n, mean, scale) + constant
-        return log_mixture(-zero, own, y == 0) if zero else own
+        log_f = self.log_density(y, n, mean, scale) + constant
+        return log_mixture(-zero, log_f, y == 0) if zero else log_f
 
     def moments(self, n: Array, eta: Sequence[Array]) -> tuple[Array, Array]:
         """The mean and variance of y/n, structural zeros included."""
@@ -174,8 +174,8 @@ class Glm(Family):
 
     def can_be_certain(self, response: Array) -> Array:
         """A natural death may come at any dose, and a structural zero too."""
-        spoiler = np.where(response[0] == 0, "natural_mortality", "zero_inflation")
-        return ~np.isin(spoiler, self.predictors)
+        other_cause = np.where(response[0] == 0, "natural_mortality", "zero_inflation")
+        return ~np.isin(other_cause, self.predictors)
 
     def far_sides(self, response: Array, eta: list[Array]) -> dict[int, Array]:
         sides = {}

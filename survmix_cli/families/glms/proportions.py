@@ -64,7 +64,7 @@ class BetaBinomial(Binomial):
         few = np.flatnonzero(n <= MOST_SUMMED)
         counts = np.arange(y.ravel()[few].max(initial=0) + 1)
         for some in slices(len(few), 1_000_000 // len(counts)):
-            y_, n_, a_, b_ = (own.ravel()[few[some], None] for own in (y, n, a, b))
+            y_, n_, a_, b_ = (v.ravel()[few[some], None] for v in (y, n, a, b))
             k = np.minimum(counts, n_)
             log_terms = (
                 self.constant(k, n_) + special.betaln(a_ + k, b_ + n_ - k) - special.betaln(a_, b_)

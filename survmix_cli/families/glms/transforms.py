@@ -33,9 +33,7 @@ def _piepho_log_slope(delta: float, p: Array) -> Array:
 
 def load_transform(name: str | None, delta: float | None = None) -> Transform:
     if name == "piepho":
-        parts = (
-            partial(own, delta or 0.0) for own in (_piepho, _piepho_inverse, _piepho_log_slope)
-        )
+        parts = (partial(f, delta or 0.0) for f in (_piepho, _piepho_inverse, _piepho_log_slope))
         return Transform(name, next(parts), next(parts), next(parts))
     return TRANSFORMS[name or "none"]
 

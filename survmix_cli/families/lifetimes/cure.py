@@ -40,18 +40,18 @@ class Cure(Lifetime):
         return self.susceptible.parameters(eta)
 
     def log_likelihood(self, response: Array, eta: Sequence[Jet]) -> Jet:
-        own = self.susceptible.log_likelihood(response[:2], eta)
-        total = log_mixture(eta[-1], own, response[1] == np.inf)
+        latency = self.susceptible.log_likelihood(response[:2], eta)
+        total = log_mixture(eta[-1], latency, response[1] == np.inf)
         if len(response) == 2:
             return total
         by_entry = self.susceptible.log_survival_to_entry(response[2], self.parameters(eta))
         return total - log_mixture(eta[-1], by_entry, np.asarray(True))
 
     def log_survival(self, log_time: Array, eta: Sequence[Array]) -> Array:
-        own = self.susceptible.log_survival(log_time, eta)
-        dead = special.expit(eta[-1]) * -np.expm1(own)
-        late = np.logaddexp(0, eta[-1] + own) - np.logaddexp(0, eta[-1])
-        return np.select([eta[-1] > PINNED - 1, dead < 0.5], [own, np.log1p(-dead)], late)
+        log_su = self.susceptible.log_survival(log_time, eta)
+        dead = special.expit(eta[-1]) * -np.expm1(log_su)
+        late = np.logaddexp(0, eta[-1] + log_su) - np.logaddexp(0, eta[-1])
+        return np.select([eta[-1] > PINNED - 1, dead < 0.5], [log_su, np.log1p(-dead)], late)
 
     def log_time(self, log_survival: Array, eta: Sequence[Array]) -> Array:
         dead = -np.expm1(log_survival) / special.expit(eta[-1])

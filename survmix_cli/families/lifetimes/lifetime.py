@@ -117,7 +117,7 @@ class Lifetime(Family):
         return -curvature * np.exp(2 * self.parameters(jets)[1].value) + 0 * eta[0]
 
     def known_shifts(self, response: Array, eta: Sequence[Array]) -> tuple[Array, Array]:
-        mu, log_sigma, _ = (own.value for own in self.parameters([Jet(values) for values in eta]))
+        mu, log_sigma, _ = (p.value for p in self.parameters([Jet(values) for values in eta]))
         exact = response[0] == response[1]
         return np.where(exact, response[0] - mu, 0), exact * np.exp(-2 * log_sigma)
 

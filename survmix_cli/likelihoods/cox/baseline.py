@@ -87,14 +87,14 @@ class Baseline(TimeScale):
         risk, event = self.partial.risk, response[1] < np.inf
         first, last = risk.steps.spans(response, strata)
         spared = np.r_[0, risk.by_step(self.partial.jumps * risk.spared)]
-        borne = np.log(self.cumulative[last] - self.cumulative[first] - event * spared[last])
-        lower = np.where(event, borne, self._censored(borne, last, strata))
+        log_hazard = np.log(self.cumulative[last] - self.cumulative[first] - event * spared[last])
+        lower = np.where(event, log_hazard, self._censored(log_hazard, last, strata))
         return np.array(
-            [lower, np.where(event, borne, np.inf), -np.inf + 0 * last][: len(response)]
+            [lower, np.where(event, log_hazard, np.inf), -np.inf + 0 * last][: len(response)]
         )
 
-    def _censored(self, borne: Array, last: Array, strata: Array | None) -> Array:
-        return self.reading(strata, last) if self.curable else borne
+    def _censored(self, log_hazard: Array, last: Array, strata: Array | None) -> Array:
+        return self.reading(strata, last) if self.curable else log_hazard
 
     def bounds(self, response: Array, strata: Array | None) -> Array:
         first, last = self.partial.risk.steps.spans(response, strata)

@@ -17,7 +17,7 @@ from survmix_cli.model.model import Model
 NEVER = -1e4  # a log survival that is zero to the last digit
 
 
-class _Curable(LatentSample):
+class _CureSample(LatentSample):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.codes, self.law_design = np.arange(self.model.rows), self.model.designs[1].T
@@ -39,4 +39,4 @@ class _Curable(LatentSample):
 
 class CureLikelihood(MarginalLikelihood):
     def _make_sample(self, model: Model) -> LatentSample:
-        return _Curable(model)
+        return _CureSample(model)

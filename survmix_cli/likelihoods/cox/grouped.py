@@ -30,15 +30,17 @@ class Grouped(Partial):
         self.jumps = _best_jumps(self.step, weights, hazards, surviving)
 
         mu = hazards * self.jumps[self.step]
-        slope, bend = (part * outlived[self.step] for part in _derivatives(mu))
+        slope, information = (part * outlived[self.step] for part in _derivatives(mu))
         share = np.where(died, 0.0, 1.0)
-        share[died] = bend / mu
-        self.risk = _in_breslows_form(risk, share, weights * (slope + bend))
+        share[died] = information / mu
+        self.risk = _in_breslows_form(risk, share, weights * (slope + information))
         self.totals = np.where(outlived, self.risk.sums(self.rates), np.inf)
         self.exposure = self.risk.exposure(self.jumps)
         self.expected = self.rates * self.exposure
         self.residuals = self.risk.deaths - self.expected
-        self._third = weights * (slope * (mu - bend) - bend * (mu + slope))  # beyond Breslow's
+        self._third = weights * (
+            slope * (mu - information) - information * (mu + slope)
+        )  # beyond Breslow's
         value = weights @ np.log(-np.expm1(-mu)) - self.jumps @ surviving
         self.value = value if np.isfinite(value) else -np.inf
 
@@ -69,10 +71,12 @@ def _best_jumps(step: Array, weights: Array, hazards: Array, surviving: Array) -
     outlived = surviving > 0
     jumps = np.bincount(step, weights) / (surviving + np.bincount(step, weights * hazards) / 2)
     for _ in range(MOST_STEPS):
-        slope, bend = (
+        slope, information = (
             np.bincount(step, weights * part) for part in _derivatives(hazards * jumps[step])
         )
-        move = np.where(outlived, (slope - jumps * surviving) / (bend + jumps * surviving), 0)
+        move = np.where(
+            outlived, (slope - jumps * surviving) / (information + jumps * surviving), 0
+        )
         jumps *= np.exp(np.clip(move, -2, 2))
         if not np.abs(move).max() > 1e-9:
             break
@@ -83,12 +87,12 @@ def _best_jumps(step: Array, weights: Array, hazards: Array, surviving: Array) -
 
 def _in_breslows_form(risk: RiskSets, share: Array, deaths: Array) -> RiskSets:
     """Risk sets in which each row has only this share of its last interval."""
-    twin, died, seen = copy(risk), risk.deaths > 0, risk.last > risk.first
-    twin.__dict__.pop("_transposes", None)
+    clone, died, seen = copy(risk), risk.deaths > 0, risk.last > risk.first
+    clone.__dict__.pop("_transposes", None)
     before = np.where(died, risk.last - 2, -1)
     channels = [risk.last * seen - 1, before, risk.first * seen - 1]
-    twin.incidence = risk.matrix(channels, [share, 1 - share, -1])
-    twin.deaths = np.zeros(len(share))
-    twin.deaths[died] = deaths
-    twin.counts = np.bincount(risk.last[died] - 1, deaths)
-    return twin
+    clone.incidence = risk.matrix(channels, [share, 1 - share, -1])
+    clone.deaths = np.zeros(len(share))
+    clone.deaths[died] = deaths
+    clone.counts = np.bincount(risk.last[died] - 1, deaths)
+    return clone

@@ -51,30 +51,30 @@ class LatentSample(Sample):
     @cached_property
     def channels(self) -> tuple[sparse.csc_array, sparse.csr_array]:
         """The pattern of channels by groups, and the map from the rows' rates to its entries."""
-        own, height = self.risk.incidence, self.risk.incidence.shape[0]
-        rows = np.repeat(np.arange(len(self.codes)), np.diff(own.indptr))
-        keys, entry = np.unique(self.codes[rows] * height + own.indices, return_inverse=True)
+        incidence, height = self.risk.incidence, self.risk.incidence.shape[0]
+        rows = np.repeat(np.arange(len(self.codes)), np.diff(incidence.indptr))
+        keys, entry = np.unique(self.codes[rows] * height + incidence.indices, return_inverse=True)
         groups, channels = np.divmod(keys, height)
         ends = np.searchsorted(groups, np.arange(len(self.law_design) + 1))
         pattern = sparse.csc_array((np.ones(len(keys)), channels, ends), (height, len(ends) - 1))
         return pattern, sparse.csc_array(
-            (own.data, entry, own.indptr), (len(keys), len(self.codes))
+            (incidence.data, entry, incidence.indptr), (len(keys), len(self.codes))
         )
 
 
-class Guess:
+class Iterate:
     """The fit at θ, if the groups' cumulative hazards are `assumed`."""
 
-    def __init__(self, sample: LatentSample, theta: Array, eta: Array, assumed: Array) -> None:
-        self.sample, self.assumed = sample, assumed
+    def __init__(self, sample: LatentSample, theta: Array, eta: Array, s: Array) -> None:
+        self.sample, self.s = sample, s
         predictor = sample.law_design @ theta[sample.x.shape[1] :]
-        self.moments = sample.log_moments(Jet.variable(assumed, 0), Jet.variable(predictor, 1))
+        self.moments = sample.log_moments(Jet.variable(s, 0), Jet.variable(predictor, 1))
         self.z = np.maximum(-self.moments.first[0], 1e-300)
         self.sd = np.sqrt(np.maximum(self.moments.second[0, 0], 0))
         log_z = np.log(self.z)[sample.codes]
         self.partial = Partial(sample.risk, eta + log_z)
-        self.borne = sample.membership @ self.partial.expected / self.z
-        rest = self.moments.value.sum() + self.z @ assumed - sample.risk.deaths @ log_z
+        self.implied = sample.membership @ self.partial.expected / self.z
+        rest = self.moments.value.sum() + self.z @ s - sample.risk.deaths @ log_z
         self.value = self.partial.value + rest
 
     @cached_property
@@ -94,51 +94,51 @@ class Guess:
     def solve(self, targets: Array, tolerance: float = 1e-6) -> Array:
         return solve(lambda y: y - self.omega * self._absorbed(y), targets, tolerance)
 
-    def settle(self, push: Array, tolerance: float = 1e-6) -> tuple[Array, Array]:
+    def propagate(self, shift: Array, tolerance: float = 1e-6) -> tuple[Array, Array]:
         """Where a push on the borne s leaves them, once z has answered: times their SDs, and in logs."""
-        y = self.solve(self.sd[:, None] * push, tolerance)
-        change = push + self._absorbed(y) / self.z[:, None]
-        return y, change / np.maximum(self.assumed, 1e-300)[:, None]
+        y = self.solve(self.sd[:, None] * shift, tolerance)
+        change = shift + self._absorbed(y) / self.z[:, None]
+        return y, change / np.maximum(self.s, 1e-300)[:, None]
 
     @cached_property
     def newton(self) -> tuple[Array, Array]:
-        y, change = self.settle((self.borne - self.assumed)[:, None], 1e-3)
+        y, change = self.propagate((self.implied - self.s)[:, None], 1e-3)
         return y[:, 0], change[:, 0]
 
     @cached_property
-    def tilt(self) -> Array:
+    def log_z_slope(self) -> Array:
         """∂ log z/∂predictor. With it, the law's parameters act like covariates."""
         return -self.moments.second[0, 1] / self.z
 
     @cached_property
     def x(self) -> Array:
         sample = self.sample
-        return np.hstack([sample.x, (self.tilt[:, None] * sample.law_design)[sample.codes]])
+        return np.hstack([sample.x, (self.log_z_slope[:, None] * sample.law_design)[sample.codes]])
 
     @cached_property
-    def push(self) -> Array:
+    def direct_slopes(self) -> Array:
         """∂(borne s)/∂θ, with the assumed s held."""
         sample, partial = self.sample, self.partial
-        push = -(self._b[1] @ partial.absorbed(partial.incidence @ self.x))
-        push[:, : sample.x.shape[1]] += sample.membership @ (partial.expected[:, None] * sample.x)
-        return push / self.z[:, None]
+        slopes = -(self._b[1] @ partial.absorbed(partial.incidence @ self.x))
+        slopes[:, : sample.x.shape[1]] += sample.membership @ (partial.expected[:, None] * sample.x)
+        return slopes / self.z[:, None]
 
     @cached_property
-    def response(self) -> tuple[Array, Array]:
-        return self.settle(self.push)
+    def total_slopes(self) -> tuple[Array, Array]:
+        return self.propagate(self.direct_slopes)
 
     def derivatives(self) -> tuple[float, Array, Array]:
         """Of the profile in θ, as they will be after the Newton step that is left."""
         sample, moments, design = self.sample, self.moments, self.sample.law_design
-        gap = self.borne - self.assumed
+        gap = self.implied - self.s
         y = self.newton[0]
-        scaled = self.sd[:, None] * self.push
+        scaled = self.sd[:, None] * self.direct_slopes
         by_law = (moments.first[1] + moments.second[0, 1] * gap) @ design
         gradient = np.r_[self.partial.residuals @ sample.x, by_law] + y @ scaled
-        hessian = scaled.T @ self.response[0] - self.partial.information(self.x)
-        own = slice(sample.x.shape[1], None)
-        bend = moments.second[1, 1] + self.tilt**2 * self.z * self.borne
-        hessian[own, own] += (design.T * bend) @ design
+        hessian = scaled.T @ self.total_slopes[0] - self.partial.information(self.x)
+        law = slice(sample.x.shape[1], None)
+        curvature = moments.second[1, 1] + self.log_z_slope**2 * self.z * self.implied
+        hessian[law, law] += (design.T * curvature) @ design
         return self.value + (self.sd * gap) @ y / 2, gradient, (hessian + hessian.T) / 2
 
     def latent(self, by_row: Array) -> Array:
@@ -146,7 +146,7 @@ class Guess:
         return (self.omega * y)[self.sample.codes]
 
 
-class Solved(NamedTuple):
+class WarmStart(NamedTuple):
     theta: Array
     value: float
     s: Array
@@ -156,7 +156,7 @@ class Solved(NamedTuple):
 class MarginalLikelihood(CoxLikelihood):
     def __init__(self, model: Model, members: int = 1) -> None:
         super().__init__(model)
-        self.solved: dict[int, Solved] = {}
+        self.solved: dict[int, WarmStart] = {}
 
     @abstractmethod
     def _make_sample(self, model: Model) -> LatentSample: ...
@@ -164,21 +164,21 @@ class MarginalLikelihood(CoxLikelihood):
     def branch(self, members: int, model: Model | None = None) -> MarginalLikelihood:
         if model is not None:
             return type(self)(model)
-        twin = copy(self)
-        twin.solved = dict.fromkeys(range(members), self.solved[0]) if self.solved else {}
-        return twin
+        clone = copy(self)
+        clone.solved = dict.fromkeys(range(members), self.solved[0]) if self.solved else {}
+        return clone
 
     def evaluate(self, theta: Array, member: int) -> tuple[float, Array, Array] | None:
-        if (guess := self.guess(theta, member)) is None:
+        if (state := self._solve(theta, member)) is None:
             return None
-        value, gradient, hessian = guess.derivatives()
+        value, gradient, hessian = state.derivatives()
         last = self.solved.get(member)
         if np.isfinite(hessian).all() and (last is None or value > last.value - 20):
-            s = guess.assumed * np.exp(guess.newton[1])
-            self.solved[member] = Solved(theta.copy(), value, s, guess.response[1])
+            s = state.s * np.exp(state.newton[1])
+            self.solved[member] = WarmStart(theta.copy(), value, s, state.total_slopes[1])
         return value, gradient, hessian
 
-    def guess(self, theta: Array, member: int) -> Guess | None:
+    def _solve(self, theta: Array, member: int) -> Iterate | None:
         sample = self.sample(member)
         assert isinstance(sample, LatentSample)
         eta = sample.model.fixed_part(theta)[0]
@@ -186,7 +186,7 @@ class MarginalLikelihood(CoxLikelihood):
             start = last.s * np.exp(np.clip(last.slopes @ (theta - last.theta), -2, 2))
         else:
             start = sample.membership @ Partial(sample.risk, eta).expected
-        here = Guess(sample, theta, eta, start)
+        here = Iterate(sample, theta, eta, start)
         for _ in range(MOST_STEPS):
             if not np.isfinite(here.value):
                 return None
@@ -196,26 +196,26 @@ class MarginalLikelihood(CoxLikelihood):
         return None
 
     def time_scale(self, theta: Array, member: int) -> Baseline:
-        guess = self._settled(theta, member)
-        drift = guess.x - (guess.omega * guess.response[0])[guess.sample.codes]
-        return Baseline(guess.sample.model, guess.partial, drift, guess.latent)
+        state = self._solution(theta, member)
+        drift = state.x - (state.omega * state.total_slopes[0])[state.sample.codes]
+        return Baseline(state.sample.model, state.partial, drift, state.latent)
 
-    def _settled(self, theta: Array, member: int) -> Guess:
+    def _solution(self, theta: Array, member: int) -> Iterate:
         """With the last Newton step taken. If there is no solution, what follows from it is NaN."""
-        sample, guess = self.sample(member), self.guess(theta, member)
+        sample, state = self.sample(member), self._solve(theta, member)
         assert isinstance(sample, LatentSample)
-        s = guess.assumed * np.exp(guess.newton[1]) if guess else sample.law_design[:, 0] * np.nan
-        return Guess(sample, theta, sample.model.fixed_part(theta)[0], s)
+        s = state.s * np.exp(state.newton[1]) if state else sample.law_design[:, 0] * np.nan
+        return Iterate(sample, theta, sample.model.fixed_part(theta)[0], s)
 
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         return GroupEffects([], [])
 
 
-def _improved(here: Guess, theta: Array, eta: Array, length: float) -> Guess:
+def _improved(here: Iterate, theta: Array, eta: Array, length: float) -> Iterate:
     """By Newton's step or part of it, and failing that by an EM step, which never loses."""
     for reach in (2, 0.5) if np.isfinite(length) else ():
         step = here.newton[1] * min(reach / length, reach, 1)
-        trial = Guess(here.sample, theta, eta, here.assumed * np.exp(step))
+        trial = Iterate(here.sample, theta, eta, here.s * np.exp(step))
         if trial.value > here.value - 1e-9 * (1 + abs(here.value)):
             return trial
-    return Guess(here.sample, theta, eta, here.borne)
+    return Iterate(here.sample, theta, eta, here.implied)

@@ -36,12 +36,12 @@ class NormalFrailty(Secant):
         super().__init__(members)
 
     def branch(self, members: int, model: Model | None = None) -> NormalFrailty:
-        twin = copy(self) if model is None else NormalFrailty(model, members)
-        twin.memory = ModeMemory.blank(members, twin.edges[-1])
+        clone = copy(self) if model is None else NormalFrailty(model, members)
+        clone.memory = ModeMemory.blank(members, clone.edges[-1])
         if model is None:
-            twin.memory.modes[:] = self.memory.modes[0]
-        twin.inherit(self, members)
-        return twin
+            clone.memory.modes[:] = self.memory.modes[0]
+        clone.inherit(self, members)
+        return clone
 
     def _at_mode(self, theta: Array, member: int) -> _Joint:
         joint = _Joint(self.plain.sample(member), self.edges, theta)
@@ -162,47 +162,49 @@ class _Joint:
 
     def scoring(self) -> Array:
         x = self._as_covariates(np.sqrt(2))
-        bent = self.partial.curvature(x)
-        pulls = self.transposed @ bent
-        return pulls.T @ self.inverse[0] @ pulls - x.T @ bent
+        kx = self.partial.curvature(x)
+        cross = self.transposed @ kx
+        return cross.T @ self.inverse[0] @ cross - x.T @ kx
 
     def laplace(self) -> tuple[float, Array]:
         partial, model = self.partial, self.model
         inverse, log_determinant = self.inverse
         value = partial.value - (self.u @ self.u + log_determinant) / 2
-        tilt, by_entry = self._determinant_slopes(inverse)
+        by_eta, by_entry = self._determinant_slopes(inverse)
         # The determinant feels θ through η directly, and through the mode that θ moves.
-        pull = inverse @ (self.transposed @ tilt)
-        slopes = partial.residuals + tilt - partial.curvature((self.loadings @ pull)[:, None])[:, 0]
+        adjoint = inverse @ (self.transposed @ by_eta)
+        slopes = (
+            partial.residuals + by_eta - partial.curvature((self.loadings @ adjoint)[:, None])[:, 0]
+        )
         by_entry += slopes[:, None] * self.u[self.places]
-        by_entry += partial.residuals[:, None] * pull[self.places]
+        by_entry += partial.residuals[:, None] * adjoint[self.places]
         return value, np.r_[slopes @ self.sample.x, (self.z.T @ by_entry)[model.entries]]
 
     def _determinant_slopes(self, inverse: Array) -> tuple[Array, Array]:
         """∂(−log|H|/2) in each row's η, and in each of its entries of U."""
         partial, risk = self.partial, self.partial.risk
-        own = self._own_part(inverse)
+        solved = self._row_products(inverse)
         absorbed, squares = self._risk_set_terms(inverse)
-        leverage = np.vecdot(own, self.entries)
+        leverage = np.vecdot(solved, self.entries)
         by_jump = 2 * squares / partial.totals**2 - partial.means(leverage[:, None])[:, 0]
         trace = partial.expected * leverage - 2 * np.vecdot(absorbed, self.entries)
         trace += partial.rates * risk.exposure(partial.jumps * by_jump)
         if self.model.family.grouped:
             trace += partial.beyond_breslow(self._distances(inverse, leverage))
-        return -trace / 2, absorbed - partial.expected[:, None] * own
+        return -trace / 2, absorbed - partial.expected[:, None] * solved
 
     def _distances(self, inverse: Array, leverage: Array) -> Array:
         """(u − ū)′H⁻¹(u − ū) for each row of U, with ū its mean at that row's last step."""
         partial, step = self.partial, self.partial.risk.last - 1
         means = partial.risk.backwards(self.changes.toarray()) / partial.totals[:, None]
-        bent = means @ inverse
-        cross = np.vecdot(bent[step[:, None], self.places], self.entries)
-        return leverage - 2 * cross + np.vecdot(bent, means)[step]
+        solved = means @ inverse
+        cross = np.vecdot(solved[step[:, None], self.places], self.entries)
+        return leverage - 2 * cross + np.vecdot(solved, means)[step]
 
-    def _own_part(self, matrix: Array) -> Array:
+    def _row_products(self, matrix: Array) -> Array:
         """U times this matrix, at each row's own effects."""
-        own = matrix[self.places[:, :, None], self.places[:, None, :]]
-        return np.einsum("nef,nf->ne", own, self.entries)
+        blocks = matrix[self.places[:, :, None], self.places[:, None, :]]
+        return np.einsum("nef,nf->ne", blocks, self.entries)
 
     def _risk_set_terms(self, inverse: Array) -> tuple[Array, Array]:
         """What the baseline absorbs of UH⁻¹ at each row's own effects; and t′H⁻¹t for each jump,
@@ -221,7 +223,9 @@ class _Joint:
             entry, effect = np.nonzero((columns >= some.start) & (columns < some.stop))
             where = incidence.indices[entry], columns[entry, effect] - some.start
             picked[entry, effect] = risk.forwards(partial.couple(solved))[where]
-        absorbed = [np.bincount(rows, own * incidence.data, self.model.rows) for own in picked.T]
+        absorbed = [
+            np.bincount(rows, column * incidence.data, self.model.rows) for column in picked.T
+        ]
         step, spared = risk.step, risk.spared
         squares = plain[step] - 2 * spared * cross[step] + spared**2 * tied[step]
         return np.column_stack(absorbed), squares
@@ -230,10 +234,10 @@ class _Joint:
         inverse, levels = self.inverse[0], np.diff(self.edges)
         means, variances = np.zeros((2, self.size))
         for d, row in enumerate(self.factor):
-            used, own = np.flatnonzero(row), slice(*self.edges[d : d + 2])
+            used, span = np.flatnonzero(row), slice(*self.edges[d : d + 2])
             places = np.arange(levels[d])[:, None] + self.edges[used]
-            means[own] = self.u[places] @ row[used]
-            variances[own] = inverse[places[:, :, None], places[:, None]] @ row[used] @ row[used]
+            means[span] = self.u[places] @ row[used]
+            variances[span] = inverse[places[:, :, None], places[:, None]] @ row[used] @ row[used]
         return means, np.sqrt(variances)
 
     def _mean_beyond_mode(self, inverse: Array) -> Array:
@@ -241,17 +245,17 @@ class _Joint:
 
         Modes alone would make the baseline too high when groups are small.
         """
-        own = self._own_part(positive_inverse(self._at_fixed_baseline())[0])
-        half = np.vecdot(own, self.entries)[:, None] / 2
-        answer = self.loadings @ (inverse @ (self.transposed @ self.partial.curvature(half)))
-        return (half - answer)[:, 0]
+        solved = self._row_products(positive_inverse(self._at_fixed_baseline())[0])
+        half = np.vecdot(solved, self.entries)[:, None] / 2
+        correction = self.loadings @ (inverse @ (self.transposed @ self.partial.curvature(half)))
+        return (half - correction)[:, 0]
 
     def baseline(self) -> Baseline:
         partial, (rows, columns) = self.partial, self.model.entries
         inverse, direct = self.inverse[0], self._as_covariates()
-        push = -(self.transposed @ partial.curvature(direct))
+        cross = -(self.transposed @ partial.curvature(direct))
         for j, (d, e) in enumerate(zip(rows, columns, strict=True), self.model.coefficients):
-            push[:, j] += np.bincount(
+            cross[:, j] += np.bincount(
                 self.places[:, e], self.z[:, d] * partial.residuals, self.size
             )
 
@@ -262,6 +266,6 @@ class _Joint:
         return Baseline(
             self.model,
             self.sample.partial(eta),
-            direct + self.loadings @ (inverse @ push),
+            direct + self.loadings @ (inverse @ cross),
             latent,
         )

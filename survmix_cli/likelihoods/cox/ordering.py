@@ -42,13 +42,13 @@ def _comparisons(model: Model) -> tuple[Array, Array]:
     event = response[1] < np.inf
     steps = Steps(response[1][event], None if strata is None else strata[event])
     first, last = steps.spans(response, strata)
-    leader = np.zeros(len(steps.times), int)
-    leader[last[event] - 1] = np.flatnonzero(event)
+    reference = np.zeros(len(steps.times), int)
+    reference[last[event] - 1] = np.flatnonzero(event)
     seen = np.flatnonzero(last > first)
-    seen = seen[leader[last[seen] - 1] != seen]
+    seen = seen[reference[last[seen] - 1] != seen]
     chained = np.flatnonzero(steps.strata[1:] == steps.strata[:-1])
-    higher = np.r_[leader[last[seen] - 1], leader[chained]]
-    lower = np.r_[seen, leader[chained + 1]]
+    higher = np.r_[reference[last[seen] - 1], reference[chained]]
+    lower = np.r_[seen, reference[chained + 1]]
     return x[:, higher] - x[:, lower], np.r_[~event[seen], np.ones(len(chained), int)]
 
 

@@ -60,12 +60,12 @@ class Partial:
         """Half the log-determinant of the information, and its gradient."""
         inverse, log_determinant, definite = positive_inverse(self.information(x))
         means, squares = self.means(x), np.vecdot(x @ inverse, x)
-        bent = means @ inverse
-        rest = 2 * np.vecdot(bent, means) - self.means(squares[:, None])[:, 0]
-        exposed = self.risk.exposure(self.jumps[:, None] * np.c_[bent, rest])
+        solved = means @ inverse
+        rest = 2 * np.vecdot(solved, means) - self.means(squares[:, None])[:, 0]
+        exposed = self.risk.exposure(self.jumps[:, None] * np.c_[solved, rest])
         by_row = squares * self.exposure - 2 * np.vecdot(x, exposed[:, :-1]) + exposed[:, -1]
-        apart = x - means[self.risk.last - 1]
-        by_row = self.rates * by_row + self.beyond_breslow(np.vecdot(apart @ inverse, apart))
+        centred = x - means[self.risk.last - 1]
+        by_row = self.rates * by_row + self.beyond_breslow(np.vecdot(centred @ inverse, centred))
         return float(log_determinant) / 2 if definite else -np.inf, by_row @ x / 2
 
     def beyond_breslow(self, distances: Array) -> Array:

@@ -116,7 +116,7 @@ class RiskSets:
             places[:, j] = channels[j]
             entries.append(np.broadcast_to(value, len(places)))
         used, ends = places >= 0, np.zeros(len(places) + 1, np.int32)
-        np.cumsum(sum(own >= 0 for own in channels), out=ends[1:])
+        np.cumsum(sum(channel >= 0 for channel in channels), out=ends[1:])
         parts = np.column_stack(entries)[used].astype(float), places[used], ends
         return sparse.csc_array(parts, shape=(self.size + len(self.tied), len(places)))
 
@@ -126,9 +126,9 @@ class RiskSets:
 
     def weighted(self, values: Array) -> sparse.csc_array:
         """`incidence`, with each row counting for its value."""
-        own = self.incidence
-        entries = own.data * np.repeat(values, np.diff(own.indptr))
-        return sparse.csc_array((entries, own.indices, own.indptr), shape=own.shape)
+        plain = self.incidence
+        entries = plain.data * np.repeat(values, np.diff(plain.indptr))
+        return sparse.csc_array((entries, plain.indices, plain.indptr), shape=plain.shape)
 
     def backwards(self, changes: Array) -> Array:
         """Changes in the channels to their totals, in place."""

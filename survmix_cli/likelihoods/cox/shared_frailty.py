@@ -10,7 +10,7 @@ from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
 
 
-class _Frail(LatentSample):
+class _FrailtySample(LatentSample):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         (grouping,), risk = self.model.groupings, self.risk
@@ -27,15 +27,17 @@ class _Frail(LatentSample):
 
 class SharedFrailty(MarginalLikelihood):
     def _make_sample(self, model: Model) -> LatentSample:
-        return _Frail(model)
+        return _FrailtySample(model)
 
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         """log E[Z | data], and Z's coefficient of variation, which is near the SD of its log."""
         means, deviations = [], []
         unknown = np.nan if isinstance(self.model.fixed_law, PositiveStable) else 0.0
-        for own, member in zip(theta, members.tolist(), strict=True):
-            guess, varies = self._settled(own, member), own[-1] != 0
-            exposed = guess.assumed > 0
-            means.append(np.where(exposed, np.log(guess.z), unknown) if varies else 0 * guess.z)
-            deviations.append(np.where(exposed, guess.omega[:, 0], abs(own[-1]) + unknown) * varies)
+        for point, member in zip(theta, members.tolist(), strict=True):
+            state, varies = self._solution(point, member), point[-1] != 0
+            exposed = state.s > 0
+            means.append(np.where(exposed, np.log(state.z), unknown) if varies else 0 * state.z)
+            deviations.append(
+                np.where(exposed, state.omega[:, 0], abs(point[-1]) + unknown) * varies
+            )
         return GroupEffects([np.array(means)], [np.array(deviations)])

@@ -30,14 +30,14 @@ class Covariance:
     def modes(self, columns: Array) -> Array:
         """The u that each column would lead to, as a residual."""
         assert self.design
-        pulls = self.design.pulls(self.factor, {0: columns * self.weights[:, None]})
-        return self.design.layout.solve(self.factored, pulls)
+        scores = self.design.crossprod(self.factor, {0: columns * self.weights[:, None]})
+        return self.design.layout.solve(self.factored, scores)
 
     def solve(self, columns: Array, modes: Array | None = None) -> Array:
         """V⁻¹ times the columns, summed over each row's f copies."""
         if self.design:
             modes = self.modes(columns) if modes is None else modes
-            columns = columns - self.design.moves(self.factor, modes)[0]
+            columns = columns - self.design.product(self.factor, modes)[0]
         return columns * self.weights[:, None]
 
     @cached_property

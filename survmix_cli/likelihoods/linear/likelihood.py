@@ -66,20 +66,20 @@ class LinearMixed(Secant):
         self.exact = np.arange(model.size) < len(model.designs[0])
 
     def branch(self, members: int, model: Model | None = None) -> LinearMixed:
-        twin = copy(self)
+        clone = copy(self)
         if model is not None:
-            twin._adopt(model)
-        twin.inherit(self, members)
-        return twin
+            clone._adopt(model)
+        clone.inherit(self, members)
+        return clone
 
     def without(self, dropped: tuple[int, ...]) -> LinearMixed:
         """The linear model of the same working data, without these effects."""
-        twin = copy(self)
-        twin.model = self.model.without(dropped)
-        twin.design = RandomDesign(twin.model) if twin.model.effects else None
-        twin.exact = self.exact[: twin.model.size]
-        twin.inherit(self, 1)
-        return twin
+        clone = copy(self)
+        clone.model = self.model.without(dropped)
+        clone.design = RandomDesign(clone.model) if clone.model.effects else None
+        clone.exact = self.exact[: clone.model.size]
+        clone.inherit(self, 1)
+        return clone
 
     def points(self, theta: Array, members: Array) -> Iterator[tuple[slice, Point]]:
         for some in slices(
@@ -99,9 +99,7 @@ class LinearMixed(Secant):
         if self.design is None:
             return GroupEffects([], [])
         found = (point for _, point in self.points(theta, members))
-        return joined(
-            [self.design.group_effects(own.factor, own.u[:, 0], own.v.factored) for own in found]
-        )
+        return joined([self.design.group_effects(p.factor, p.u[:, 0], p.v.factored) for p in found])
 
     def covariance(self, solution: Solution) -> Array:
         """(X′V⁻¹X)⁻¹ for β, which is uncorrelated with the variances."""
@@ -162,10 +160,8 @@ class Point:
             by_log_r = (squares / np.maximum(v.frequencies, 1e-300) - v.diagonal) * v.variances / 2
             parts.append((by_log_r * self.scale_slope) @ model.designs[1].T)
         if self.design:
-            sums = [v.group_sums(own) for own in left]
-            scaled = (
-                [sums[0], *([self.phi[0] @ own for own in sums[1]],)] if self.restricted else sums
-            )
+            sums = [v.group_sums(c) for c in left]
+            scaled = [sums[0], *([self.phi[0] @ c for c in sums[1]],)] if self.restricted else sums
             products = np.zeros_like(v.factor)
             for d, e in zip(*model.entries, strict=True):
                 total = sum(
@@ -180,8 +176,8 @@ class Point:
     def scoring(self) -> Array:
         """Exact in β. For the variances it is the average information, ½(dV·V⁻¹e)′P(dV·V⁻¹e)."""
         model, v, p = self.model, self.v, len(self.x)
-        own = self.solved / np.maximum(v.weights, 1e-300)[:, None] * self.scale_slope[:, None]
-        columns = [own * model.designs[1]] if len(model.designs) > 1 else [own[:, :0]]
+        by_scale = self.solved / np.maximum(v.weights, 1e-300)[:, None] * self.scale_slope[:, None]
+        columns = [by_scale * model.designs[1]] if len(model.designs) > 1 else [by_scale[:, :0]]
         if self.design:
             columns += [
                 2 * column[:, None] for _, column in self.design.entry_columns(self.u[:, 0])

@@ -25,7 +25,7 @@ class PseudoLikelihood(LinearMixed):
         return [*super().warm_start, *self.working]
 
     def set_warm_start(self, warm_start: list[Array]) -> None:
-        self.last_theta, value, gradient, hessian, *working = (own.copy() for own in warm_start)
+        self.last_theta, value, gradient, hessian, *working = (part.copy() for part in warm_start)
         self.last, self.working = Evaluation(value, gradient, hessian), Working(*working)
 
     def _optimise(self, start: Array, tolerance: float, iterations: int) -> NewtonResult:
@@ -37,10 +37,10 @@ class PseudoLikelihood(LinearMixed):
         for done in range(MOST_PASSES):
             # The objective has changed, so no secant spans the two.
             self.last.value[active] = np.nan
-            own = min(tolerance, 1e-9) if done > 3 else max(tolerance, 1e-3)
-            circling = done >= PATIENCE
-            begin = theta[active] if circling else self._lifted(theta[active])
-            found = self._pass(begin, active, own, iterations)
+            accuracy = min(tolerance, 1e-9) if done > 3 else max(tolerance, 1e-3)
+            cycling = done >= PATIENCE
+            begin = theta[active] if cycling else self._lifted(theta[active])
+            found = self._pass(begin, active, accuracy, iterations)
             whole = found if whole is None else whole
             for known, new in zip(whole, found, strict=True):
                 known[active] = new
@@ -52,7 +52,7 @@ class PseudoLikelihood(LinearMixed):
             if not len(active := active[going]):
                 break
             # Long steps are cut, and so are all once they might be going round in a circle.
-            eta[active] += np.clip(move[going], -3, 3) * (0.5 if circling else 1)
+            eta[active] += np.clip(move[going], -3, 3) * (0.5 if cycling else 1)
             for known, new in zip(
                 self.working, Working.at(model, eta[active], active), strict=True
             ):

@@ -12,9 +12,9 @@ from survmix_cli.arrays import Array
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.convergence import FLAT
 from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood, ModeMemory, WeightedNodes
-from survmix_cli.likelihoods.quadrature.group_tiles import Shelf, shelve, tiles
+from survmix_cli.likelihoods.quadrature.group_tiles import PaddedBlock, padded_blocks, tiles
 from survmix_cli.likelihoods.quadrature.louis import (
-    Tilt,
+    LogRatio,
     at_nodes,
     by_node,
     integrate,
@@ -43,13 +43,13 @@ class Quadrature(Likelihood):
         """The `textbook` rule is the one that other programs have: its nodes are not bent."""
         self.source, self.model, self.parts = model, pooled(model), law_parts(model)
         self.points, self.adaptive, self.textbook = points, adaptive, textbook
-        self._forget(1)
+        self._reset(1)
 
     @cached_property
-    def shelves(self) -> list[Shelf]:
-        return shelve(self.model)
+    def blocks(self) -> list[PaddedBlock]:
+        return padded_blocks(self.model)
 
-    def _forget(self, members: int) -> None:
+    def _reset(self, members: int) -> None:
         groups, q, size = self.model.groupings[0].levels, len(self.model.effects), self.model.size
         self.memory = ModeMemory.blank(members, len(self.parts), groups, q)
         self.theta = np.zeros((members, size))
@@ -68,19 +68,19 @@ class Quadrature(Likelihood):
 
     def branch(self, members: int, model: Model | None = None) -> Quadrature:
         if model is not None:
-            twin = Quadrature(model, self.points, self.adaptive, self.textbook)
-            twin._forget(members)
-            return twin
-        twin = copy(self)
-        twin._forget(members)
-        twin.memory.modes[:], twin.theta[:] = self.memory.modes[0], self.theta[0]
-        twin.drift[:] = self.drift[0]
-        return twin
+            clone = Quadrature(model, self.points, self.adaptive, self.textbook)
+            clone._reset(members)
+            return clone
+        clone = copy(self)
+        clone._reset(members)
+        clone.memory.modes[:], clone.theta[:] = self.memory.modes[0], self.theta[0]
+        clone.drift[:] = self.drift[0]
+        return clone
 
     def with_points(self, points: int) -> Quadrature:
-        twin = self.branch(1)
-        twin.points = points
-        return twin
+        clone = self.branch(1)
+        clone.points = points
+        return clone
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         (batch, size), q = theta.shape, len(self.model.effects)
@@ -88,7 +88,7 @@ class Quadrature(Likelihood):
         total, groups = Evaluation.zeros(batch, size), centres.modes.shape[1:]
         drift, mean = np.zeros((*groups, size)), np.zeros(groups)
         covariance = np.zeros((*groups, q)) + np.eye(q)
-        for tile in tiles(self.shelves, theta, members, len(self.parts) * self.points**q):
+        for tile in tiles(self.blocks, theta, members, len(self.parts) * self.points**q):
             nodes = self._nodes(*centres.of(tile).place(*rule), theta[tile.batch])
             part = integrate(tile, *nodes, self.adaptive)
             for whole, piece in zip(total, part.evaluation, strict=True):
@@ -107,17 +107,17 @@ class Quadrature(Likelihood):
 
     def _nodes(
         self, v: list[Array], log_weights: Array, theta: Array
-    ) -> tuple[list[Array], Array, list[Tilt]]:
+    ) -> tuple[list[Array], Array, list[LogRatio]]:
         """u, the weights times its normal density, and what any other law makes of that."""
-        u, tilts = list(v), []
+        u, ratios = list(v), []
         for d, law, span in self.model.laws:
             shape = theta[:, span].T[..., None]
-            u[d], log_slope = (own.value for own in law.warp(Jet(v[d]), shape))
+            u[d], log_slope = (jet.value for jet in law.warp(Jet(v[d]), shape))
             log_weights = log_weights + log_slope
             variables = [Jet.variable(x, 1 + j) for j, x in enumerate(shape)]
-            terms = law.tilt(Jet.variable(u[d], 0), self.parts[:, d, None, None], variables)
-            tilts.append(Tilt(d, span, terms.map(lambda part: by_node(part, v))))
-        return u, log_weights - sum(own * own for own in u) / 2, tilts
+            terms = law.log_ratio(Jet.variable(u[d], 0), self.parts[:, d, None, None], variables)
+            ratios.append(LogRatio(d, span, terms.map(lambda part: by_node(part, v))))
+        return u, log_weights - sum(ue * ue for ue in u) / 2, ratios
 
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         if np.abs(theta - self.theta[members]).max() > 1e-3:
@@ -135,10 +135,10 @@ class Quadrature(Likelihood):
         centres, q = self._centres(theta, members), len(self.model.effects)
         widest = np.clip(np.nan_to_num(centres.roots).max() / detail, 2, 10)
         z, log_weights = lattice_rule(q, int(26 * widest) if q == 1 else 610 * (q - 1))
-        for tile in tiles(self.shelves, theta, members, len(self.parts) * len(log_weights)):
+        for tile in tiles(self.blocks, theta, members, len(self.parts) * len(log_weights)):
             placed = centres.of(tile).place(z, log_weights)
-            u, weights, tilts = self._nodes(*placed, theta[tile.batch])
-            masses = posterior_masses(tile, at_nodes(tile, u, ()), by_node(weights, u), tilts)[1]
+            u, weights, ratios = self._nodes(*placed, theta[tile.batch])
+            masses = posterior_masses(tile, at_nodes(tile, u, ()), by_node(weights, u), ratios)[1]
             for d, b in enumerate(tile.effects(u)):
                 yield WeightedNodes(tile.batch, d, by_node(b, u), masses)
 
@@ -150,9 +150,9 @@ class Quadrature(Likelihood):
         if not self.adaptive:
             return Centres(0 * known, 0 * known[..., None] + np.eye(known.shape[-1]), None)
         start = known + np.clip(self._drifted(theta, members), -3, 3)
-        search = ModeSearch(self.model, self.shelves, theta, members)
+        search = ModeSearch(self.model, self.blocks, theta, members)
         if (cold := ~known.any(axis=(0, 2, 3))).any():
-            start[:, cold] = search.first_guess()[cold]
+            start[:, cold] = search.rough_modes()[cold]
         # A fine rule is used for hard posteriors, whose integrals feel any slack in the mode.
         tolerance = 1e-12 if self.textbook else 1e-3 if self.points <= 9 else 1e-9
         return search.centres(start, tolerance, not self.textbook)

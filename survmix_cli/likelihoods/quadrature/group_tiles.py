@@ -16,7 +16,7 @@ from survmix_cli.model.model import Model, flat_response, of_members
 TILE = 40_000  # rows × nodes at once
 
 
-class Shelf(NamedTuple):
+class PaddedBlock(NamedTuple):
     groups: Array
     width: int
     model: Model  # of groups × width rows
@@ -43,7 +43,7 @@ class Tile:
         terms = [
             [self.factor[:, d, e, None] * u[e] for e in columns[rows == d]] for d in range(len(u))
         ]
-        return [sum(own[1:], own[0]) for own in terms]
+        return [sum(row[1:], row[0]) for row in terms]
 
     def given(self, b: Sequence[Array], wanted: Sequence[int]) -> Jet:
         """Rows' log-likelihoods given the effects, with derivatives in the wanted predictors."""
@@ -61,13 +61,13 @@ class Tile:
         return terms.map(lambda part: np.where(counted, part, 0.0))
 
 
-def shelve(model: Model) -> list[Shelf]:
+def padded_blocks(model: Model) -> list[PaddedBlock]:
     (grouping,) = model.groupings
     sizes = np.bincount(grouping.codes, minlength=grouping.levels)
     by_group = np.argsort(grouping.codes, kind="stable")
     starts = np.cumsum(sizes) - sizes
     waiting = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    shelves = []
+    blocks = []
     while len(waiting):
         width = int(sizes[waiting[0]])
         # A little padding costs less than another shelf does.
@@ -77,27 +77,27 @@ def shelve(model: Model) -> list[Shelf]:
         place, size = np.arange(width), sizes[groups, None]
         padded = model.take(by_group[starts[groups, None] + np.minimum(place, size - 1)].ravel())
         padded.weights[:, (place >= size).ravel()] = 0
-        shelves.append(Shelf(groups, width, padded))
-    return shelves
+        blocks.append(PaddedBlock(groups, width, padded))
+    return blocks
 
 
-def tiles(shelves: list[Shelf], theta: Array, members: Array, nodes: int) -> Iterator[Tile]:
-    for groups, width, model in shelves:
+def tiles(blocks: list[PaddedBlock], theta: Array, members: Array, nodes: int) -> Iterator[Tile]:
+    for groups, width, model in blocks:
         for batch in slices(len(members), TILE // (nodes * model.rows)):
             for some in slices(len(groups), TILE // (nodes * width)):
                 rows = slice(some.start * width, some.stop * width)
                 count = some.stop - some.start
-                own = members[batch]
-                weights = of_members(model.weights[:, rows], own)
-                designs = model.designs_of(rows, own)
+                chosen = members[batch]
+                weights = of_members(model.weights[:, rows], chosen)
+                designs = model.designs_of(rows, chosen)
                 covariates = np.array([effect.covariate[rows] for effect in model.effects])
                 yield Tile(
                     model=model,
                     batch=batch,
                     groups=groups[some],
                     shape=(batch.stop - batch.start, count, width),
-                    response=flat_response(model.response[..., rows], own),
-                    fixed=[eta.ravel() for eta in model.fixed_part(theta[batch], rows, own)],
+                    response=flat_response(model.response[..., rows], chosen),
+                    fixed=[eta.ravel() for eta in model.fixed_part(theta[batch], rows, chosen)],
                     factor=model.factor(theta[batch]),
                     weights=weights.reshape(-1, count, width),
                     covariates=covariates.reshape(-1, count, width),
@@ -105,19 +105,21 @@ def tiles(shelves: list[Shelf], theta: Array, members: Array, nodes: int) -> Ite
                 )
 
 
-def picked(shelf: Shelf, fixed: list[Array], members: Array, place: Array, group: Array) -> Tile:
+def picked(
+    block: PaddedBlock, fixed: list[Array], members: Array, place: Array, group: Array
+) -> Tile:
     """Pairs of a place in the batch and a group on the shelf, as the groups of one member."""
-    model, count = shelf.model, len(shelf.groups)
+    model, count = block.model, len(block.groups)
 
     def pick(values: Array, which: Array) -> Array:
         index = group if values.shape[-2] == 1 else which * count + group
-        return values.reshape(*values.shape[:-2], -1, shelf.width).take(index, axis=-2)
+        return values.reshape(*values.shape[:-2], -1, block.width).take(index, axis=-2)
 
     return Tile(
         model=model,
         batch=slice(1),
         groups=group,
-        shape=(1, len(group), shelf.width),
+        shape=(1, len(group), block.width),
         response=pick(model.response, members[place]).reshape(len(model.response), -1),
         fixed=[pick(eta, place).ravel() for eta in fixed],
         factor=np.zeros(0),

@@ -40,7 +40,7 @@ class Curvature(NamedTuple):
     moments: Array  # E[ūū′]
 
 
-class Tilt(NamedTuple):
+class LogRatio(NamedTuple):
     """The log of a law's density over the normal's, with derivatives in its u and then its shape."""
 
     effect: int
@@ -55,20 +55,20 @@ def by_node(values: Array, u: list[Array]) -> Array:
 
 
 def integrate(
-    tile: Tile, u: list[Array], log_weights: Array, tilts: list[Tilt], drifting: bool
+    tile: Tile, u: list[Array], log_weights: Array, ratios: list[LogRatio], drifting: bool
 ) -> Integrated:
     """`log_weights` holds each node's weight times the normal density of u there."""
     terms = at_nodes(tile, u, range(len(tile.fixed)))
-    value, posterior = posterior_masses(tile, terms, by_node(log_weights, u), tilts)
+    value, posterior = posterior_masses(tile, terms, by_node(log_weights, u), ratios)
     if not posterior.all():  # a node of no weight may have overflowed
         terms = terms.map(lambda part: np.where(posterior[:, :, None, :] > 0, part, 0.0))
-        tilts = [
-            t._replace(terms=t.terms.map(lambda x: np.where(posterior > 0, x, 0))) for t in tilts
+        ratios = [
+            t._replace(terms=t.terms.map(lambda x: np.where(posterior > 0, x, 0))) for t in ratios
         ]
     one_u = np.ones((*tile.shape[:2], len(u) + 1, posterior.shape[-1]))
-    for e, own in enumerate(u):
-        one_u[:, :, 1 + e] = by_node(own, u)
-    at = AtNodes(terms, tilts, one_u, posterior)
+    for e, ue in enumerate(u):
+        one_u[:, :, 1 + e] = by_node(ue, u)
+    at = AtNodes(terms, ratios, one_u, posterior)
     curvature = _curvature(tile, at)
     gradient, hessian, drift = _derivatives(tile, at, curvature, drifting)
     mean, nodes = curvature.moments[:, :, 0, 1:], one_u[:, :, 1:]
@@ -90,22 +90,22 @@ def at_nodes(tile: Tile, u: list[Array], wanted: Sequence[int]) -> Jet:
 
 
 def posterior_masses(
-    tile: Tile, terms: Jet, log_weights: Array, tilts: list[Tilt]
+    tile: Tile, terms: Jet, log_weights: Array, ratios: list[LogRatio]
 ) -> tuple[Array, Array]:
     """Each member's log-likelihood, and each node's share of its group's."""
     log_terms = (tile.weights[:, :, None, :] @ terms.value)[:, :, 0] + log_weights
-    for tilt in tilts:
-        log_terms += tilt.terms.value
+    for ratio in ratios:
+        log_terms += ratio.terms.value
     log_terms[np.isnan(log_terms)] = -np.inf
-    peak = log_terms.max(axis=-1, keepdims=True)
-    masses = np.exp(log_terms - peak)
+    largest = log_terms.max(axis=-1, keepdims=True)
+    masses = np.exp(log_terms - largest)
     total = masses.sum(axis=-1, keepdims=True)
-    return (peak + np.log(total)).sum(axis=(1, 2)), masses / total
+    return (largest + np.log(total)).sum(axis=(1, 2)), masses / total
 
 
 class AtNodes(NamedTuple):
     terms: Jet
-    tilts: list[Tilt]
+    ratios: list[LogRatio]
     one_u: Array  # ū
     posterior: Array
 
@@ -129,9 +129,9 @@ def _derivatives(
     # Entry (d, e) of L acts as the coefficient of uₑ in effect d.
     scores = [*score_beta, score_b[:, :, rows] * u[:, :, columns]]
     scores += [
-        tilt.terms.first[j][:, :, None]
-        for tilt in at.tilts
-        for j in range(1, len(tilt.terms.first))
+        ratio.terms.first[j][:, :, None]
+        for ratio in at.ratios
+        for j in range(1, len(ratio.terms.first))
     ]
     score = np.concatenate(scores, axis=2)
     drift = Drift(np.zeros((*at.one_u.shape[:3], u.shape[2], model.size)), np.zeros(1), np.zeros(1))
@@ -142,15 +142,15 @@ def _derivatives(
     score -= mean
     variance = ((score * posterior[:, :, None]) @ score.mT).sum(axis=1)
     hessian = _mean_hessian(tile, curvature, drift.u) + drift.hessian + variance
-    for tilt in at.tilts:
-        _add_tilt(hessian, tilt, at, drift.u[:, :, :, tilt.effect])
+    for ratio in at.ratios:
+        _add_log_ratio(hessian, ratio, at, drift.u[:, :, :, ratio.effect])
     return mean[..., 0].sum(axis=1), hessian, drift.u
 
 
-def _add_tilt(hessian: Array, tilt: Tilt, at: AtNodes, drift: Array) -> None:
+def _add_log_ratio(hessian: Array, ratio: LogRatio, at: AtNodes, drift: Array) -> None:
     """A law's second derivatives, where its u moves with the drift."""
-    place = tilt.span.start - 1
-    for (i, j), second in tilt.terms.second.items():
+    place = ratio.span.start - 1
+    for (i, j), second in ratio.terms.second.items():
         if not j:
             moments = (at.one_u * (second * at.posterior)[:, :, None]) @ at.one_u.mT
             hessian += _over_groups(drift, moments @ drift)
@@ -183,23 +183,23 @@ def _drift(tile: Tile, score_b: Array, at: AtNodes, curvature: Curvature) -> Dri
     (rows, columns), p, lead = model.entries, model.coefficients, tile.shape[:2]
     one_u, posterior, entries = at.one_u, at.posterior, model.factor_span
     score_u = factor.mT @ score_b - one_u[:, :, 1:]
-    pull = factor.mT @ curvature.b_b[..., :q, :q]
-    information = np.eye(q) - pull @ factor
-    for d, _, terms in at.tilts:
+    cross = factor.mT @ curvature.b_b[..., :q, :q]
+    information = np.eye(q) - cross @ factor
+    for d, _, terms in at.ratios:
         score_u[:, :, d] += terms.first[0]
         information[:, :, d, d] -= np.vecdot(terms.second[0, 0], posterior)
     inverse = positive_inverse(information)[0]
-    undo = inverse @ pull  # the move in u that answers a unit shift of b
+    response = inverse @ cross  # the move in u that answers a unit shift of b
     # E[score in b · ū], less the multiple of E[score in u · ū] that is only quadrature error.
-    slopes = ((score_b + undo.mT @ score_u) * posterior[:, :, None]) @ one_u.mT
-    slopes[..., 1:] += undo.mT
+    slopes = ((score_b + response.mT @ score_u) * posterior[:, :, None]) @ one_u.mT
+    slopes[..., 1:] += response.mT
     drift = np.zeros((*lead, q + 1, q, model.size))
     drift[:, :, 0, :, :p] = inverse @ (curvature.beta_b[..., :q] @ factor).mT
     drift[:, :, 0, :, entries] = inverse[..., columns] * slopes[:, :, None, rows, 0]
-    drift.swapaxes(2, 3)[..., 1 + columns, np.r_[model.factor_span]] = undo[..., rows]
+    drift.swapaxes(2, 3)[..., 1 + columns, np.r_[model.factor_span]] = response[..., rows]
     along = (one_u[:, :, :, None] * score_u[:, :, None]).reshape(*lead, (q + 1) * q, -1)
     score = drift.reshape(*lead, -1, model.size).mT @ along
-    score[:, :, entries] += undo[:, :, columns, rows, None]  # the drift's Jacobian
+    score[:, :, entries] += response[:, :, columns, rows, None]  # the drift's Jacobian
     return Drift(drift, score, _drift_terms(model, drift, slopes, curvature.moments))
 
 

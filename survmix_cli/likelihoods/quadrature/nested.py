@@ -34,10 +34,10 @@ class NestedQuadrature(Laplace):
         return (self.points,)
 
     def with_points(self, points: int) -> NestedQuadrature:
-        twin = self.branch(1)
-        assert isinstance(twin, NestedQuadrature)
-        twin.points = points
-        return twin
+        clone = self.branch(1)
+        assert isinstance(clone, NestedQuadrature)
+        clone.points = points
+        return clone
 
     @property
     def _cost(self) -> int:
@@ -66,18 +66,18 @@ class _Grid:
     def __init__(self, joint: Joint, points: int) -> None:
         self.joint, self.model, depth = joint, joint.model, len(joint.model.effects)
         self.stages = _stages(joint.layout, joint.factored, np.arange(depth))
-        self.effects = [int(effects[stage.own[0]]) for stage, _, effects in self.stages]
+        self.effects = [int(effects[stage.inner[0]]) for stage, _, effects in self.stages]
         self.u: dict[int, Array] = {}  # by effect, on its own groups
         log_weights = [self._place_nodes(level, points) for level in range(depth)]
         self.terms = self._terms()
         inner, self.shares = joint.design.cells(self.terms.value), list[Array]()
         for level in reversed(range(depth)):
             logs = np.nan_to_num(inner, nan=-np.inf) + log_weights[level]
-            peak = logs.max(axis=level, keepdims=True)
-            shares = np.exp(logs - peak)
+            largest = logs.max(axis=level, keepdims=True)
+            shares = np.exp(logs - largest)
             total = shares.sum(axis=level, keepdims=True)
             self.shares.insert(0, shares / total)
-            inner = peak + np.log(total)
+            inner = largest + np.log(total)
             inner = self.stages[level - 1][0].into_levels(inner) if level else inner
         self.value = inner.sum(axis=-1).ravel()
         # From each node's share given those around it, to its share of all.
@@ -127,12 +127,14 @@ class _Grid:
         """The posterior mean of the joint score."""
         model, nodes = self.model, tuple(range(len(self.stages)))
         shares = self.joint.design.cells.spread(self.shares[-1])
-        scores = {k: np.where(shares > 0, shares * own, 0) for k, own in self.terms.first.items()}
+        scores = {
+            k: np.where(shares > 0, shares * slope, 0) for k, slope in self.terms.first.items()
+        }
         by_beta = [scores[k].sum(axis=nodes) @ x.T for k, x in enumerate(model.designs)]
         by_factor = np.empty((len(self.value), len(self.effects)))
         for level, d in enumerate(self.effects):
-            own = scores[model.effects[d].predictor].sum(axis=nodes[level + 1 :], keepdims=True)
-            by_factor[:, d] = (own * self._on_rows(level, self.u[d])).sum(
+            score = scores[model.effects[d].predictor].sum(axis=nodes[level + 1 :], keepdims=True)
+            by_factor[:, d] = (score * self._on_rows(level, self.u[d])).sum(
                 axis=nodes
             ) @ model.effects[d].covariate
         return np.concatenate([*by_beta, by_factor], axis=1)

@@ -18,13 +18,13 @@ from scipy import special
 
 from survmix_cli.arrays import Array, slices
 from survmix_cli.families.jet import Jet
-from survmix_cli.likelihoods.quadrature.group_tiles import TILE, Shelf, Tile, picked
+from survmix_cli.likelihoods.quadrature.group_tiles import TILE, PaddedBlock, Tile, picked
 from survmix_cli.model.model import Model, of_members
 from survmix_cli.numerics.newton import Evaluation, NewtonResult, maximise, positive_inverse
 
-BEND_STEP = 0.1  # in posterior SDs
+SKEW_STEP = 0.1  # in posterior SDs
 LATTICE_WIDTH = 1.4
-MOST_BEND = 1.0  # as skewed as the log of an exponential
+MOST_SKEW = 1.0  # as skewed as the log of an exponential
 REACH = 6.0  # in SDs; further out, an axis bends the later ones no more
 
 
@@ -60,74 +60,79 @@ class Centres(NamedTuple):
 
     modes: Array
     roots: Array  # the Cholesky root C of the covariance there
-    bends: Array | None  # third derivatives in w, where u = mode + Cw
+    skews: Array | None  # third derivatives in w, where u = mode + Cw
 
     def of(self, tile: Tile) -> Centres:
-        modes, roots = (own[:, tile.batch, tile.groups] for own in self[:2])
-        bends = None if self.bends is None else self.bends[:, tile.batch, tile.groups]
-        return Centres(modes, roots, bends)
+        modes, roots = (part[:, tile.batch, tile.groups] for part in self[:2])
+        skews = None if self.skews is None else self.skews[:, tile.batch, tile.groups]
+        return Centres(modes, roots, skews)
 
     def place(self, z: Sequence[Array], log_weights: Array) -> tuple[list[Array], Array]:
         """These nodes, and their weights, moved to each group. Coordinate e depends on z up to e."""
         w: list[Array] = []
         u: list[Array] = []
-        for e, own in enumerate(z):
-            place, stretch = (own, 1.0) if self.bends is None else _bent(own, w, self.bends)
+        for e, ze in enumerate(z):
+            place, stretch = (ze, 1.0) if self.skews is None else _skewed(ze, w, self.skews)
             w.append(place)
             u.append(self.modes[..., e] + sum(self.roots[..., e, f] * w[f] for f in range(e + 1)))
             log_weights = log_weights + np.log(self.roots[..., e, e] * stretch)
         return u, log_weights
 
 
-def _bent(z: Array, earlier: list[Array], third: Array) -> tuple[Array, Array]:
+def _skewed(z: Array, earlier: list[Array], third: Array) -> tuple[Array, Array]:
     """The next coordinate of w, given the earlier ones, and its slope in z."""
-    e, w = len(earlier), [np.clip(own, -REACH, REACH) for own in earlier]
+    e, w = len(earlier), [np.clip(wf, -REACH, REACH) for wf in earlier]
     centre = sum(third[..., e, h, h] for h in range(e + 1, third.shape[-1])) / 2
     centre = centre + sum(third[..., f, g, e] * w[f] * w[g] for f in range(e) for g in range(e)) / 2
     width = np.exp(sum(third[..., f, e, e] * w[f] for f in range(e)) / 2)
-    lean = third[..., e, e, e] * z / 6  # the series of a log-gamma's quantile, which always rises
-    return centre + width * (z * (1 + lean + lean**2)), width * (1 + lean * (2 + 3 * lean))
+    skew = third[..., e, e, e] * z / 6  # the series of a log-gamma's quantile, which always rises
+    return centre + width * (z * (1 + skew + skew**2)), width * (1 + skew * (2 + 3 * skew))
 
 
 class ModeSearch:
     """The joint log-density of each group's rows and its u, as a batch of small problems."""
 
-    def __init__(self, model: Model, shelves: list[Shelf], theta: Array, members: Array) -> None:
-        self.model, self.shelves, self.theta, self.members = model, shelves, theta, members
+    def __init__(
+        self, model: Model, blocks: list[PaddedBlock], theta: Array, members: Array
+    ) -> None:
+        self.model, self.blocks, self.theta, self.members = model, blocks, theta, members
         self.parts, self.factor = law_parts(model), model.factor(theta)
         self.shape = len(self.parts), len(members), model.groupings[0].levels
-        self.fixed = [shelf.model.fixed_part(theta, members=members) for shelf in shelves]
-        self.shelf, self.place = np.full((2, self.shape[2]), -1)
-        for s, shelf in enumerate(shelves):
-            self.shelf[shelf.groups], self.place[shelf.groups] = s, np.arange(len(shelf.groups))
+        self.fixed = [block.model.fixed_part(theta, members=members) for block in blocks]
+        self.block_of, self.place = np.full((2, self.shape[2]), -1)
+        for s, block in enumerate(blocks):
+            self.block_of[block.groups], self.place[block.groups] = (
+                s,
+                np.arange(len(block.groups)),
+            )
 
-    def first_guess(self) -> Array:
+    def rough_modes(self) -> Array:
         """u with the location's intercept at a weighted mean: from zero, narrow posteriors overflow."""
-        guess = np.zeros((*self.shape[1:], len(self.model.effects)))
+        modes = np.zeros((*self.shape[1:], len(self.model.effects)))
         for d, effect in enumerate(self.model.effects):
             if effect.predictor or not effect.is_intercept:
                 continue
             loadings = self.factor[:, None, d]
-            for (groups, width, model), fixed in zip(self.shelves, self.fixed, strict=True):
+            for (groups, width, model), fixed in zip(self.blocks, self.fixed, strict=True):
                 response = of_members(model.response, self.members, axis=1)
                 shifts, precision = model.family.known_shifts(response, fixed)
                 weights = precision * of_members(model.weights, self.members)
-                pull, total = (
+                score, total = (
                     x.reshape(len(x), -1, width).sum(2) for x in (weights * shifts, weights)
                 )
-                shrunk = pull / (1 + total * np.vecdot(loadings, loadings))
-                guess[:, groups] += np.nan_to_num(shrunk)[..., None] * loadings
-        return guess
+                shrunk = score / (1 + total * np.vecdot(loadings, loadings))
+                modes[:, groups] += np.nan_to_num(shrunk)[..., None] * loadings
+        return modes
 
-    def centres(self, start: Array, tolerance: float, bent: bool) -> Centres:
+    def centres(self, start: Array, tolerance: float, skewed: bool) -> Centres:
         q = start.shape[-1]
         found = self._optimise(start.reshape(-1, q), tolerance)
         roots = _cholesky(positive_inverse(-found.hessian)[0])
         modes = found.point + np.where(found.settled[:, None], found.step, 0.0)
         # A mode that was missed by far gives no usable integral.
         modes[~(found.gain < 0.5) | (found.value == -np.inf)] = np.nan
-        bends = self._bends(found, roots).reshape(*self.shape, q, q, q) if bent else None
-        return Centres(modes.reshape(*self.shape, q), roots.reshape(*self.shape, q, q), bends)
+        skews = self._skews(found, roots).reshape(*self.shape, q, q, q) if skewed else None
+        return Centres(modes.reshape(*self.shape, q), roots.reshape(*self.shape, q, q), skews)
 
     def _optimise(self, start: Array, tolerance: float) -> NewtonResult:
         found = maximise(self, start, tolerance, iterations=30)
@@ -144,13 +149,13 @@ class ModeSearch:
                 whole[lost] = part
         return found
 
-    def _bends(self, found: NewtonResult, roots: Array) -> Array:
+    def _skews(self, found: NewtonResult, roots: Array) -> Array:
         count, q = found.point.shape
-        points = found.point[:, None] + BEND_STEP * roots.mT
+        points = found.point[:, None] + SKEW_STEP * roots.mT
         moved = self(points.reshape(-1, q), np.arange(count).repeat(q)).hessian
-        change = (moved.reshape(count, q, q, q) - found.hessian[:, None]) / BEND_STEP
+        change = (moved.reshape(count, q, q, q) - found.hessian[:, None]) / SKEW_STEP
         third = roots.mT[:, None] @ change @ roots[:, None]
-        return np.clip(np.where(np.isfinite(third), third, 0), -MOST_BEND, MOST_BEND)
+        return np.clip(np.where(np.isfinite(third), third, 0), -MOST_SKEW, MOST_SKEW)
 
     def __call__(self, v: Array, problems: Array) -> Evaluation:
         """v is u, except where a law has an edge to smooth."""
@@ -160,36 +165,36 @@ class ModeSearch:
             warps[d] = law.warp(Jet.variable(v[:, d], 0), self.theta[member, span].T)
             u[:, d] = warps[d][0].value
         value, gradient, hessian = self._in_u(u, part, member, group)
-        for d, (own, log_slope) in warps.items():
-            slope, bend = own.first[0] + 0 * value, own.second.get((0, 0), 0)
+        for d, (warped, log_slope) in warps.items():
+            slope, curvature = warped.first[0] + 0 * value, warped.second.get((0, 0), 0)
             hessian[:, d] *= slope[:, None]
             hessian[:, :, d] *= slope[:, None]
-            hessian[:, d, d] += gradient[:, d] * bend + log_slope.second.get((0, 0), 0)
+            hessian[:, d, d] += gradient[:, d] * curvature + log_slope.second.get((0, 0), 0)
             gradient[:, d] = gradient[:, d] * slope + log_slope.first[0]
             value += log_slope.value
         return Evaluation(value, gradient, hessian)
 
     def _in_u(self, u: Array, part: Array, member: Array, group: Array) -> Evaluation:
         total = self._prior(u, part, member)
-        for s, shelf in enumerate(self.shelves):
-            here = np.flatnonzero(self.shelf[group] == s)
-            for piece in slices(len(here), TILE // (3 * shelf.width)):
+        for s, block in enumerate(self.blocks):
+            here = np.flatnonzero(self.block_of[group] == s)
+            for piece in slices(len(here), TILE // (3 * block.width)):
                 some = here[piece] if len(here) < len(u) else piece
                 places = member[some], self.place[group[some]]
-                tile = picked(shelf, self.fixed[s], self.members, *places)
+                tile = picked(block, self.fixed[s], self.members, *places)
                 sums = _conditional_sums(tile, self.factor[member[some]], u[some])
-                for whole, own in zip(total, sums, strict=True):
-                    whole[some] += own
+                for whole, added in zip(total, sums, strict=True):
+                    whole[some] += added
         return total
 
     def _prior(self, u: Array, part: Array, member: Array) -> Evaluation:
         total = Evaluation(-np.vecdot(u, u) / 2, -u, np.tile(-np.eye(u.shape[1]), (len(u), 1, 1)))
         for d, law, span in self.model.laws:
             shape = [Jet(x) for x in self.theta[member, span].T]
-            tilt = law.tilt(Jet.variable(u[:, d], 0), self.parts[part, d], shape)
-            total.value[:] += tilt.value
-            total.gradient[:, d] += tilt.first[0]
-            total.hessian[:, d, d] += tilt.second[0, 0]
+            ratio = law.log_ratio(Jet.variable(u[:, d], 0), self.parts[part, d], shape)
+            total.value[:] += ratio.value
+            total.gradient[:, d] += ratio.first[0]
+            total.hessian[:, d, d] += ratio.second[0, 0]
         return total
 
 
