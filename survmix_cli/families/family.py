@@ -13,8 +13,6 @@ from survmix_cli.families.jet import Jet
 
 FAR = 7.0  # on a log or logit scale
 PINNED = 40.0  # stands for infinity there
-
-
 SPREADS = {"scale", "shape"}  # the predictors that set the spread of a response
 FEW_OBSERVATIONS = 100  # with no more, a limit of the distribution may fit best
 
@@ -48,10 +46,7 @@ class Family(ABC):
 
     semiparametric = False  # a baseline hazard takes the place of the first predictor's intercept
     lengthens = 1  # −1 if raising the first predictor shortens life
-    efron, grouped = (
-        False,
-        False,
-    )  # how that baseline takes tied times; by Breslow's rule if neither
+    efron = grouped = False  # how that baseline takes tied times; by Breslow's rule if neither
     vanishing_scale = False  # as the scale falls, a simpler distribution is reached
     unit = 1.0  # of the first predictor, as the search sees it
 

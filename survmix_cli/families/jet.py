@@ -119,9 +119,8 @@ def _sum[Key](left: dict[Key, Part], right: dict[Key, Part]) -> dict[Key, Part]:
 def through(function: Callable[..., Jet], *inputs: Jet) -> Jet:
     """function(*inputs), worked out in the inputs' own terms and then chained to theirs once."""
     marks = [a if x.curved else ~a for a, x in enumerate(inputs)]
-    outer = function(
-        *(Jet.variable(x.value, a) if x.first else x for a, x in zip(marks, inputs, strict=True))
-    )
+    pairs = zip(marks, inputs, strict=True)
+    outer = function(*(Jet.variable(x.value, a) if x.first else x for a, x in pairs))
     total = Jet(outer.value)
     for a, slope in outer.first.items():
         chained = inputs[max(a, ~a)].chain(0.0, slope, outer.second.get((a, a), 0.0))
@@ -219,6 +218,5 @@ def _merge(one: Jet, two: Jet, join: Callable[[Part, Part], Part]) -> Jet:
     def joined(left: dict[Key, Part], right: dict[Key, Part]) -> dict[Key, Part]:
         return {key: join(left.get(key, 0.0), right.get(key, 0.0)) for key in left | right}
 
-    return Jet(
-        join(one.value, two.value), joined(one.first, two.first), joined(one.second, two.second)
-    )
+    first, second = joined(one.first, two.first), joined(one.second, two.second)
+    return Jet(join(one.value, two.value), first, second)

@@ -4,7 +4,9 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet
+from survmix_cli.families.jet import Jet, exp, log, where
+
+LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 
 
 def log_gamma(x: Jet) -> Jet:
@@ -32,40 +34,41 @@ def log_rising(log_base: Jet, count: Array) -> Jet:
     large = a > 20
     small, big = np.where(large, 1.0, a), np.where(large, a, 21.0)
     end, growth = big + count, np.log1p(count / big)
+    (end_0, end_1, end_2), (big_0, big_1, big_2) = _stirling_in_k(end), _stirling_in_k(big)
     value = np.where(
         large,
-        (end - 0.5) * growth - count + _stirling(end)[0] - _stirling(big)[0],
+        (end - 0.5) * growth - count + end_0 - big_0,
         special.gammaln(small + count) - special.gammaln(small) - count * np.log(small),
     )
     if not log_base.first:
         return Jet(value)
-    _, end_1, end_2 = _stirling(end)
-    _, big_1, big_2 = _stirling(big)
     share = count / end
     by_series = big * (growth + end_1 - big_1) - count + share / 2
     by_gamma = small * (special.digamma(small + count) - special.digamma(small)) - count
+    slope = np.where(large, by_series, by_gamma)
     if not log_base.curved:
-        return log_base.chain(value, np.where(large, by_series, by_gamma), 0.0)
+        return log_base.chain(value, slope, 0.0)
     series_2 = by_series + share * (count - 0.5 * big / end - 0.5) + big * big * (end_2 - big_2)
     gamma_2 = by_gamma + count + small * small * (trigamma(small + count) - trigamma(small))
-    return log_base.chain(
-        value, np.where(large, by_series, by_gamma), np.where(large, series_2, gamma_2)
-    )
+    return log_base.chain(value, slope, np.where(large, series_2, gamma_2))
 
 
-def stirling_error(x: Array) -> Array:
-    """log Γ(x) less Stirling's approximation to it."""
-    exact = special.gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2
-    return np.where(x < 100, exact, _stirling(x)[0])
+def stirling_error(r: Jet) -> Jet:
+    """log Γ(k) less Stirling's approximation to it, at k = 1/r. It is smooth through r = 0."""
+    small = r.value < 0.04
+    log_k = -log(where(small, Jet(1.0), r))
+    k = exp(log_k)
+    direct = log_gamma(k) - (k - 0.5) * log_k + k - LOG_ROOT_2PI
+    return where(small, r.chain(*_stirling_series(r.value)), direct)
 
 
-def _stirling(x: Array) -> tuple[Array, Array, Array]:
-    """The series of that error for large x, and its two derivatives."""
-    r = 1 / x
+def _stirling_series(r: Array) -> tuple[Array, Array, Array]:
+    """The series of `stirling_error` for small r, with its two derivatives in r."""
     r2 = r * r
     value = r * (1 / 12 - r2 * (1 / 360 - r2 / 1260))
-    return (
-        value,
-        -r2 * (1 / 12 - r2 * (1 / 120 - r2 / 252)),
-        r * r2 * (1 / 6 - r2 * (1 / 30 - r2 / 42)),
-    )
+    return value, 1 / 12 - r2 * (1 / 120 - r2 / 252), r * (r2 / 63 - 1 / 60)
+
+
+def _stirling_in_k(k: Array) -> tuple[Array, Array, Array]:
+    value, slope, curvature = _stirling_series(r := 1 / k)
+    return value, -r * r * slope, r * r * r * (2 * slope + r * curvature)

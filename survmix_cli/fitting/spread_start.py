@@ -23,11 +23,8 @@ def spread_start(model: Model) -> Array | None:
     family, varied = model.family, sorted(effect.predictor for effect in model.effects)
     if not isinstance(family, Lifetime) or family.predictors[1:] not in (("scale",), ("shape",)):
         return None
-    if (
-        varied != [0, 1]
-        or len(model.groupings) > 1
-        or not all(e.is_intercept for e in model.effects)
-    ):
+    intercepts = all(effect.is_intercept for effect in model.effects)
+    if varied != [0, 1] or len(model.groupings) > 1 or not intercepts:
         return None
     exact = model.response[0, 0] == model.response[1, 0]
     model = model if exact.all() else model.take(np.flatnonzero(exact))

@@ -25,9 +25,8 @@ def _regression(model: Model, weights: Array | None = None) -> tuple[Array, floa
     theta = project(model, [rough, *others])
     if weights is not None:
         residuals = rough - model.fixed_part(theta)[0]
-        theta[: len(design)] += np.linalg.lstsq(
-            (design * weights) @ design.T, design @ (weights * residuals)
-        )[0]
+        gram = (design * weights) @ design.T
+        theta[: len(design)] += np.linalg.lstsq(gram, design @ (weights * residuals))[0]
     fitted = model.fixed_part(theta)[0]
     weights = model.weights[0] if weights is None else weights
     free = np.abs(rough - fitted) < PINNED / 2

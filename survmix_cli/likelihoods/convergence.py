@@ -47,14 +47,11 @@ def check_convergence(likelihood: Likelihood, result: NewtonResult, member: int 
     current = NewtonResult(*(part[[member]] for part in result))
     if current.settled[0] and likelihood.approximate_hessian:
         nearer = current.point + current.step * (np.abs(current.step).max(initial=0) < 0.02)
-        current = maximise(
-            likelihood.exactly, nearer, max(1e-7, likelihood.tolerance / 10), iterations=10
-        )
+        tolerance = max(1e-7, likelihood.tolerance / 10)
+        current = maximise(likelihood.exactly, nearer, tolerance, iterations=10)
     solution = _solution(likelihood.model, current)
-    if (
-        solution.converged
-        and _least_curvature(solution.hessian, solution.held & (solution.theta != 0)) < 0.02
-    ):
+    redundant = solution.held & (solution.theta != 0)
+    if solution.converged and _least_curvature(solution.hessian, redundant) < 0.02:
         # A ridge shows a little curvature just off its crest, so get right onto it.
         closer = maximise(likelihood.exactly, solution.theta[None], 1e-16, 8, likelihood.noise)
         return _solution(likelihood.model, closer._replace(settled=closer.gain < 1e-7))
@@ -93,8 +90,6 @@ def _on_the_boundary(model: Model, theta: Array, hessian: Array) -> tuple[Array,
     zero = absent[rows] | (singular[rows] & (rows == columns))
     # A shape is held too if it makes no difference: on its bound, or with nothing to shape.
     flat = np.abs(np.diag(hessian)) < 2 * FLAT
-    idle = [is_flat or absent[d] for d, _, span in model.laws for is_flat in flat[span]]
-    shapes = np.array(idle, bool)
-    zeros = [fixed, zero, shapes & False]
-    held = [fixed, zero | singular[columns], shapes]
-    return np.concatenate(zeros), np.concatenate(held)
+    idle = np.array([f or absent[d] for d, _, span in model.laws for f in flat[span]], bool)
+    held = np.concatenate([fixed, zero | singular[columns], idle])
+    return np.concatenate([fixed, zero, np.zeros_like(idle)]), held

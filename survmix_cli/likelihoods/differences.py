@@ -82,11 +82,8 @@ class Secant(Likelihood):
             flat = points.reshape(-1, theta.shape[1])
             repeated = np.repeat(members, sides * len(probed))
             slopes = self.derivatives(flat, repeated, False).gradient.reshape(points.shape)
-            rows = (
-                unstep
-                @ (slopes[:, 0] - (slopes[:, 1] if sides == 2 else gradient[:, None]))
-                / sides
-            )
+            behind = slopes[:, 1] if sides == 2 else gradient[:, None]
+            rows = unstep @ (slopes[:, 0] - behind) / sides
             hessian[:, probed], hessian[:, :, probed] = rows, rows.mT
             hessian[:, probed[:, None], probed] = (rows[:, :, probed] + rows[:, :, probed].mT) / 2
         finite = np.asarray(np.isfinite(hessian).all(axis=(1, 2)))
@@ -113,10 +110,8 @@ def _bfgs(curvature: Array, step: Array, change: Array) -> Array:
     """The BFGS update, with Powell's damping to keep it positive definite."""
     expected = np.einsum("bij,bj->bi", curvature, step)
     predicted, observed = np.vecdot(step, expected), np.vecdot(step, change)
-    damping = np.where(observed < 0.2 * predicted, 0.8 * predicted / (predicted - observed), 1.0)[
-        :, None
-    ]
-    change = damping * change + (1 - damping) * expected
+    damping = np.where(observed < 0.2 * predicted, 0.8 * predicted / (predicted - observed), 1.0)
+    change = damping[:, None] * change + (1 - damping[:, None]) * expected
 
     def rank_one(vector: Array) -> Array:
         return vector[:, :, None] * (vector / np.vecdot(step, vector)[:, None])[:, None, :]

@@ -35,11 +35,8 @@ class ConjugateJoint(Joint):
         return law.value.sum(axis=1), law.first[0]
 
     def _information(self, factor: Array, second: dict[tuple[int, int], Array], u: Array) -> Array:
-        beyond_the_normal = -self._law(factor, u).second[0, 0] - 1
-        return (
-            super()._information(factor, second, u)
-            + self.design.by_cell(beyond_the_normal)[:, None]
-        )
+        beyond_normal = self.design.by_cell(-self._law(factor, u).second[0, 0] - 1)
+        return super()._information(factor, second, u) + beyond_normal[:, None]
 
 
 class Profiled(Laplace):
@@ -65,9 +62,8 @@ class Hierarchical(Secant):
     tolerance = 1e-8
 
     def __init__(self, model: Model, members: int = 1) -> None:
-        self.inner: Likelihood = (
-            Profiled(model, members) if model.effects else FixedLikelihood(model)
-        )
+        self.inner: Likelihood
+        self.inner = Profiled(model, members) if model.effects else FixedLikelihood(model)
         self.model = self.inner.model
         super().__init__(members)
 
@@ -95,31 +91,26 @@ class Hierarchical(Secant):
         p = len(self.model.designs[0])
 
         def in_beta(beta: Array, places: Array) -> Evaluation:
-            value, slope, hessian, _ = self._profile(
-                np.c_[beta, theta[places, p:]], members[places]
-            )
+            point = np.c_[beta, theta[places, p:]]
+            value, slope, hessian, _ = self._profile(point, members[places])
             return Evaluation(value, slope, hessian[:, :p, :p])
 
         found = maximise(in_beta, theta[:, :p], 1e-9, 20)
         best = np.where(found.settled[:, None], found.point + found.step, theta[:, :p])
         value, _, hessian, for_effects = self._profile(np.c_[best, theta[:, p:]], members)
         _, log_determinant, definite = positive_inverse(-hessian[:, :p, :p])
-        gradient = np.einsum("bij,bj->bi", hessian[:, :p, :p], theta[:, :p] - best)
-        value = (
-            value - for_effects - log_determinant / 2 + np.vecdot(gradient, theta[:, :p] - best) / 2
-        )
+        gap = theta[:, :p] - best
+        gradient = np.einsum("bij,bj->bi", hessian[:, :p, :p], gap)
+        value = value - for_effects - log_determinant / 2 + np.vecdot(gradient, gap) / 2
         return np.where(found.settled & definite, value, -np.inf), gradient, hessian
 
     def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
-        (count, size), p = theta.shape, len(self.model.designs[0])
+        size, p = theta.shape[1], len(self.model.designs[0])
         steps = STEP * np.eye(size)[p:]
         points = theta[:, None] + np.vstack([np.zeros(size), steps, -steps])
         found = self._adjusted(np.concatenate(points), members.repeat(points.shape[1]))
-        values, gradients, hessians = (
-            part.reshape(count, points.shape[1], *part.shape[1:]) for part in found
-        )
+        values, gradients, hessians = (x.reshape(*points.shape[:2], *x.shape[1:]) for x in found)
         up, down = np.split(values[:, 1:], 2, axis=1)
-        total = Evaluation(
-            values[:, 0], np.c_[gradients[:, 0], (up - down) / (2 * STEP)], hessians[:, 0]
-        )
+        gradient = np.c_[gradients[:, 0], (up - down) / (2 * STEP)]
+        total = Evaluation(values[:, 0], gradient, hessians[:, 0])
         return with_boundary_curvature(self.model, theta, total)

@@ -127,9 +127,8 @@ class Joint:
         self.u = np.where(found.settled[:, None], found.point + found.step, np.nan)
         self.eta = self._eta(self.u, self.everyone)
         self.terms = self._terms(self.eta, self.everyone, range(len(self.eta)))
-        self.factored = self.layout.factorise(
-            self._information(self.factor, self.terms.second, self.u)
-        )
+        information = self._information(self.factor, self.terms.second, self.u)
+        self.factored = self.layout.factorise(information)
 
     def log_prior(self, factor: Array, u: Array) -> tuple[Array, Array]:
         """With its gradient, and without the constant."""
@@ -147,10 +146,8 @@ class Joint:
         terms = self._terms(self._eta(u, some), some, design.predictors)
         self.latest = factor, terms.second, u
         prior, prior_score = self.log_prior(factor, u)
-        value = terms.value.sum(axis=1) + prior
-        return Evaluation(
-            value, design.crossprod(factor, terms.first) + prior_score, np.zeros(len(u))
-        )
+        gradient = design.crossprod(factor, terms.first) + prior_score
+        return Evaluation(terms.value.sum(axis=1) + prior, gradient, np.zeros(len(u)))
 
     def group_effects(self) -> GroupEffects:
         return self.design.group_effects(self.factor, self.u, self.factored)
@@ -165,16 +162,14 @@ class Joint:
         if penalty:
             value = value + penalty[0]
             by_eta = {k: slope + penalty[1][k] for k, slope in by_eta.items()}
-        adjoint = design.by_cell(
-            self.layout.solve(self.factored, design.crossprod(factor, by_eta)[:, None])[:, 0]
-        )
+        by_u = design.crossprod(factor, by_eta)
+        adjoint = design.by_cell(self.layout.solve(self.factored, by_u[:, None])[:, 0])
         slopes = {k: terms.first[k] + by_eta[k] for k in by_eta}
         for j, moved in design.shifts(design.mix(factor, adjoint)).items():
             for k in slopes:
                 slopes[k] += moved * terms.second[min(j, k), max(j, k)]
-        by_factor = (
-            design.sums(slopes) @ design.by_cell(u).mT + design.sums(terms.first) @ adjoint.mT
-        )
+        by_factor = design.sums(slopes) @ design.by_cell(u).mT
+        by_factor += design.sums(terms.first) @ adjoint.mT
         by_factor += design.traces(self.curvature, factor, inverse)
         by_beta = [slopes[k] @ x.T for k, x in enumerate(self.model.designs)]
         gradient = np.concatenate([*by_beta, by_factor[:, *self.model.entries]], axis=1)
@@ -186,9 +181,8 @@ class Joint:
         slopes = {k: np.zeros(self.terms.value.shape) for k in every}
         for i in set(self.design.predictors):
             step = 2e-6 / np.sqrt(1 + np.abs(second[i, i]))
-            moved = self._terms(
-                [*eta[:i], eta[i] + step, *eta[i + 1 :]], self.everyone, every
-            ).second
+            stepped = [*eta[:i], eta[i] + step, *eta[i + 1 :]]
+            moved = self._terms(stepped, self.everyone, every).second
             for j in set(self.design.predictors):
                 weight = leverages[i, j] / (2 * step)
                 for k in every:
@@ -206,10 +200,8 @@ class Joint:
         for a, (k, x) in enumerate(blocks):
             weighted = {j: second[min(j, k), max(j, k)][:, None] * x for j in range(len(self.eta))}
             crosses.append(self.design.crossprod(self.factor, {j: weighted[j] for j in varied}))
-            for b, (j, other) in enumerate(blocks):
-                hessian[:, edges[a] : edges[a + 1], edges[b] : edges[b + 1]] = (
-                    weighted[j] @ other.mT
-                )
+            for b, (j, z) in enumerate(blocks):
+                hessian[:, slice(*edges[a : a + 2]), slice(*edges[b : b + 2])] = weighted[j] @ z.mT
         cross = np.concatenate(crosses, axis=1)
         return hessian + cross @ self.layout.solve(self.factored, cross).mT
 
@@ -225,8 +217,5 @@ class Joint:
         response = flat_response(self.model.response, self.members[some])
         terms = self.model.family.log_likelihood(response, jets)
         terms = terms.map(lambda part: np.broadcast_to(part, flat[0].shape).reshape(len(some), -1))
-        return (
-            terms * of_members(self.model.weights, self.members[some])
-            if self.model.weighted
-            else terms
-        )
+        weights = of_members(self.model.weights, self.members[some])
+        return terms * weights if self.model.weighted else terms

@@ -22,10 +22,8 @@ if TYPE_CHECKING:
 
 TILE = 12_000  # values evaluated at once, so that a family's temporaries stay in cache
 
-
-BATCH_OPTIMISER: ContextVar[Callable[..., NewtonResult] | None] = ContextVar(
-    "optimiser", default=None
-)
+Optimiser = Callable[..., NewtonResult]
+BATCH_OPTIMISER: ContextVar[Optimiser | None] = ContextVar("optimiser", default=None)
 """Takes over the climbs of likelihoods that can join others in a batch: see `lockstep`."""
 
 
@@ -76,11 +74,8 @@ class Likelihood(ABC):
         self, start: Array, tolerance: float, iterations: int, free: Array | None = None
     ) -> NewtonResult:
         """`free` has a projection for each member, onto the directions in which it may move."""
-        if (
-            (optimiser := BATCH_OPTIMISER.get())
-            and self.settings is not None
-            and self.source.replicates == 1
-        ):
+        optimiser = BATCH_OPTIMISER.get()
+        if optimiser and self.settings is not None and self.source.replicates == 1:
             return optimiser(self, start, tolerance, iterations, free)
         if free is not None:
             return maximise(confined(self, free), start, tolerance, iterations, self.noise)
@@ -97,8 +92,9 @@ class Likelihood(ABC):
     def branch(self, members: int, model: Model | None = None) -> Likelihood:
         """A new batch that starts from all that this one's first member has learnt."""
 
-    @abstractmethod
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects: ...
+    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+        """The predicted random effects. A likelihood that has any must override this."""
+        return GroupEffects([], [])
 
     def posterior_nodes(
         self, theta: Array, members: Array, detail: float
@@ -106,13 +102,9 @@ class Likelihood(ABC):
         """Good to this `detail` in u. Unless a likelihood knows better, each posterior is normal."""
         z = np.linspace(-5, 5, 101)
         masses = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
-        for d, (means, deviations) in enumerate(
-            zip(*self.group_effects(theta, members), strict=True)
-        ):
+        for d, (means, sds) in enumerate(zip(*self.group_effects(theta, members), strict=True)):
             for some in slices(len(members), TILE // means.shape[1]):
-                yield WeightedNodes(
-                    some, d, means[some, :, None] + deviations[some, :, None] * z, masses
-                )
+                yield WeightedNodes(some, d, means[some, :, None] + sds[some, :, None] * z, masses)
 
     def time_scale(self, theta: Array, member: int) -> TimeScale:
         return TimeScale()
@@ -162,9 +154,6 @@ class FixedLikelihood(Likelihood):
     def branch(self, members: int, model: Model | None = None) -> Likelihood:
         return self if model is None else FixedLikelihood(model)
 
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        return GroupEffects([], [])
-
     def __call__(self, theta: Array, members: Array) -> Evaluation:
         batch, size = theta.shape
         total = Evaluation.zeros(batch, size)
@@ -185,9 +174,8 @@ class FixedLikelihood(Likelihood):
         total.value[:] += terms.value.sum(axis=1)
         for k, slope in terms.first.items():
             x = designs[k]
-            total.gradient[:, spans[k]] += (
-                slope @ x.T if x.ndim == 2 else np.vecdot(x, slope[:, None])
-            )
+            score = slope @ x.T if x.ndim == 2 else np.vecdot(x, slope[:, None])
+            total.gradient[:, spans[k]] += score
         for (k, j), curvature in terms.second.items():
             block = weighted_products(designs[k], curvature, designs[j])
             total.hessian[:, spans[k], spans[j]] += block

@@ -20,7 +20,6 @@ from survmix_cli.numerics.basis import Basis, null_space
 from survmix_cli.stats.multiplicity import t_critical
 
 MOST_COLUMNS = 1500  # beyond this, further groups count in full, which errs towards fewer df
-
 MOST_BASELINES = 300  # beyond this, they count as one
 
 
@@ -111,10 +110,8 @@ class ErrorStrata:
         for d in sorted(self._on(predictor), key=lambda d: self.columns[d].shape[1]):
             outer = sum(count for e, count in counts.items() if count and self._spans(d, e))
             counts[d] = max(between(d) - outer, 0)
-        added, residual = (
-            with_term @ null_space(without.T @ with_term),
-            self._residual_for(predictor),
-        )
+        added = with_term @ null_space(without.T @ with_term)
+        residual = self._residual_for(predictor)
         if not predictor and not isinstance(self.model.family, Glm):
             residual = residual._replace(size=residual.size + self._cost_of_weights(added))
         found = [(self._for_terms(d), count) for d, count in counts.items()]
@@ -132,12 +129,8 @@ class ErrorStrata:
 
     def _for_terms(self, d: int) -> Stratum:
         """A flexible law fits the chance pattern of few groups, which makes their errors look small."""
-        stratum, law = self.of_effect[d], self.model.effects[d].law
-        return (
-            stratum._replace(df=max(stratum.df**2 / (stratum.df + law.cost), 1.0))
-            if law
-            else stratum
-        )
+        df, law = self.of_effect[d].df, self.model.effects[d].law
+        return self.of_effect[d]._replace(df=max(df**2 / (df + law.cost), 1.0) if law else df)
 
     @cached_property
     def residual(self) -> Stratum:
@@ -178,14 +171,12 @@ class ErrorStrata:
 
     def _stratum(self, d: int) -> Stratum:
         k = self.model.effects[d].predictor
-        parents = [
-            e for e in self._on(k) if self._spans(d, e) and not (e >= d and self._spans(e, d))
-        ]
+        spanned = [e for e in self._on(k) if self._spans(d, e)]
+        parents = [e for e in spanned if e < d or not self._spans(e, d)]
         df = self._joint_rank(k, [d]) - self._joint_rank(k, parents)
         if df < 1:  # what little varies within groups is then all that there is to go on
-            df = min(
-                self._joint_rank(k, [d], exact=True) - self._joint_rank(k, parents, exact=True), 1
-            )
+            added = self._joint_rank(k, [d], exact=True) - self._joint_rank(k, parents, exact=True)
+            df = min(added, 1)
         size = self._joint_rank(k, [d], with_fixed=False)
         size -= self._joint_rank(k, parents, with_fixed=False)
         return Stratum(float(df), float(size))
@@ -242,9 +233,8 @@ class ErrorStrata:
         gram = np.hstack([gram[:, :size] @ fixed, gram[:, size:]])
         gram = np.vstack([fixed.T @ gram[:size], gram[size:]])
         exactly, nearly = self._constant_within(fixed, largest)
-        return (
-            self.columns[largest].shape[1] + _rank(gram) + count - (nearly - exactly) * (not exact)
-        )
+        discounted = 0 if exact else nearly - exactly
+        return self.columns[largest].shape[1] + _rank(gram) + count - discounted
 
     @cached_property
     def integrated(self) -> Array:
@@ -290,7 +280,6 @@ def _rank(gram: Array) -> int:
 
 def _orthonormal(columns: Array) -> Array:
     lengths = np.linalg.norm(columns, axis=0)
-    axes, sizes, _ = np.linalg.svd(
-        columns[:, lengths > 0] / lengths[lengths > 0], full_matrices=False
-    )
+    scaled = columns[:, lengths > 0] / lengths[lengths > 0]
+    axes, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
     return axes[:, sizes > 1e-8]

@@ -32,10 +32,8 @@ def pooled(model: Model) -> Model:
 
 def may_pool(model: Model) -> bool:
     """False if no batch that has this replicate could be pooled."""
-    return (
-        len(np.unique(_fingerprints([*_columns(model), *model.response])))
-        <= WORTHWHILE * model.rows
-    )
+    keys = _fingerprints([*_columns(model), *model.response])
+    return len(np.unique(keys)) <= WORTHWHILE * model.rows
 
 
 def _columns(model: Model) -> list[Array]:

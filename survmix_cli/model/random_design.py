@@ -12,7 +12,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.block_matrix import Factored, GroupSum, Slots
-from survmix_cli.numerics.nesting import make_layout, parent_levels
+from survmix_cli.numerics.nesting import finest_grouping, make_layout
 
 ByPredictor = dict[int, Array]
 ByPair = dict[tuple[int, int], Array]
@@ -21,19 +21,12 @@ ByPair = dict[tuple[int, int], Array]
 class RandomDesign:
     def __init__(self, model: Model) -> None:
         self.model, self.predictors = model, [effect.predictor for effect in model.effects]
-        groupings = [model.groupings[effect.grouping] for effect in model.effects]
-        slots = [
-            Slots(e.grouping, g.codes, g.levels)
-            for e, g in zip(model.effects, groupings, strict=True)
-        ]
-        finest = max(slots, key=lambda slot: slot.levels)
-        parents = [
-            codes for codes in (parent_levels(finest, slot) for slot in slots) if codes is not None
-        ]
+        pairs = [(effect.grouping, model.groupings[effect.grouping]) for effect in model.effects]
+        slots = [Slots(index, grouping.codes, grouping.levels) for index, grouping in pairs]
         self.cells = GroupSum(np.arange(model.rows), model.rows)
-        if len(parents) == len(slots):
+        if nested := finest_grouping(slots):
+            finest, slots = nested
             self.cells = GroupSum(finest.codes, finest.levels)
-            slots = [slot._replace(codes=codes) for slot, codes in zip(slots, parents, strict=True)]
         self.slots, self.layout = slots, make_layout(slots)
         self.z = [None if effect.is_intercept else effect.covariate for effect in model.effects]
         self.diagonal = len(model.entries[0]) == len(slots)
@@ -67,11 +60,8 @@ class RandomDesign:
             effects = [d for d, predictor in enumerate(self.predictors) if predictor == k]
             plain = [b[..., d, :] for d in effects if self.z[d] is None]
             parts = [self.cells.spread(sum(plain[1:], plain[0]))] if plain else []
-            parts += [
-                self._along(self.cells.spread(b[..., d, :]), d)
-                for d in effects
-                if self.z[d] is not None
-            ]
+            slopes = [d for d in effects if self.z[d] is not None]
+            parts += [self._along(self.cells.spread(b[..., d, :]), d) for d in slopes]
             total[k] = sum(parts[1:], parts[0])
         return total
 
@@ -113,12 +103,11 @@ class RandomDesign:
                 if self.z[d] is None and self.z[c] is None:
                     plain[k, j] = plain.get((k, j), 0) + spread[:, d, c]
                 else:
-                    total[k, j] = total.get((k, j), 0) + self._along(
-                        self.cells.spread(spread[:, d, c]), d, c
-                    )
-        return total | {
-            pair: self.cells.spread(part) + total.get(pair, 0) for pair, part in plain.items()
-        }
+                    by_row = self._along(self.cells.spread(spread[:, d, c]), d, c)
+                    total[k, j] = total.get((k, j), 0) + by_row
+        for pair, by_cell in plain.items():
+            total[pair] = self.cells.spread(by_cell) + total.get(pair, 0)
+        return total
 
     def traces(self, curvature: Array, factor: Array, inverse: Array) -> Array:
         """The sum over cells of curvature·L·inverse."""
@@ -128,10 +117,8 @@ class RandomDesign:
 
     def entry_columns(self, u: Array) -> list[tuple[int, Array]]:
         """For each entry of L, its predictor and the covariate that it acts as: z·u."""
-        by_cell, pairs = self.by_cell(u), zip(*self.model.entries, strict=True)
-        return [
-            (self.predictors[d], self._along(self.cells.spread(by_cell[:, e]), d)) for d, e in pairs
-        ]
+        by_row, pairs = self.cells.spread(self.by_cell(u)), zip(*self.model.entries, strict=True)
+        return [(self.predictors[d], self._along(by_row[:, e], d)) for d, e in pairs]
 
     def group_effects(self, factor: Array, u: Array, factored: Factored) -> GroupEffects:
         """The modes of b, and their SDs from the curvature there. A group without rows keeps its prior."""
@@ -148,8 +135,5 @@ class RandomDesign:
 
 def joined(parts: list[GroupEffects]) -> GroupEffects:
     """Of several batches."""
-    means, deviations = (
-        [np.concatenate(arrays) for arrays in zip(*field, strict=True)]
-        for field in zip(*parts, strict=True)
-    )
-    return GroupEffects(means, deviations)
+    fields = (zip(*field, strict=True) for field in zip(*parts, strict=True))
+    return GroupEffects(*(list(map(np.concatenate, by_effect)) for by_effect in fields))

@@ -27,9 +27,8 @@ class Arrowhead(SparsePattern):
     """Where each effect of each group sits in u, and each row's curvature in the packed matrix."""
 
     def __init__(self, effects: Sequence[Slots]) -> None:
-        _, first, owner = np.unique(
-            [e.grouping for e in effects], return_index=True, return_inverse=True
-        )
+        indices = [effect.grouping for effect in effects]
+        _, first, owner = np.unique(indices, return_index=True, return_inverse=True)
         widths, groupings = np.bincount(owner), [effects[d] for d in first]
         main = int(np.argmax(widths * [grouping.levels for grouping in groupings]))
         blocks = _diagonal_blocks(groupings, widths, main)
@@ -68,9 +67,8 @@ class Arrowhead(SparsePattern):
             if is_main[j]:
                 self.packed[i, j] = (block * self.main + slot[i]) * self.q + slot[j] % self.q
             else:
-                edge, height = (
-                    (self.edges[1], self.main) if is_main[i] else (self.edges[2], self.rest)
-                )
+                edge = self.edges[1 if is_main[i] else 2]
+                height = self.main if is_main[i] else self.rest
                 self.packed[i, j] = edge + (block * height + slot[i]) * self.rest + slot[j]
         for i, j in np.argwhere(~self.stored):
             self.packed[i, j] = self.packed[j, i]
@@ -101,9 +99,8 @@ class Arrowhead(SparsePattern):
     def inverse_by_row(self, factored: Factored) -> Array:
         d_inverse, coupling, s_inverse = factored.parts
         cross, shape = coupling @ -s_inverse, (*d_inverse.shape[:-1], self.rest)
-        within = d_inverse - np.einsum(
-            "...ir,...jr->...ij", cross.reshape(shape), coupling.reshape(shape)
-        )
+        pair = cross.reshape(shape), coupling.reshape(shape)
+        within = d_inverse - np.einsum("...ir,...jr->...ij", *pair)
         pieces = [piece.reshape(len(piece), -1) for piece in (within, cross, s_inverse)]
         return np.concatenate(pieces, axis=1).take(self.packed, axis=1)
 

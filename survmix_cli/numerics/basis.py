@@ -43,9 +43,8 @@ class Basis:
         return replace(self, to_natural=self.to_natural * unit, coordinates=self.coordinates / unit)
 
     def measured_from(self, origin: Array) -> Basis:
-        return replace(
-            self, to_natural=np.vstack([self.to_natural[0] - origin, self.to_natural[1:]])
-        )
+        to_natural = np.vstack([self.to_natural[0] - origin, self.to_natural[1:]])
+        return replace(self, to_natural=to_natural)
 
     def whiten(self, design: Array) -> Array:
         """In place: a second copy of a large design costs more than the arithmetic."""

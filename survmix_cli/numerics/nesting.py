@@ -15,37 +15,37 @@ from survmix_cli.numerics.newton import positive_inverse
 
 
 def make_layout(effects: Sequence[Slots]) -> SparsePattern:
-    finest = max(effects, key=lambda e: e.levels)
-    parents = [parent_levels(finest, e) for e in effects]
-    if any(e is None for e in parents):
-        return Arrowhead(effects)
-    return Nested(effects, finest, [e for e in parents if e is not None])
+    nested = finest_grouping(effects)
+    return Nested(effects, *nested) if nested else Arrowhead(effects)
 
 
-def parent_levels(inner: Slots, outer: Slots) -> Array | None:
-    """The outer group of each inner one, if there is just one."""
-    parents = np.zeros(inner.levels, np.intp)
-    parents[inner.codes] = outer.codes
-    return parents if (parents[inner.codes] == outer.codes).all() else None
+def finest_grouping(effects: Sequence[Slots]) -> tuple[Slots, list[Slots]] | None:
+    """The grouping nested in all others, and each effect recoded by its levels; None if crossed."""
+    finest, recoded = max(effects, key=lambda e: e.levels), []
+    for effect in effects:
+        parents = np.zeros(finest.levels, np.intp)
+        parents[finest.codes] = effect.codes
+        if (parents[finest.codes] != effect.codes).any():
+            return None
+        recoded.append(effect._replace(codes=parents))
+    return finest, recoded
 
 
 class Nested(SparsePattern):
-    def __init__(self, effects: Sequence[Slots], finest: Slots, parents: list[Array]) -> None:
+    def __init__(self, effects: Sequence[Slots], finest: Slots, recoded: list[Slots]) -> None:
         is_inner = np.array([e.grouping == finest.grouping for e in effects])
         self.inner, self.rest = np.flatnonzero(is_inner), np.flatnonzero(~is_inner)
         self.levels, self.into_levels = finest.levels, GroupSum(finest.codes, finest.levels)
-        outer = [effects[d]._replace(codes=parents[d]) for d in self.rest.tolist()]
+        outer = [recoded[d] for d in self.rest.tolist()]
         self.outer = make_layout(outer) if outer else None
         self.split = len(self.inner) * self.levels
         self.size = self.split + (self.outer.size if self.outer else 0)
         self.cost = self.split * len(effects) + (self.outer.cost if self.outer else 0)
-        places = dict(
-            zip(self.inner.tolist(), np.arange(self.split).reshape(-1, self.levels), strict=True)
-        )
+        inner_places = np.arange(self.split).reshape(-1, self.levels)
+        places = dict(zip(self.inner.tolist(), inner_places, strict=True))
         if self.outer:
-            places |= zip(
-                self.rest.tolist(), (self.split + at for at in self.outer.of_level), strict=True
-            )
+            outer_places = (self.split + at for at in self.outer.of_level)
+            places |= zip(self.rest.tolist(), outer_places, strict=True)
         self._place(effects, [places[d] for d in range(len(effects))])
 
     def factorise(self, by_row: Array) -> Factored:
@@ -61,12 +61,10 @@ class Nested(SparsePattern):
             return Factored((inverse, None, None), logs, definite)
         cross = sums[:, inner, self.rest]
         coupling = _times(inverse, cross)
-        outer = self.outer.factorise(
-            sums[:, rest, self.rest] - _times(cross.swapaxes(1, 2), coupling)
-        )
-        return Factored(
-            (inverse, coupling, outer), logs + outer.log_determinant, definite & outer.definite
-        )
+        schur = sums[:, rest, self.rest] - _times(cross.swapaxes(1, 2), coupling)
+        outer = self.outer.factorise(schur)
+        logs, definite = logs + outer.log_determinant, definite & outer.definite
+        return Factored((inverse, coupling, outer), logs, definite)
 
     def solve(self, factored: Factored, vectors: Array) -> Array:
         (inverse, coupling, outer), lead = factored.parts, vectors.shape[:2]

@@ -62,9 +62,8 @@ def _two_by_two(matrices: Array, finite: Array) -> tuple[Array, Array, Array]:
     """LAPACK spends longer on being called, for each, than on the sums."""
     a, b, c = matrices[..., 0, 0], matrices[..., 1, 0], matrices[..., 1, 1]
     determinant = a * c - b * b
-    inverse = (
-        np.stack([c, -b, -b, a], axis=-1).reshape(matrices.shape) / determinant[..., None, None]
-    )
+    adjugate = np.stack([c, -b, -b, a], axis=-1).reshape(matrices.shape)
+    inverse = adjugate / determinant[..., None, None]
     log_determinant, definite = np.log(determinant), finite.copy()
     if (other := ~((a > 0) & (determinant > 1e-12 * a * c))).any():
         inverse[other], log_determinant[other], sound = _by_eigenvalues(matrices[other])

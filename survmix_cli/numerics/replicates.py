@@ -48,9 +48,8 @@ def replicate[Result](
 ) -> Iterator[Result]:
     """`task(count, rng)` for each batch, in order. Each batch has its own random stream."""
     counts = [piece.stop - piece.start for piece in slices(total, batch)]
-    return run_each(
-        partial(_seeded, task), list(zip(counts, seed.spawn(len(counts)), strict=True)), jobs, long
-    )
+    items = list(zip(counts, seed.spawn(len(counts)), strict=True))
+    return run_each(partial(_seeded, task), items, jobs, long)
 
 
 def _seeded[Result](task: Task[Result], item: tuple[int, np.random.SeedSequence]) -> Result:

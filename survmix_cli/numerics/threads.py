@@ -20,7 +20,5 @@ def in_threads[Item, Result](
     if rows < LEAST_ROWS or count < 2:
         return [task(item) for item in items]
     with ThreadPoolExecutor(count) as pool:
-        return [
-            future.result()
-            for future in [pool.submit(copy_context().run, task, item) for item in items]
-        ]
+        futures = [pool.submit(copy_context().run, task, item) for item in items]
+        return [future.result() for future in futures]

@@ -31,9 +31,8 @@ class JointDensity:
         self.lkj_power = ((blocks[:, None] == blocks).sum(axis=1) + 2 * LKJ - 1) / 2
         # b = Lu, level by level: each product of an entry of L and a place in u goes to a place in b.
         places = [np.arange(*self.edges[d : d + 2]) for d in range(len(blocks))]
-        self.to_b, self.from_u = (
-            np.array([i for d in index for i in places[d]], int) for index in model.entries
-        )
+        self.to_b = np.array([i for d in self.row for i in places[d]], int)
+        self.from_u = np.array([i for e in column for i in places[e]], int)
         self.of_entry = np.arange(len(self.row)).repeat(np.diff(self.edges)[self.row])
         self.designs = [self._design(k) for k in range(len(model.designs))]
 
@@ -56,11 +55,8 @@ class JointDensity:
         """Each effect's σ and |w|², and each entry's w/|w|; for one point or many."""
         w = np.where(self.diagonal, 1.0, numbers)
         squares = (w * w) @ np.equal.outer(self.row, range(len(self.lkj_power)))
-        return (
-            np.logaddexp(0, numbers[..., self.diagonal]),
-            squares,
-            w / np.sqrt(squares[..., self.row]),
-        )
+        sigma = np.logaddexp(0, numbers[..., self.diagonal])
+        return sigma, squares, w / np.sqrt(squares[..., self.row])
 
     def entries_of_l(self, numbers: Array) -> Array:
         if not self.correlated:
@@ -95,21 +91,15 @@ class JointDensity:
         numbers = point[self.entries]
         u = point[self.model.size :]
         loading, spread = self.entries_of_l(numbers)[self.of_entry], u[self.from_u]
-        terms = self._terms(
-            np.concatenate([beta, np.bincount(self.to_b, loading * spread)]), curved=False
-        )
+        b = np.bincount(self.to_b, loading * spread)
+        terms = self._terms(np.concatenate([beta, b]), curved=False)
         slope, gap = self._slope(terms), beta - self.priors.centre
         by_b, shrinkage = slope[len(beta) :][self.to_b], self.priors.precision @ gap
         value, by_numbers = self._prior_of_l(numbers)
         by_numbers += self.by_numbers(numbers, np.bincount(self.of_entry, by_b * spread))
-        gradient = [
-            slope[self.fixed] - shrinkage,
-            by_numbers,
-            np.bincount(self.from_u, by_b * loading) - u,
-        ]
-        return value + self.weights @ terms.value - (gap @ shrinkage + u @ u) / 2, np.concatenate(
-            gradient
-        )
+        by_u = np.bincount(self.from_u, by_b * loading) - u
+        gradient = np.concatenate([slope[self.fixed] - shrinkage, by_numbers, by_u])
+        return value + self.weights @ terms.value - (gap @ shrinkage + u @ u) / 2, gradient
 
     def _terms(self, coefficients: Array, curved: bool) -> Jet:
         eta = [
@@ -132,18 +122,14 @@ class JointDensity:
         return self.weights @ terms.value, self._slope(terms), hessian
 
     def theta(self, points: Array) -> Array:
-        return np.concatenate(
-            [points[..., self.fixed], self.entries_of_l(points[..., self.entries])], axis=-1
-        )
+        entries = self.entries_of_l(points[..., self.entries])
+        return np.concatenate([points[..., self.fixed], entries], axis=-1)
 
     def effects(self, points: Array) -> list[Array]:
         """Each effect's b, as (points, levels)."""
         factor = self.model.factor(self.theta(points))
         u = np.split(points[:, self.model.size :], self.edges[1:], 1)
-        return [
-            sum(
-                (factor[:, d, e, None] * u[e] for e in self.model.entries[1][self.row == d]),
-                0 * u[d],
-            )
-            for d in range(len(self.model.effects))
-        ]
+        b = [0 * u[d] for d in range(len(self.model.effects))]
+        for d, e in zip(*self.model.entries, strict=True):
+            b[d] += factor[:, d, e, None] * u[e]
+        return b

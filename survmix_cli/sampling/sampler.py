@@ -48,12 +48,8 @@ def sample(prepared: Prepared, settings: Sampling) -> Draws:
     if standardised:
         start[standardised.free] = 0
     target = standardised or density
-    seconds = (
-        min(timeit.repeat(lambda: target(start), number=1, repeat=5))
-        * STEPS
-        * (settings.draws + TUNING)
-    )
-    long = seconds * settings.chains > WORTH_WORKERS
+    one_call = min(timeit.repeat(lambda: target(start), number=1, repeat=5))
+    long = one_call * STEPS * (settings.draws + TUNING) * settings.chains > WORTH_WORKERS
     for acceptance in ACCEPTANCE:
         chain, last = Chain(target, start, settings.draws, acceptance), acceptance == ACCEPTANCE[-1]
         points, divergences = _run_chains(chain, settings, long, to_the_end=last)
@@ -142,9 +138,8 @@ def _diagnosed(prepared: Prepared, density: JointDensity, points: Array, diverge
         chains[..., span] @ basis.to_natural[basis.independent].T
         for span, basis in zip(model.spans, prepared.bases, strict=True)
     ]
-    each = np.moveaxis(
-        np.concatenate([*reported, chains[..., model.coefficients :]], axis=-1), -1, 0
-    )
+    reported.append(chains[..., model.coefficients :])
+    each = np.moveaxis(np.concatenate(reported, axis=-1), -1, 0)
     r_hat = np.array([arviz.rhat(x) for x in each])
     ess = np.array([min(arviz.ess(x, method=kind) for kind in ("bulk", "tail")) for x in each])
     kept = np.arange(0, len(flat), -(-len(flat) // KEPT))

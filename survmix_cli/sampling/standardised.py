@@ -45,10 +45,8 @@ class Standardised:
         first = start[self.free]
         spreads = np.arange(model.spans[0].stop, model.coefficients)
         mode, settled = self._mode(scaling, first, held := spreads[:0])
-        fall = [
-            (first - mode)[span] @ x
-            for span, x in zip(model.spans[1:], model.designs[1:], strict=True)
-        ]
+        pairs = zip(model.spans[1:], model.designs[1:], strict=True)
+        fall = [(first - mode)[span] @ x for span, x in pairs]
         if not settled or np.max(fall, initial=0) > COLLAPSE:
             mode = self._mode(scaling, first, held := spreads)[0]
         _, slope, hessian = self.density.curved(scaling @ mode)
@@ -63,11 +61,8 @@ class Standardised:
             value, slope, hessian = self.density.curved(scaling @ v)
             prior_score = self.prior_linear - self.prior @ v
             hessian = scaling.T @ hessian @ scaling - self.prior
-            parts = (
-                value + v @ (prior_score + self.prior_linear) / 2,
-                (slope @ scaling + prior_score) @ moving,
-                moving.T @ hessian @ moving,
-            )
+            value += v @ (prior_score + self.prior_linear) / 2
+            parts = value, (slope @ scaling + prior_score) @ moving, moving.T @ hessian @ moving
             return Evaluation(*(np.asarray(part)[None] for part in parts))
 
         found = maximise(joint, np.zeros((1, moving.shape[1])), 1e-4, 50)
@@ -97,7 +92,6 @@ class Standardised:
         inner.flat[:: len(z) + 1] += 1
         by_precision = inverse.T @ (inner * self.halved_triangle) @ inverse + solved[:, None] * mean
         by_scaling = self.linear[:, None] * solved - cs @ (by_precision + by_precision.T)
-        gradient[density.entries] += density.by_numbers(
-            numbers, np.bincount(density.of_entry, by_scaling[self.places])
-        )
+        by_entry = np.bincount(density.of_entry, by_scaling[self.places])
+        gradient[density.entries] += density.by_numbers(numbers, by_entry)
         return value + np.log(inverse.diagonal()).sum(), gradient

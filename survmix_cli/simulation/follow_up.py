@@ -35,10 +35,8 @@ class FollowUpScheme:
             digits = 9 - int(np.floor(np.log10(self.every)))
             lower, upper = (upper - self.every).round(digits), upper.round(digits)
         elif not (self.exact | self.bracketed).any():  # each was inspected once
-            event = times <= self.last_seen
-            return np.where(event, self.entry, self.last_seen), np.where(
-                event, self.last_seen, np.inf
-            )
+            event, visit = times <= self.last_seen, self.last_seen
+            return np.where(event, self.entry, visit), np.where(event, visit, np.inf)
         elif self.exact[self.event].all():
             lower = upper = times
         else:

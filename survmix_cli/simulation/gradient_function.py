@@ -73,7 +73,8 @@ def _binned(values: Array, masses: Array) -> Array:
     below, size = place.astype(int), len(values) * len(BINS)
     above = (place - below) * masses
     index = (below + len(BINS) * np.arange(len(values))[:, None, None]).ravel()
-    sums = np.bincount(index, (masses - above).ravel(), size) + np.bincount(
+    sums = np.bincount(index, (masses - above).ravel(), size)
+    sums += np.bincount(index + 1, above.ravel(), size) + np.bincount(
         index + 1, above.ravel(), size
     )
     return sums.reshape(len(values), -1)

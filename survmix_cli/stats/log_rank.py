@@ -28,9 +28,8 @@ def log_rank(strata: list[tuple[StepCurve, Array]], cells: Array) -> RankTest:
 
 def _hypergeometric(pooled: StepCurve, cells: Array, count: int) -> tuple[Array, Array]:
     """Each cell's events less those expected, and their covariance."""
-    deaths, at_risk = np.array([pooled.risk_sets(cells == cell) for cell in range(count)]).swapaxes(
-        0, 1
-    )
+    by_cell = np.array([pooled.risk_sets(cells == cell) for cell in range(count)])
+    deaths, at_risk = by_cell.swapaxes(0, 1)
     total = np.maximum(pooled.at_risk, 1)
     shares = at_risk / total
     spread = pooled.deaths * (total - pooled.deaths) / np.maximum(total - 1, 1)
@@ -43,9 +42,8 @@ def scores(pooled: StepCurve) -> Array:
     hazard = np.r_[0, np.cumsum(pooled.deaths / np.maximum(pooled.at_risk, 1e-12))]
     first, last, mass = pooled.first, pooled.last, -np.diff(pooled.levels)
     moment = np.r_[0, np.cumsum(mass * hazard[1:])]
-    averaged = (moment[last] - moment[first]) / np.maximum(
-        pooled.levels[first] - pooled.levels[last], 1e-300
-    )
+    inside = np.maximum(pooled.levels[first] - pooled.levels[last], 1e-300)
+    averaged = (moment[last] - moment[first]) / inside
     reached = np.where(pooled.shared, averaged, hazard[np.where(pooled.event, last, first)])
     return pooled.event - reached + hazard[pooled.entered]
 
@@ -62,12 +60,9 @@ def _chi_squared(excess: Array, covariance: Array) -> RankTest:
     values, vectors = np.linalg.eigh(covariance)
     kept = values > 1e-10 * max(values[-1], 1e-10)
     statistic = float(((excess @ vectors[:, kept]) ** 2 / values[kept]).sum())
-    df = int(kept.sum())
-    return (
-        RankTest(statistic, df, special.chdtrc(df, statistic))
-        if df
-        else RankTest(np.nan, 0, np.nan)
-    )
+    if not (df := int(kept.sum())):
+        return RankTest(np.nan, 0, np.nan)
+    return RankTest(statistic, df, special.chdtrc(df, statistic))
 
 
 def between_units(
@@ -91,9 +86,8 @@ def between_units(
     if len(tests) == 1:
         return tests[0]
     df, df_den = sum(test.df for test in tests), min(test.df_den or 0 for test in tests)
-    p_value = special.chdtrc(
-        df, sum(special.chdtri(test.df, max(test.p_value, 1e-300)) for test in tests)
-    )
+    chi_squared = sum(special.chdtri(test.df, max(test.p_value, 1e-300)) for test in tests)
+    p_value = special.chdtrc(df, chi_squared)
     share = special.betaincinv(df_den / 2, df / 2, max(p_value, 1e-300))
     return RankTest((1 / share - 1) * df_den / df, df, p_value, df_den)
 
@@ -119,9 +113,8 @@ def _anova(means: Array, noise: Array, cell: Array, block: Array, sets: int) -> 
         in_block = np.bincount(block, weights)
         centred = means - (np.bincount(block, weights * means) / in_block)[block]
         shared = sparse.csr_array((weights, (cell, block)))
-        information = (
-            np.diag(np.bincount(cell, weights)) - ((shared / in_block) @ shared.T).toarray()
-        )
+        by_blocks = ((shared / in_block) @ shared.T).toarray()
+        information = np.diag(np.bincount(cell, weights)) - by_blocks
         totals = np.bincount(cell, weights * centred)
         explained = totals @ np.linalg.lstsq(information, totals, rcond=1e-10)[0]
         return explained, max(weights @ centred**2 - explained, 0.0)

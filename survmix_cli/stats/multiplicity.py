@@ -23,9 +23,8 @@ def t_critical(df: Array | float, alpha: float = 0.05) -> Array:
 
 
 def unadjusted(statistics: Array, df: Array) -> Adjusted:
-    return Adjusted(
-        2 * special.stdtr(np.minimum(df, LARGE_DF), -np.abs(statistics)), t_critical(df)
-    )
+    p_values = 2 * special.stdtr(np.minimum(df, LARGE_DF), -np.abs(statistics))
+    return Adjusted(p_values, t_critical(df))
 
 
 def holm(statistics: Array, df: Array) -> Adjusted:
@@ -47,14 +46,12 @@ def dunnett(statistics: Array, df: Array, correlation: Array) -> Adjusted:
     w, z = np.linspace(0, 12, 301)[:, None], np.linspace(-12, 12, 241)
     log_inside = np.zeros((len(w), len(z)))
     for loading, count in zip(*np.unique(loadings.round(4), return_counts=True), strict=True):
-        above, below = (
-            special.ndtr((sign * loading * z - w) / np.sqrt(1 - loading**2)) for sign in (1, -1)
-        )
+        unique_sd = np.sqrt(1 - loading**2)
+        above, below = (special.ndtr((sign * loading * z - w) / unique_sd) for sign in (1, -1))
         log_inside += count * np.log1p(-np.minimum(above + below, 1))
     weights = np.exp(-z * z / 2)
-    return _studentised(
-        _interpolated(w[:, 0], -np.expm1(log_inside) @ weights / weights.sum()), statistics, df
-    )
+    tail = -np.expm1(log_inside) @ weights / weights.sum()
+    return _studentised(_interpolated(w[:, 0], tail), statistics, df)
 
 
 Tail = Callable[[Array], Array]  # P(the largest |Z| of the family > w)

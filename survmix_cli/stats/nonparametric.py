@@ -30,9 +30,7 @@ class StepCurve:
         self.start, self.stop = _innermost(opens, np.r_[upper[event], entry[entry > 0]])
         self.weights, self.event = weights, event
         # How many steps lie behind each row at its entry, its lower bound and its upper bound.
-        self.entered, self.first, self.last = (
-            self.passed(times) for times in (entry, opens, upper)
-        )
+        self.entered, self.first, self.last = map(self.passed, (entry, opens, upper))
         self.shared = event & (self.last - self.first > 1)  # events that span several steps
         self.deaths, self.at_risk, self.levels = self._solve()
 
@@ -88,12 +86,9 @@ class StepCurve:
     @cached_property
     def _between_groups(self) -> tuple[Array | float, float]:
         """The jackknife's errors, leaving out a group at a time, and the t that goes with them."""
-        if (
-            self.groups is None
-            or not (groups := np.unique(self.groups, return_inverse=True)[1]).any()
-        ):
+        if self.groups is None or len(distinct := np.unique(self.groups)) < 2:
             return 0.0, 0.0
-        folds = groups % MOST_FOLDS
+        folds = np.searchsorted(distinct, self.groups) % MOST_FOLDS
         count, total, squares = folds.max() + 1, 0.0, 0.0
         for fold in range(count):
             rest = copy(self)
@@ -108,9 +103,8 @@ class StepCurve:
     def _between_individuals(self) -> Array:
         """Of `levels`, from the observed information. Without shared events that is Greenwood's formula."""
         if not self.shared.any():
-            terms = np.where(
-                self.deaths > 0, self.deaths / (self.at_risk * (self.at_risk - self.deaths)), 0
-            )
+            deaths, at_risk = self.deaths, self.at_risk
+            terms = np.where(deaths > 0, deaths / (at_risk * (at_risk - deaths)), 0)
             return self.levels * np.sqrt(np.r_[0, np.cumsum(terms)])
         level = np.r_[0, np.cumsum(self.deaths > 1e-3)]  # steps without mass join their neighbours
         if (size := level[-1] + 1) > MOST_SHARED_STEPS:
@@ -118,26 +112,18 @@ class StepCurve:
         information, event = np.zeros((size, size)), self.event
         before = self.levels[self.first]
         after = np.where(event, self.levels[self.last], 0)
-        i = level[self.first]
-        j = level[self.last]
+        i, j, k = level[self.first], level[self.last], level[self.entered]
         curvature = self.weights / (before - after) ** 2
         np.add.at(information, (i, i), curvature)
         for row, column, sign in ((j, j, 1), (i, j, -1), (j, i, -1)):
             np.add.at(information, (row[event], column[event]), sign * curvature[event])
-        np.add.at(
-            information, (level[self.entered],) * 2, -self.weights / self.levels[self.entered] ** 2
-        )
+        np.add.at(information, (k, k), -self.weights / self.levels[self.entered] ** 2)
         free = np.unique(level[(level > 0) & (self.levels > 1e-6)])
         variances = np.zeros(size)
-        if np.isfinite(information[np.ix_(free, free)]).all():
-            variances[free] = np.diag(
-                np.linalg.pinv(information[np.ix_(free, free)], hermitian=True)
-            )
-        return np.where(
-            (self.levels > 1e-6) & (variances[level] > 0) | (level == 0),
-            variances[level] ** 0.5,
-            np.nan,
-        )
+        if np.isfinite(among_free := information[np.ix_(free, free)]).all():
+            variances[free] = np.diag(np.linalg.pinv(among_free, hermitian=True))
+        known = (self.levels > 1e-6) & (variances[level] > 0) | (level == 0)
+        return np.where(known, variances[level] ** 0.5, np.nan)
 
     @cached_property
     def band(self) -> Array:
@@ -145,9 +131,8 @@ class StepCurve:
         jackknife, t = self._between_groups
         reach = np.maximum(Z_95 * self._between_individuals, t * jackknife)
         spread = reach / (self.levels * np.abs(np.log(self.levels)))
-        return np.where(
-            self._between_individuals == 0, np.nan, self.levels ** np.exp([spread, -spread])
-        )
+        limits = self.levels ** np.exp([spread, -spread])
+        return np.where(self._between_individuals == 0, np.nan, limits)
 
     def time_to(self, levels: Array, survival: float, earliest: bool = False) -> float:
         """When a curve with these levels has fallen to `survival`; midway if it rests just there.
@@ -160,9 +145,8 @@ class StepCurve:
         exact = np.nextafter(self.start[reached[0]], np.inf) == self.stop[reached[0]]
         if earliest and not exact:
             return float(self.start[reached[0]])
-        return (
-            self.stop[reached[0]] + self.stop[(below if len(below) and exact else reached)[0]]
-        ) / 2
+        left = below[0] if len(below) and exact else reached[0]
+        return (self.stop[reached[0]] + self.stop[left]) / 2
 
 
 def _levels(hazard: Array) -> Array:

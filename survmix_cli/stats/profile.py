@@ -74,16 +74,10 @@ class End:
             self.theta, self.covariance = theta, positive_inverse(-hessian)[0]
         elif root < self.root:
             self.theta = theta
-        falling = self.slope * self.side < 0
+        usable = self.slope * self.side < 0 and root > 0.05
         outward = self.side * np.sign(self.root - root)
-        move = (
-            (root - self.root) * root / self.slope if falling and root > 0.05 else outward * np.inf
-        )
-        near = (
-            NEAR_ENOUGH * max(1, min(NARROW / self.scale * 2, 4))
-            if self.logarithmic
-            else NEAR_ENOUGH
-        )
+        move = (root - self.root) * root / self.slope if usable else outward * np.inf
+        near = NEAR_ENOUGH * (max(1, min(NARROW / self.scale * 2, 4)) if self.logarithmic else 1)
         if abs(root - self.root) < near and abs(move) < 0.1 * self.scale:
             self.found = psi + move
             return
@@ -113,36 +107,22 @@ def linear_end(row: Array, theta: Array, covariance: Array, errors: float) -> En
     """A search that begins this many standard errors from the estimate of row·θ."""
     estimate = float(row @ theta)
     error = np.sqrt(row @ covariance @ row)
-    side = int(np.sign(errors))
-    return End(
-        linear(row),
-        side,
-        theta,
-        covariance,
-        estimate + errors * error,
-        error,
-        estimate,
-        side * np.inf,
-    )
+    side, guess = int(np.sign(errors)), estimate + errors * error
+    return End(linear(row), side, theta, covariance, guess, error, estimate, side * np.inf)
 
 
 def _tolerance(likelihood: Likelihood, ends: list[End]) -> float:
     """A rough Hessian misjudges the gain that is left, unless the profile is all but a parabola."""
-    narrow = likelihood.model.rows > MANY_ROWS and all(
-        end.logarithmic and end.scale < NARROW for end in ends
-    )
-    return 0.015 if narrow else 1e-5 if likelihood.approximate_hessian else 2e-3
+    narrow = all(end.logarithmic and end.scale < NARROW for end in ends)
+    if narrow and likelihood.model.rows > MANY_ROWS:
+        return 0.015
+    return 1e-5 if likelihood.approximate_hessian else 2e-3
 
 
 def _starts(likelihood: Likelihood, ends: list[End]) -> Array:
     """A variance at zero has no gradient, but may have to grow as a coefficient is pulled away."""
-    model = likelihood.model
-    return np.array(
-        [
-            (within_bounds if end.logarithmic else off_the_boundary)(model, end.start())
-            for end in ends
-        ]
-    )
+    moves = [within_bounds if end.logarithmic else off_the_boundary for end in ends]
+    return np.array([f(likelihood.model, end.start()) for f, end in zip(moves, ends, strict=True)])
 
 
 def ratios_of_hypotheses(
@@ -160,14 +140,10 @@ def trace_profiles(
 ) -> list[tuple[float, float]]:
     """For each, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
     batch, starts = likelihood.branch(len(ends)), _starts(likelihood, ends)
-    tolerance = _tolerance(batch, ends)
-    result = maximise(
-        _Penalised(batch, ends, np.arange(len(ends))), starts, tolerance, 40, batch.noise
-    )
+    penalised = _Penalised(batch, ends, np.arange(len(ends)))
+    result = maximise(penalised, starts, _tolerance(batch, ends), 40, batch.noise)
     points = []
-    for end, (point, value, _, _, step, gain, settled) in zip(
-        ends, zip(*result, strict=True), strict=True
-    ):
+    for end, point, value, _, _, step, gain, settled in zip(ends, *result, strict=True):
         psi = end.quantity(point + step)[0]
         ratio = 2 * (maximum - value - gain) - end.stiffness * (psi - end.anchor) ** 2
         points.append((psi, max(ratio, 0) if settled else np.nan))

@@ -41,9 +41,8 @@ def trend_in_time(baseline: Baseline, covariance: Array) -> Trend:
 
     by_eta = derivative(g)
     cross = by_eta.T @ baseline.drift
-    information = (
-        x.T @ derivative(g * g) - by_eta.T @ baseline.latent(by_eta) - cross @ covariance @ cross.T
-    )
+    information = x.T @ derivative(g * g) - by_eta.T @ baseline.latent(by_eta)
+    information -= cross @ covariance @ cross.T
     by_row = partial.scores(x, g)
     score = by_row.sum(axis=0)
     by_row += partial.integrals(partial.means(baseline.latent(by_eta)))
@@ -87,9 +86,8 @@ def commenges_andersen(partial: Partial, x: Array, groups: Array) -> tuple[float
     entered, left = np.r_[0, np.cumsum(q)][spells.of_row]
     cross = (partial.rates * (left - entered)) @ x
     residuals = np.bincount(groups, partial.residuals)
-    variance = 4 * deaths @ (second - mean**2) - cross @ np.linalg.solve(
-        partial.information(x), cross
-    )
+    for_beta = cross @ np.linalg.solve(partial.information(x), cross)
+    variance = 4 * deaths @ (second - mean**2) - for_beta
     return residuals @ residuals - deaths @ (1 - squares / total), variance
 
 

@@ -25,13 +25,22 @@ class Conjugate(NamedTuple):
 
 
 def _gamma_density(u: Jet, sigma: Array) -> Jet:
-    return (u * sigma - expm1(u * sigma)) * sigma**-2 - stirling_error(sigma**-2)
+    return (u * sigma - expm1(u * sigma)) * sigma**-2 - stirling_error(Jet(sigma**2))
 
 
 def _beta_density(u: Jet, sigma: Array) -> Jet:
     alpha, half = 2 / sigma**2, u * (sigma / 2)
     log_cosh = log1p(expm1(half) * expm1(-half) * -0.5)
-    return log_cosh * (-2 * alpha) + (stirling_error(2 * alpha) - 2 * stirling_error(alpha))
+    constant = stirling_error(Jet(0.5 / alpha)) - 2 * stirling_error(Jet(1 / alpha))
+    return log_cosh * (-2 * alpha) + constant
+
+
+def _draw_gamma(sigma: float, size: tuple[int, int], rng: np.random.Generator) -> Array:
+    return _log_gamma(sigma**-2, size, rng)
+
+
+def _draw_beta(sigma: float, size: tuple[int, int], rng: np.random.Generator) -> Array:
+    return _log_gamma(2 / sigma**2, size, rng) - _log_gamma(2 / sigma**2, size, rng)
 
 
 def _log_gamma(shape: float, size: tuple[int, int], rng: np.random.Generator) -> Array:
@@ -39,12 +48,7 @@ def _log_gamma(shape: float, size: tuple[int, int], rng: np.random.Generator) ->
 
 
 CONJUGATES = {
-    "gamma": Conjugate(_gamma_density, lambda sigma, size, rng: _log_gamma(sigma**-2, size, rng)),
-    "beta": Conjugate(
-        _beta_density,
-        lambda sigma, size, rng: (
-            _log_gamma(2 / sigma**2, size, rng) - _log_gamma(2 / sigma**2, size, rng)
-        ),
-    ),
+    "gamma": Conjugate(_gamma_density, _draw_gamma),
+    "beta": Conjugate(_beta_density, _draw_beta),
 }
 LEAST_SIGMA = 1e-5  # the law is then normal to rounding error

@@ -223,9 +223,7 @@ def _stirling(gap: float, orders: tuple[int, ...]) -> Array:
         factor = counts[:n] + gap * counts[n:0:-1]
         added, log_slope = log_c + np.log(factor), counts[n:0:-1] / factor
         total = np.logaddexp(later[0], added)
-        moved = np.exp(added - total) * np.array(
-            [slope + log_slope, curvature + 2 * log_slope * slope]
-        )
-        later[1:] = later[1:] * np.exp(later[0] - total) + moved
+        moved = np.array([slope + log_slope, curvature + 2 * log_slope * slope])
+        later[1:] = later[1:] * np.exp(later[0] - total) + np.exp(added - total) * moved
         later[0] = total
     return np.concatenate(kept, axis=1)

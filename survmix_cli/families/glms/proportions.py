@@ -36,9 +36,8 @@ class Binomial(Glm):
         return rng.binomial(n.astype(int), mu)
 
     def deviance(self, y: Array, n: Array, mu: Array, scale: Array) -> Array | None:
-        return (
-            2 * (special.rel_entr(y, n * mu) + special.rel_entr(n - y, n - n * mu)) * np.exp(-scale)
-        )
+        entropy = special.rel_entr(y, n * mu) + special.rel_entr(n - y, n - n * mu)
+        return 2 * entropy * np.exp(-scale)
 
 
 class BetaBinomial(Binomial):
@@ -48,10 +47,8 @@ class BetaBinomial(Binomial):
 
     def log_density(self, y: Array, n: Array, mean: Mean, scale: Jet) -> Jet:
         log_p, log_q = mean.log, mean.log_rest
-        extra = (
-            log_rising(log_p - scale, y) + log_rising(log_q - scale, n - y) - log_rising(-scale, n)
-        )
-        return log_p * y + log_q * (n - y) + extra
+        rising = log_rising(log_p - scale, y) + log_rising(log_q - scale, n - y)
+        return log_p * y + log_q * (n - y) + (rising - log_rising(-scale, n))
 
     def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
         return softplus(scale + np.log(n)) - softplus(scale) + np.log(mu * (1 - mu) / n)
@@ -66,9 +63,8 @@ class BetaBinomial(Binomial):
         for some in slices(len(few), 1_000_000 // len(counts)):
             y_, n_, a_, b_ = (v.ravel()[few[some], None] for v in (y, n, a, b))
             k = np.minimum(counts, n_)
-            log_terms = (
-                self.constant(k, n_) + special.betaln(a_ + k, b_ + n_ - k) - special.betaln(a_, b_)
-            )
+            log_terms = self.constant(k, n_) + special.betaln(a_ + k, b_ + n_ - k)
+            log_terms -= special.betaln(a_, b_)
             total.flat[few[some]] = (np.exp(log_terms) * (counts <= y_)).sum(axis=1)
         return np.minimum(total, 1)
 
@@ -90,9 +86,8 @@ class Beta(Glm):
 
     def log_density(self, y: Array, n: Array, mean: Mean, scale: Jet) -> Jet:
         a, b = exp(mean.log - scale), exp(mean.log_rest - scale)
-        return (
-            log_gamma(exp(-scale)) - log_gamma(a) - log_gamma(b) + a * np.log(y) + b * np.log1p(-y)
-        )
+        minus_log_beta = log_gamma(exp(-scale)) - log_gamma(a) - log_gamma(b)
+        return minus_log_beta + a * np.log(y) + b * np.log1p(-y)
 
     def constant(self, y: Array, n: Array) -> Array:
         return -np.log(y * (1 - y))

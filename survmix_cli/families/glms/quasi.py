@@ -20,9 +20,7 @@ class Quasi(Glm):
         super().__init__(predictors, link)
         self.bounded = bounded
         self.plain = Binomial(predictors, link) if bounded else Poisson(predictors, link)
-        self.mixed = (
-            BetaBinomial(predictors, link) if bounded else NegativeBinomial(predictors, link)
-        )
+        self.mixed = (BetaBinomial if bounded else NegativeBinomial)(predictors, link)
 
     def log_density(self, y: Array, n: Array, mean: Mean, scale: Jet) -> Jet:
         kernel = self.plain.log_density(y, n, mean, scale) - self.plain.saturated(y, n)

@@ -14,8 +14,9 @@ class Transform(NamedTuple):
     name: str
     forward: Callable[[Array], Array]
     inverse: Callable[[Array], Array]  # kept within the response's range
-    # Of `forward`: the Jacobian that makes likelihoods comparable.
-    log_slope: Callable[[Array], Array]
+    log_slope: Callable[
+        [Array], Array
+    ]  # the log Jacobian, which makes likelihoods comparable, Array]
     ratio: str | None = None
 
 

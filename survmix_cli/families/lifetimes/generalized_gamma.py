@@ -10,13 +10,11 @@ from numpy.polynomial import polynomial
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet, by_rows, exp, log, where
+from survmix_cli.families.jet import Jet, by_rows
 from survmix_cli.families.lifetimes.lifetime import Lifetime
-from survmix_cli.families.lifetimes.lognormal import LOG_ROOT_2PI
-from survmix_cli.families.special import log_gamma
+from survmix_cli.families.special import LOG_ROOT_2PI, stirling_error
 
 EXP_REMAINDER_SERIES = np.array([1 / factorial(power + 2) for power in range(11)])
-STIRLING_SERIES_IN_Q = np.array([0, 0, 1 / 12, 0, 0, 0, -1 / 360, 0, 0, 0, 1 / 1260])
 TEMME_SERIES = (-1 / 3, 1 / 12, -2 / 135, 1 / 864, 1 / 2835), (-1 / 540, -1 / 288)
 Q_STEP = 2e-4
 
@@ -43,18 +41,17 @@ class GeneralizedGamma(Lifetime):
 
 
 def log_density(z: Jet, q: Jet) -> Jet:
-    return -(z * z * _exp_remainder(q * z) + _stirling_error(q) + LOG_ROOT_2PI)
+    return -(z * z * _exp_remainder(q * z) + stirling_error(q * q) + LOG_ROOT_2PI)
 
 
-def _polynomial(x: Jet, coefficients: Array) -> Jet:
-    """Horner's rule, carrying both derivatives along."""
-    value = slope = half_curvature = 0.0
-    for coefficient in coefficients[::-1]:
-        if x.first:
-            half_curvature = half_curvature * x.value + slope
-            slope = slope * x.value + value
-        value = value * x.value + coefficient
-    return x.chain(value, slope, 2 * half_curvature)
+def _remainder_series(x: Array) -> tuple[Array, Array, Array]:
+    """The series of `_exp_remainder` and its two derivatives, by Horner's rule."""
+    value = slope = half_curvature = np.zeros(())
+    for coefficient in EXP_REMAINDER_SERIES[::-1]:
+        half_curvature = half_curvature * x + slope
+        slope = slope * x + value
+        value = value * x + coefficient
+    return value, slope, 2 * half_curvature
 
 
 def _exp_remainder(x: Jet) -> Jet:
@@ -65,23 +62,9 @@ def _exp_remainder(x: Jet) -> Jet:
     value = (grown - far) / square
     slope = (grown - 2 * far * value) / square
     curvature = (grown + 1 - 2 * value - 4 * far * slope) / square
-    if not small.any():
-        return x.chain(value, slope, curvature)
-    series = _polynomial(Jet.variable(x.value[small], 0), EXP_REMAINDER_SERIES)
-    value[small] = series.value
-    slope[small] = series.first[0]
-    curvature[small] = series.second[0, 0]
+    if small.any():
+        value[small], slope[small], curvature[small] = _remainder_series(x.value[small])
     return x.chain(value, slope, curvature)
-
-
-def _stirling_error(q: Jet) -> Jet:
-    """log Γ(k) less Stirling's approximation to it, at k = 1/Q²."""
-    small = np.abs(q.value) < 0.2
-    away = where(small, Jet(1.0), q)
-    log_k = -log(away * away)
-    k = exp(log_k)
-    direct = log_gamma(k) - (k - 0.5) * log_k + k - LOG_ROOT_2PI
-    return where(small, _polynomial(q, STIRLING_SERIES_IN_Q), direct)
 
 
 def _log_survival(z: Jet, q: Jet) -> Jet:

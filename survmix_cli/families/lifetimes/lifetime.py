@@ -67,13 +67,11 @@ class Lifetime(Family):
     def log_survival_to_entry(self, entry: Array, parameters: Sequence[Jet]) -> Jet:
         return by_rows(entry > -np.inf, self._survival, _certain, entry, *parameters)
 
-    def _exact_or_right(
-        self, time: Array, upper: Array, mu: Jet, log_sigma: Jet, shape: Jet
-    ) -> Jet:
-        exact = time == upper
+    def _exact_or_right(self, t: Array, upper: Array, mu: Jet, log_sigma: Jet, shape: Jet) -> Jet:
+        exact = t == upper
         law = partial(self.log_density_or_survival, exact=exact)
-        standard = through(law, _standardise(time, mu, log_sigma), shape)
-        return standard + (log_sigma + time) * -exact.astype(float)  # dz/dt = 1/(σt)
+        standard = through(law, _standardise(t, mu, log_sigma), shape)
+        return standard + (log_sigma + t) * -exact.astype(float)  # dz/dt = 1/(σt)
 
     def _bracketed(self, lower: Array, upper: Array, *parameters: Jet) -> Jet:
         return by_rows(lower == -np.inf, self._left, self._interval, lower, upper, *parameters)
@@ -138,9 +136,8 @@ class Lifetime(Family):
         return np.array(rows)
 
     def open_sides(self, response: Array) -> dict[int, Array]:
-        return {
-            0: ((response[1] == np.inf).astype(np.int8) - (response[0] == -np.inf)) * self.lengthens
-        }
+        right, left = response[1] == np.inf, response[0] == -np.inf
+        return {0: (right.astype(np.int8) - left) * self.lengthens}
 
     @property
     def susceptible(self) -> Lifetime:

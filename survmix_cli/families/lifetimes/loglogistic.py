@@ -16,9 +16,8 @@ class Loglogistic(Lifetime):
         log_survival = -np.maximum(z.value, 0) - np.log1p(np.exp(-np.abs(z.value)))
         log_cdf = z.value + log_survival
         survival, cdf = np.exp(log_survival), np.exp(log_cdf)
-        return z.chain(
-            event * log_cdf + log_survival, event * survival - cdf, -(1 + event) * cdf * survival
-        )
+        slope, curvature = event * survival - cdf, -(1 + event) * cdf * survival
+        return z.chain(event * log_cdf + log_survival, slope, curvature)
 
     def log_cdf(self, z: Jet, shape: Jet) -> Jet:
         return self.log_density_or_survival(-z, shape, np.asarray(False))

@@ -6,8 +6,7 @@ from scipy import special
 from survmix_cli.arrays import Array
 from survmix_cli.families.jet import Jet, by_rows
 from survmix_cli.families.lifetimes.lifetime import Lifetime
-
-LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+from survmix_cli.families.special import LOG_ROOT_2PI
 
 
 class Lognormal(Lifetime):

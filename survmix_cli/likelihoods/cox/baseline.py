@@ -34,12 +34,9 @@ class Baseline(TimeScale):
         """The last log time at which anyone was watched, by stratum."""
         strata = np.zeros(1, int) if self.model.baselines is None else self.model.baselines
         ends = np.full(strata.max() + 1, -np.inf)
-        np.maximum.at(ends, np.broadcast_to(strata, self.model.rows), self._exits)
+        exits = exit_times(self.model.response[:, 0])
+        np.maximum.at(ends, np.broadcast_to(strata, self.model.rows), exits)
         return ends
-
-    @property
-    def _exits(self) -> Array:
-        return exit_times(self.model.response[:, 0])
 
     def end(self, strata: Array | None) -> Array:
         """A stratum whose rows were all set aside has no baseline."""
@@ -89,9 +86,8 @@ class Baseline(TimeScale):
         spared = np.r_[0, risk.by_step(self.partial.jumps * risk.spared)]
         log_hazard = np.log(self.cumulative[last] - self.cumulative[first] - event * spared[last])
         lower = np.where(event, log_hazard, self._censored(log_hazard, last, strata))
-        return np.array(
-            [lower, np.where(event, log_hazard, np.inf), -np.inf + 0 * last][: len(response)]
-        )
+        upper = np.where(event, log_hazard, np.inf)
+        return np.array([lower, upper, -np.inf + 0 * last][: len(response)])
 
     def _censored(self, log_hazard: Array, last: Array, strata: Array | None) -> Array:
         return self.reading(strata, last) if self.curable else log_hazard

@@ -30,17 +30,15 @@ class Grouped(Partial):
         self.jumps = _best_jumps(self.step, weights, hazards, surviving)
 
         mu = hazards * self.jumps[self.step]
-        slope, information = (part * outlived[self.step] for part in _derivatives(mu))
+        slope, info = (part * outlived[self.step] for part in _derivatives(mu))
         share = np.where(died, 0.0, 1.0)
-        share[died] = information / mu
-        self.risk = _in_breslows_form(risk, share, weights * (slope + information))
+        share[died] = info / mu
+        self.risk = _in_breslows_form(risk, share, weights * (slope + info))
         self.totals = np.where(outlived, self.risk.sums(self.rates), np.inf)
         self.exposure = self.risk.exposure(self.jumps)
         self.expected = self.rates * self.exposure
         self.residuals = self.risk.deaths - self.expected
-        self._third = weights * (
-            slope * (mu - information) - information * (mu + slope)
-        )  # beyond Breslow's
+        self._third = weights * (slope * (mu - info) - info * (mu + slope))  # beyond Breslow's
         value = weights @ np.log(-np.expm1(-mu)) - self.jumps @ surviving
         self.value = value if np.isfinite(value) else -np.inf
 
@@ -54,10 +52,8 @@ class Grouped(Partial):
 def survivors(risk: RiskSets, values: Array) -> Array:
     """For each interval, the total of these values over the rows that came through it."""
     last = np.maximum(risk.last - (risk.deaths > 0), risk.first)
-    changes = np.bincount(last, values, risk.size + 1) - np.bincount(
-        risk.first, values, risk.size + 1
-    )
-    return np.cumsum(changes[::-1])[-2::-1]
+    exits, entries = (np.bincount(at, values, risk.size + 1) for at in (last, risk.first))
+    return np.cumsum((exits - entries)[::-1])[-2::-1]
 
 
 def _derivatives(mu: Array) -> tuple[Array, Array]:
@@ -71,12 +67,8 @@ def _best_jumps(step: Array, weights: Array, hazards: Array, surviving: Array) -
     outlived = surviving > 0
     jumps = np.bincount(step, weights) / (surviving + np.bincount(step, weights * hazards) / 2)
     for _ in range(MOST_STEPS):
-        slope, information = (
-            np.bincount(step, weights * part) for part in _derivatives(hazards * jumps[step])
-        )
-        move = np.where(
-            outlived, (slope - jumps * surviving) / (information + jumps * surviving), 0
-        )
+        slope, info = (np.bincount(step, weights * d) for d in _derivatives(hazards * jumps[step]))
+        move = np.where(outlived, (slope - jumps * surviving) / (info + jumps * surviving), 0)
         jumps *= np.exp(np.clip(move, -2, 2))
         if not np.abs(move).max() > 1e-9:
             break

@@ -12,7 +12,7 @@ from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.grouped import Grouped
 from survmix_cli.likelihoods.cox.partial import Partial
 from survmix_cli.likelihoods.cox.risk_sets import RiskSets
-from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood
+from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
 from survmix_cli.model.pooling import pooled
 from survmix_cli.numerics.newton import Evaluation
@@ -54,10 +54,8 @@ class CoxLikelihood(Likelihood):
         return Sample(model)
 
     def __call__(self, theta: Array, members: Array) -> Evaluation:
-        batch, size = theta.shape
-        total = Evaluation(
-            np.full(batch, -np.inf), np.zeros((batch, size)), np.zeros((batch, size, size))
-        )
+        total = Evaluation.zeros(*theta.shape)
+        total.value[:] = -np.inf
         for place, member in enumerate(members.tolist()):
             if self.sample(member).risk.size and (found := self.evaluate(theta[place], member)):
                 total.value[place], total.gradient[place], total.hessian[place] = found
@@ -73,9 +71,6 @@ class CoxLikelihood(Likelihood):
 class PartialLikelihood(CoxLikelihood):
     def branch(self, members: int, model: Model | None = None) -> Likelihood:
         return self if model is None else PartialLikelihood(model)
-
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        return GroupEffects([], [])
 
     def evaluate(self, theta: Array, member: int) -> tuple[float, Array, Array]:
         partial, x = self.time_scale(theta, member).partial, self.sample(member).model.designs[0].T

@@ -24,7 +24,6 @@ from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import CoxLikelihood, Sample
 from survmix_cli.likelihoods.cox.partial import Partial
-from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.conjugate_gradients import solve
 
@@ -57,9 +56,8 @@ class LatentSample(Sample):
         groups, channels = np.divmod(keys, height)
         ends = np.searchsorted(groups, np.arange(len(self.law_design) + 1))
         pattern = sparse.csc_array((np.ones(len(keys)), channels, ends), (height, len(ends) - 1))
-        return pattern, sparse.csc_array(
-            (incidence.data, entry, incidence.indptr), (len(keys), len(self.codes))
-        )
+        parts = incidence.data, entry, incidence.indptr
+        return pattern, sparse.csc_array(parts, (len(keys), len(self.codes)))
 
 
 class Iterate:
@@ -206,9 +204,6 @@ class MarginalLikelihood(CoxLikelihood):
         assert isinstance(sample, LatentSample)
         s = state.s * np.exp(state.newton[1]) if state else sample.law_design[:, 0] * np.nan
         return Iterate(sample, theta, sample.model.fixed_part(theta)[0], s)
-
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        return GroupEffects([], [])
 
 
 def _improved(here: Iterate, theta: Array, eta: Array, length: float) -> Iterate:

@@ -156,9 +156,8 @@ class _Joint:
     def _as_covariates(self, weight: float = 1.0) -> Array:
         """X, and then z·u for each entry of L."""
         rows, columns = self.model.entries
-        return np.hstack(
-            [self.sample.x, weight * self.z[:, rows] * self.u[self.places[:, columns]]]
-        )
+        zu = weight * self.z[:, rows] * self.u[self.places[:, columns]]
+        return np.hstack([self.sample.x, zu])
 
     def scoring(self) -> Array:
         x = self._as_covariates(np.sqrt(2))
@@ -173,9 +172,8 @@ class _Joint:
         by_eta, by_entry = self._determinant_slopes(inverse)
         # The determinant feels θ through η directly, and through the mode that θ moves.
         adjoint = inverse @ (self.transposed @ by_eta)
-        slopes = (
-            partial.residuals + by_eta - partial.curvature((self.loadings @ adjoint)[:, None])[:, 0]
-        )
+        by_mode = partial.curvature((self.loadings @ adjoint)[:, None])[:, 0]
+        slopes = partial.residuals + by_eta - by_mode
         by_entry += slopes[:, None] * self.u[self.places]
         by_entry += partial.residuals[:, None] * adjoint[self.places]
         return value, np.r_[slopes @ self.sample.x, (self.z.T @ by_entry)[model.entries]]
@@ -223,9 +221,7 @@ class _Joint:
             entry, effect = np.nonzero((columns >= some.start) & (columns < some.stop))
             where = incidence.indices[entry], columns[entry, effect] - some.start
             picked[entry, effect] = risk.forwards(partial.couple(solved))[where]
-        absorbed = [
-            np.bincount(rows, column * incidence.data, self.model.rows) for column in picked.T
-        ]
+        absorbed = [np.bincount(rows, v * incidence.data, self.model.rows) for v in picked.T]
         step, spared = risk.step, risk.spared
         squares = plain[step] - 2 * spared * cross[step] + spared**2 * tied[step]
         return np.column_stack(absorbed), squares
@@ -240,32 +236,27 @@ class _Joint:
             variances[span] = inverse[places[:, :, None], places[:, None]] @ row[used] @ row[used]
         return means, np.sqrt(variances)
 
-    def _mean_beyond_mode(self, inverse: Array) -> Array:
+    def _mean_beyond_mode(self) -> Array:
         """log E[exp(b) | data] less the mode of b, to first order in its variance.
 
         Modes alone would make the baseline too high when groups are small.
         """
         solved = self._row_products(positive_inverse(self._at_fixed_baseline())[0])
         half = np.vecdot(solved, self.entries)[:, None] / 2
-        correction = self.loadings @ (inverse @ (self.transposed @ self.partial.curvature(half)))
-        return (half - correction)[:, 0]
+        return (half - self._latent(self.partial.curvature(half)))[:, 0]
+
+    def _latent(self, by_row: Array) -> Array:
+        """UH⁻¹U′ times these columns."""
+        return self.loadings @ (self.inverse[0] @ (self.transposed @ by_row))
 
     def baseline(self) -> Baseline:
         partial, (rows, columns) = self.partial, self.model.entries
         inverse, direct = self.inverse[0], self._as_covariates()
         cross = -(self.transposed @ partial.curvature(direct))
         for j, (d, e) in enumerate(zip(rows, columns, strict=True), self.model.coefficients):
-            cross[:, j] += np.bincount(
-                self.places[:, e], self.z[:, d] * partial.residuals, self.size
-            )
+            scores = self.z[:, d] * partial.residuals
+            cross[:, j] += np.bincount(self.places[:, e], scores, self.size)
 
-        def latent(by_row: Array) -> Array:
-            return self.loadings @ (inverse @ (self.transposed @ by_row))
-
-        eta = self.fixed + self.loadings @ self.u + self._mean_beyond_mode(inverse)
-        return Baseline(
-            self.model,
-            self.sample.partial(eta),
-            direct + self.loadings @ (inverse @ cross),
-            latent,
-        )
+        eta = self.fixed + self.loadings @ self.u + self._mean_beyond_mode()
+        drift = direct + self.loadings @ (inverse @ cross)
+        return Baseline(self.model, self.sample.partial(eta), drift, self._latent)

@@ -58,23 +58,14 @@ def _with_thresholds(model: Model) -> tuple[Array, Array]:
     Each interval has a threshold, below its deaths and above its survivors and the next threshold.
     """
     model = pooled(model)
-    x, risk = (
-        model.designs[0],
-        RiskSets(model.response[:, 0], model.weights[0], model.baselines, False),
-    )
+    x = model.designs[0]
+    risk = RiskSets(model.response[:, 0], model.weights[0], model.baselines, efron=False)
     outlived = survivors(risk, risk.weights) > 0.5
     threshold, died = np.eye(risk.size)[outlived], risk.deaths > 0
     dead = np.flatnonzero(died)[outlived[risk.last[died] - 1]]
     alive = np.flatnonzero(risk.last - died > risk.first)
     chained = np.flatnonzero((np.diff(risk.steps.strata) == 0) & outlived[1:] & outlived[:-1])
-    margins = np.block(
-        [
-            [x[:, dead], -x[:, alive], np.zeros((len(x), len(chained)))],
-            [
-                -threshold[:, risk.last[dead] - 1],
-                threshold[:, (risk.last - died)[alive] - 1],
-                threshold[:, chained] - threshold[:, chained + 1],
-            ],
-        ]
-    )
+    of_x = [x[:, dead], -x[:, alive], np.zeros((len(x), len(chained)))]
+    below, above = threshold[:, risk.last[dead] - 1], threshold[:, (risk.last - died)[alive] - 1]
+    margins = np.block([of_x, [-below, above, threshold[:, chained] - threshold[:, chained + 1]]])
     return margins, np.ones(margins.shape[1], int)

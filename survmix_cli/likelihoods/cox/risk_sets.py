@@ -25,9 +25,8 @@ class Steps:
     def __init__(self, times: Array, strata: Array | None) -> None:
         self.distinct = _distinct(times.round(DIGITS))
         self.width = len(self.distinct) + 1
-        self.keys = (
-            np.arange(1, self.width) if strata is None else _distinct(self._keys(times, strata))
-        )
+        unstratified = np.arange(1, self.width)
+        self.keys = unstratified if strata is None else _distinct(self._keys(times, strata))
         self.strata, ranks = np.divmod(self.keys, self.width)
         self.times = self.distinct[ranks - 1]
 

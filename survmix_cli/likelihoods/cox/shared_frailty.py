@@ -37,7 +37,6 @@ class SharedFrailty(MarginalLikelihood):
             state, varies = self._solution(point, member), point[-1] != 0
             exposed = state.s > 0
             means.append(np.where(exposed, np.log(state.z), unknown) if varies else 0 * state.z)
-            deviations.append(
-                np.where(exposed, state.omega[:, 0], abs(point[-1]) + unknown) * varies
-            )
+            prior_sd = abs(point[-1]) + unknown
+            deviations.append(np.where(exposed, state.omega[:, 0], prior_sd) * varies)
         return GroupEffects([np.array(means)], [np.array(deviations)])

@@ -84,15 +84,13 @@ class CoxEquations(Equations):
     def cluster_scores(self) -> Array:
         direct, by_exposure, partial = [], [], self.baseline.partial
         for x, rho, part in zip(self.model.designs, self.correlations, self.parts, strict=True):
-            loads = (
-                self.structure.solve(rho, (x * part.root).T) * (self.weights / part.root)[:, None]
-            )
+            solved = self.structure.solve(rho, (x * part.root).T)
+            loads = solved * (self.weights / part.root)[:, None]
             direct.append(loads * part.residual[:, None])
             by_exposure.append(loads * part.by_exposure[:, None])
         sensitivities = self.baseline.sensitivities(partial.risk.sums(np.hstack(by_exposure)))
-        return totals(
-            np.hstack(direct) + partial.integrals(sensitivities), self.model.labels["cluster"]
-        )
+        by_row = np.hstack(direct) + partial.integrals(sensitivities)
+        return totals(by_row, self.model.labels["cluster"])
 
 
 class IndependentScores(Equations):

@@ -9,7 +9,7 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.gee.working_correlation import Structure
-from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood
+from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
 from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.numerics.newton import Evaluation, positive_inverse
@@ -65,9 +65,6 @@ class Marginal(Likelihood):
                 curvatures[place] = positive_inverse(positive_inverse(state.information)[0])[0]
         gradient = np.einsum("bij,bj->bi", curvatures, steps)
         return Evaluation(-np.vecdot(steps, gradient) / 2, gradient, -curvatures)
-
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        return GroupEffects([], [])
 
     def time_scale(self, theta: Array, member: int) -> TimeScale:
         return self.independent.time_scale(theta, member)

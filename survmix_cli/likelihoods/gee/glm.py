@@ -12,10 +12,7 @@ from survmix_cli.arrays import Array, totals
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.gee.equations import Equations, Marginal, State
-from survmix_cli.likelihoods.gee.working_correlation import (
-    Structure,
-    WorkingCorrelation,
-)
+from survmix_cli.likelihoods.gee.working_correlation import Structure, WorkingCorrelation
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
 

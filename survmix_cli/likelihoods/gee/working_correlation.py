@@ -150,6 +150,4 @@ STRUCTURES: dict[str, type[WorkingCorrelation]] = {
     "ar1": Autoregressive,
     "unstructured": Unstructured,
 }
-
-
 Structure = Callable[[Model], WorkingCorrelation]

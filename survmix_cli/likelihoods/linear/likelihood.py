@@ -82,9 +82,8 @@ class LinearMixed(Secant):
         return clone
 
     def points(self, theta: Array, members: Array) -> Iterator[tuple[slice, Point]]:
-        for some in slices(
-            len(members), TILE // (self.model.rows * (len(self.model.designs[0]) + 3))
-        ):
+        cost = self.model.rows * (len(self.model.designs[0]) + 3)
+        for some in slices(len(members), TILE // cost):
             yield some, Point(self, theta[some], members[some])
 
     def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
@@ -123,9 +122,8 @@ class Point:
         log_variance = model.family.log_variance(mu, n, scale)
         self.scale_slope = log_variance.first.get(0, 0.0) + 0 * eta[0]  # of log r
         frequencies = of_members(model.weights, members) + 0 * eta[0]
-        self.v = Covariance(
-            self.design, self.factor, np.exp(log_variance.value) / slope**2, frequencies
-        )
+        variances = np.exp(log_variance.value) / slope**2
+        self.v = Covariance(self.design, self.factor, variances, frequencies)
         self.e = (y - eta[0])[:, None]
         self.u = self.v.modes(self.e) if self.design else self.e[..., :0]
         self.solved = self.v.solve(self.e, self.u)
@@ -164,9 +162,8 @@ class Point:
             scaled = [sums[0], *([self.phi[0] @ c for c in sums[1]],)] if self.restricted else sums
             products = np.zeros_like(v.factor)
             for d, e in zip(*model.entries, strict=True):
-                total = sum(
-                    (a[d] * b[e]).sum(axis=(1, 2)) for a, b in zip(sums, scaled, strict=True)
-                )
+                pairs = zip(sums, scaled, strict=True)
+                total = sum((a[d] * b[e]).sum(axis=(1, 2)) for a, b in pairs)
                 products[:, d, e] = products[:, e, d] = total
             # At a variance of zero the slope is zero too, whatever `Covariance` had to add.
             kept = np.einsum("bdd->bd", self.factor) / np.einsum("bdd->bd", v.factor)
@@ -179,9 +176,7 @@ class Point:
         by_scale = self.solved / np.maximum(v.weights, 1e-300)[:, None] * self.scale_slope[:, None]
         columns = [by_scale * model.designs[1]] if len(model.designs) > 1 else [by_scale[:, :0]]
         if self.design:
-            columns += [
-                2 * column[:, None] for _, column in self.design.entry_columns(self.u[:, 0])
-            ]
+            columns += [2 * zu[:, None] for _, zu in self.design.entry_columns(self.u[:, 0])]
         moved = np.concatenate(columns, axis=1)
         cross = self.y @ moved.mT
         hessian = np.zeros((len(moved), model.size, model.size))

@@ -53,24 +53,19 @@ class PseudoLikelihood(LinearMixed):
                 break
             # Long steps are cut, and so are all once they might be going round in a circle.
             eta[active] += np.clip(move[going], -3, 3) * (0.5 if cycling else 1)
-            for known, new in zip(
-                self.working, Working.at(model, eta[active], active), strict=True
-            ):
+            working = Working.at(model, eta[active], active)
+            for known, new in zip(self.working, working, strict=True):
                 known[active] = new
         assert whole is not None
         return whole._replace(settled=whole.settled & (change <= close))
 
-    def _pass(
-        self, start: Array, members: Array, tolerance: float, iterations: int
-    ) -> NewtonResult:
+    def _pass(self, start: Array, members: Array, tolerance: float, steps: int) -> NewtonResult:
         def objective(theta: Array, places: Array) -> Evaluation:
             return self(theta, members[places])
 
-        return maximise(objective, start, tolerance, iterations, self.noise)
+        return maximise(objective, start, tolerance, steps, self.noise)
 
     def _lifted(self, theta: Array) -> Array:
-        diagonal = self.model.diagonal
-        theta[:, diagonal] = np.where(
-            np.abs(theta[:, diagonal]) < LIFT / 30, LIFT, theta[:, diagonal]
-        )
+        diagonal = theta[:, self.model.diagonal]
+        theta[:, self.model.diagonal] = np.where(np.abs(diagonal) < LIFT / 30, LIFT, diagonal)
         return theta

@@ -12,14 +12,9 @@ from survmix_cli.arrays import Array
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.convergence import FLAT
 from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood, ModeMemory, WeightedNodes
+from survmix_cli.likelihoods.quadrature import louis
 from survmix_cli.likelihoods.quadrature.group_tiles import PaddedBlock, padded_blocks, tiles
-from survmix_cli.likelihoods.quadrature.louis import (
-    LogRatio,
-    at_nodes,
-    by_node,
-    integrate,
-    posterior_masses,
-)
+from survmix_cli.likelihoods.quadrature.louis import LogRatio, at_nodes, by_node, posterior_masses
 from survmix_cli.likelihoods.quadrature.nodes import (
     Centres,
     ModeSearch,
@@ -90,15 +85,11 @@ class Quadrature(Likelihood):
         covariance = np.zeros((*groups, q)) + np.eye(q)
         for tile in tiles(self.blocks, theta, members, len(self.parts) * self.points**q):
             nodes = self._nodes(*centres.of(tile).place(*rule), theta[tile.batch])
-            part = integrate(tile, *nodes, self.adaptive)
+            part = louis.integrate(tile, *nodes, self.adaptive)
             for whole, piece in zip(total, part.evaluation, strict=True):
                 whole[tile.batch] += piece
             place = tile.batch, tile.groups
-            drift[place], mean[place], covariance[place] = (
-                part.drift,
-                part.mean,
-                part.covariance,
-            )
+            drift[place], mean[place], covariance[place] = part.drift, part.mean, part.covariance
         good = self.memory.admits(members, total.value + 0 * total.gradient.sum(axis=1))
         latest = centres.modes.swapaxes(0, 1), theta, drift, mean, covariance
         for store, new in zip(self.warm_start, latest, strict=False):
@@ -125,9 +116,8 @@ class Quadrature(Likelihood):
         factor = self.model.factor(theta)[:, None]
         means = (factor @ (self.mean[members] + self._drifted(theta, members))[..., None])[..., 0]
         variances = ((factor @ self.mode_covariance[members]) * factor).sum(axis=-1)
-        return GroupEffects(
-            list(np.moveaxis(means, 2, 0)), list(np.moveaxis(variances, 2, 0) ** 0.5)
-        )
+        deviations = np.moveaxis(variances, 2, 0) ** 0.5
+        return GroupEffects(list(np.moveaxis(means, 2, 0)), list(deviations))
 
     def posterior_nodes(
         self, theta: Array, members: Array, detail: float

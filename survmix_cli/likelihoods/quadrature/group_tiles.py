@@ -40,9 +40,8 @@ class Tile:
     def effects(self, u: Sequence[Array]) -> list[Array]:
         """b = Lu, whose parts have shape (nodes…, members, groups)."""
         rows, columns = self.model.entries
-        terms = [
-            [self.factor[:, d, e, None] * u[e] for e in columns[rows == d]] for d in range(len(u))
-        ]
+        scaled = [self.factor[:, d, e, None] * u[e] for d, e in zip(rows, columns, strict=True)]
+        terms = [[scaled[i] for i in np.flatnonzero(rows == d)] for d in range(len(u))]
         return [sum(row[1:], row[0]) for row in terms]
 
     def given(self, b: Sequence[Array], wanted: Sequence[int]) -> Jet:
@@ -105,9 +104,7 @@ def tiles(blocks: list[PaddedBlock], theta: Array, members: Array, nodes: int) -
                 )
 
 
-def picked(
-    block: PaddedBlock, fixed: list[Array], members: Array, place: Array, group: Array
-) -> Tile:
+def picked(block: PaddedBlock, fixed: list[Array], members: Array, at: Array, group: Array) -> Tile:
     """Pairs of a place in the batch and a group on the shelf, as the groups of one member."""
     model, count = block.model, len(block.groups)
 
@@ -120,10 +117,10 @@ def picked(
         batch=slice(1),
         groups=group,
         shape=(1, len(group), block.width),
-        response=pick(model.response, members[place]).reshape(len(model.response), -1),
-        fixed=[pick(eta, place).ravel() for eta in fixed],
+        response=pick(model.response, members[at]).reshape(len(model.response), -1),
+        fixed=[pick(eta, at).ravel() for eta in fixed],
         factor=np.zeros(0),
-        weights=pick(model.weights, members[place])[None],
-        covariates=np.array([pick(effect.covariate[None], place) for effect in model.effects]),
+        weights=pick(model.weights, members[at])[None],
+        covariates=np.array([pick(effect.covariate[None], at) for effect in model.effects]),
         designs=[],
     )

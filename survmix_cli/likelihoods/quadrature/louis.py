@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet
+from survmix_cli.families.jet import Jet, where
 from survmix_cli.likelihoods.likelihood import weighted_products
 from survmix_cli.likelihoods.quadrature.group_tiles import Tile
 from survmix_cli.model.model import Model
@@ -61,10 +61,8 @@ def integrate(
     terms = at_nodes(tile, u, range(len(tile.fixed)))
     value, posterior = posterior_masses(tile, terms, by_node(log_weights, u), ratios)
     if not posterior.all():  # a node of no weight may have overflowed
-        terms = terms.map(lambda part: np.where(posterior[:, :, None, :] > 0, part, 0.0))
-        ratios = [
-            t._replace(terms=t.terms.map(lambda x: np.where(posterior > 0, x, 0))) for t in ratios
-        ]
+        terms = where(posterior[:, :, None, :] > 0, terms, Jet(0.0))
+        ratios = [r._replace(terms=where(posterior > 0, r.terms, Jet(0.0))) for r in ratios]
     one_u = np.ones((*tile.shape[:2], len(u) + 1, posterior.shape[-1]))
     for e, ue in enumerate(u):
         one_u[:, :, 1 + e] = by_node(ue, u)
@@ -97,10 +95,16 @@ def posterior_masses(
     for ratio in ratios:
         log_terms += ratio.terms.value
     log_terms[np.isnan(log_terms)] = -np.inf
-    largest = log_terms.max(axis=-1, keepdims=True)
-    masses = np.exp(log_terms - largest)
-    total = masses.sum(axis=-1, keepdims=True)
-    return (largest + np.log(total)).sum(axis=(1, 2)), masses / total
+    log_total, masses = normalised(log_terms, -1)
+    return log_total.sum(axis=(1, 2)), masses
+
+
+def normalised(logs: Array, axis: int) -> tuple[Array, Array]:
+    """log Σ exp(logs) along an axis, which is kept, and each term's share of the sum."""
+    largest = logs.max(axis=axis, keepdims=True)
+    terms = np.exp(logs - largest)
+    total = terms.sum(axis=axis, keepdims=True)
+    return largest + np.log(total), terms / total
 
 
 class AtNodes(NamedTuple):
@@ -128,11 +132,8 @@ def _derivatives(
     (rows, columns), (score_beta, score_b) = model.entries, _scores(tile, at.terms)
     # Entry (d, e) of L acts as the coefficient of uₑ in effect d.
     scores = [*score_beta, score_b[:, :, rows] * u[:, :, columns]]
-    scores += [
-        ratio.terms.first[j][:, :, None]
-        for ratio in at.ratios
-        for j in range(1, len(ratio.terms.first))
-    ]
+    for _, _, terms in at.ratios:
+        scores += [terms.first[j][:, :, None] for j in range(1, len(terms.first))]
     score = np.concatenate(scores, axis=2)
     drift = Drift(np.zeros((*at.one_u.shape[:3], u.shape[2], model.size)), np.zeros(1), np.zeros(1))
     if drifting:

@@ -13,6 +13,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.laplace import Joint, Laplace
 from survmix_cli.likelihoods.likelihood import GroupEffects
+from survmix_cli.likelihoods.quadrature.louis import normalised
 from survmix_cli.likelihoods.quadrature.nodes import hermite_rule
 from survmix_cli.model.model import Model, flat_response, of_members
 from survmix_cli.model.random_design import joined
@@ -48,9 +49,8 @@ class NestedQuadrature(Laplace):
         return np.where(joint.factored.definite, grid.value, -np.inf), grid.gradient()
 
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        return joined(
-            self._each(lambda joint: _Grid(joint, self.points).group_effects(), theta, members)
-        )
+        parts = self._each(lambda joint: _Grid(joint, self.points).group_effects(), theta, members)
+        return joined(parts)
 
 
 def _stages(
@@ -73,11 +73,8 @@ class _Grid:
         inner, self.shares = joint.design.cells(self.terms.value), list[Array]()
         for level in reversed(range(depth)):
             logs = np.nan_to_num(inner, nan=-np.inf) + log_weights[level]
-            largest = logs.max(axis=level, keepdims=True)
-            shares = np.exp(logs - largest)
-            total = shares.sum(axis=level, keepdims=True)
-            self.shares.insert(0, shares / total)
-            inner = largest + np.log(total)
+            inner, shares = normalised(logs, level)
+            self.shares.insert(0, shares)
             inner = self.stages[level - 1][0].into_levels(inner) if level else inner
         self.value = inner.sum(axis=-1).ravel()
         # From each node's share given those around it, to its share of all.
@@ -101,9 +98,8 @@ class _Grid:
         sd, centre = np.sqrt(inverse[:, 0, 0]), joint.u[:, joint.layout.of_level[d]]
         for place, e in enumerate(effects[stage.rest].tolist()):
             away = self.u[e] - joint.u[:, joint.layout.of_level[e]]
-            centre = centre - coupling[:, 0, place] * self._on_groups(
-                level, self.effects.index(e), away
-            )
+            away = self._on_groups(level, self.effects.index(e), away)
+            centre = centre - coupling[:, 0, place] * away
         self.u[d] = centre + sd * z
         return log_weights + np.log(sd) - self.u[d] ** 2 / 2
 
@@ -134,9 +130,8 @@ class _Grid:
         by_factor = np.empty((len(self.value), len(self.effects)))
         for level, d in enumerate(self.effects):
             score = scores[model.effects[d].predictor].sum(axis=nodes[level + 1 :], keepdims=True)
-            by_factor[:, d] = (score * self._on_rows(level, self.u[d])).sum(
-                axis=nodes
-            ) @ model.effects[d].covariate
+            by_row = (score * self._on_rows(level, self.u[d])).sum(axis=nodes)
+            by_factor[:, d] = by_row @ model.effects[d].covariate
         return np.concatenate([*by_beta, by_factor], axis=1)
 
     def group_effects(self) -> GroupEffects:

@@ -101,10 +101,8 @@ class ModeSearch:
         self.fixed = [block.model.fixed_part(theta, members=members) for block in blocks]
         self.block_of, self.place = np.full((2, self.shape[2]), -1)
         for s, block in enumerate(blocks):
-            self.block_of[block.groups], self.place[block.groups] = (
-                s,
-                np.arange(len(block.groups)),
-            )
+            self.block_of[block.groups] = s
+            self.place[block.groups] = np.arange(len(block.groups))
 
     def rough_modes(self) -> Array:
         """u with the location's intercept at a weighted mean: from zero, narrow posteriors overflow."""
@@ -117,9 +115,8 @@ class ModeSearch:
                 response = of_members(model.response, self.members, axis=1)
                 shifts, precision = model.family.known_shifts(response, fixed)
                 weights = precision * of_members(model.weights, self.members)
-                score, total = (
-                    x.reshape(len(x), -1, width).sum(2) for x in (weights * shifts, weights)
-                )
+                parts = weights * shifts, weights
+                score, total = (x.reshape(len(x), -1, width).sum(2) for x in parts)
                 shrunk = score / (1 + total * np.vecdot(loadings, loadings))
                 modes[:, groups] += np.nan_to_num(shrunk)[..., None] * loadings
         return modes
