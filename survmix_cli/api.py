@@ -1,4 +1,4 @@
-"""The way in, for Python and for the command line alike."""
+"""The entry point, for Python and for the command line alike."""
 
 from __future__ import annotations
 

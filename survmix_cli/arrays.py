@@ -38,23 +38,23 @@ def count_combinations(*codes: Array) -> int:
 
 
 def members(codes: Array) -> list[Array]:
-    """The rows of each code that occurs."""
+    """List the rows of each code that occurs."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
 
 def totals(values: Array, codes: Array) -> Array:
-    """The rows of a matrix, added up by their codes."""
+    """Add up the rows of a matrix by their codes."""
     count = int(codes.max()) + 1
     return np.array([np.bincount(codes, column, count) for column in values.T]).reshape(-1, count).T
 
 
 def significant(values: Array, digits: int = 10) -> Array:
-    """Rounded to so many digits, so that a time which has been through its log reads as recorded."""
+    """Round to significant digits, so that a time which has been through its log reads as recorded."""
     scale = 10.0 ** (digits - 1 - np.floor(np.log10(np.where(np.isfinite(values), values, 1))))
     return np.round(values * scale) / scale
 
 
 def keep_freed_memory() -> None:
-    """Freeing one large block teaches glibc not to hand every temporary back and fault it in again."""
+    """Allocate and free one large block, so that glibc stops handing temporaries back and faulting them in again."""
     np.empty(30 << 20, np.uint8)

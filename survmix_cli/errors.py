@@ -10,7 +10,7 @@ class Problem(NamedTuple):
     line: int | None
     message: str
     line_word: str = "line"
-    choices: tuple[str, ...] = ()  # of a question: each is a case, and the spec line for it
+    choices: tuple[str, ...] = ()  # a question's answers: each is a case, and the spec line for it
 
     @property
     def headline(self) -> str:
@@ -60,7 +60,7 @@ def p_words(p_value: float) -> str:
 
 
 def suggestion(word: str, known: Iterable[str], kind: str) -> str:
-    """The mend for a name that is not known: the nearest one, or else the choices."""
+    """Advise on an unknown name: suggest the nearest known one, or else list the choices."""
     known = list(known)
     folded = {name.casefold(): name for name in known}
     if close := get_close_matches(word.casefold()[:100], list(folded)[:5000], n=1):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 Drawing = Callable[["Figure"], None]
 Progress = Callable[[str, int, int | None], None]
-"""Told what is being done, how much of it is done, and how much there is if that is known."""
+"""A callback that is given the task, how much of it is done, and its total if that is known."""
 
 
 def no_progress(task: str, done: int, total: int | None) -> None:
@@ -47,7 +47,7 @@ def warnings_table(rows: Iterable[tuple[str, str]]) -> DataFrame:
 
 @dataclass(eq=False, repr=False)
 class Results(Mapping[str, "DataFrame"]):
-    """Reads as a mapping of its tables."""
+    """A command's results. As a mapping, it gives the tables by name."""
 
     tables: dict[str, DataFrame] = field(default_factory=dict)
     figures: dict[str, Drawing] = field(default_factory=dict)  # drawn on demand
@@ -56,7 +56,7 @@ class Results(Mapping[str, "DataFrame"]):
     notes: list[str] = field(default_factory=list)  # how to read the tables
     warnings: list[tuple[str, str]] = field(default_factory=list)
     gate_failed: bool = False
-    sections: dict[str, Results] = field(default_factory=dict)  # of a report
+    sections: dict[str, Results] = field(default_factory=dict)  # the parts of a report
     methods: str = ""
     inputs: dict[str, Any] = field(default_factory=dict)  # what it takes to repeat the run
 

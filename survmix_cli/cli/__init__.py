@@ -1,1 +1,1 @@
-"""Flags in, one analysis run, its results handed to output."""
+"""The command line: it parses the flags, runs one analysis and delivers the results."""

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from survmix_cli.errors import EstimationError, InputError
 from survmix_cli.output.messages import say
 
-BROKEN = 4  # by the machine or by a fault in survmix. Python's own 1 would say that a gate failed
+BROKEN = 4  # a failure of the machine or of survmix; Python's usual 1 would say that a gate failed
 INTERRUPTED, CLOSED_PIPE = 130, 141  # as a shell reports those signals
 
 
@@ -52,6 +52,6 @@ def endings(subject: object) -> Iterator[None]:
 
 
 def _discard_output() -> None:
-    """Or else Python tries to write it again at exit, and complains."""
+    """Drop unwritten output, or Python would try it again at exit, and complain."""
     with suppress(OSError, ValueError, AttributeError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -52,7 +52,7 @@ SHARED = (
 
 class Commands(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
-        """Click writes the help itself, and that may fail too."""
+        """Catch failures while click itself writes, as when it prints the help."""
         with endings("survmix"):
             return super().main(*args, **options)
 

@@ -1,1 +1,1 @@
-"""A file, to typed columns and a response, to design matrices."""
+"""Reading a data file into typed columns, a response and design matrices."""

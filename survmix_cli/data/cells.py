@@ -26,7 +26,7 @@ ROW = 0  # a column name that no factor can have
 class Link(NamedTuple):
     """Factors whose levels do not all go together."""
 
-    allowed: pd.DataFrame  # their codes
+    allowed: pd.DataFrame  # the combinations of level codes that exist
     apart: dict[
         str, Array
     ]  # for a factor: sets of its levels, between which its term compares nothing
@@ -75,7 +75,7 @@ class Cells:
         columns: Mapping[str, Array | Factor],
         size: int,
     ) -> Array:
-        """For each row, the mean of `rows_of` over the linked factors' levels that it can have."""
+        """Average `rows_of`, for each row, over the levels of the linked factors that the row can have."""
         averages = rows_of(columns, size)
         if not self.links or all(name in columns for name in self._allowed):
             return averages
@@ -133,7 +133,7 @@ def _with_controls(controls: pd.DataFrame, sizes: dict[str, int]) -> Link:
 
 
 def _links_in_formula(factors: Mapping[str, Factor], terms: list[set[str]]) -> Iterator[Link]:
-    """In `route / product`, the products may be numbered from 1 in each route, and not as far in all."""
+    """Find nesting such as `route / product`, where products are numbered afresh in each route, to different counts."""
     for inner in factors:
         around = [term for term in terms if inner in term]
         elsewhere = set[str]().union(*(term for term in terms if inner not in term))

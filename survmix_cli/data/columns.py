@@ -48,16 +48,16 @@ class Factor:
         return Factor(self.codes[rows], self.levels)
 
     @staticmethod
-    def cross(factors: Sequence[Factor], joint: str) -> Factor:
-        """The combinations that occur."""
+    def cross(factors: Sequence["Factor"], joint: str) -> "Factor":
+        """Cross the factors, keeping the combinations that occur."""
         codes, cells = cross_levels(factors, len(factors[0].codes))
         return Factor(codes, tuple(map(joint.join, cells)))
 
     def without_empty_levels(self) -> Factor:
         return Factor.cross([self], "")
 
-    def pooled(self, levels: Sequence[str]) -> Factor:
-        """With these levels as one, named `a+b`, in the place of the first."""
+    def pooled(self, levels: Sequence[str]) -> "Factor":
+        """Merge these levels into one, named `a+b`, in the place of the first."""
         joined = "+".join(level for level in self.levels if level in levels)
         renamed = [joined if level in levels else level for level in self.levels]
         kept = list(dict.fromkeys(renamed))
@@ -71,7 +71,7 @@ def cross_levels(factors: Sequence[Factor], rows: int) -> tuple[Array, list[tupl
 
 
 class Column:
-    """`used` always marks the rows that are analysed: only those can be at fault."""
+    """One column of a sheet. In its methods, `used` marks the rows analysed: only those can be at fault."""
 
     def __init__(self, sheet: Sheet, name: str, listed: Sequence[str], decimal: str | None) -> None:
         self.sheet, self.name = sheet, name
@@ -135,13 +135,13 @@ class Column:
         return tally
 
     def identities(self) -> Array:
-        """Equal for cells that say the same thing."""
+        """Return a number for each row, equal where the cells say the same thing."""
         if not isinstance(self.content, Cells):
             return self.content
         return Cells.of(self._keys).codes[self.content.codes]
 
     def is_text(self, rows: Array) -> bool:
-        """Whether it is a factor without being told: mostly words, or codes such as 007."""
+        """Whether the column is a factor without being declared one: mostly words, or codes such as 007."""
         if not isinstance(self.content, Cells):
             return False
         counts = np.bincount(self.cells.codes[rows], minlength=len(self.cells.texts))
@@ -149,7 +149,7 @@ class Column:
         return padded or bool(counts[self._numeric].sum() < counts.sum() / 2)
 
     def numbers(self, used: Array, mend: str = "", infinite: bool = False) -> Array:
-        """Missing cells are NaN."""
+        """Read the column as numbers, with NaN for missing cells."""
         values = self.content
         if isinstance(values, Cells):
             values = np.array(self._values, float)[values.codes]
@@ -161,7 +161,7 @@ class Column:
         return values
 
     def refuse_errors(self, used: Array) -> None:
-        """A failed lookup would otherwise become a treatment of its own."""
+        """Refuse spreadsheet errors such as #REF!, which would otherwise become treatments."""
         if not isinstance(self.content, Cells):
             return
         failed = [bool(ERROR.fullmatch(t)) and t not in self.listed for t in self.cells.texts]
@@ -210,7 +210,7 @@ class Column:
         )
 
     def _key(self, text: str, value: float | None) -> str:
-        """A label, with a number such as 1.0 or 1,5 spelt one way; 007 and long codes stay."""
+        """Spell a numeric label such as 1.0 or 1,5 in one way. Codes such as 007, and long ones, stay as they are."""
         spelt = len(text) < 16 and (not text.isascii() or "." in text or "," in text)
         return show(value) if spelt and value is not None else text
 
@@ -219,7 +219,7 @@ class Column:
         return [self._key(*pair) for pair in zip(self.cells.texts, self._values, strict=True)]
 
     def spelling(self, wanted: str) -> Array:
-        """Which distinct texts a value typed in the spec stands for."""
+        """Mark the distinct texts that a value typed in the spec stands for."""
         chosen = np.zeros(len(self.cells.texts), bool)
         chosen[self._spelt_as(wanted)] = True
         return chosen
@@ -231,7 +231,7 @@ class Column:
 
     @cached_property
     def _index(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
-        """The distinct texts as they stand, and by their keys. A listed level matches only itself."""
+        """Index the distinct texts as written, and by their keys. A listed level matches only itself."""
         by_text, by_key = defaultdict(list), defaultdict(list)
         for i, (text, key) in enumerate(zip(self.cells.texts, self._folded_keys, strict=True)):
             by_text[text].append(i)
@@ -247,7 +247,7 @@ class Column:
         return self._by_row(np.any([self.spelling(value) for value in values], axis=0))
 
     def labels(self) -> list[str]:
-        """Of all the file's rows."""
+        """List the distinct labels in all the file's rows, used or not."""
         return sorted(set(self._keys) - {""})
 
     def never(self, value: str) -> str:
@@ -270,7 +270,7 @@ class Column:
         return self._by_row([word in YES for word in words])
 
     def factor(self, rows: Array) -> Factor:
-        """Of these rows only, with the levels that they have."""
+        """Make a factor of these rows, with only the levels that they have."""
         codes, used = self.cells.codes[rows], np.zeros(self.sheet.size, bool)
         used[rows], present = True, np.flatnonzero(np.bincount(codes)).tolist()
         names = (

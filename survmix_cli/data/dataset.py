@@ -34,7 +34,7 @@ class Ledger:
     read: int = 0
     outside_subset: int = 0
     dropped: int = 0
-    missing: dict[str, int] = field(default_factory=dict)  # by column
+    missing: dict[str, int] = field(default_factory=dict)  # rows with a missing value, by column
     without_information: int = 0
     time_unit: str | None = None
     clock: str = ""
@@ -49,11 +49,11 @@ class Dataset:
     columns: dict[str, Array | Factor]
     outcome: Lifetimes | Values
     weights: Array
-    rows: Array  # in the sheet
+    rows: Array  # each observation's row in the sheet
     sheet: Sheet
     ledger: Ledger
     sha256: str
-    treated: Array  # all but the controls of a model with natural mortality
+    treated: Array  # false only for the controls of a model with natural mortality
     borrowed: tuple[str, ...]  # columns in which those controls hold a treated row's value
     unpooled: dict[str, Factor] = field(default_factory=dict)  # factors before levels were pooled
 
@@ -77,7 +77,7 @@ class Dataset:
         return replace(self, columns=columns, unpooled={name: factor} | self.unpooled)
 
     def with_row_effects(self) -> Dataset:
-        """With the grouping `each_row`. Each copy that a weight makes is a row of its own."""
+        """Add the grouping `each_row`, after expanding each weighted row into that many rows."""
         copies = np.repeat(np.arange(len(self.rows)), self.weights.astype(int))
         columns = {name: column[copies] for name, column in self.columns.items()}
         rows = self.rows[copies]
@@ -148,7 +148,7 @@ def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
 
 
 def _controls(loaded: Loaded, columns: dict[str, Column]) -> tuple[Array, list[str]]:
-    """Under natural mortality the control has no location, so its cells in that formula are never used."""
+    """Find the controls under natural mortality, and the columns that they need not fill, having no location."""
     spec, untreated = loaded.spec, np.zeros(next(iter(columns.values())).sheet.size, bool)
     if not spec.natural_mortality:
         return untreated, []
@@ -168,7 +168,7 @@ def _controls(loaded: Loaded, columns: dict[str, Column]) -> tuple[Array, list[s
 
 
 def _row_labels(rows: Array) -> tuple[str, ...]:
-    """The row's number, with that of its copy if it has several."""
+    """Label each row by its number, and each further copy of it as `row.copy`."""
     copy = (
         np.arange(len(rows)) - np.searchsorted(rows, rows)
         if (np.diff(rows) >= 0).all()
@@ -251,7 +251,7 @@ def _require_rows(left: Array, sheet: Sheet, ledger: Ledger) -> None:
 
 
 def _refuse_notes_among_numbers(columns: dict[str, Column], uses: list[Use], used: Array) -> None:
-    """A slip in a column of doses or cage numbers would otherwise become a level of its own."""
+    """Refuse words in a column of doses or cage numbers, where a typing slip would become a level."""
     declared = {use.column for use in uses if use.role == "declared"}
     rows = np.flatnonzero(used)
     for name in (u.column for u in uses if u.role in ("covariate", "group") or u.keys[-1] == UNIT):
@@ -275,7 +275,7 @@ def _typed(column: Column, uses: list[Use], rows: Array) -> Array | Factor:
 
 
 def _pool_levels(loaded: Loaded, dataset: Dataset, columns: dict[str, Column]) -> Dataset:
-    """A pool may name an earlier one, as `A+B`. Levels that a subset leaves out are passed over."""
+    """Apply `data.pool`. A pool may name an earlier one, as `A+B`. Levels that a subset leaves out are skipped."""
     for name, pools in loaded.spec.data.pool.items():
         if not (original := dataset.factor(name) if name in dataset.columns else None):
             continue

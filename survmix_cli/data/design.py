@@ -1,4 +1,4 @@
-"""Terms and a data set, to a design matrix with named columns."""
+"""Design matrices with named columns, built from terms and a data set."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Design:
 
     @staticmethod
     def of(terms: Terms, dataset: Dataset) -> Design:
-        """Raises ValueError, with the mend, for a fault of the formula."""
+        """Build the design. A fault of the formula raises ValueError, with advice."""
         values = {v: _evaluate(v, dataset) for v in (*terms.variables, *terms.offsets)}
         levels = {v: value.levels for v, value in values.items() if isinstance(value, Factor)}
         for variable in (variable for variable, names in levels.items() if len(names) < 2):
@@ -86,7 +86,7 @@ class Design:
         return Design(terms, tuple(columns), values, len(dataset.rows))
 
     def matrix(self) -> Array:
-        """(columns, rows)."""
+        """Return the design matrix transposed, with shape (columns, rows)."""
 
         def part(variable: Variable, level: int | None, _: bool) -> Array:
             value = self.values[variable]
@@ -98,7 +98,7 @@ class Design:
         return matrix
 
     def at(self, columns: Mapping[str, Array | Factor], size: int) -> tuple[Array, Array]:
-        """(rows, columns) and the offset, for new rows. A factor that is not given is averaged over."""
+        """Return the (rows, columns) matrix and offset for new rows. A factor that is not given is averaged over."""
 
         def values(variable: Variable) -> Array:
             computed = compute(variable, [np.asarray(columns[name]) for name in variable.columns])
@@ -115,7 +115,7 @@ class Design:
         return matrix, sum(map(values, self.terms.offsets), np.zeros(size))
 
     def indicators(self, columns: Mapping[str, Array | Factor], size: int) -> Array:
-        """The factors' part of that matrix, averaged over the cells that exist."""
+        """Return the factors' part of the matrix for new rows, averaged over the cells that exist."""
         return self.cells.averaged(self._indicators, columns, size)
 
     def _indicators(self, columns: Mapping[str, Array | Factor], size: int) -> Array:
@@ -200,7 +200,7 @@ def compute(variable: Variable, inputs: list[Array]) -> Array:
 
 
 def _compute(node: ast.expr, inputs: list[Array]) -> Array:
-    """Walk an expression that the formula guard has passed."""
+    """Evaluate an expression that the formula guard has passed."""
     match node:
         case ast.Name(id=name):
             return inputs[int(name[1:])]

@@ -44,7 +44,7 @@ class UnknownSheet(Exception):
 
 
 def tidy(text: str) -> str:
-    """Spacing and invisible marks carry no meaning, nor does the way an accent is encoded."""
+    """Normalise spacing, invisible marks and the encoding of accents, none of which carries meaning."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
     return " ".join(text.split())
@@ -61,7 +61,7 @@ def is_blank(record: Sequence[str]) -> bool:
 def choose_header(
     rows: Sequence[Sequence[str]], wanted: Collection[str]
 ) -> tuple[tuple[int, float], int]:
-    """A score, and the first row that has most of the names.
+    """Return the header's score and its row: the first row that has most of the wanted names.
 
     Failing any, it is the first row that is nearly as full of words as the fullest.
     """
@@ -78,7 +78,7 @@ def choose_header(
 def whole_header(
     rows: Sequence[Sequence[str]], top: int, wanted: Collection[str]
 ) -> tuple[int, list[str]]:
-    """The header's last row and its names. It has two rows if the wanted names are spread over them."""
+    """Return the header's last row and its names. It has two rows if the wanted names are spread over them."""
     names = {fold(name) for name in wanted}
     options = [(top, list(rows[top]))]
     for lower in range(max(top, 1), min(top + 2, len(rows))):
@@ -88,7 +88,7 @@ def whole_header(
 
 
 def locate(header: Sequence[str], wanted: Collection[str], place: Problem) -> dict[str, int]:
-    """Each wanted name's column. Case counts only where it tells two columns apart."""
+    """Find each wanted name's column. Case counts only where it tells two columns apart."""
     exact: dict[str, list[int]] = {}
     folded: dict[str, list[int]] = {}
     for column, cell in enumerate(header):

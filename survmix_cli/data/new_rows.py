@@ -18,7 +18,7 @@ KEYS = "predict", "data"
 def read_new_rows(
     loaded: Loaded, dataset: Dataset, names: Sequence[str], most: int
 ) -> tuple[dict[str, Array | Factor], Array]:
-    """The columns, and the rows of the file that they come from."""
+    """Read `predict.data`. Return its columns, and the rows of the file that they come from."""
     source, labels = loaded.source, [name for name in names if dataset.factor(name)]
     if not names:
         raise source.error(

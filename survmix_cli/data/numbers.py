@@ -46,7 +46,7 @@ def has_fraction(cells: Iterable[str], mark: str) -> bool:
 
 
 def to_number(text: str, decimal: str | None) -> float | None:
-    """None if the text is not a number, or could be two and `decimal` does not settle it."""
+    """Parse a number. Return None if the text is not one, or is ambiguous and `decimal` does not settle it."""
     if not text.isascii():
         text = text.translate(PLAIN_DIGITS)
     if WHOLE.fullmatch(text):

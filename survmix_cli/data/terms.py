@@ -54,7 +54,7 @@ class Terms:
 
     @property
     def columns(self) -> list[str]:
-        """Of the data, that the terms read; offsets apart."""
+        """The data columns that the terms read, apart from offsets."""
         return [column for variable in self.variables for column in variable.columns]
 
     @property
@@ -65,7 +65,7 @@ class Terms:
 
 
 def expand(formula: Formula | None) -> Terms:
-    """Raises ValueError with the mend."""
+    """Expand a formula into its terms. A fault raises ValueError, with advice."""
     if formula is None:
         return Terms()
     parsed = _parsed(formula.skeleton)
@@ -87,7 +87,7 @@ def _parsed(skeleton: str) -> list[list[str]]:
 
 
 def _most_terms(node: Any) -> int:
-    """A bound on the expansion, found without expanding."""
+    """Bound the number of terms without expanding the formula."""
     if not hasattr(node, "operator"):
         return 1
     sizes, symbol = [0], node.operator.symbol

@@ -1,1 +1,1 @@
-"""Each figure, drawn on a blank matplotlib Figure. Nothing here imports matplotlib until then."""
+"""The figures, each drawn on a blank Figure. Matplotlib is imported only when one is drawn."""

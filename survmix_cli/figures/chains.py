@@ -12,7 +12,7 @@ from survmix_cli.figures.style import COLOURS, PAGE_WIDTH, label
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_POINTS = 400  # of each chain
+MOST_POINTS = 400  # drawn for each chain
 
 
 def draw_chains(figure: Figure, traces: dict[str, Array]) -> None:

@@ -27,7 +27,7 @@ def panel_grid(figure: Figure, count: int, across: int, height: float) -> list[A
 
 
 def _dots(axes: Axes, x: Array, y: Array, colour: str = BLUE, name: str = "") -> None:
-    """Of very many points, an even sample and both extremes."""
+    """Plot points. If there are very many, plot an even sample and both extremes."""
     order = np.argsort(y)
     shown = (
         np.r_[order[:: max(1, len(y) // MOST_POINTS)], order[:50], order[-50:]]

@@ -27,7 +27,7 @@ def draw_half_normal(figure: Figure, table: DataFrame, residual: str, level: flo
 def draw_global_envelope(
     figure: Figure, table: DataFrame, residual: str, level: float, p_value: float
 ) -> None:
-    """The median is taken away, or the band would be too thin to see a crossing."""
+    """Plot the residuals less their simulated median, or the band would be too thin to show a crossing."""
     figure.set_size_inches(5.2, 3.6)
     axes = figure.subplots()
     _draw(axes, table, table["median"].to_numpy(), f"{100 * level:g}% global envelope")

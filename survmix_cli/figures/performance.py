@@ -26,7 +26,7 @@ class Curve(NamedTuple):
 
 
 def _positions(places: list[str]) -> dict[str, float]:
-    """Numbers stand at their values, unless that would crowd their labels."""
+    """Place the scenarios on the axis. Numbers stand at their values, unless that would crowd their labels."""
     try:
         values = np.array(places, float)
     except ValueError:

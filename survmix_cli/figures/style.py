@@ -15,13 +15,13 @@ COLUMN_WIDTH, PAGE_WIDTH = 4.2, 7.0  # inches
 
 
 def label(text: object, most: int = 48) -> str:
-    """A user's text, short enough to fit and free of control characters. Labels often differ at the end."""
+    """Shorten a user's text in the middle, since labels often differ at the end, and drop control characters."""
     shown = "".join(" " if unicodedata.category(c)[0] == "C" else c for c in str(text))
     return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[-(most // 2 - 1) :]}"
 
 
 def log_x_axis(axes: Axes) -> None:
-    """With plain numbers. Matplotlib's own need mathtext, which is off so that users' text stays text."""
+    """Use a log axis with plain numbers. Matplotlib's labels need mathtext, which is off to keep users' text plain."""
     from matplotlib.ticker import LogLocator, NullFormatter
 
     axes.set_xscale("log")

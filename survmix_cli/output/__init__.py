@@ -1,1 +1,1 @@
-"""Results, to the terminal, to JSON and to a folder."""
+"""Writing results to the terminal, to JSON and to a folder."""

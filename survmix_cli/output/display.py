@@ -87,7 +87,7 @@ class Shown(NamedTuple):
 
 
 def shown_columns(name: str, table: DataFrame, most_rows: int | None = None) -> list[Shown]:
-    """With `most_rows`, the short form for a screen."""
+    """Format a table's columns. With `most_rows`, give the short form for a screen."""
     if most_rows:
         if name == "influence":
             table = table.sort_values("cook_distance", ascending=False, na_position="first").head(5)

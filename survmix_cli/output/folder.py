@@ -35,7 +35,7 @@ def save(folder: Path, command: str, files: dict[str, bytes], provenance: dict[s
 
 
 def check(folder: Path, names: list[str]) -> None:
-    """Refuse early, without creating anything. Another run may be saving here just now."""
+    """Refuse an unusable folder early, without creating anything. Another run may be saving there just now."""
     with (
         _failing_to_write(folder),
         _lock(folder) if (folder / LOCK).exists() else nullcontext(),
@@ -59,7 +59,7 @@ def _failing_to_write(folder: Path) -> Iterator[None]:
 
 
 def _earlier_runs(folder: Path, names: list[str]) -> dict[str, Any]:
-    """The earlier runs, once it is sure that none of these names is someone else's file."""
+    """Return the earlier runs, after checking that none of these names is a file that survmix did not write."""
     if folder.exists() and not folder.is_dir():
         raise InputError(Problem(str(folder), None, f"this is a file, not a folder. {MEND}"))
     runs = _read(folder / RECORD)

@@ -17,7 +17,7 @@ WHOLE_COLUMNS = ("df", "df_den", "lr_df", "at_risk")
 
 
 def plain_columns(table: DataFrame) -> dict[str, list[Any]]:
-    """Python values, with None for whatever does not exist."""
+    """Convert the columns to Python values, with None for NaN and infinities."""
     columns = {}
     for name, column in table.items():
         values = column.tolist()

@@ -1,4 +1,4 @@
-"""Figures to image files."""
+"""Rendering figures as image files."""
 
 import io
 import logging
@@ -60,7 +60,7 @@ def _render(draw: Callable[[Figure], None], kind: str, fonts: list[str]) -> tupl
 
 @cache
 def _fonts_with(characters: frozenset[str]) -> list[str]:
-    """Installed fonts that between them have as many of these as can be had."""
+    """Choose installed fonts that between them have as many of these characters as possible."""
     wanted, fonts = set(characters), list[str]()
     for entry in sorted(font_manager.fontManager.ttflist, key=lambda entry: entry.name):
         if wanted and not entry.name.startswith("Last Resort"):  # which has only boxes

@@ -22,7 +22,7 @@ def as_markdown(columns: list[Shown]) -> str:
 
 
 def as_latex(columns: list[Shown]) -> str:
-    """A tabular for the booktabs package."""
+    """Write a tabular for the booktabs package."""
     rows = _rows(
         columns, lambda text: re.sub(r"^-(?=\d)", "$-$", text.translate(str.maketrans(LATEX)))
     )

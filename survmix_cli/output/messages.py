@@ -6,7 +6,7 @@ from contextlib import suppress
 
 
 def printable(text: str) -> str:
-    """Control characters made visible, so that a label cannot steer the terminal."""
+    """Make control characters visible, so that a label cannot steer the terminal."""
     if text.isprintable():
         return text
     hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
@@ -14,7 +14,7 @@ def printable(text: str) -> str:
 
 
 def say(kind: str, message: object, *more: str) -> None:
-    """On standard error, with any further lines indented. If nobody listens, the work goes on."""
+    """Print on standard error, with any further lines indented. If the stream is closed, the work goes on."""
     text = "\n  ".join(printable(str(line)) for line in (message, *more))
     if sys.stderr:
         with suppress(OSError):
@@ -22,6 +22,6 @@ def say(kind: str, message: object, *more: str) -> None:
 
 
 def emit(text: str) -> None:
-    """On standard output, in whatever characters it can take."""
+    """Print on standard output, replacing characters that it cannot encode."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding), flush=True)

@@ -71,7 +71,7 @@ def as_page(results: Results, images: dict[str, bytes], kind: str, record: dict[
 
 
 def _figure(name: str, image: bytes, kind: str) -> dict[str, Any]:
-    """Every figure is shown at one scale, so that their text is of one size."""
+    """Embed an image. All are shown at one scale, so that their text is of one size."""
     pixels = int.from_bytes(image[16:20]) if kind == "png" else 0  # an SVG knows its own size
     source = f"data:{MEDIA[kind]};base64,{b64encode(image).decode()}"
     return {

@@ -1,1 +1,1 @@
-"""A YAML file, checked and frozen. Errors name the line. Nothing here imports NumPy."""
+"""Reading and checking a YAML spec. Errors name the line. Nothing here imports NumPy."""

@@ -1,4 +1,4 @@
-"""The sections that one command reads."""
+"""The sections of a spec that belong to a single command."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is wrong with a spec, and its mend, in the user's terms."""
+"""Pydantic's validation errors, reworded in the user's terms and with advice."""
 
 from __future__ import annotations
 

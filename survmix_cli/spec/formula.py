@@ -46,13 +46,13 @@ class Variable:
 
     @property
     def text(self) -> str:
-        """As it is written in a formula."""
+        """The variable as it is written in a formula."""
         plain = self.expression or re.fullmatch(NAME, self.label)
         return self.label if plain else f"`{self.label}`"
 
     @property
     def power(self) -> float:
-        """3 for `I(x^3)`; 1 for anything that is not a plain power."""
+        """The exponent: 3 for `I(x^3)`, and 1 for anything that is not a plain power."""
         match = POWER.fullmatch(self.label)
         return float(match[2]) if match and self.expression else 1
 
@@ -78,7 +78,7 @@ Token = tuple[str, str]
 
 
 def parse_formula(text: str) -> Formula:
-    """Raises ValueError with the mend."""
+    """Check a formula and reduce it to its skeleton. A fault raises ValueError, with advice."""
     text = text.strip().removeprefix("~").strip()
     tokens = _tokens(text)
     variables: list[Variable] = []
@@ -105,7 +105,7 @@ def parse_formula(text: str) -> Formula:
 
 
 def _as_in_r(skeleton: str) -> str:
-    """Two forms that the formula library would read otherwise than R does."""
+    """Rewrite `%in%` and a bracketed `0 +`, which the formula library would read otherwise than R does."""
     if "%in% (" in skeleton:
         raise ValueError("write the terms after `%in%` out, as in `a:b:c`.")
     skeleton = skeleton.replace("%in%", ":")
@@ -197,7 +197,7 @@ def _is_arithmetic(expression: str) -> bool:
 
 
 def _check_skeleton(skeleton: list[str], names: list[str]) -> None:
-    """Terms and operators must alternate."""
+    """Check that terms and operators alternate."""
     expect_term = True
     for before, word in zip(["", *skeleton], skeleton, strict=False):
         is_variable = re.fullmatch(r"v\d+", word)

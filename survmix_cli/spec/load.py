@@ -1,4 +1,4 @@
-"""A spec file and the command line's overrides, to a checked Spec."""
+"""Loading a spec file, with the command line's overrides, as a checked Spec."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Loaded:
     source: Source
     written: dict[str, Any]  # the spec as plain values, overrides included
     data_path: Path | None  # None is standard input
-    folder: Path = Path()  # the spec's own
+    folder: Path = Path()  # the folder that holds the spec
     content: tuple[str, bytes] | None = None  # the data, with a name, if they come from no file
 
     def with_spec(self, **changes: Any) -> Loaded:
@@ -52,7 +52,7 @@ class Loaded:
 
 
 class FaultySpec(InputError):
-    """`sound_part` has the keys that passed, for further checks; the others may be None."""
+    """A spec with errors. `sound_part` has the keys that passed, for further checks; the others may be None."""
 
     def __init__(self, problems: list[Problem], sound_part: Loaded | None) -> None:
         super().__init__(*sorted(problems, key=Problem.order))
@@ -67,7 +67,7 @@ def load_spec(
     needs_model: bool = True,
     simulated: bool = False,
 ) -> Loaded:
-    """A study is checked as its first scenario. If it is `simulated`, it needs no data."""
+    """Load and check a spec. A study is checked as its first scenario, and needs no data if `simulated`."""
     source, folder = (
         (Source(str(origin)), origin.parent)
         if isinstance(origin, Path)
@@ -121,7 +121,7 @@ def _read(path: Path, source: Source) -> dict[str, Any]:
 def check_spec(
     written: dict[str, Any], source: Source, folder: Path, needs_model: bool = True
 ) -> Loaded:
-    """`folder` is where the data's path starts."""
+    """Validate a spec's plain values. The data's path is relative to `folder`."""
     # An empty known key, as when its value is commented out, takes its default.
     given = {k: v for k, v in written.items() if v is not None or k not in Spec.model_fields}
     if given.get("study") and "data" not in given and "response" not in given:
@@ -201,5 +201,5 @@ def _override(written: dict[str, Any], source: Source, dotted: str, value: Any, 
 
 
 def _split(dotted: str) -> list[str]:
-    """The third key, if any, is a column's name and may have dots of its own."""
+    """Split a dotted key. The third part, if any, is a column's name and may itself have dots."""
     return dotted.split(".", 2)

@@ -100,12 +100,12 @@ class Response(Section):
 
     @property
     def name(self) -> str:
-        """Of what was counted or measured."""
+        """The name of what was counted or measured."""
         return self.successes or (f"not {self.failures}" if self.failures else str(self.time))
 
     @property
     def is_bare(self) -> bool:
-        """Just one column, which could be times or any other numbers."""
+        """Whether the response is just one column, which could be times or any other numbers."""
         return self.model_fields_set == {"time"}
 
     def column(self, key: str) -> str | None:

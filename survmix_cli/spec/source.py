@@ -38,7 +38,7 @@ class Source:
 
 
 def parse(text: str, source: Source) -> Any:
-    """Every scalar stays text, so `no` and `007` survive; only a bare null becomes None."""
+    """Parse YAML. Every scalar stays text, so `no` and `007` survive; only a bare null becomes None."""
     try:
         _check_events(text, source.name)
         node = yaml.compose(text, yaml.BaseLoader)
@@ -51,7 +51,7 @@ def parse(text: str, source: Source) -> Any:
 
 
 def as_written(value: Any) -> Any:
-    """Python values, as `parse` would have given them."""
+    """Convert Python values to what `parse` would have given."""
     if isinstance(value, Mapping):
         return {str(key): as_written(item) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):

@@ -118,7 +118,7 @@ class Study(Section):
 def scenarios(
     written: dict[str, Any], source: Source
 ) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
-    """Each one's values, and the spec with those in the place of their `$names`. The last changes fastest."""
+    """Yield each scenario's values, and the spec with them in place of their `$names`. The last changes fastest."""
     study = written.get("study")
     grid = study.get("scenarios") if isinstance(study, dict) else None
     axes = (

@@ -20,7 +20,7 @@ class Use(NamedTuple):
 
 
 def column_uses(spec: Spec, command: str = "fit") -> list[Use]:
-    """Those that the file must have. Sections of a faulty spec may be None."""
+    """List the columns that the data file must have. Sections of a faulty spec may be None."""
     response = list(_response_uses(spec.response)) if spec.response else []
     others = [*_model_uses(spec, command), *(_data_uses(spec) if spec.data else ())]
     made_here = UNIT if not spec.response or spec.response.counts else None

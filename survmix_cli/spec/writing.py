@@ -1,4 +1,4 @@
-"""Plain values, back to the text of a spec."""
+"""Writing plain values as the text of a spec."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ import yaml
 
 
 class _Dumper(yaml.SafeDumper):
-    """A spec is read as text, so `1` and `no` need no quotes."""
+    """A dumper that leaves `1` and `no` unquoted, since a spec is read as text."""
 
     yaml_implicit_resolvers = {
         first: [rule for rule in rules if rule[0].endswith(":null")]
@@ -38,7 +38,7 @@ def path_from(folder: Path, path: Path) -> str:
 
 
 def spec_text(spec: dict[str, Any], folder: Path) -> str:
-    """The spec as it must read from inside this folder. Its data's path is a Path, or `-`."""
+    """Write a spec to be saved in this folder. Its data's path is a Path, or `-`."""
     path = spec["data"]["path"]
     moved = path_from(folder, path) if isinstance(path, Path) else path
     return block(spec | {"data": spec["data"] | {"path": moved}})

@@ -53,7 +53,7 @@ def day_of(text: str, order: str) -> float | None:
 @dataclass(frozen=True)
 class Clue:
     column: Column
-    rows: Array  # those with data
+    rows: Array  # the rows that have data
 
     @property
     def name(self) -> str:
@@ -79,7 +79,7 @@ class Clue:
 
     @cached_property
     def values(self) -> Array:
-        """Cells that are not numbers are NaN."""
+        """The cells as numbers, with NaN for those that are not."""
         numbers = [
             to_number(text, self.column.sheet.decimal or ".") for text in self.column.cells.texts
         ]

@@ -96,7 +96,7 @@ def _inspections(
 
 
 def _series(clues: list[Clue]) -> list[dict[float, Clue]]:
-    """Sets of count columns whose names give times."""
+    """Find the sets of count columns whose names give times, the largest set first."""
     counts = [clue for clue in clues if clue.is_count or not clue.labels]
     numbered = [(match, clue) for clue in counts if (match := NUMBERED.fullmatch(fold(clue.name)))]
     mixed = {match[3].strip() for match, _ in numbered} >= HOURS.keys()
@@ -109,7 +109,7 @@ def _series(clues: list[Clue]) -> list[dict[float, Clue]]:
 
 
 def _dated(clues: list[Clue]) -> tuple[dict[float, Clue], str]:
-    """Count columns that are named by dates, by day; and the order of day and month that keeps them closest."""
+    """Find count columns named by dates. Return them by day, with the date order that keeps them closest."""
     counts = [clue for clue in clues if clue.is_count or not clue.labels]
     options = [
         ({day: c for c in counts if (day := day_of(c.name, order))}, order)
@@ -147,7 +147,7 @@ def _kind_of_counts(changes: Array, alive_by_name: bool) -> tuple[str, str]:
 def _numbers_at_start(
     reading: Reading, clues: list[Clue], least: Array, from_time_zero: bool
 ) -> None:
-    """`least` is the fewest that each row's unit can have begun with."""
+    """Guess `at_start` or `survivors`. `least` is the fewest that each row's unit can have begun with."""
     counts = [clue for clue in reading.free(clues) if clue.is_count]
     alive, roles = (
         reading.keys["counts"][0] == "alive",

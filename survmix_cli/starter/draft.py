@@ -39,7 +39,7 @@ class Draft:
 
 
 def draft_spec(data: Path, tab: str | None, folder: Path) -> Draft:
-    """The spec will be saved in `folder`."""
+    """Draft a spec for this data file, to be saved in `folder`."""
     sheet, _ = read_sheet(
         data, Request(sheet=tab), lambda _, m: InputError(Problem(str(data), None, m))
     )
@@ -76,7 +76,7 @@ def draft_spec(data: Path, tab: str | None, folder: Path) -> Draft:
 
 
 def _undecided(text: str, reading: Reading) -> str:
-    """A stand-in lets the draft be tried, but the user must give the real value."""
+    """Put "?" in place of each invented value. It let the draft be tried, but the user must give the real one."""
     for key in reading.invented:
         value, meaning = reading.keys[key]
         question = f'  {key}: "?"'
@@ -99,7 +99,7 @@ def _name(clue: Clue) -> str:
 
 
 def _models(clues: list[Clue], reading: Reading) -> Iterator[tuple[list[Clue], list[str]]]:
-    """Treatments and groups, from the fullest guess down."""
+    """Yield the treatments and random terms to try, from the fullest guess down."""
     usable = [
         c for c in reading.free(clues) if "`" not in c.name and len(c.filled) > 0.8 * len(c.rows)
     ]
@@ -130,7 +130,7 @@ def _models(clues: list[Clue], reading: Reading) -> Iterator[tuple[list[Clue], l
 
 
 def _strata_of_a_trial(clues: list[Clue], treatments: list[Clue]) -> list[str]:
-    """Replicates, blocks, plots and samples, each inside the last, for as long as they hold several rows."""
+    """Nest replicates, blocks, plots and samples, each inside the last, for as long as they hold several rows."""
     blocks = [c for c in clues if c.named("block") or c.named("replicate")]
     blocks.sort(key=lambda clue: not clue.named("replicate"))
     samples = [
@@ -149,7 +149,7 @@ def _strata_of_a_trial(clues: list[Clue], treatments: list[Clue]) -> list[str]:
 
 
 def _cage(cage: Clue, blocks: list[Clue], treatments: list[Clue]) -> str:
-    """Where a few labels recur in every block or treatment, they are taken to start again there."""
+    """Write the cage's term. A few labels that recur in every block or treatment are taken to be nested in it."""
     reused = len(cage.labels) <= 10
     outer = [
         c for c in (*blocks, *treatments) if reused and combinations([cage, c]) > len(cage.labels)

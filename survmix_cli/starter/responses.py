@@ -28,7 +28,7 @@ def readings(clues: list[Clue]) -> Iterator[Reading]:
 
 
 def _values(clues: list[Clue]) -> Iterator[Reading]:
-    """A trial in which nothing was timed."""
+    """Guess the response of a trial in which nothing was timed."""
     design = "cage", "block", "sample", "treatment", "ignored"
     numbers = [c for c in clues if c.is_number and not any(map(c.named, design))]
     counts = [clue for clue in numbers if clue.is_count]
@@ -68,7 +68,7 @@ def _bounds(clues: list[Clue]) -> Iterator[Reading]:
 
 
 def _clocks(clues: list[Clue]) -> Iterator[Reading]:
-    """Readings that so far have only their time."""
+    """Yield a reading for each likely time column, with the other keys still to fill."""
     serials = [clue for clue in clues if clue.is_serial_date]
     serials *= len(serials) > 1  # one alone may be an ordinary number
     dates = sorted(

@@ -1,4 +1,4 @@
-"""CSV and its relatives."""
+"""Reading CSV and other delimited text: with Arrow for speed, or row by row if the file is irregular."""
 
 import re
 from itertools import islice
@@ -49,7 +49,7 @@ def read_delimited(raw: bytes, name: str, request: Request) -> Sheet:
 
 
 def _as_utf8(raw: bytes, name: str, stated: str | None) -> tuple[bytes, str | None]:
-    """With the encoding that it was read in, unless that is Unicode."""
+    """Convert to UTF-8. Also return the file's encoding, unless that is Unicode."""
     if not stated and _is_utf8(raw):
         return raw, None
     try:
@@ -67,7 +67,7 @@ def _is_measured(head: Head, place: int, mark: str) -> bool:
 
 
 def _is_utf8(raw: bytes) -> bool:
-    """Arrow reads UTF-8 as it stands, which spares a large file two copies."""
+    """Check for UTF-8 without decoding, which spares a large file two copies."""
     ends = pa.py_buffer(np.array([0, len(raw)], np.int64))
     try:
         pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(raw)).validate(full=True)
@@ -83,7 +83,7 @@ def _is_comment(record: list[str]) -> bool:
 def _read_regular(
     file: TextFile, head: Head, used: set[int], spare: set[int], floats: set[int], mark: str
 ) -> Columns | None:
-    """Arrow's reader, for a file whose rows are all as wide as its header."""
+    """Read with Arrow. Return None if a row is not as wide as the header, or one of `floats` has a word."""
     text = pa.dictionary(pa.int32(), pa.string())
     names = list(map(str, range(len(head.header))))
     types = {names[place]: pa.float64() if place in floats else text for place in used | spare}
@@ -111,7 +111,7 @@ def _read_regular(
 
 
 def _has_loose_quotes(utf8: bytes) -> bool:
-    """Whether a quote follows padding or spans lines: those need the careful reader."""
+    """Whether a quote follows padding or spans lines, which only the row-by-row reader handles."""
     if b'"' not in utf8:
         return False
     data = np.frombuffer(utf8, np.uint8)
@@ -126,7 +126,7 @@ def _has_loose_quotes(utf8: bytes) -> bool:
 
 
 def _read_ragged(file: TextFile, head: Head, used: set[int]) -> Columns:
-    """Short rows are filled with empty cells. A long one means that its cells have shifted."""
+    """Read row by row. Short rows are padded; a long one is refused, since its cells have shifted."""
     width, columns = len(head.header), {place: list[str]() for place in used}
     for line, record in file.records(head.top + 1):
         if len(record) != width and _is_comment(record):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def with_frame(loaded: Loaded, frame: DataFrame) -> Loaded:
-    """A DataFrame is read as a Parquet file would be. Its categories keep their order."""
+    """Use a DataFrame as the data, read as a Parquet file would be. Its categories keep their order."""
     if not hasattr(frame, "to_parquet") or not hasattr(frame, "dtypes"):
         raise InputError(Problem("data", None, "give a pandas DataFrame, or the path of a file."))
     frame = frame.rename(columns=_label)
@@ -41,5 +41,5 @@ def with_frame(loaded: Loaded, frame: DataFrame) -> Loaded:
 
 
 def _label(value: object) -> str:
-    """A date at midnight is written as a workbook shows it."""
+    """Write a value as text. A date at midnight loses its time, as in a workbook."""
     return str(value).removesuffix(" 00:00:00")

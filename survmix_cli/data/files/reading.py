@@ -1,4 +1,4 @@
-"""Any kind of data file, told by its first bytes so that a wrong suffix or a pipe is no matter."""
+"""Reading any kind of data file. Its first bytes tell the kind, so a wrong suffix or a pipe does no harm."""
 
 import hashlib
 from collections.abc import Callable

@@ -36,8 +36,8 @@ class Cells(NamedTuple):
         return Cells(codes, [tidy(text) for text in known])
 
     @staticmethod
-    def of_arrow(column: pa.ChunkedArray, spell: Callable[[object], str] = str) -> Cells:
-        """From a dictionary column."""
+    def of_arrow(column: pa.ChunkedArray, spell: Callable[[object], str] = str) -> "Cells":
+        """Convert an Arrow dictionary column."""
         whole = column.unify_dictionaries().combine_chunks()
         texts = [tidy(spell(value)) for value in whole.dictionary.to_pylist()]
         if whole.null_count:
@@ -57,12 +57,12 @@ class Sheet:
     file: str
     columns: dict[str, Cells | Array]  # floats where the reader found nothing but plain numbers
     decimal: str | None  # the file's decimal mark; None if nothing shows it
-    line: Callable[[int], int]  # of a row; may be slow, so for messages only
+    line: Callable[[int], int]  # gives a row's line in the file; may be slow, so for messages only
     blank: Callable[[Array], Array]  # whether these rows are empty in every column of the file
     line_word: str = "line"
-    tab: str | None = None  # in a workbook
+    tab: str | None = None  # the sheet's name, in a workbook
     spare: dict[str, Cells] = field(default_factory=dict)  # unused columns whose values repeat
-    encoding: str | None = None  # of a text file that is not Unicode
+    encoding: str | None = None  # set only for a text file that is not Unicode
 
     @property
     def size(self) -> int:

@@ -52,7 +52,7 @@ class Head(NamedTuple):
 
 
 def find_header(utf8: bytes, name: str, wanted: Collection[str]) -> Head:
-    """The names that the spec wants tell both the separator and the header's row."""
+    """Find the separator and the header's row, from the names that the spec wants."""
     if b"\0" in utf8[:HEAD_BYTES]:
         message = "this is not a table that survmix reads. Save it as CSV (UTF-8) or xlsx."
         raise InputError(Problem(name, None, message))
@@ -77,7 +77,7 @@ def find_header(utf8: bytes, name: str, wanted: Collection[str]) -> Head:
 
 
 def _has_row_names(header: list[str], rows: list[list[str]], separator: str) -> bool:
-    """As R's write.table leaves them: rising numbers, in a first column that the header lacks."""
+    """Whether the rows begin with rising numbers that the header has no name for, as R's write.table leaves them."""
     if (
         separator == ","
         or len(rows) < 2
@@ -95,7 +95,7 @@ def _is_aligned(rows: list[list[str]]) -> bool:
 
 
 def with_unknown_columns(error: FaultySpec) -> InputError:
-    """A faulty spec's errors, and any misspelt columns that a glance at a text table adds."""
+    """Add to a faulty spec's errors any misspelt columns that the header of a text table shows."""
     loaded = error.sound_part
     if loaded is None or loaded.data_path is None or not loaded.data_path.is_file():
         return error

@@ -42,7 +42,7 @@ class _Candidate(NamedTuple):
 
 
 def spell(value: Any) -> str:
-    """A typed cell as text that can be read only one way."""
+    """Write a typed cell as text that can be read only one way."""
     if isinstance(value, str):
         duration = value.startswith("PT") and ISO_DURATION.fullmatch(value)
         return ":".join(duration.groups()) if duration else value
@@ -131,7 +131,7 @@ def _candidate(tab: CalamineSheet, request: Request) -> _Candidate | None:
 
 
 def _fill_merged(rows: list[list[Any]], ranges: list[tuple[Cell, Cell]], top: int) -> None:
-    """A label merged down several rows belongs to them all."""
+    """Copy a label that is merged down several rows into each of them."""
     for (first, column), (last, _) in ranges:
         if top < first < len(rows) and column < len(rows[first]):
             for row in rows[first + 1 : last + 1]:

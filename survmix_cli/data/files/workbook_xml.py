@@ -77,7 +77,7 @@ def _cell(reference: bytes) -> Cell:
 def _uncalculated(
     archive: zipfile.ZipFile, by_part: dict[str, list[re.Match[bytes]]]
 ) -> dict[str, list[tuple[Cell, Cell]]]:
-    """A library that cannot calculate saves nothing, or saves 0 and asks for a recalculation."""
+    """Find formulas without a value. A library that cannot calculate saves none, or 0 and asks to recalculate."""
     workbook = archive.read("xl/workbook.xml")
     saved = {formula["value"] for formulas in by_part.values() for formula in formulas}
     placeholders = b"fullCalcOnLoad" in workbook and saved <= {None, b"", b"0"}

@@ -45,7 +45,7 @@ class CountReader(ResponseReader):
         return Observations(rows, lifetimes, weights, labels[units])
 
     def _settle_empty_cells(self, looks: Inspections) -> Inspections:
-        """Many people leave a zero blank. Read as a missed inspection, it would hide the survivors."""
+        """Decide what empty counts mean. A zero left blank, if read as a missed inspection, would hide survivors."""
         empty = np.isnan(looks.count)
         if self.response.empty == "zero":
             return replace(looks, count=np.nan_to_num(looks.count))
@@ -59,14 +59,14 @@ class CountReader(ResponseReader):
                 "some counts are empty and none is 0, so an empty cell may mean 0, and not a missed "
                 "inspection. Say which in `response`: `empty: zero` or `empty: missed`."
             )
-            # Then zeros were to be expected.
+            # With this many counts of 1, some zeros were to be expected.
             if np.count_nonzero(looks.count == 1) >= 3 and empty.sum() >= 3:
                 looks.refuse(empty, lambda _: doubt)
             self.cautions.append(("no-zero-counts", doubt.replace("some", "Some", 1)))
         return looks
 
     def _note_if_counts_only_rise(self, looks: Inspections) -> None:
-        """One fall in fifty may be a slip in a sheet of running totals."""
+        """Note `new` counts that look like running totals. One fall in fifty is allowed, as a typing slip."""
         made = ~np.isnan(looks.count)
         changes = np.diff(looks.count[made])[np.diff(looks.unit[made]) == 0]
         rises, falls = int((changes > 0).sum()), int((changes < 0).sum())
@@ -77,7 +77,7 @@ class CountReader(ResponseReader):
         return {name: self.columns[name].missing} if name else {}
 
     def _per_unit(self, key: str, looks: Inspections, used: Array) -> Array | None:
-        """A number that each unit has one of. It need be written on only one of its rows."""
+        """Read `at_start` or `survivors` for each unit. It need be written on only one of the unit's rows."""
         given, units = getattr(self.response, key), looks.unit[-1] + 1
         if given is None or not self.response.column(key):
             return None if given is None else np.full(units, float(given))
@@ -144,7 +144,7 @@ class WideCounts(CountReader):
         ), rows
 
     def _refuse_totals(self, rows: Array, counts: Array, with_size: bool) -> None:
-        """A row that sums its neighbours. With few or small counts, that may be chance."""
+        """Refuse a row that sums its neighbours, unless the counts are so few or small that it may be chance."""
         for order in (slice(None), slice(None, None, -1)):
             sums = np.cumsum(counts[order], axis=0)
             begins = {(0 * sums[0]).tobytes(): 0} | {
@@ -162,7 +162,7 @@ class WideCounts(CountReader):
 
 
 class LongCounts(CountReader):
-    """Treatments and `at_start` belong to the unit, so one row of it may give them for all."""
+    """A row for each inspection. Treatments and `at_start` belong to the unit, so one row may give them for all."""
 
     def missing(self, used: Array, needed: dict[str, Array]) -> dict[str, Array]:
         response, columns = self.response, self.columns
@@ -236,7 +236,7 @@ class LongCounts(CountReader):
         )
 
     def _with_zeros_left_out(self, looks: Inspections) -> Inspections:
-        """Many people write a row only when something died. Survivors would then end at that row."""
+        """Restore inspections that have no row because nothing died, or survivors would end at the last death."""
         response = self.response
         if response.counts != "new" or response.empty == "missed" or not (looks.count > 0).all():
             return looks
@@ -272,7 +272,7 @@ class LongCounts(CountReader):
         )
 
     def _check_for_a_misspelt_unit(self, looks: Inspections) -> None:
-        """A misspelt label makes a new unit, with a full complement of survivors."""
+        """Look for a misspelt label, which makes a new unit with a full complement of survivors."""
         sizes, times = np.bincount(looks.unit), np.unique(looks.time)
         late = np.bincount(looks.unit, looks.time == times[0]) == 0
         odd = (sizes == 1) | (late & (sizes <= np.median(sizes) / 2))

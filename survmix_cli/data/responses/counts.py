@@ -1,4 +1,4 @@
-"""Counts at inspections, to weighted intervals. Both layouts come here in the long form."""
+"""Turning counts at inspections into weighted intervals. Both layouts come here in the long form."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from survmix_cli.data.responses.lifetimes import Lifetimes
 
 @dataclass(frozen=True)
 class Inspections:
-    """Sorted by unit, then time. Units are numbered from 0, and each has an inspection made."""
+    """Counts, sorted by unit and then time. Units are numbered from 0, and each has at least one count."""
 
     sheet: Sheet
     rows: Array

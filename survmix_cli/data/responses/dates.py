@@ -28,7 +28,7 @@ class Moment(NamedTuple):
 
 
 def moment(text: str, order: str | None) -> Moment | None:
-    """None unless the text gives a whole date."""
+    """Parse a date, with any time of day. Return None unless the text gives a whole date."""
     if not DATE_LIKE.match(text):
         return None
     try:
@@ -102,7 +102,7 @@ def date_order(tally: Counter[str]) -> str | None:
 def _plausible(
     orders: list[str], texts: list[str], readings: dict[str, list[Moment | None]]
 ) -> list[str]:
-    """Dots mean that the day is first. A short year is last, unless the dates then scatter over years."""
+    """Keep the plausible orders. With dots the day is first. A short year is last, unless dates then span years."""
 
     def span(order: str) -> float:
         seconds = [when.seconds for when in readings[order] if when]

@@ -15,7 +15,7 @@ from survmix_cli.spec.writing import inline
 
 
 def _is_slip(text: str, value: str) -> bool:
-    """Codes such as larva1 and larva2 are alike on purpose."""
+    """Whether the text looks like a misspelling of the value. Codes such as larva1 and larva2 are alike on purpose."""
     if len(value) < 4 or abs(len(text) - len(value)) > 1 or any(map(str.isdigit, text)):
         return False
     return SequenceMatcher(None, fold(text), fold(value)).ratio() > 0.7
@@ -23,7 +23,7 @@ def _is_slip(text: str, value: str) -> bool:
 
 class Individuals(ResponseReader):
     def missing(self, used: Array, needed: dict[str, Array]) -> dict[str, Array]:
-        """Some empty cells have a meaning: an open bound, or a time beyond `censor_at`."""
+        """Find the rows to drop. An empty cell is kept if it is an open bound, or a time beyond `censor_at`."""
         response, columns = self.response, self.columns
         flag, time = response.event or response.censored, response.clock_column
         names = time, response.entry, response.column("start"), flag and flag.column
@@ -99,7 +99,7 @@ class Individuals(ResponseReader):
                 self.sheet.refuse(used & column.among([text]), lambda _: message)  # noqa: B023
 
     def _refuse_empty_times(self, time: str, untimed: Array, used: Array) -> None:
-        """Without a flag, the survivors are often just left blank."""
+        """Refuse many empty times when there is no event flag: they are often the survivors."""
         spec = self.loaded.spec
         if time in spec.data.complete or spec.assumes("all"):
             return
@@ -111,7 +111,7 @@ class Individuals(ResponseReader):
             self.sheet.refuse(untimed, lambda _: message)
 
     def _refuse_one_sided_flags(self, name: str, used: Array) -> None:
-        """A column of marks and blanks: dropping the blanks would drop all of one outcome."""
+        """Refuse a flag column of one mark and blanks: dropping the blanks would drop all of one outcome."""
         column = self.columns[name]
         blank = used & column.missing
         if len(column.tally()) == 1 and np.count_nonzero(blank) > max(
@@ -136,7 +136,7 @@ class Individuals(ResponseReader):
         )
 
     def _refuse_untimed_survivors(self, time: str, survivors: Array) -> None:
-        """Dropping them as missing would leave only the events, and shorten every estimate."""
+        """Refuse survivors without times: dropping them would leave only the events, and shorten every estimate."""
         untimed = survivors & self.columns[time].missing
         if np.count_nonzero(untimed) > np.count_nonzero(survivors) / 2:
             message = (

@@ -1,4 +1,4 @@
-"""What every form of survival response comes to: bounds on each lifetime."""
+"""Bounds on each lifetime, to which every form of survival response is reduced."""
 
 from __future__ import annotations
 
@@ -52,16 +52,16 @@ class Lifetimes:
 
     @property
     def informative(self) -> Array:
-        """A row censored as soon as it was first seen says nothing."""
+        """Mark the rows that carry information: one censored as soon as it was first seen does not."""
         return self.event | (self.lower > (0 if self.entry is None else self.entry))
 
     @property
     def at_inspections(self) -> Lifetimes:
-        """With each event at the time when it was found."""
+        """The same lifetimes, with each event placed at the time when it was found."""
         return replace(self, lower=self.last_seen)
 
     def checked_every(self, step: float) -> Lifetimes:
-        """With each exact event widened to the interval since the inspection before."""
+        """Widen each exact event to the interval since the inspection before."""
         lower = np.where(self.exact, np.maximum(self.upper - step, self.entered), self.lower)
         entry = None if self.entry is None else on_grid(self.entry, step)
         return Lifetimes(on_grid(lower, step), on_grid(self.upper, step), entry)
@@ -71,7 +71,7 @@ class Lifetimes:
 
 
 class Observations(NamedTuple):
-    rows: Array  # in the sheet; a unit of a count sheet gives several observations
+    rows: Array  # each observation's row in the sheet; a unit of a count sheet gives several
     outcome: Lifetimes | Values
     weights: Array
     units: Factor | None = None
@@ -84,7 +84,7 @@ class ResponseReader(ABC):
         self.sheet = next(iter(columns.values())).sheet
         self.clock = Clock(self.response, columns, self.complain)
         self.censored_as: str | None = None
-        self.only_rises = False  # of counts that are said to be new
+        self.only_rises = False  # whether counts said to be new look like running totals
         self.facts: list[tuple[str, int]] = []
         self.cautions: list[tuple[str, str]] = []
 
@@ -93,13 +93,13 @@ class ResponseReader(ABC):
 
     @abstractmethod
     def missing(self, used: Array, needed: dict[str, Array]) -> dict[str, Array]:
-        """By column, the rows to drop, given the empty cells of the model's other columns."""
+        """Return the rows to drop, by column. `needed` has the empty cells of the model's other columns."""
 
     @abstractmethod
     def read(self, used: Array) -> Observations: ...
 
     def ended(self, times: Lifetimes, used: Array, rows: Array | None = None) -> Lifetimes:
-        """Censored at `censor_at`, if there is one."""
+        """Censor the times at `censor_at`, if the spec gives one."""
         if (end := self.response.censor_at) is None:
             return times
         late = times.upper > end
@@ -117,5 +117,5 @@ class ResponseReader(ABC):
 
 
 def on_grid(times: Array, step: float) -> Array:
-    """Rounded far below the step, so that 0.3 − 0.1 is the same inspection as 0.2."""
+    """Round far below the step, so that 0.3 − 0.1 is the same inspection as 0.2."""
     return times.round(min(9 - int(np.floor(np.log10(step))), 100))

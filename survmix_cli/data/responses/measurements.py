@@ -29,7 +29,7 @@ class Measurements(ResponseReader):
 
     @property
     def binary(self) -> bool:
-        """A lone column under a binomial distribution says yes or no for each individual."""
+        """Whether the response is a single yes-or-no column under a binomial distribution."""
         return self.loaded.spec.support == "trials" and not self.response.out_of_trials
 
     def _successes(self, name: str, used: Array) -> Values:

@@ -82,13 +82,13 @@ class Clock:
 
     @property
     def unit(self) -> str | None:
-        """What the times count, where survmix worked them out."""
+        """The unit of the times, if survmix worked them out from dates or clock times."""
         if self.dated or self.timed:
             return self.response.time_unit or ("days" if self.dated else "seconds")
         return None
 
     def times(self, name: str, used: Array, infinite: bool = False) -> Array:
-        """Missing cells are NaN."""
+        """Read a column as times since the start, with NaN for missing cells."""
         column, start = self.columns[name], self.response.start
         times = self._elapsed(column, used, infinite)
         column.sheet.refuse(
@@ -114,14 +114,14 @@ class Clock:
 
     @cached_property
     def _merges(self) -> tuple[Array, Array]:
-        """Over all the time columns together, so that an entry still ties with an event."""
+        """The rounding errors to merge, found over all time columns together so that an entry ties with an event."""
         names = self.columns.keys() - {self.response.start}
         no_rows = np.zeros(self.columns[min(names)].sheet.size, bool)
         times = [self._elapsed(self.columns[name], no_rows, True) for name in names]
         return _rounding_errors(_as_typed(np.concatenate(times)))
 
     def refuse_clock_times_as_decimals(self) -> None:
-        """10.45 may be a quarter to eleven. Decimals would not all stop short of .60."""
+        """Refuse decimals that all stop short of .60: 10.45 may be a quarter to eleven."""
         if self.unit or self.response.time_format or not self.columns:
             return
         no_rows = np.zeros(next(iter(self.columns.values())).sheet.size, bool)
@@ -206,7 +206,7 @@ class Clock:
 
     @cached_property
     def _moments(self) -> dict[str, Moment]:
-        """Of every date. Times in different zones can be subtracted only if all have their offsets."""
+        """Every date, parsed. Times in different zones can be subtracted only if all have their offsets."""
         moments = {text: when for text in self.texts if (when := moment(text, self._order))}
         examples = {when.zone: quoted(text) for text, when in moments.items()}
         if len(examples) > 1:
@@ -224,7 +224,7 @@ class Clock:
 
 
 def _rounding_errors(times: Array) -> tuple[Array, Array]:
-    """Times that are a rounding error above another, and that other."""
+    """Find the times that are a rounding error above another. Return them and those others."""
     ordered = np.sort(times[np.isfinite(times)])
     gaps = np.diff(ordered, prepend=-np.inf)
     apart = gaps > ROUNDING * ordered
@@ -234,6 +234,6 @@ def _rounding_errors(times: Array) -> tuple[Array, Array]:
 
 
 def _as_typed(times: Array) -> Array:
-    """0.6 for 0.600000000000001, so that it also equals the 0.6 of a spec."""
+    """Round 0.600000000000001 to 0.6, so that it equals the 0.6 of a spec."""
     short = significant(np.where(times > 0, times, 1.0), 6)
     return np.where(np.abs(short - times) <= ROUNDING * times, short, times)

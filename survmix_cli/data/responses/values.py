@@ -23,5 +23,5 @@ class Values:
 
     @property
     def observed(self) -> Array:
-        """A proportion, if there are trials."""
+        """The response as observed: a proportion if there are trials."""
         return self.y if self.trials is None else self.y / self.trials

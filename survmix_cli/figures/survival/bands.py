@@ -31,7 +31,7 @@ class BandPlot(NamedTuple):
     names: list[str]
     x_name: str
     y_name: str
-    ticks: Array | None = None  # the times of `at_risk`
+    ticks: Array | None = None  # the times at which the numbers at risk are shown
 
 
 def draw_bands(figure: Figure, plot: BandPlot) -> None:

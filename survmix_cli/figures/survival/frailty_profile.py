@@ -17,7 +17,7 @@ CRITICAL = 3.841
 def draw_frailty_profile(
     figure: Figure, points: list[tuple[float, float]], parameter: str, group: str
 ) -> None:
-    """`points` are values with their likelihood ratios, the estimate first."""
+    """Draw the profile. `points` are values with their likelihood ratios, the estimate first."""
     from scipy.interpolate import PchipInterpolator
 
     estimate = points[0][0]

@@ -19,7 +19,7 @@ class HazardPlot(NamedTuple):
     cells: list[tuple[str, ...]]
     times: Array
     curves: dict[str, Array]  # by kind: (cells, times)
-    band: Array  # of the last kind: (2, cells, times)
+    band: Array  # limits for the last kind of curve: (2, cells, times)
     x_name: str
     y_name: str
     ratio: bool

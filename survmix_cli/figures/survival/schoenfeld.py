@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-WIDTH = 0.15  # of the smoother, as a share of the axis
+WIDTH = 0.15  # the smoother's width, as a share of the axis
 
 
 def draw_schoenfeld(figure: Figure, residuals: DataFrame, time_name: str) -> None:
