@@ -8,6 +8,7 @@ import numpy as np
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.data.names import fold
 from survmix_cli.data.numbers import show
+from survmix_cli.data.responses.counts import running_counts, unit_maxima
 from survmix_cli.spec.writing import inline
 from survmix_cli.starter.clues import Clue, combinations, day_of
 from survmix_cli.starter.reading import Reading
@@ -23,15 +24,13 @@ def wide_counts(clues: list[Clue]) -> Iterator[Reading]:
     columns = _inspections(reading := Reading(), clues, numbered)
     if len(columns) < 3 or all(clue.is_flag for clue in columns.values()):
         return
-    counts = np.array([clue.values for clue in columns.values()])
-    if lost := {
-        clue.name: show(time) for group in losses for time, clue in group.items() if time in columns
-    }:
+    lost = {c.name: show(time) for group in losses for time, c in group.items() if time in columns}
+    if lost:
         reading.keys["lost"] = lost, "censored at those inspections"
         reading.taken += [clue for group in losses for clue in group.values()]
-    named_alive = next(iter(columns.values())).named("alive")
-    kind, _ = reading.keys["counts"] = _kind_of_counts(np.diff(counts, axis=0), named_alive)
-    least = (np.sum if kind == "new" else np.max)(np.nan_to_num(counts), axis=0)
+    counts = np.column_stack([clue.values for clue in columns.values()])
+    units = np.arange(len(counts)).repeat(len(columns))
+    least = _guess_counts(reading, next(iter(columns.values())), counts.ravel(), units)
     _numbers_at_start(reading, clues, least, 0 in columns)
     yield reading
 
@@ -61,20 +60,12 @@ def long_counts(clues: list[Clue], reading: Reading) -> list[Reading]:
     reading.take("count", count, "what was counted at each inspection")
     units = cross_codes([clue.codes for clue in unit], len(time.rows))[0]
     order = np.lexsort((np.nan_to_num(time.values), units))  # dates stay in the file's order
-    changes = np.diff(count.values[order])[np.diff(units[order]) == 0]
-    kind, _ = reading.keys["counts"] = _kind_of_counts(changes, count.named("alive"))
-    reading.keys["unit"] = (
-        [clue.name for clue in unit],
-        "the columns that tell one cage from another",
-    )
-    events = np.nan_to_num(count.values)
-    lost = [c for c in reading.free(clues, "lost") if c.is_count]
-    totals = np.zeros(units.max() + 1)
-    (np.add if kind == "new" else np.maximum).at(totals, units, events)
-    if lost:
+    least = _guess_counts(reading, count, count.values[order], units[order])
+    reading.guess("unit", [c.name for c in unit], "the columns that tell one cage from another")
+    if lost := [c for c in reading.free(clues, "lost") if c.is_count]:
         reading.take("lost", lost[0], "censored at that inspection")
-        totals += np.bincount(units, np.nan_to_num(lost[0].values))
-    _numbers_at_start(reading, clues, totals[units], bool((time.values == 0).any()))
+        least += np.bincount(units, np.nan_to_num(lost[0].values))
+    _numbers_at_start(reading, clues, least[units], bool((time.values == 0).any()))
     return [reading]
 
 
@@ -133,6 +124,13 @@ def _from_the_start(
             reading.taken.append(clue)
             return min(starts)
     return None
+
+
+def _guess_counts(reading: Reading, clue: Clue, counts: Array, units: Array) -> Array:
+    """Guess the key `counts`, and return the fewest that each unit can have begun with."""
+    kind, meaning = _kind_of_counts(np.diff(counts)[np.diff(units) == 0], clue.named("alive"))
+    reading.guess("counts", kind, meaning)
+    return unit_maxima(running_counts(kind, np.nan_to_num(counts), units), units)
 
 
 def _kind_of_counts(changes: Array, alive_by_name: bool) -> tuple[str, str]:

@@ -9,7 +9,7 @@ import pandas as pd
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.data.columns import Column, Factor
 from survmix_cli.data.numbers import show
-from survmix_cli.data.responses.counts import Inspections, intervals
+from survmix_cli.data.responses.counts import Inspections, intervals, running_counts, unit_maxima
 from survmix_cli.data.responses.lifetimes import Observations, ResponseReader
 from survmix_cli.errors import quoted
 
@@ -99,11 +99,9 @@ class CountReader(ResponseReader):
 
     def _still_to_go(self, looks: Inspections) -> Array:
         """How many have the event or are lost after each inspection."""
-        new = self.response.counts == "new"
-        events = looks.so_far(np.nan_to_num(looks.count)) if new else looks.count
-        gone, in_all = events + looks.so_far(looks.lost), np.zeros(looks.unit[-1] + 1)
-        np.fmax.at(in_all, looks.unit, gone)
-        return in_all[looks.unit] - gone
+        kind = str(self.response.counts)
+        gone = running_counts(kind, looks.count, looks.unit) + looks.lost_so_far
+        return unit_maxima(gone, looks.unit)[looks.unit] - gone
 
     def _unit_labels(self, rows: Array) -> Factor:
         if not self.response.unit:

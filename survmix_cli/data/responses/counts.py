@@ -26,10 +26,27 @@ class Inspections:
     def refuse(self, faulty: Array, message: Callable[[int], str]) -> None:
         self.sheet.refuse(faulty, lambda i: f"{self.name(i)}: {message(i)}", self.rows)
 
-    def so_far(self, values: Array) -> Array:
-        """Running totals within each unit."""
-        total = np.cumsum(values)
-        return total - (total - values)[np.searchsorted(self.unit, self.unit)]
+    @property
+    def lost_so_far(self) -> Array:
+        return _running_totals(self.lost, self.unit)
+
+
+def _running_totals(values: Array, unit: Array) -> Array:
+    """Sum cumulatively within each unit. The rows must be sorted by unit."""
+    total = np.cumsum(values)
+    return total - (total - values)[np.searchsorted(unit, unit)]
+
+
+def running_counts(kind: str, count: Array, unit: Array) -> Array:
+    """Turn `new` counts into running totals. `cumulative` and `alive` ones are that already."""
+    return _running_totals(np.nan_to_num(count), unit) if kind == "new" else count
+
+
+def unit_maxima(values: Array, unit: Array) -> Array:
+    """Find each unit's largest value, ignoring NaN."""
+    largest = np.zeros(unit.max() + 1)
+    np.fmax.at(largest, unit, values)
+    return largest
 
 
 def intervals(
@@ -39,20 +56,17 @@ def intervals(
     made, place = ~np.isnan(looks.count), np.arange(len(looks.unit))
     first = np.searchsorted(looks.unit, looks.unit)
     before = np.maximum.accumulate(np.r_[-1, np.where(made, place, -1)[:-1]])  # the last one made
-    has_before, lost = before >= first, looks.so_far(looks.lost)
+    has_before, lost = before >= first, looks.lost_so_far
     if kind == "alive" and at_start is None:
         at_start = _alive_at_time_zero(looks)
     start = np.zeros(len(place)) if at_start is None else at_start[looks.unit]
-    dead = {
-        "new": looks.so_far(np.nan_to_num(looks.count)),
-        "cumulative": looks.count,
-        "alive": start - looks.count - lost,
-    }[kind]
+    running = running_counts(kind, looks.count, looks.unit)
+    dead = start - running - lost if kind == "alive" else running
     earlier = np.where(has_before, dead[before], 0)
     new = np.where(made, dead - earlier, 0)
     looks.refuse(new < 0, lambda i: _backwards(kind, looks.count[i], new[i]))
     looks.refuse((new > 0) & (looks.time == 0), lambda i: _at_time_zero(new[i]))
-    gone = looks.so_far(new) + lost
+    gone = _running_totals(new, looks.unit) + lost
     ends = np.flatnonzero(np.diff(looks.unit, append=-1))
     if survivors is None:
         looks.refuse(gone > start, lambda i: _too_many(kind, gone[i], start[i]))
