@@ -18,18 +18,8 @@ from survmix_cli.spec.load import FaultySpec, Loaded, load_spec
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-COMMANDS = (
-    "describe",
-    "fit",
-    "select",
-    "compare",
-    "envelope",
-    "diagnose",
-    "predict",
-    "means",
-    "report",
-    "study",
-)
+COMMANDS: tuple[str, ...] = ("describe", "fit", "select", "compare", "envelope", "diagnose")
+COMMANDS += ("predict", "means", "report", "study")
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -62,18 +52,10 @@ def run(
     settings = [settings] if isinstance(settings, str) else settings
     path = None if data is None else os.fspath(data) if isinstance(data, str | os.PathLike) else "-"
     needs_model = command != "describe" and (command != "compare" or len(specs) > 1)
+    origins = [origin if isinstance(origin, Mapping) else Path(origin) for origin in specs]
+    simulated = command == "study"
     try:
-        loaded = [
-            load_spec(
-                origin if isinstance(origin, Mapping) else Path(origin),
-                settings,
-                path,
-                seed,
-                needs_model,
-                command == "study",
-            )
-            for origin in specs
-        ]
+        loaded = [load_spec(o, settings, path, seed, needs_model, simulated) for o in origins]
     except FaultySpec as error:
         raise with_unknown_columns(error) from None
     for number, entry in enumerate(loaded, start=1):
@@ -81,21 +63,17 @@ def run(
             entry.source.name = f"spec {number}"
     if data is not None and not isinstance(data, str | os.PathLike):
         loaded = [with_frame(entry, data) for entry in loaded]
-    elif piped := [
-        entry for entry in loaded if entry.data_path is None and "data" in entry.written
-    ]:
+    elif piped := [e for e in loaded if e.data_path is None and "data" in e.written]:
         content = "standard input", _standard_input(piped[0])
         loaded = [entry if entry.data_path else replace(entry, content=content) for entry in loaded]
     from survmix_cli.commands.run import analyse  # the numerical libraries load only now
 
-    return analyse(
-        command, loaded, jobs, progress, scheduler, None if resume_in is None else Path(resume_in)
-    )
+    folder = None if resume_in is None else Path(resume_in)
+    return analyse(command, loaded, jobs, progress, scheduler, folder)
 
 
 def _standard_input(loaded: Loaded) -> bytes:
     if sys.stdin is None or sys.stdin.isatty():
-        raise loaded.source.error(
-            ("data", "path"), "`-` is standard input, but nothing is piped in. Name the file."
-        )
+        message = "`-` is standard input, but nothing is piped in. Name the file."
+        raise loaded.source.error(("data", "path"), message)
     return sys.stdin.buffer.read()

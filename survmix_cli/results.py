@@ -34,9 +34,8 @@ def tests_table(rows: Iterable[tuple[Any, ...]]) -> DataFrame:
     from pandas import DataFrame
 
     table = DataFrame([Test(*row) for row in rows], columns=Test._fields)
-    return table[["test", "subject", "statistic", "df", "df_den", "p_value"]].astype(
-        {"df_den": float}
-    )
+    order = ["test", "subject", "statistic", "df", "df_den", "p_value"]
+    return table[order].astype({"df_den": float})
 
 
 def warnings_table(rows: Iterable[tuple[str, str]]) -> DataFrame:

@@ -36,14 +36,10 @@ class Delivery:
         images = self._images(results, kind, progress)  # first, since it may add a warning
         files = {f"{name}.csv": formats.as_csv(table) for name, table in tables.items()}
         for suffix in self.table_formats:
-            files |= {
-                f"{n}.{suffix}": WRITERS[suffix](shown_columns(n, t)).encode()
-                for n, t in _readable(results)
-            }
-        files |= {
-            f"{name}.yaml": spec_text(spec, self.out).encode()
-            for name, spec in results.specs.items()
-        }
+            for name, table in _readable(results):
+                files[f"{name}.{suffix}"] = WRITERS[suffix](shown_columns(name, table)).encode()
+        for name, spec in results.specs.items():
+            files[f"{name}.yaml"] = spec_text(spec, self.out).encode()
         files |= {f"{name}.{kind}": image for name, image in images.items()}
         record = _record(results)
         if results.sections:

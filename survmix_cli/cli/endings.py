@@ -43,11 +43,8 @@ def endings(subject: object) -> Iterator[None]:
         sys.exit(BROKEN)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
-        say(
-            "error",
-            f"{subject}: this is a fault in survmix; please report it, with the spec.",
-            f"{error!r} in {place.name}, line {place.lineno}",
-        )
+        message = f"{subject}: this is a fault in survmix; please report it, with the spec."
+        say("error", message, f"{error!r} in {place.name}, line {place.lineno}")
         sys.exit(BROKEN)
 
 

@@ -118,14 +118,12 @@ def _run(
         from survmix_cli.output.progress import progress_bar
 
         out = out or Path("results", first.stem, command)
-        folder.check(
-            out, ["performance.csv" if command == "study" else "data.csv"]
-        )  # the commonest clash, found before any long work
+        # Look for the commonest clash before any long work.
+        folder.check(out, ["performance.csv" if command == "study" else "data.csv"])
         with progress_bar() as progress:
-            execution: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "resume_in": out}
-            results = run(
-                command, spec, data, settings=settings, seed=seed, progress=progress, **execution
-            )
+            options: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "resume_in": out}
+            options |= {"settings": settings, "seed": seed, "progress": progress}
+            results = run(command, spec, data, **options)
             from survmix_cli.cli.delivery import Delivery
 
             handler = Delivery(command, out, **delivery)
@@ -139,9 +137,8 @@ def _command(name: str) -> click.Command:
     def function(**options: Any) -> None:
         _run(name, **options)
 
-    spec = click.argument(
-        "spec", type=click.Path(path_type=Path), nargs=-1 if name == "compare" else 1, required=True
-    )
+    count = -1 if name == "compare" else 1
+    spec = click.argument("spec", type=click.Path(path_type=Path), nargs=count, required=True)
     gates = [GATE] if name in ("envelope", "report") else []
     for option in reversed([spec, *SHARED, *gates]):
         option(function)

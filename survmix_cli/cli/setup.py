@@ -33,10 +33,8 @@ def init(data: Path | None, out: Path, sheet: str | None) -> None:
             paths = {out if named and n == name else folder / n: text for n, text in files.items()}
             _create(paths)
             check = "Check the lines marked GUESS, then run" if data else "Now run"
-            say(
-                "saved",
-                f"{' and '.join(map(str, paths))}. {check}: survmix fit {next(iter(paths))}",
-            )
+            saved = " and ".join(map(str, paths))
+            say("saved", f"{saved}. {check}: survmix fit {next(iter(paths))}")
         for warning in warnings:
             say("warning", warning)
 
@@ -49,9 +47,8 @@ def _starter(
 
         return example_files(), []
     if data == Path("-"):
-        raise InputError(
-            Problem("init", None, "a spec must name its data. Save them to a file first.")
-        )
+        message = "a spec must name its data. Save them to a file first."
+        raise InputError(Problem("init", None, message))
     from survmix_cli.starter.draft import draft_spec
 
     draft = draft_spec(data, sheet, folder)

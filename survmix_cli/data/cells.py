@@ -27,10 +27,8 @@ class Link(NamedTuple):
     """Factors whose levels do not all go together."""
 
     allowed: pd.DataFrame  # the combinations of level codes that exist
-    apart: dict[
-        str, Array
-    ]  # for a factor: sets of its levels, between which its term compares nothing
-    controls: dict[str, Array]  # for a factor: the levels that are added controls
+    apart: dict[str, Array]  # by factor: sets of levels, between which its term compares nothing
+    controls: dict[str, Array]  # by factor: the levels that are added controls
 
 
 @dataclass(frozen=True)
@@ -51,9 +49,8 @@ class Cells:
         return reduce(_joined, (link.allowed for link in self.links))
 
     def _matches(self, columns: Mapping[str, Array | Factor], size: int) -> pd.DataFrame:
-        given = {
-            n: c.codes for n, c in columns.items() if n in self._allowed and isinstance(c, Factor)
-        }
+        linked = {name: column for name, column in columns.items() if name in self._allowed}
+        given = {name: c.codes for name, c in linked.items() if isinstance(c, Factor)}
         return _joined(pd.DataFrame({ROW: np.arange(size)} | given), self._allowed)
 
     def exist(self, columns: Mapping[str, Array | Factor], size: int) -> Array:
@@ -110,26 +107,22 @@ def _links_in_data(factors: Mapping[str, Factor]) -> Iterator[Link]:
         if nested and (in_order or not contained):
             yield Link(pairs, {inner: pairs.sort_values(inner)[outer].to_numpy()}, {})
         elif in_order and not contained:
-            alone = pairs[
-                (partners[outer][pairs[outer]] == 1) & (partners[inner][pairs[inner]] == 1)
-            ]
-            if len(alone):
-                yield _with_controls(
-                    alone, {name: len(counts) for name, counts in partners.items()}
-                )
+            alone = (partners[outer][pairs[outer]] == 1) & (partners[inner][pairs[inner]] == 1)
+            if alone.any():
+                yield _with_controls(pairs[alone], {n: len(p) for n, p in partners.items()})
 
 
 def _with_controls(controls: pd.DataFrame, sizes: dict[str, int]) -> Link:
-    treated = [
-        pd.DataFrame({n: np.setdiff1d(range(size), controls[n])}) for n, size in sizes.items()
-    ]
-    apart = {
-        name: pd.Index(controls[name]).get_indexer(range(size)) + 1 for name, size in sizes.items()
-    }
-    first = next(iter(sizes))
-    return Link(
-        pd.concat([controls, _joined(*treated)]), apart, {first: controls[first].to_numpy()}
-    )
+    treated, apart = [], {}
+    for name, size in sizes.items():
+        treated.append(pd.DataFrame({name: np.setdiff1d(range(size), controls[name])}))
+        apart[name] = pd.Index(controls[name]).get_indexer(range(size)) + 1
+    first, allowed = next(iter(sizes)), pd.concat([controls, _joined(*treated)])
+    return Link(allowed, apart, {first: controls[first].to_numpy()})
+
+
+def _fully_crossed(factors: Mapping[str, Factor], names: Sequence[str]) -> bool:
+    return len(_observed(factors, names)) == prod(len(factors[name].levels) for name in names)
 
 
 def _links_in_formula(factors: Mapping[str, Factor], terms: list[set[str]]) -> Iterator[Link]:
@@ -137,13 +130,8 @@ def _links_in_formula(factors: Mapping[str, Factor], terms: list[set[str]]) -> I
     for inner in factors:
         around = [term for term in terms if inner in term]
         elsewhere = set[str]().union(*(term for term in terms if inner not in term))
-        outer = [
-            n for n in factors if around and n in elsewhere and all(n in term for term in around)
-        ]
-        if not outer or len(_observed(factors, outer)) < prod(
-            len(factors[n].levels) for n in outer
-        ):
+        outer = [n for n in factors if n in elsewhere and all(n in term for term in around)]
+        if not (around and outer and _fully_crossed(factors, outer)):
             continue
-        pairs = _observed(factors, [*outer, inner])
-        if len(pairs) < prod(len(factors[name].levels) for name in pairs):
-            yield Link(pairs, {}, {})
+        if not _fully_crossed(factors, [*outer, inner]):
+            yield Link(_observed(factors, [*outer, inner]), {}, {})

@@ -15,22 +15,8 @@ from survmix_cli.data.names import fold, tidy
 from survmix_cli.data.numbers import TWO_WAYS, column_mark, show, to_number
 from survmix_cli.errors import listing, quoted, suggestion
 
-MISSING = {
-    "",
-    "NA",
-    "N/A",
-    "n/a",
-    "N.A.",
-    "n.a.",
-    "NaN",
-    "nan",
-    "#N/A",
-    "NULL",
-    "null",
-    "<NA>",
-    ".",
-}
-MISSING |= {"\\N", "?", "missing", "\x1a"}
+MISSING = {"NA", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}
+MISSING |= {"", ".", "\\N", "?", "missing", "\x1a"}
 DASHES = {"-", "--", "–", "—"}
 MISSING_NUMBER = {text.casefold() for text in MISSING} | DASHES
 YES, NO = ("1", "true", "yes", "y", "t"), ("0", "false", "no", "n", "f")
@@ -88,6 +74,10 @@ class Column:
             return self.content.texts[self.content.codes[row]]
         return show(self.content[row])
 
+    def cite(self, row: int) -> str:
+        """Quote a cell and name its column, for a message."""
+        return f"{quoted(self.text(row))} in column {quoted(self.name)}"
+
     def _by_row(self, flags: Sequence[bool]) -> Array:
         return np.array(flags, bool)[self.cells.codes]
 
@@ -109,27 +99,23 @@ class Column:
         texts = self.cells.texts
         if self.listed:
             return [text in MISSING | DASHES and text not in self.listed for text in texts]
-        if all(
-            n or t.casefold() in MISSING_NUMBER for n, t in zip(self._numeric, texts, strict=True)
-        ):
+        words = (text for text, number in zip(texts, self._numeric, strict=True) if not number)
+        if all(word.casefold() in MISSING_NUMBER for word in words):
             return [not number for number in self._numeric]
         return [text in MISSING or (text in DASHES and "+" not in texts) for text in texts]
 
     @cached_property
     def missing(self) -> Array:
-        return (
-            self._by_row(self._absent)
-            if isinstance(self.content, Cells)
-            else np.isnan(self.content)
-        )
+        if isinstance(self.content, Cells):
+            return self._by_row(self._absent)
+        return np.isnan(self.content)
 
     def tally(self, with_numbers: bool = True) -> Counter[str]:
         """How often each text occurs, missing values apart."""
         counts = np.bincount(self.cells.codes, minlength=len(self.cells.texts))
         tally = Counter[str]()
-        for text, count, number, absent in zip(
-            self.cells.texts, counts.tolist(), self._numeric, self._absent, strict=True
-        ):
+        entries = zip(self.cells.texts, counts.tolist(), self._numeric, self._absent, strict=True)
+        for text, count, number, absent in entries:
             if not absent and (with_numbers or not number):
                 tally[text] += count
         return tally
@@ -153,9 +139,8 @@ class Column:
         values = self.content
         if isinstance(values, Cells):
             values = np.array(self._values, float)[values.codes]
-            self.sheet.refuse(
-                used & np.isnan(values) & ~self.missing, lambda r: self._not_a_number(r, mend)
-            )
+            unread = used & np.isnan(values) & ~self.missing
+            self.sheet.refuse(unread, lambda row: self._not_a_number(row, mend))
         if not infinite:
             self.sheet.refuse(used & np.isinf(values), lambda row: self._not_a_number(row, mend))
         return values
@@ -166,13 +151,8 @@ class Column:
             return
         failed = [bool(ERROR.fullmatch(t)) and t not in self.listed for t in self.cells.texts]
         if any(failed):
-            self.sheet.refuse(
-                used & self._by_row(failed),
-                lambda row: (
-                    f"{quoted(self.text(row))} in column {quoted(self.name)} is the error of a "
-                    f"spreadsheet's formula. Mend the formula, or empty the cell."
-                ),
-            )
+            fault = "is the error of a spreadsheet's formula. Mend the formula, or empty the cell."
+            self.sheet.refuse(used & self._by_row(failed), lambda row: f"{self.cite(row)} {fault}")
 
     def refuse_words(self, used: Array, mend: str) -> None:
         if isinstance(self.content, Cells):
@@ -194,7 +174,7 @@ class Column:
         text = self.text(row)
         if TWO_WAYS.fullmatch(text):
             return (
-                f"{quoted(text)} in column {quoted(self.name)} could be {to_number(text, text[-4])} "
+                f"{self.cite(row)} could be {to_number(text, text[-4])} "
                 f"or {re.sub('[.,]', '', text)}. Say which mark is the decimal one under `data`: "
                 f'`decimal: ","` or `decimal: "."`.'
             )
@@ -203,7 +183,7 @@ class Column:
                 " If it is a censored time, write the number alone, and mark the row with `event`."
             )
         elif re.fullmatch(r"\d\d?[- ][A-Za-z]{3}|[A-Za-z]{3}[- ]\d\d?", text):
-            return f"{quoted(text)} in column {quoted(self.name)} is a date without a year. Save whole dates."
+            return f"{self.cite(row)} is a date without a year. Save whole dates."
         return (
             f"column {quoted(self.name)} holds numbers, but this cell is {quoted(text)}. "
             f"Correct it, or empty it if the value is missing.{mend}"
@@ -273,11 +253,8 @@ class Column:
         """Make a factor of these rows, with only the levels that they have."""
         codes, used = self.cells.codes[rows], np.zeros(self.sheet.size, bool)
         used[rows], present = True, np.flatnonzero(np.bincount(codes)).tolist()
-        names = (
-            self._listed_names(present, used)
-            if self.listed
-            else self._unlisted_names(present, used)
-        )
+        name_levels = self._listed_names if self.listed else self._unlisted_names
+        names = name_levels(present, used)
         distinct = set(names.values())
         levels = [name for name in self.listed if name in distinct] or _sorted(distinct)
         place = {name: code for code, name in enumerate(levels)}
@@ -303,17 +280,13 @@ class Column:
             other = seen.setdefault(self._folded_keys[i], texts[i])
             # 1 and 1.0 agree; 1.1 and 1.10 may not.
             whole = re.fullmatch(r"-?[0-9]+", self._keys[i])
-            if (
-                other != texts[i]
-                and not whole
-                and other.replace(",", ".") != texts[i].replace(",", ".")
-            ):
+            if not whole and other.replace(",", ".") != texts[i].replace(",", "."):
                 message = (
                     f"column {quoted(self.name)} has both {quoted(other)} and {quoted(texts[i])}. "
                     f"If they mean the same, spell them alike. If not, list both among its levels: "
                     f"`factors: {{{self.name}: […]}}`."
                 )
-                self.sheet.refuse(used & (self.cells.codes == i), lambda _: message)  # noqa: B023
+                self.sheet.refuse(used & (self.cells.codes == i), message)
         return {i: self._keys[i] for i in present}
 
 

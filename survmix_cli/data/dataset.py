@@ -125,59 +125,45 @@ def load_dataset(loaded: Loaded, command: str = "fit") -> Dataset:
     per_row = any(EACH_ROW in entry.group.columns for entry in loaded.spec.random)
     units = units[pick].without_empty_levels() if units else None
     if per_row and (weights > 1).any() and weights.sum() > MOST_ROW_EFFECTS:
-        raise loaded.source.error(
-            ("random",), f"`{EACH_ROW}` takes at most {MOST_ROW_EFFECTS:,} rows. Remove it."
-        )
+        message = f"`{EACH_ROW}` takes at most {MOST_ROW_EFFECTS:,} rows. Remove it."
+        raise loaded.source.error(("random",), message)
     treated = ~untreated[rows]
     if borrowed and (treated.all() or not treated.any()):
-        raise loaded.source.error(
-            ("control",), "the rows used must include both the control and other doses."
-        )
+        message = "the rows used must include both the control and other doses."
+        raise loaded.source.error(("control",), message)
     stand_ins = np.where(treated, rows, rows[np.argmax(treated)]) if borrowed else rows
     modelled = dict.fromkeys(use.column for use in uses if use.role in ("covariate", "group"))
-    typed = {
-        name: _typed(columns[name], uses, stand_ins if name in borrowed else rows)
-        for name in modelled
-    }
+    typed = {n: _typed(columns[n], uses, stand_ins if n in borrowed else rows) for n in modelled}
     if units:
         typed[UNIT] = units
-    dataset = Dataset(
-        typed, outcome, weights, rows, sheet, ledger, sha256, treated, tuple(borrowed)
-    )
+    dataset = Dataset(typed, outcome, weights, rows, sheet, ledger, sha256, treated, borrowed)
     return _pool_levels(loaded, dataset.with_row_effects() if per_row else dataset, columns)
 
 
-def _controls(loaded: Loaded, columns: dict[str, Column]) -> tuple[Array, list[str]]:
+def _controls(loaded: Loaded, columns: dict[str, Column]) -> tuple[Array, tuple[str, ...]]:
     """Find the controls under natural mortality, and the columns that they need not fill, having no location."""
     spec, untreated = loaded.spec, np.zeros(next(iter(columns.values())).sheet.size, bool)
     if not spec.natural_mortality:
-        return untreated, []
+        return untreated, ()
     ((name, level),), formulas = spec.control.items(), spec.formulas()
     if not any(columns[name].spelling(level)):
         raise loaded.source.error(("control",), columns[name].never(level))
     location = formulas.pop("location", None)
-    elsewhere = {column for formula in formulas.values() for column in formula.columns}
+    others = list(formulas.values())
     for entry in (entry for entry in spec.random if entry.natural_mortality):
-        elsewhere |= {
-            *entry.group.columns,
-            *(c for formula in entry.formulas().values() for c in formula.columns),
-        }
-    return columns[name].among([level]), [
-        column for column in (location.columns if location else ()) if column not in elsewhere
-    ]
+        others += [entry.group, *entry.formulas().values()]
+    elsewhere = {column for formula in others for column in formula.columns}
+    borrowed = tuple(c for c in location.columns if c not in elsewhere) if location else ()
+    return columns[name].among([level]), borrowed
 
 
 def _row_labels(rows: Array) -> tuple[str, ...]:
     """Label each row by its number, and each further copy of it as `row.copy`."""
-    copy = (
-        np.arange(len(rows)) - np.searchsorted(rows, rows)
-        if (np.diff(rows) >= 0).all()
-        else np.arange(len(rows))
-    )
-    return tuple(
-        f"{row + 1}.{nth + 1}" if nth else str(row + 1)
-        for row, nth in zip(rows.tolist(), copy.tolist(), strict=True)
-    )
+    copy = np.arange(len(rows))
+    if (np.diff(rows) >= 0).all():
+        copy -= np.searchsorted(rows, rows)
+    pairs = zip(rows.tolist(), copy.tolist(), strict=True)
+    return tuple(f"{row + 1}.{nth + 1}" if nth else str(row + 1) for row, nth in pairs)
 
 
 def _read(loaded: Loaded, uses: list[Use]) -> tuple[Sheet, str]:
@@ -186,12 +172,9 @@ def _read(loaded: Loaded, uses: list[Use]) -> tuple[Sheet, str]:
     data, source = loaded.spec.data, loaded.source
     spare = not loaded.spec.assumes("independent")
     request = Request(wanted, labels, data.sheet, data.encoding, spare)
+    origin = loaded.content or loaded.data_path or Path("-")
     try:
-        return read_sheet(
-            loaded.content or loaded.data_path or Path("-"),
-            request,
-            lambda key, m: source.error(("data", key), m),
-        )
+        return read_sheet(origin, request, lambda key, m: source.error(("data", key), m))
     except UnknownColumns as unknown:
         raise InputError(*unknown.problems(uses, source)) from None
 
@@ -203,16 +186,16 @@ def _choose_rows(
     ledger: Ledger,
     excused: dict[str, Array],
 ) -> Array:
-    sheet, columns = reader.sheet, reader.columns
+    sheet, columns, subset = reader.sheet, reader.columns, loaded.spec.data.subset
     used = np.ones(sheet.size, bool)
     empty = np.flatnonzero(np.logical_and.reduce([column.missing for column in columns.values()]))
     if len(empty):
         used[empty] = ~sheet.blank(empty)
     ledger.read = int(used.sum())
     _require_rows(used, sheet, ledger)
-    for name in loaded.spec.data.subset:
+    for name in subset:
         columns[name].refuse_errors(used)
-    for name, values in loaded.spec.data.subset.items():
+    for name, values in subset.items():
         for value in (value for value in values if not any(columns[name].spelling(value))):
             raise loaded.source.error(("data", "subset", name), columns[name].never(value))
         used &= columns[name].among(values) | columns[name].missing
@@ -220,14 +203,10 @@ def _choose_rows(
     for column in columns.values():
         column.refuse_errors(used)
     needed = [u.column for u in uses if u.role in NEEDED_ROLES]
-    unplaced = {
-        n: columns[n].missing & ~columns[n].among(values)
-        for n, values in loaded.spec.data.subset.items()
-    }
+    unplaced = {n: columns[n].missing & ~columns[n].among(values) for n, values in subset.items()}
     placed = used & ~np.logical_or.reduce([np.zeros_like(used), *unplaced.values()])
-    missing = reader.missing(
-        placed, {name: columns[name].missing & ~excused.get(name, np.False_) for name in needed}
-    )
+    gaps = {name: columns[name].missing & ~excused.get(name, np.False_) for name in needed}
+    missing = reader.missing(placed, gaps)
     missing |= {name: rows | missing.get(name, False) for name, rows in unplaced.items()}
     counts = {name: int(np.count_nonzero(used & rows)) for name, rows in missing.items()}
     ledger.missing = {name: count for name, count in counts.items() if count}
@@ -256,16 +235,14 @@ def _refuse_notes_among_numbers(columns: dict[str, Column], uses: list[Use], use
     rows = np.flatnonzero(used)
     for name in (u.column for u in uses if u.role in ("covariate", "group") or u.keys[-1] == UNIT):
         if name not in declared and not columns[name].is_text(rows):
-            columns[name].refuse_words(
-                used, f" If its values are labels, add `factors: [{name}]` under `data`."
-            )
+            mend = f" If its values are labels, add `factors: [{name}]` under `data`."
+            columns[name].refuse_words(used, mend)
 
 
 def _typed(column: Column, uses: list[Use], rows: Array) -> Array | Factor:
-    roles = {use.role for use in uses if use.column == column.name}
-    is_text = column.is_text(rows) and not any(
-        use.keys == ("data", "numbers") for use in uses if use.column == column.name
-    )
+    mentions = [use for use in uses if use.column == column.name]
+    roles = {use.role for use in mentions}
+    is_text = column.is_text(rows) and all(use.keys != ("data", "numbers") for use in mentions)
     if "declared" in roles or "covariate" not in roles or is_text:
         return column.factor(rows)
     used = np.zeros(column.sheet.size, bool)

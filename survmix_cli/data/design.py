@@ -79,9 +79,7 @@ class Design:
         for term, choices in blocks:
             for backwards in product(*reversed(choices)):  # the first variable changes fastest
                 parts = backwards[::-1]
-                names = [
-                    v.label if i is None else f"{v.label}[{levels[v][i]}]" for v, i, _ in parts
-                ]
+                names = (v.label + ("" if i is None else f"[{levels[v][i]}]") for v, i, _ in parts)
                 columns.append(DesignColumn(":".join(names) or "Intercept", term, parts))
         return Design(terms, tuple(columns), values, len(dataset.rows))
 
@@ -103,9 +101,8 @@ class Design:
         def values(variable: Variable) -> Array:
             computed = compute(variable, [np.asarray(columns[name]) for name in variable.columns])
             if not np.isfinite(computed).all():
-                raise ValueError(
-                    f"{quoted(variable.label)} has no finite value there. Choose other values."
-                )
+                label = quoted(variable.label)
+                raise ValueError(f"{label} has no finite value there. Choose other values.")
             return computed
 
         matrix = self.indicators(columns, size)
@@ -123,11 +120,10 @@ class Design:
         for j, column in enumerate(self.columns):
             for variable, level, _ in (part for part in column.parts if part[1] is not None):
                 given = columns.get(variable.label)
-                matrix[:, j] *= (
-                    given.codes == level
-                    if isinstance(given, Factor)
-                    else 1 / len(self.factors[variable.label].levels)
-                )
+                if isinstance(given, Factor):
+                    matrix[:, j] *= given.codes == level
+                else:
+                    matrix[:, j] *= 1 / len(self.factors[variable.label].levels)
         return matrix
 
     @cached_property
@@ -180,11 +176,8 @@ def _evaluate(variable: Variable, dataset: Dataset) -> Array | Factor:
             f"{quoted(variable.label)} has no finite value where {given} ({len(faulty)} rows). "
             f"Correct the cells, leave those rows out with `subset`, or change the term."
         )
-        if (
-            isinstance(dataset.outcome, Values)
-            and dataset.outcome.trials is not None
-            and not inputs[0][faulty[0]]
-        ):
+        binomial = isinstance(dataset.outcome, Values) and dataset.outcome.trials is not None
+        if binomial and not inputs[0][faulty[0]]:
             control = f"`control: {{{variable.columns[0]}: 0}}`"
             message += f" If they are the control, add {control} and `natural_mortality: 1`."
         raise dataset.sheet.error(dataset.rows[faulty[0]], message)
@@ -192,11 +185,9 @@ def _evaluate(variable: Variable, dataset: Dataset) -> Array | Factor:
 
 
 def compute(variable: Variable, inputs: list[Array]) -> Array:
-    return (
-        _compute(ast.parse(variable.expression, mode="eval").body, inputs)
-        if variable.expression
-        else inputs[0]
-    )
+    if not variable.expression:
+        return inputs[0]
+    return _compute(ast.parse(variable.expression, mode="eval").body, inputs)
 
 
 def _compute(node: ast.expr, inputs: list[Array]) -> Array:

@@ -21,20 +21,14 @@ def read_new_rows(
     """Read `predict.data`. Return its columns, and the rows of the file that they come from."""
     source, labels = loaded.source, [name for name in names if dataset.factor(name)]
     if not names:
-        raise source.error(
-            KEYS, "the model has no covariates, so all rows are alike. Remove `data` here."
-        )
+        message = "the model has no covariates, so all rows are alike. Remove `data` here."
+        raise source.error(KEYS, message)
+    path = loaded.beside(str(loaded.spec.predict.data), KEYS)
+    request = Request(names, labels, encoding=loaded.spec.data.encoding)
     try:
-        path = loaded.beside(str(loaded.spec.predict.data), KEYS)
-        sheet, _ = read_sheet(
-            path,
-            Request(names, labels, encoding=loaded.spec.data.encoding),
-            lambda _, m: source.error(KEYS, m),
-        )
+        sheet, _ = read_sheet(path, request, lambda _, m: source.error(KEYS, m))
     except UnknownColumns as unknown:
-        raise InputError(
-            *(source.problem(KEYS, message) for message in unknown.messages.values())
-        ) from None
+        raise InputError(*(source.problem(KEYS, m) for m in unknown.messages.values())) from None
     levels = {name: getattr(dataset.columns[name], "levels", ()) for name in names}
     columns = [Column(sheet, name, levels[name], loaded.spec.data.decimal) for name in names]
     used = ~np.logical_and.reduce([column.missing for column in columns])
@@ -44,12 +38,11 @@ def read_new_rows(
     typed: dict[str, Array | Factor] = {}
     for column in columns:
         empty = f"column {quoted(column.name)} is empty. A prediction needs it: fill the cell."
-        sheet.refuse(used & column.missing, lambda _: empty)  # noqa: B023
+        sheet.refuse(used & column.missing, empty)
         pools = loaded.spec.data.pool.get(column.name, ())
         known = levels[column.name]
-        typed[column.name] = (
-            _factor(column, known, pools, used) if known else column.numbers(used)
-        )[used]
+        values = _factor(column, known, pools, used) if known else column.numbers(used)
+        typed[column.name] = values[used]
     return typed, np.flatnonzero(used)
 
 
@@ -59,9 +52,8 @@ def _factor(
     pooled = {part for pool in pools for part in pool}
     codes = np.full(column.sheet.size, -1)
     for code, level in enumerate(levels):
-        codes[column.among([level, *(part for part in pooled if f"+{part}+" in f"+{level}+")])] = (
-            code
-        )
+        members = [part for part in pooled if f"+{part}+" in f"+{level}+"]
+        codes[column.among([level, *members])] = code
     column.sheet.refuse(
         used & (codes < 0),
         lambda row: (

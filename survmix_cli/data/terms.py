@@ -117,7 +117,6 @@ def coding(terms: tuple[Term, ...], factors: frozenset[Variable]) -> list[tuple[
     for term, structure in zip(terms, matrix.model_spec.structure, strict=True):
         for scoped in structure.scoped_terms:
             reduced = {part.factor.expr: part.reduced for part in scoped.factors}
-            blocks.append(
-                (term, tuple((v, reduced[names[v]]) for v in term if names[v] in reduced))
-            )
+            block = tuple((v, reduced[names[v]]) for v in term if names[v] in reduced)
+            blocks.append((term, block))
     return blocks

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.figures.style import BLUE, COLUMN_WIDTH, GREY, PAGE_WIDTH, RED, label
+from survmix_cli.figures.style import BLUE, GREY, GUIDE, RED, label, legend_below, panel_grid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,24 +16,13 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MOST_POINTS = 3000
-GUIDE: dict[str, Any] = {"color": GREY, "lw": 0.7, "ls": "--"}
-
-
-def panel_grid(figure: Figure, count: int, across: int, height: float) -> list[Axes]:
-    across = min(count, across)
-    down = -(-count // across)
-    figure.set_size_inches(PAGE_WIDTH if across > 1 else COLUMN_WIDTH, down * height + 0.3)
-    return [figure.add_subplot(down, across, place + 1) for place in range(count)]
 
 
 def _dots(axes: Axes, x: Array, y: Array, colour: str = BLUE, name: str = "") -> None:
     """Plot points. If there are very many, plot an even sample and both extremes."""
-    order = np.argsort(y)
-    shown = (
-        np.r_[order[:: max(1, len(y) // MOST_POINTS)], order[:50], order[-50:]]
-        if len(y) > MOST_POINTS
-        else order
-    )
+    shown = np.argsort(y)
+    if len(y) > MOST_POINTS:
+        shown = np.r_[shown[:: len(y) // MOST_POINTS], shown[:50], shown[-50:]]
     axes.plot(x[shown], y[shown], "o", color=colour, markersize=2.2, label=name)
 
 
@@ -56,16 +45,9 @@ def draw_residuals(figure: Figure, residuals: DataFrame, times: Array, hazard: A
             rows = residuals[residuals.event == event]
             _dots(axes, rows[main].to_numpy(), rows[kind].to_numpy(), colour, name)
         axes.axhline(0, **GUIDE)
-        axes.set(
-            xlabel="Fitted log hazard ratio" if main == "hazard" else "Fitted location",
-            ylabel=f"{kind.title()} residual",
-        )
-    figure.legend(
-        *against_location[0].get_legend_handles_labels(),
-        loc="outside lower center",
-        ncols=2,
-        markerscale=2,
-    )
+        fitted = "Fitted log hazard ratio" if main == "hazard" else "Fitted location"
+        axes.set(xlabel=fitted, ylabel=f"{kind.title()} residual")
+    legend_below(figure, against_location[0], ncols=2, markerscale=2)
 
 
 def draw_value_residuals(figure: Figure, residuals: DataFrame) -> None:
@@ -83,37 +65,29 @@ def draw_value_residuals(figure: Figure, residuals: DataFrame) -> None:
 
 def draw_group_quantiles(figure: Figure, effects: DataFrame) -> None:
     parts = list(effects.groupby(["group", "effect"], sort=False))
-    for axes, ((group, effect), rows) in zip(
-        panel_grid(figure, len(parts), 2, 2.9), parts, strict=True
-    ):
+    panels = panel_grid(figure, len(parts), 2, 2.9)
+    for axes, ((group, effect), rows) in zip(panels, parts, strict=True):
         values = rows.estimate.to_numpy()
         _normal_plot(axes, values, f"Effect on {label(effect, 30)}")
         axes.axline((0, values.mean()), slope=values.std(), **GUIDE)
-        axes.set_title(
-            label(group) + ("" if values.any() else ": the variance is estimated as zero")
-        )
+        remark = "" if values.any() else ": the variance is estimated as zero"
+        axes.set_title(label(group) + remark)
 
 
 def draw_profiles(figure: Figure, profiles: DataFrame) -> None:
     parts = list(profiles.groupby("parameter", sort=False))
     across = 3 if len(parts) < 10 else 4
-    for place, (axes, (name, rows)) in enumerate(
-        zip(panel_grid(figure, len(parts), across, 1.6), parts, strict=True)
-    ):
+    panels = panel_grid(figure, len(parts), across, 1.6)
+    for place, (axes, (name, rows)) in enumerate(zip(panels, parts, strict=True)):
         axes.plot(rows.value, np.sqrt(rows.wald), color=GREY, lw=0.7, label="Wald approximation")
-        axes.plot(
-            rows.value, np.sqrt(rows.lr), "o-", color=BLUE, lw=1.2, markersize=2, label="Profile"
-        )
+        axes.plot(rows.value, np.sqrt(rows.lr), "o-", color=BLUE, lw=1.2, ms=2, label="Profile")
         axes.axhline(1.96, color=RED, lw=0.6, ls="--", label="χ² limit, 95%")
         axes.set_title("\n".join(label(part, 28) for part in name.split(":", 1)), fontsize=7, y=1)
-        axes.set(
-            ylim=(0, 3.3),
-            yticks=[] if place % across else [0, 1, 2, 3],
-            ylabel="" if place % across else "√LR",
-        )
+        ticks, title = ([], "") if place % across else ([0, 1, 2, 3], "√LR")
+        axes.set(ylim=(0, 3.3), yticks=ticks, ylabel=title)
         axes.locator_params("x", nbins=3)
         axes.tick_params(labelsize=7)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    legend_below(figure, panels[0], ncols=3)
 
 
 def draw_influence(figure: Figure, influence: DataFrame) -> None:
@@ -122,25 +96,11 @@ def draw_influence(figure: Figure, influence: DataFrame) -> None:
         distance, places = rows.cook_distance.to_numpy(), np.arange(1, len(rows) + 1)
         axes.vlines(places, 0, distance, color=BLUE, lw=1.2 if len(rows) < 100 else 0.6)
         for worst in np.argsort(-np.nan_to_num(distance))[:3]:
-            axes.text(
-                places[worst],
-                np.nan_to_num(distance[worst]),
-                label(rows.level.iloc[worst], 16),
-                ha="center",
-                va="bottom",
-                fontsize=7,
-            )
-        if (lost := np.isnan(distance)).any():
-            axes.plot(
-                places[lost],
-                0 * places[lost],
-                "x",
-                color=RED,
-                clip_on=False,
-                label="No estimate without it",
-            )
+            height, name = np.nan_to_num(distance[worst]), label(rows.level.iloc[worst], 16)
+            axes.text(places[worst], height, name, ha="center", va="bottom", fontsize=7)
+        if len(lost := places[np.isnan(distance)]):
+            axes.plot(lost, 0 * lost, "x", color=RED, clip_on=False, label="No estimate without it")
             axes.legend()
-        axes.set(
-            xlabel=f"{label(group)} left out, in order", ylabel="Cook's distance", ylim=(0, None)
-        )
+        x_name = f"{label(group)} left out, in order"
+        axes.set(xlabel=x_name, ylabel="Cook's distance", ylim=(0, None))
         axes.locator_params("x", integer=True)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from survmix_cli.arrays import Array
-from survmix_cli.figures.diagnostics import GUIDE, panel_grid
-from survmix_cli.figures.style import BAND, BLUE, COLOURS, GREY, label
+from survmix_cli.figures.style import BAND, BLUE, COLOURS, GREY, GUIDE, label, panel_grid
 from survmix_cli.figures.survival.panels import colour_legend
 
 if TYPE_CHECKING:
@@ -23,9 +22,8 @@ class Density(NamedTuple):
 def draw_gradients(figure: Figure, table: DataFrame, p_values: Array, effects: list[Array]) -> None:
     panels = list(table.groupby(["group", "effect"], sort=False))
     grid = panel_grid(figure, len(panels), 2, 2.9)
-    for axes, ((group, effect), rows), p_value, b in zip(
-        grid, panels, p_values, effects, strict=True
-    ):
+    parts = zip(grid, panels, p_values, effects, strict=True)
+    for axes, ((group, effect), rows), p_value, b in parts:
         band = axes.fill_between(rows.value, rows.lower, rows.upper, color=BAND, lw=0)
         axes.axhline(1, **GUIDE)
         (line,) = axes.plot(rows.value, rows.gradient, color=BLUE)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from survmix_cli.figures.style import BAND, BLUE, COLUMN_WIDTH, GREY, RED
+from survmix_cli.figures.style import BAND, BLUE, COLUMN_WIDTH, GUIDE, RED
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,20 +38,14 @@ def draw_global_envelope(
 
 def _draw(axes: Axes, table: DataFrame, centre: object, band: str) -> None:
     x, outside = table["quantile"].to_numpy(), table.outside.to_numpy()
-    residual, lower, median, upper = (
-        table[["residual", "lower", "median", "upper"]].to_numpy().T - centre
-    )
+    columns = ["residual", "lower", "median", "upper"]
+    residual, lower, median, upper = table[columns].to_numpy().T - centre
     # Of very many points, those that would land on the same spot are drawn once.
     spot = ((x - x[0]) / max(x[-1] - x[0], 1e-9) * MOST_POINTS).astype(int)
     shown = np.diff(2 * spot + outside, prepend=-1) != 0
     axes.fill_between(x[shown], lower[shown], upper[shown], color=BAND, lw=0, label=band)
-    axes.plot(x[shown], median[shown], color=GREY, lw=0.7, ls="--", label="Simulated median")
-    for chosen, marker, colour, name in (
-        (~outside, "o", BLUE, "Inside"),
-        (outside, "x", RED, "Outside"),
-    ):
+    axes.plot(x[shown], median[shown], **GUIDE, label="Simulated median")
+    kinds = (~outside, "o", 2.2, BLUE, "Inside"), (outside, "x", 3.5, RED, "Outside")
+    for chosen, marker, size, colour, name in kinds:
         if (points := chosen & shown).any():
-            size = 2.2 if marker == "o" else 3.5
-            axes.plot(
-                x[points], residual[points], marker, color=colour, markersize=size, label=name
-            )
+            axes.plot(x[points], residual[points], marker, color=colour, ms=size, label=name)

@@ -30,10 +30,8 @@ def draw_intervals(figure: Figure, marks: list[Interval], axis: str, log: bool) 
         panels.setdefault(mark.panel, []).append(mark)
     if len(panels) > MOST_PANELS:
         panels = {"": [mark._replace(name=f"{mark.panel}: {mark.name}") for mark in marks]}
-    heights = [
-        0.35 + (0.19 if len(members) < 40 else 0.11) * min(len(members), MOST_NAMED)
-        for members in panels.values()
-    ]
+    sizes = map(len, panels.values())
+    heights = [0.35 + (0.19 if size < 40 else 0.11) * min(size, MOST_NAMED) for size in sizes]
     figure.set_size_inches(5.8, min(0.8 + sum(heights), 30))
     grid = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for axes, (title, members) in zip(grid, panels.items(), strict=True):
@@ -52,38 +50,25 @@ def draw_intervals(figure: Figure, marks: list[Interval], axis: str, log: bool) 
 
 
 def _draw(axes: Axes, marks: list[Interval]) -> None:
-    estimate, low, high = np.nan_to_num(
-        np.array([mark[2:5] for mark in marks], float).T, nan=np.nan, posinf=np.nan
-    )
+    numbers = np.array([mark[2:5] for mark in marks], float)
+    estimate, low, high = np.nan_to_num(numbers.T, nan=np.nan, posinf=np.nan)
+    beside = axes.get_yaxis_transform()  # x is a share of the panel's width, y is a line
     lines, size = np.arange(len(marks)), 8 if len(marks) < 40 else 6
     axes.hlines(lines, low, high, color=BLUE, lw=1.1)
     axes.plot(estimate, lines, "o", color=BLUE, markersize=3.5)
     for end, marker in ((low, ">"), (high, "<")):  # the one end of an infinite estimate's interval
-        axes.plot(
-            np.where(np.isnan(estimate), end, np.nan), lines, marker, color=BLUE, markersize=4
-        )
+        axes.plot(np.where(np.isnan(estimate), end, np.nan), lines, marker, color=BLUE, ms=4)
     # An open end runs off the panel.
-    for end, other, marker in (
-        (high, low, ">"),
-        (low, high, "<"),
-    ):
+    for end, other, edge in ((high, low, 1), (low, high, 0)):
         for line in lines[np.isfinite(estimate + other) & np.isnan(end)]:
             axes.hlines(line, other[line], estimate[line], color=BLUE, lw=1.1)
-            edge = (int(marker == ">"), line)
             arrow = {"arrowstyle": "->", "color": BLUE, "lw": 0.8, "ls": ":"}
-            axes.annotate(
-                "", edge, (estimate[line], line), axes.get_yaxis_transform(), "data", arrow
-            )
+            axes.annotate("", (edge, line), (estimate[line], line), beside, "data", arrow)
     axes.set_ylim(len(marks) - 0.4, -0.6)
     named = marks if len(marks) <= MOST_NAMED else []
     axes.set_yticks(lines[: len(named)], [label(mark.name, 44) for mark in named], fontsize=size)
     for line, mark in enumerate(named):
         if mark.note:
             axes.text(
-                1.01,
-                line,
-                label(mark.note, 24),
-                transform=axes.get_yaxis_transform(),
-                va="center",
-                fontsize=size,
+                1.01, line, label(mark.note, 24), transform=beside, va="center", fontsize=size
             )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.figures.style import COLOURS, GREY, PAGE_WIDTH, label
+from survmix_cli.figures.style import COLOURS, GUIDE, PAGE_WIDTH, label
 from survmix_cli.figures.survival.panels import colour_legend
 
 if TYPE_CHECKING:
@@ -53,21 +53,12 @@ def draw_performance(
             bars = 1.96 * curve.errors + np.zeros((2, 1))
             if y_name in SHARES:
                 bars = np.minimum(bars, [curve.values, 1 - curve.values])
-            axes.errorbar(
-                x,
-                curve.values,
-                bars,
-                fmt="o-",
-                color=COLOURS[c % len(COLOURS)],
-                lw=1,
-                ms=3,
-            )
+            colour = COLOURS[c % len(COLOURS)]
+            axes.errorbar(x, curve.values, bars, fmt="o-", color=colour, lw=1, ms=3)
         if goal is not None:
-            axes.axhline(goal, color=GREY, lw=0.7, ls="--")
+            axes.axhline(goal, **GUIDE)
         axes.set_xticks(list(places.values()), [label(p, 18) for p in places], fontsize=7)
         axes.set_title(label(title), fontsize=8)
-        axes.set(
-            xlabel=label(x_name) * (place + across >= len(panels)),
-            ylabel=y_name * (place % across == 0),
-        )
+        axes.set_xlabel(label(x_name) if place + across >= len(panels) else "")
+        axes.set_ylabel("" if place % across else y_name)
     colour_legend(figure, names * (len(names) > 1), curves[0].legend)

@@ -25,15 +25,13 @@ def draw_trace(figure: Figure, trace: DataFrame, alpha: float, test: str) -> Non
     axes.plot(shown[accepted], steps[accepted], "o", color=BLUE, label="Accepted")
     axes.plot(shown[~accepted], steps[~accepted], "X", color=RED, label="Refused")
     for step in steps[p_values < floor]:
-        axes.annotate(
-            f"< {floor:g}", (floor, step), (6, 0), textcoords="offset points", va="center"
-        )
+        text = f"< {floor:g}"
+        axes.annotate(text, (floor, step), (6, 0), textcoords="offset points", va="center")
     names = []
     for row in trace.fillna({"predictor": "", "levels": "", "term": ""}).itertuples():
         detail = f" ({row.predictor or row.levels})" if row.predictor or row.levels else ""
-        words = (
-            "Global test" if row.action == "global" else f"{row.action.title()} {row.term}{detail}"
-        )
+        action = f"{row.action.title()} {row.term}{detail}"
+        words = "Global test" if row.action == "global" else action
         names.append("\n".join(textwrap.wrap(label(words, 400), 52, max_lines=4)))
     lines = max((name.count("\n") + 1 for name in names), default=1)
     figure.set_size_inches(6.2, min(1.3 + (0.1 + 0.14 * lines) * len(trace), 40))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.figures.style import BLUE, COLOURS, GREY, label, log_x_axis
+from survmix_cli.figures.style import BAND_KEY, BLUE, COLOURS, GREY, label, log_x_axis
 from survmix_cli.figures.survival.panels import arrange, colour_legend, survival_panels
 
 if TYPE_CHECKING:
@@ -45,22 +45,12 @@ def draw_strips(figure: Figure, strips: list[Strip], axis: str, mark: str) -> No
         shown = strip.values[np.searchsorted(np.cumsum(strip.weights), even)]
         heights = line + rng.uniform(-0.22, 0.22, count)
         name = "" if line else "Observed"
-        axes.plot(
-            shown,
-            heights,
-            "o",
-            color=GREY,
-            alpha=0.45,
-            markersize=2.6,
-            markeredgewidth=0,
-            label=name,
-        )
+        axes.plot(shown, heights, "o", color=GREY, alpha=0.45, ms=2.6, mew=0, label=name)
     mean, low, high = np.array([strip[3:] for strip in strips], float).T
-    axes.hlines(range(len(strips)), low, high, color=BLUE, lw=1.4)
-    axes.plot(mean, range(len(strips)), "D", color=BLUE, markersize=4 if few else 2.5, label=mark)
-    axes.set_yticks(
-        range(len(strips)), [label(strip.name, 44) for strip in strips], fontsize=8 if few else 6
-    )
+    lines = range(len(strips))
+    axes.hlines(lines, low, high, color=BLUE, lw=1.4)
+    axes.plot(mean, lines, "D", color=BLUE, markersize=4 if few else 2.5, label=mark)
+    axes.set_yticks(lines, [label(strip.name, 44) for strip in strips], fontsize=8 if few else 6)
     axes.set(ylim=(len(strips) - 0.4, -0.6), xlabel=label(axis))
     figure.legend(loc="outside lower center", ncols=2)
 
@@ -76,21 +66,11 @@ def draw_trends(
         shown = slice(None, None, -(-len(trend.x) // MOST_POINTS))
         axes.fill_between(trend.along, trend.low, trend.high, color=colour, alpha=0.15, lw=0)
         axes.plot(trend.along, trend.mean, color=colour, lw=1.4)
-        axes.plot(
-            trend.x[shown],
-            trend.y[shown],
-            "o",
-            color=colour,
-            alpha=0.6,
-            markersize=3,
-            markeredgewidth=0,
-        )
+        axes.plot(trend.x[shown], trend.y[shown], "o", color=colour, alpha=0.6, ms=3, mew=0)
     heights = np.concatenate([np.r_[trend.y, trend.mean] for trend in trends])
     low, high = np.nanmin(heights), np.nanmax(heights)
     for axes in panels.values():
-        axes.set(
-            ylim=(low - 0.05 * (high - low) - 1e-9, high + 0.05 * (high - low)),
-        )
+        axes.set(ylim=(low - 0.05 * (high - low) - 1e-9, high + 0.05 * (high - low)))
     for axes in figure.axes if log else ():
         log_x_axis(axes)
-    colour_legend(figure, labels, title, [("95% band", {"color": GREY, "lw": 7, "alpha": 0.2})])
+    colour_legend(figure, labels, title, [("95% band", BAND_KEY)])

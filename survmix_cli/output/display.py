@@ -46,24 +46,18 @@ TITLES = {
     "sensitivity": "Sensitivity",
     "tests": "Tests",
 }
+LIMITS = {"low": "2.5%", "high": "97.5%"}
+WITH_LIMITS = "conf", "susceptible", "cured", "marginal", "percent_control", "abbott"
 HEADINGS = {
     "std_error": "SE",
     "adjusted_std_error": "adj. SE",
     "adjusted_estimate": "adjusted",
-    "conf_low": "2.5%",
-    "conf_high": "97.5%",
-}
-HEADINGS |= {
-    f"{name}_{end}": text
-    for name in ("susceptible", "cured", "marginal", "percent_control", "abbott")
-    for end, text in (("low", "2.5%"), ("high", "97.5%"))
-}
-HEADINGS |= {
     "p_value": "p",
     "statistic": "stat",
     "probability": "share",
     "delta_aic": "ΔAIC",
     "delta_qic": "ΔQIC",
+    **{f"{name}_{end}": text for name in WITH_LIMITS for end, text in LIMITS.items()},
 }
 LEFT_TO_FILES = {
     "curves": r"(cumulative_)?hazard.*",
@@ -93,29 +87,21 @@ def shown_columns(name: str, table: DataFrame, most_rows: int | None = None) -> 
             table = table.sort_values("cook_distance", ascending=False, na_position="first").head(5)
         hidden = [c for c in table if re.fullmatch(LEFT_TO_FILES.get(name, ""), c)]
         hidden += [c for c, usual in USUAL.items() if c in table and (table[c] == usual).all()]
-        if (
-            "adjusted_std_error" in table
-            and not (table.adjusted_std_error > 1.001 * table.std_error).any()
-        ):
+        adjusted = table.get("adjusted_std_error")
+        if adjusted is not None and not (adjusted > 1.001 * table.std_error).any():
             hidden.append("adjusted_std_error")
         elif name in ("means", "contrasts") and table.adjusted_std_error.notna().any():
             hidden.append("std_error")  # show the one that the tests use
         if "adjusted_estimate" in table and table.adjusted_estimate.equals(table.estimate):
             hidden.append("adjusted_estimate")
         table = table.drop(columns=hidden).head(most_rows)
-    columns = {
-        c: values
-        for c, values in plain_columns(table).items()
-        if any(v is not None for v in values)
-    }
-    return [
-        Shown(
-            printable(HEADINGS.get(c, c)),
-            [cell(c, v) for v in values],
-            not any(isinstance(v, str) for v in values),
-        )
-        for c, values in columns.items()
-    ]
+    shown = []
+    for column, values in plain_columns(table).items():
+        if any(value is not None for value in values):
+            heading = printable(HEADINGS.get(column, column))
+            numeric = not any(isinstance(value, str) for value in values)
+            shown.append(Shown(heading, [cell(column, value) for value in values], numeric))
+    return shown
 
 
 def rows_left_out(name: str, table: DataFrame, most_rows: int) -> str:

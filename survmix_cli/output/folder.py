@@ -36,10 +36,7 @@ def save(folder: Path, command: str, files: dict[str, bytes], provenance: dict[s
 
 def check(folder: Path, names: list[str]) -> None:
     """Refuse an unusable folder early, without creating anything. Another run may be saving there just now."""
-    with (
-        _failing_to_write(folder),
-        _lock(folder) if (folder / LOCK).exists() else nullcontext(),
-    ):
+    with _failing_to_write(folder), _lock(folder) if (folder / LOCK).exists() else nullcontext():
         _earlier_runs(folder, names)
 
 
@@ -66,9 +63,8 @@ def _earlier_runs(folder: Path, names: list[str]) -> dict[str, Any]:
     # A run killed while it moved its files in has left its record in the staging folder.
     lists = [run["files"] for record in (runs, _staged(folder)) for run in record.values()]
     for path in (folder / name for name in names):
-        if (path.exists() or path.is_symlink()) and not any(
-            files.get(path.name, "") == _digest(path) for files in lists
-        ):
+        taken = path.exists() or path.is_symlink()
+        if taken and not any(files.get(path.name, "") == _digest(path) for files in lists):
             message = f"survmix did not write this file, or it has been edited since. {MEND}"
             raise InputError(Problem(str(path), None, message))
     return runs

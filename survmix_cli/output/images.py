@@ -66,8 +66,6 @@ def _fonts_with(characters: frozenset[str]) -> list[str]:
         if wanted and not entry.name.startswith("Last Resort"):  # which has only boxes
             with suppress(OSError, RuntimeError):
                 font = font_manager.get_font(entry.fname)
-                if has := {
-                    character for character in wanted if font.get_char_index(ord(character))
-                }:
+                if has := {c for c in wanted if font.get_char_index(ord(c))}:
                     fonts, wanted = [*fonts, entry.name], wanted - has
     return fonts

@@ -23,20 +23,12 @@ def as_markdown(columns: list[Shown]) -> str:
 
 def as_latex(columns: list[Shown]) -> str:
     """Write a tabular for the booktabs package."""
-    rows = _rows(
-        columns, lambda text: re.sub(r"^-(?=\d)", "$-$", text.translate(str.maketrans(LATEX)))
-    )
+    escapes = str.maketrans(LATEX)
+    rows = _rows(columns, lambda text: re.sub(r"^-(?=\d)", "$-$", text.translate(escapes)))
     heading, *lines = (" & ".join(row) + r" \\" for row in rows)
     layout = "".join("r" if column.numeric else "l" for column in columns)
-    parts = [
-        rf"\begin{{tabular}}{{{layout}}}",
-        r"\toprule",
-        heading,
-        r"\midrule",
-        *lines,
-        r"\bottomrule",
-    ]
-    return "\n".join([*parts, r"\end{tabular}", ""])
+    head = rf"\begin{{tabular}}{{{layout}}}", r"\toprule", heading, r"\midrule"
+    return "\n".join([*head, *lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
 WRITERS = {"md": as_markdown, "tex": as_latex}

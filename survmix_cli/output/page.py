@@ -53,9 +53,7 @@ def as_page(results: Results, images: dict[str, bytes], kind: str, record: dict[
             "title": title,
             "tables": list(_tables(part)),
             "notes": map(printable, part.notes),
-            "figures": [
-                _figure(name, images[name], kind) for name in part.figures if name in images
-            ],
+            "figures": [_figure(n, images[n], kind) for n in part.figures if n in images],
         }
         for title, part in results.sections.items()
     ]
@@ -74,24 +72,14 @@ def _figure(name: str, image: bytes, kind: str) -> dict[str, Any]:
     """Embed an image. All are shown at one scale, so that their text is of one size."""
     pixels = int.from_bytes(image[16:20]) if kind == "png" else 0  # an SVG knows its own size
     source = f"data:{MEDIA[kind]};base64,{b64encode(image).decode()}"
-    return {
-        "source": source,
-        "caption": CAPTIONS.get(name, name),
-        "width": round(pixels / DPI * 104),
-    }
+    width = round(pixels / DPI * 104)
+    return {"source": source, "caption": CAPTIONS.get(name, name), "width": width}
 
 
 def _tables(part: Results) -> Iterator[dict[str, Any]]:
     for name, table in (part.tables | {"tests": tests_table(part.tests)}).items():
         if name in TITLES and len(table):
             columns = shown_columns(name, table, MOST_ROWS)
-            rows = zip(
-                *([(cell, column.numeric) for cell in column.cells] for column in columns),
-                strict=True,
-            )
-            yield {
-                "title": TITLES[name],
-                "columns": columns,
-                "rows": rows,
-                "more": rows_left_out(name, table, MOST_ROWS),
-            }
+            cells = [[(cell, column.numeric) for cell in column.cells] for column in columns]
+            rows, more = zip(*cells, strict=True), rows_left_out(name, table, MOST_ROWS)
+            yield {"title": TITLES[name], "columns": columns, "rows": rows, "more": more}

@@ -24,9 +24,8 @@ def as_text(results: Results) -> str:
             if name in TITLES and len(table) and not results.methods:
                 columns = shown_columns(name, table, MOST_ROWS)
                 console.print(Text(TITLES[name], "bold"))
-                console.print(
-                    _pairs(columns) if name == "summary" else _table(columns, console.width)
-                )
+                body = _pairs(columns) if name == "summary" else _table(columns, console.width)
+                console.print(body)
                 if more := rows_left_out(name, table, MOST_ROWS):
                     console.print(more)
                 console.print()
@@ -37,9 +36,7 @@ def as_text(results: Results) -> str:
 
 def _pairs(columns: list[Shown]) -> Text:
     pairs = [f"{column.heading} {column.cells[0]}" for column in columns]
-    split = 1 + max(
-        j for j, column in enumerate(columns) if column.heading in ("dropped", "events")
-    )
+    split = 1 + max(j for j, c in enumerate(columns) if c.heading in ("dropped", "events"))
     return Text("   ".join(pairs[:split]) + "\n" + "   ".join(pairs[split:]))
 
 
@@ -51,9 +48,8 @@ def _table(columns: list[Shown], room: int) -> Table:
     )
     for column in columns:
         if column.numeric:  # a number is never cut or wrapped
-            table.add_column(
-                column.heading, justify="right", no_wrap=True, min_width=max(map(len, column.cells))
-            )
+            width = max(map(len, column.cells))
+            table.add_column(column.heading, justify="right", no_wrap=True, min_width=width)
         else:
             table.add_column(column.heading, overflow="fold")
     for row in zip(*(column.cells for column in columns), strict=True):

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, model_validator
 
 from survmix_cli.errors import quoted
 from survmix_cli.spec.fields import (
@@ -144,7 +140,6 @@ class Diagnose(Section):
     sensitivity: Literal["resample", "perturb", "none"] = "resample"
     replicates: Annotated[int, Field(ge=2, le=MOST_SIMULATIONS)] = 200
     gradient: bool = True
-    simulations: Annotated[int, Field(ge=19, le=MOST_SIMULATIONS)] = (
-        199  # for the gradient function
-    )
+    # The number of simulations for the gradient function.
+    simulations: Annotated[int, Field(ge=19, le=MOST_SIMULATIONS)] = 199
     noise: Annotated[float, Field(gt=0, le=1)] = 0.05

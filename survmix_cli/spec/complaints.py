@@ -59,6 +59,10 @@ EXPECTED = {
 }
 
 
+def missing_key(key: str) -> str:
+    return f"`{key}` is missing. Add it, as in `{EXAMPLES[key]}`."
+
+
 def explain(error: ErrorDetails) -> str:
     names = [key for key in error["loc"] if isinstance(key, str) and key not in ("[key]", "any")]
     kind, key, context = error["type"], names[-1] if names else "", error.get("ctx", {})
@@ -70,12 +74,10 @@ def explain(error: ErrorDetails) -> str:
         known = [field.alias or name for name, field in _section(names[:-1]).model_fields.items()]
         mend = habit or suggestion(key, known, "keys here")
         return f"{quoted(key)} is not a key{f' of `{names[-2]}`' if names[1:] else ''}. {mend}"
+    if kind == "missing" and key in EXAMPLES:
+        return missing_key(key)
     if kind == "missing":
-        return (
-            f"`{key}` is missing. Add it, as in `{EXAMPLES[key]}`."
-            if key in EXAMPLES
-            else f"`{key}` lacks a value."
-        )
+        return f"`{key}` lacks a value."
     where = f"in `{'.'.join(names)}`,"
     if kind == "value_error":
         return f"{where} {context['error']}"

@@ -6,14 +6,7 @@ import re
 from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.families import CATALOGUE, FLEXIBLE_LAWS, FRAILTIES
@@ -21,10 +14,8 @@ from survmix_cli.spec.formula import NAME, Formula, parse_formula
 
 ALIASES = {
     "gaussian": "Write `normal`.",
-    **{
-        f"quasi{name}": f"Write `{name}`, and add the line `quasi: true`."
-        for name in ("binomial", "poisson")
-    },
+    "quasibinomial": "Write `binomial`, and add the line `quasi: true`.",
+    "quasipoisson": "Write `poisson`, and add the line `quasi: true`.",
     **dict.fromkeys(("negbin", "nbinom2", "nb"), "Write `negative-binomial`."),
     **dict.fromkeys(("logistic", "binary", "bernoulli"), "Write `binomial`."),
     **dict.fromkeys(
@@ -63,16 +54,19 @@ def _distribution(value: Any, known: Collection[str] = CATALOGUE) -> str:
     return value
 
 
+def _candidate(value: Any) -> str:
+    return _distribution(value, (*CATALOGUE, *FRAILTIES))
+
+
 def as_group(value: Any) -> Formula:
     if isinstance(value, str) and "|" in value:
         group = value.split("|")[-1].strip(" )")
         raise ValueError(
             f"write just the group, `{group}`; for a slope, `{{group: {group}, location: 1 + x}}`."
         )
-    plain = (
-        isinstance(value, str) and not set(value) & set(":/`+*") and not re.fullmatch(NAME, value)
-    )
-    formula = _formula(f"`{value}`" if plain else value)
+    if isinstance(value, str) and not set(value) & set(":/`+*") and not re.fullmatch(NAME, value):
+        value = f"`{value}`"
+    formula = _formula(value)
     operators = {word for word in formula.skeleton.split() if not word.startswith("v")}
     if formula.offsets or operators - {":", "/"} or any(v.expression for v in formula.variables):
         raise ValueError("a group is `cage`, `block:plot` or `block/plot`. List others separately.")
@@ -97,32 +91,13 @@ Levels = dict[str, Names | None]
 Time = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
-
-
-Times = Annotated[
-    tuple[Positive, ...],
-    BeforeValidator(as_list, json_schema_input_type=float | list[float]),
-    Field(max_length=1000),
-]
-Shares = Annotated[
-    tuple[Probability, ...],
-    BeforeValidator(as_list, json_schema_input_type=float | list[float]),
-    Field(min_length=1, max_length=100),
-]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
-Values = Annotated[
-    tuple[Finite, ...],
-    BeforeValidator(as_list, json_schema_input_type=float | list[float]),
-    Field(min_length=1),
-]
+ONE_OR_MORE = BeforeValidator(as_list, json_schema_input_type=float | list[float])
+Times = Annotated[tuple[Positive, ...], ONE_OR_MORE, Field(max_length=1000)]
+Shares = Annotated[tuple[Probability, ...], ONE_OR_MORE, Field(min_length=1, max_length=100)]
+Values = Annotated[tuple[Finite, ...], ONE_OR_MORE, Field(min_length=1)]
 Distribution = Annotated[str, PlainValidator(_distribution, json_schema_input_type=str)]
-Candidate = Annotated[
-    str,
-    PlainValidator(
-        lambda value: _distribution(value, (*CATALOGUE, *FRAILTIES)),
-        json_schema_input_type=str,
-    ),
-]
+Candidate = Annotated[str, PlainValidator(_candidate, json_schema_input_type=str)]
 
 
 class Section(BaseModel):

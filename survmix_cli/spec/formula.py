@@ -100,8 +100,7 @@ def parse_formula(text: str) -> Formula:
             skeleton.append(f"v{variables.index(variable)}")
     _check_skeleton(skeleton, [variable.text for variable in variables])
     joined = " ".join(skeleton).replace("+ offset", "").replace("offset", "1")
-    joined = _as_in_r(joined)
-    return Formula(text, joined, tuple(variables), tuple(offsets))
+    return Formula(text, _as_in_r(joined), tuple(variables), tuple(offsets))
 
 
 def _as_in_r(skeleton: str) -> str:

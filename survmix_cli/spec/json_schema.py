@@ -32,4 +32,4 @@ def _loosened(node: Any) -> Any:
     kept = {k: _loosened(v) for k, v in node.items() if k != "title" and v not in (None, {}, [])}
     if kept.get("type") in ("number", "integer") or "enum" in kept:
         return {"anyOf": [kept, SCENARIO]}
-    return kept | SCALAR if kept.get("type") == "string" and "enum" not in kept else kept
+    return kept | SCALAR if kept.get("type") == "string" else kept

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from survmix_cli.errors import InputError, Problem, quoted
 from survmix_cli.families import CATALOGUE
-from survmix_cli.spec.complaints import EXAMPLES, explain
+from survmix_cli.spec.complaints import EXAMPLES, explain, missing_key
 from survmix_cli.spec.contradictions import contradictions
 from survmix_cli.spec.schema import Spec
 from survmix_cli.spec.source import MOST_BYTES, Keys, Source, as_written, parse
@@ -45,9 +45,8 @@ class Loaded:
 
     def beside(self, name: str, keys: Keys) -> Path:
         if (path := _data_path(name, self.folder)) is None:
-            raise self.source.error(
-                keys, "only the main data can come from standard input. Name a file."
-            )
+            message = "only the main data can come from standard input. Name a file."
+            raise self.source.error(keys, message)
         return path
 
 
@@ -68,19 +67,17 @@ def load_spec(
     simulated: bool = False,
 ) -> Loaded:
     """Load and check a spec. A study is checked as its first scenario, and needs no data if `simulated`."""
-    source, folder = (
-        (Source(str(origin)), origin.parent)
-        if isinstance(origin, Path)
-        else (Source("spec"), Path())
-    )
-    written = _read(origin, source) if isinstance(origin, Path) else as_written(origin)
+    if isinstance(origin, Path):
+        source, folder = Source(str(origin)), origin.parent
+        written = _read(origin, source)
+    else:
+        source, folder, written = Source("spec"), Path(), as_written(origin)
     for setting in settings:
         key, equals, value = setting.partition("=")
         place = f"--set {setting}"
         if not equals or not key:
-            raise InputError(
-                Problem(place, None, "write KEY=VALUE, as in envelope.simulations=999.")
-            )
+            message = "write KEY=VALUE, as in envelope.simulations=999."
+            raise InputError(Problem(place, None, message))
         _override(written, source, key.strip(), parse(value, Source(place)), place)
     if data is not None:
         _override(written, source, "data.path", data, "--data")
@@ -94,16 +91,12 @@ def load_spec(
 
 
 def simulated_response(distribution: object) -> Any:
-    support = (
-        CATALOGUE[distribution].support
-        if isinstance(distribution, str) and distribution in CATALOGUE
-        else None
-    )
+    family = CATALOGUE.get(distribution) if isinstance(distribution, str) else None
     forms = {
         "lifetime": {"time": "time", "event": "event"},
         "trials": {"successes": "y", "trials": "trials"},
     }
-    return forms.get(str(support), "y")
+    return forms.get(family.support, "y") if family else "y"
 
 
 def _read(path: Path, source: Source) -> dict[str, Any]:
@@ -112,9 +105,8 @@ def _read(path: Path, source: Source) -> dict[str, Any]:
     written = parse(decode(raw)[0].replace("\u00a0", " "), source)
     if not isinstance(written, dict):
         keys = "`, `".join(EXAMPLES[key] for key in ("data", "response", "distribution"))
-        raise source.error(
-            (), f"this is not a spec. A spec is a YAML file with lines like `{keys}`."
-        )
+        message = f"this is not a spec. A spec is a YAML file with lines like `{keys}`."
+        raise source.error((), message)
     return written
 
 
@@ -134,16 +126,12 @@ def check_spec(
         spec = _sound_part(given)
         problems = [source.problem(tuple(fault["loc"]), explain(fault)) for fault in error.errors()]
     if needs_model and "distribution" not in given:
-        problems.append(
-            source.problem(
-                (), f"`distribution` is missing. Add it, as in `{EXAMPLES['distribution']}`."
-            )
-        )
+        problems.append(source.problem((), missing_key("distribution")))
     problems += [source.problem(*fault) for fault in contradictions(spec)]
-    loaded = (
-        Loaded(spec, source, written, _data_path(spec.data.path, folder)) if spec.data else None
-    )
-    if problems or loaded is None:
+    if not spec.data:
+        raise FaultySpec(problems, None)
+    loaded = Loaded(spec, source, written, _data_path(spec.data.path, folder))
+    if problems:
         raise FaultySpec(problems, loaded)
     return loaded
 
@@ -183,7 +171,7 @@ def _data_path(name: str, folder: Path) -> Path | None:
 
 
 def _override(written: dict[str, Any], source: Source, dotted: str, value: Any, place: str) -> None:
-    *sections, last = keys = _split(dotted)
+    *sections, last = keys = dotted.split(".", 2)  # a third part is a column, which may have dots
     for depth, key in enumerate(sections):
         inner = written.get(key) or {}
         if isinstance(inner, str) and key in MAIN_KEY:
@@ -198,8 +186,3 @@ def _override(written: dict[str, Any], source: Source, dotted: str, value: Any, 
     written[last] = value
     source.lines = {at: line for at, line in source.lines.items() if at[: len(keys)] != tuple(keys)}
     source.overrides[tuple(keys)] = place
-
-
-def _split(dotted: str) -> list[str]:
-    """Split a dotted key. The third part, if any, is a column's name and may itself have dots."""
-    return dotted.split(".", 2)

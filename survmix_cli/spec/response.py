@@ -5,18 +5,9 @@ from __future__ import annotations
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    BeforeValidator,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, field_validator, model_validator
 
-from survmix_cli.spec.fields import (
-    Names,
-    Positive,
-    Section,
-    Time,
-)
+from survmix_cli.spec.fields import Names, Positive, Section, Time
 
 CONSTANT = re.compile(r"[-+]?\d[-+\d./: T]*(Z|(?<=\d )[A-Z]{3,5})?")  # a number, or a date
 
@@ -143,12 +134,7 @@ class Response(Section):
             raise ValueError(
                 "`successes` needs either `trials` (a column or a number) or `failures`."
             )
-        if (
-            self.trials
-            and not self.column("trials")
-            and not re.fullmatch(r"[1-9]\d{0,8}", self.trials)
-        ):
-            raise ValueError("`trials` is a column, or a whole number above 0.")
+        self._require_column_or_count("trials")
         if form == "time" and "counts" in given:
             raise ValueError("name the column that holds the counts, as in `count: dead`.")
         needs, allows = FORMS[form]
@@ -170,6 +156,11 @@ class Response(Section):
             )
         return self._sound_counts() if self.counts else self
 
+    def _require_column_or_count(self, key: str) -> None:
+        value = getattr(self, key)
+        if value and not self.column(key) and not re.fullmatch(r"[1-9]\d{0,8}", value):
+            raise ValueError(f"`{key}` is a column, or a whole number above 0.")
+
     def _sound_counts(self) -> Response:
         if self.survivors and (self.at_start or self.counts == "alive"):
             raise ValueError("the other keys already tell the survivors. Remove `survivors`.")
@@ -177,12 +168,7 @@ class Response(Section):
             raise ValueError(
                 "say how many there were: add `at_start` (a column or number) or `survivors`."
             )
-        if (
-            self.at_start
-            and not self.column("at_start")
-            and not re.fullmatch(r"[1-9]\d{0,8}", self.at_start)
-        ):
-            raise ValueError("`at_start` is a column, or a whole number above 0.")
+        self._require_column_or_count("at_start")
         times, losses = list(self.inspections.values()), list(self.lost.values())
         if len(set(times)) < len(times):
             raise ValueError("two inspections have the same time. Give each its own.")

@@ -9,18 +9,8 @@ from survmix_cli.spec.schema import PREDICTORS
 from survmix_cli.spec.source import Source
 from survmix_cli.spec.study import Study, scenarios
 
-MODEL_KEYS = (
-    "distribution",
-    *PREDICTORS,
-    "random",
-    "link",
-    "quasi",
-    "transform",
-    "ties",
-    "strata",
-    "method",
-    "assume",
-)
+MODEL_KEYS: tuple[str, ...] = ("distribution", *PREDICTORS, "random", "link", "quasi")
+MODEL_KEYS += ("transform", "ties", "strata", "method", "assume")
 
 
 class Scenario(NamedTuple):
@@ -37,9 +27,8 @@ class Scenario(NamedTuple):
 
 def all_scenarios(loaded: Loaded) -> list[Scenario]:
     if not loaded.spec.study:
-        raise loaded.source.error(
-            (), "there is no `study` section. Add one, with a `design` and its `truth`."
-        )
+        message = "there is no `study` section. Add one, with a `design` and its `truth`."
+        raise loaded.source.error((), message)
     return [_scenario(loaded, *scenario) for scenario in scenarios(loaded.written, loaded.source)]
 
 
@@ -52,40 +41,29 @@ def _scenario(loaded: Loaded, values: dict[str, str], written: dict[str, Any]) -
     if not has_pilot and not study.design:
         raise source.error(("study",), "give a `design`, or a pilot's `data` and `response`.")
     if study.follow_up and not given.spec.is_lifetime:
-        raise source.error(
-            ("study", "follow_up"),
-            f"this is for times, and {given.spec.distribution} has none. Remove it.",
-        )
+        message = f"this is for times, and {given.spec.distribution} has none. Remove it."
+        raise source.error(("study", "follow_up"), message)
     counted = given.spec.support == "trials"
     if (study.trials and not counted) or (counted and study.design and not study.trials):
-        raise source.error(
-            ("study", "trials"),
-            "a binomial design needs `trials`, for each row; no other takes it.",
-        )
+        message = "a binomial design needs `trials`, for each row; no other takes it."
+        raise source.error(("study", "trials"), message)
     shared = kept | {"data": "-", "response": simulated_response(given.spec.distribution)}
-    models = {
-        name: _model(shared, name, changes or {}, loaded) for name, changes in study.models.items()
-    }
+    models = {name: _model(shared, name, keys or {}, loaded) for name, keys in study.models.items()}
     truth = check_spec(shared, source, loaded.folder)
     for name, model in models.items():
         if model.spec.is_lifetime != truth.spec.is_lifetime:
-            raise source.error(
-                ("study", "models", name), "this model is for another kind of response. Remove it."
-            )
-    pilot = (
-        replace(given, data_path=loaded.data_path, content=loaded.content) if has_pilot else None
-    )
-    return Scenario(values, study, truth, models or {str(truth.spec.distribution): truth}, pilot)
+            message = "this model is for another kind of response. Remove it."
+            raise source.error(("study", "models", name), message)
+    models = models or {str(truth.spec.distribution): truth}
+    pilot = replace(given, data_path=loaded.data_path, content=loaded.content)
+    return Scenario(values, study, truth, models, pilot if has_pilot else None)
 
 
 def _model(shared: dict[str, Any], name: str, changes: dict[str, Any], loaded: Loaded) -> Loaded:
     place, source = ("study", "models", name), loaded.source
     for key in set(changes) - set(MODEL_KEYS):
-        raise source.error(
-            (*place, key), f"{quoted(key)} is no part of a model. Use: {', '.join(MODEL_KEYS)}."
-        )
-    lines = {
-        keys: line for keys, line in source.lines.items() if not keys or keys[0] not in changes
-    }
-    lines |= {keys[3:]: line for keys, line in source.lines.items() if keys[:3] == place}
+        message = f"{quoted(key)} is no part of a model. Use: {', '.join(MODEL_KEYS)}."
+        raise source.error((*place, key), message)
+    lines = {at: line for at, line in source.lines.items() if not at or at[0] not in changes}
+    lines |= {at[3:]: line for at, line in source.lines.items() if at[:3] == place}
     return check_spec(shared | changes, Source(source.name, lines, source.overrides), loaded.folder)

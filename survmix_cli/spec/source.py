@@ -104,9 +104,8 @@ def _plain(node: yaml.Node, keys: Keys, source: Source) -> Any:
     for key, value in node.value:
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
-            raise InputError(
-                Problem(source.name, line, "a key must be a name, not a list or mapping.")
-            )
+            message = "a key must be a name, not a list or mapping."
+            raise InputError(Problem(source.name, line, message))
         if key.value in mapping:
             first = source.lines[(*keys, key.value)]
             message = f"{quoted(key.value)} is already set on line {first}. Keep one of the two."

@@ -121,32 +121,20 @@ def scenarios(
     """Yield each scenario's values, and the spec with them in place of their `$names`. The last changes fastest."""
     study = written.get("study")
     grid = study.get("scenarios") if isinstance(study, dict) else None
-    axes = (
-        {name: [axis] if isinstance(axis, str) else axis for name, axis in grid.items()}
-        if isinstance(grid, dict)
-        else {}
-    )
+    axes = {name: as_list(axis) for name, axis in grid.items()} if isinstance(grid, dict) else {}
+    place = "study", "scenarios"
     for name, axis in axes.items():
-        if (
-            not isinstance(axis, list)
-            or not axis
-            or not all(isinstance(v, str) and axis.count(v) == 1 for v in axis)
-        ):
-            raise source.error(
-                ("study", "scenarios", name), "list its values, each once: `[4, 8]`."
-            )
+        listed = isinstance(axis, list) and axis and all(isinstance(v, str) for v in axis)
+        if not listed or len(set(axis)) < len(axis):
+            raise source.error((*place, name), "list its values, each once: `[4, 8]`.")
     if (count := prod(map(len, axes.values()))) > MOST_SCENARIOS:
-        raise source.error(
-            ("study", "scenarios"), f"that is {count:,} scenarios; the limit is {MOST_SCENARIOS:,}."
-        )
+        raise source.error(place, f"that is {count:,} scenarios; the limit is {MOST_SCENARIOS:,}.")
     for combination in product(*axes.values()):
         values, used = dict(zip(axes, combination, strict=True)), set[str]()
         filled = _filled(written, (), values, used, source) if study else written
         for name in set(axes) - used:
-            raise source.error(
-                ("study", "scenarios", name),
-                f"nothing uses this. Write `${name}` in the place of a whole value.",
-            )
+            message = f"nothing uses this. Write `${name}` in the place of a whole value."
+            raise source.error((*place, name), message)
         yield values, filled
 
 
@@ -160,8 +148,7 @@ def _filled(node: Any, keys: Keys, values: dict[str, str], used: set[str], sourc
     if not (isinstance(node, str) and node.startswith("$") and node[1:].isidentifier()):
         return node
     if (name := node[1:]) not in values:
-        raise source.error(
-            keys, f"{quoted(name)} is not in `study.scenarios`. {suggestion(name, values, 'names')}"
-        )
+        mend = suggestion(name, values, "names")
+        raise source.error(keys, f"{quoted(name)} is not in `study.scenarios`. {mend}")
     used.add(name)
     return values[name]

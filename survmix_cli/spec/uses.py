@@ -30,17 +30,8 @@ def column_uses(spec: Spec, command: str = "fit") -> list[Use]:
 def _response_uses(response: Response) -> Iterator[Use]:
     # 20240531 may be a date, and 10.45 a time of day.
     role: Role = "key" if response.start or response.time_format else "response"
-    for key in (
-        "time",
-        "end",
-        "lower",
-        "upper",
-        "entry",
-        "count",
-        "survivors",
-        "successes",
-        "failures",
-    ):
+    times = "time", "end", "lower", "upper", "entry"
+    for key in (*times, "count", "survivors", "successes", "failures"):
         if column := getattr(response, key):
             yield Use(column, ("response", key), role)
     for key in ("at_start", "start", "trials"):
@@ -65,9 +56,7 @@ def _model_uses(spec: Spec, command: str) -> Iterator[Use]:
         methods += [(("compare", "methods", i), m) for i, m in enumerate(spec.compare.methods)]
     for keys, method in methods:
         if method and method.cluster:
-            yield from (
-                Use(column, (*keys, "cluster"), "group") for column in method.cluster.columns
-            )
+            yield from (Use(c, (*keys, "cluster"), "group") for c in method.cluster.columns)
         if method and method.order:
             yield Use(method.order, (*keys, "order"), "covariate")
     if spec.natural_mortality:

@@ -50,8 +50,10 @@ def day_of(text: str, order: str) -> float | None:
     return serial - SERIAL_OF_1970 if serial in SERIALS and serial else None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clue:
+    """A column, with what its name and cells suggest. Clues compare by identity."""
+
     column: Column
     rows: Array  # the rows that have data
 
@@ -59,10 +61,11 @@ class Clue:
     def name(self) -> str:
         return self.column.name
 
-    def named(self, kind: str) -> bool:
+    def named(self, *kinds: str) -> bool:
+        """Whether a word of the name suggests any of these kinds in WORDS."""
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name)
         words = re.split(r"[\W_]+", unaccented(fold(spaced)))
-        return any(re.match(WORDS[kind], word) for word in words)
+        return any(re.match(WORDS[kind], word) for kind in kinds for word in words)
 
     @cached_property
     def filled(self) -> Array:
@@ -80,10 +83,9 @@ class Clue:
     @cached_property
     def values(self) -> Array:
         """The cells as numbers, with NaN for those that are not."""
-        numbers = [
-            to_number(text, self.column.sheet.decimal or ".") for text in self.column.cells.texts
-        ]
-        return np.array(numbers, float)[self.column.cells.codes[self.rows]]
+        cells, decimal = self.column.cells, self.column.sheet.decimal or "."
+        numbers = [to_number(text, decimal) for text in cells.texts]
+        return np.array(numbers, float)[cells.codes[self.rows]]
 
     @cached_property
     def known(self) -> Array:
@@ -109,9 +111,8 @@ class Clue:
 
     @property
     def is_serial_date(self) -> bool:
-        return self.is_count and bool(
-            (self.known >= SERIALS.start).all() and (self.known < SERIALS.stop).all()
-        )
+        in_range = (self.known >= SERIALS.start) & (self.known < SERIALS.stop)
+        return self.is_count and bool(in_range.all())
 
     @property
     def is_time(self) -> bool:

@@ -20,7 +20,7 @@ NUMBERED = re.compile(r"(\D*?)(\d+(?:[.,]\d+)?)(\D*)")
 def wide_counts(clues: list[Clue]) -> Iterator[Reading]:
     series = _series(clues)
     losses = [group for group in series if next(iter(group.values())).named("lost")]
-    numbered = next((group for group in series if not any(group is lost for lost in losses)), {})
+    numbered = next((group for group in series if group not in losses), {})
     columns = _inspections(reading := Reading(), clues, numbered)
     if len(columns) < 3 or all(clue.is_flag for clue in columns.values()):
         return
@@ -37,19 +37,14 @@ def wide_counts(clues: list[Clue]) -> Iterator[Reading]:
 
 def long_counts(clues: list[Clue], reading: Reading) -> list[Reading]:
     time, free = reading.taken[-1], reading.free(clues)
-    counts = [
-        c
-        for c in reading.free(clues, "count")
-        if c.is_count and not c.is_flag and len(c.labels) > 2
-    ]
-    if not counts or any(
-        c.is_flag and (c.named("event") or c.named("censored")) and not c.named("lost")
-        for c in free
-    ):
+    counts = [c for c in free if c.named("count") and c.is_count and not c.is_flag]
+    counts = [c for c in counts if len(c.labels) > 2]
+    flagged = any(c.is_flag and c.named("event", "censored") and not c.named("lost") for c in free)
+    if not counts or flagged:
         return []
     count = min(counts, key=lambda clue: (clue.named("at_start"), clue.named("alive")))
     roles = "count", "at_start", "lost", "ignored"
-    labels = [c for c in free if len(c.labels) <= len(c.rows) / 2 and not any(map(c.named, roles))]
+    labels = [c for c in free if len(c.labels) <= len(c.rows) / 2 and not c.named(*roles)]
     labels.sort(key=lambda clue: (not clue.named("cage"), not clue.named("block"), clue.is_number))
     unit: list[Clue] = []
     for clue in labels:
@@ -114,9 +109,8 @@ def _from_the_start(
     reading: Reading, clues: list[Clue], days: list[float], order: str
 ) -> float | None:
     """The day on which the clock started, if a column of dates gives it."""
-    for clue in sorted(
-        (c for c in clues if c.is_date or c.is_serial_date), key=lambda c: not c.named("start")
-    ):
+    dates = [clue for clue in clues if clue.is_date or clue.is_serial_date]
+    for clue in sorted(dates, key=lambda clue: not clue.named("start")):
         starts = {day for label in clue.labels if (day := day_of(label, order))}
         if starts and min(starts) <= days[0]:
             if len(starts) > 1:  # which this layout cannot take: the draft's own run says so
@@ -147,11 +141,9 @@ def _numbers_at_start(
 ) -> None:
     """Guess `at_start` or `survivors`. `least` is the fewest that each row's unit can have begun with."""
     counts = [clue for clue in reading.free(clues) if clue.is_count]
-    alive, roles = (
-        reading.keys["counts"][0] == "alive",
-        ("cage", "block", "treatment", "time", "alive"),
-    )
-    enough = [c for c in counts if not (c.values < least).any() and not any(map(c.named, roles))]
+    alive = reading.keys["counts"][0] == "alive"
+    roles = "cage", "block", "treatment", "time", "alive"
+    enough = [c for c in counts if not (c.values < least).any() and not c.named(*roles)]
     if start := reading.free(counts, "at_start"):
         reading.take("at_start", start[0], "how many each unit began with")
     elif not alive and (left := reading.free(counts, "alive")):

@@ -40,9 +40,8 @@ class Draft:
 
 def draft_spec(data: Path, tab: str | None, folder: Path) -> Draft:
     """Draft a spec for this data file, to be saved in `folder`."""
-    sheet, _ = read_sheet(
-        data, Request(sheet=tab), lambda _, m: InputError(Problem(str(data), None, m))
-    )
+    request = Request(sheet=tab)
+    sheet, _ = read_sheet(data, request, lambda _, m: InputError(Problem(str(data), None, m)))
     columns = [Column(sheet, name, (), None) for name in sheet.columns]
     filled = sum((~column.missing * 1 for column in columns), np.zeros(sheet.size, int))
     rows = np.flatnonzero(filled >= min(2, max(len(columns), 1)))
@@ -100,15 +99,14 @@ def _name(clue: Clue) -> str:
 
 def _models(clues: list[Clue], reading: Reading) -> Iterator[tuple[list[Clue], list[str]]]:
     """Yield the treatments and random terms to try, from the fullest guess down."""
-    usable = [
-        c for c in reading.free(clues) if "`" not in c.name and len(c.filled) > 0.8 * len(c.rows)
-    ]
+    free = reading.free(clues)
+    usable = [c for c in free if "`" not in c.name and len(c.filled) > 0.8 * len(c.rows)]
     repeated = [c for c in usable if 1 < len(c.labels) <= len(c.rows) / 2 and not c.is_date]
-    groups = [c for c in repeated if c.named("cage") or c.named("block")]
+    groups = [c for c in repeated if c.named("cage", "block")]
     treatments: list[Clue] = []
     for clue in sorted(repeated, key=lambda clue: not clue.named("treatment")):
         labelled = not clue.is_number or (clue.named("treatment") and len(clue.labels) <= 8)
-        other_role = any(clue.named(role) for role in ("cage", "block", "ignored", "count", "lost"))
+        other_role = clue.named("cage", "block", "ignored", "count", "lost")
         other_role |= clue.named("sample") and reading.distribution != "weibull"
         adds = combinations([*treatments, clue]) > combinations(treatments)
         if labelled and not other_role and adds and len(clue.labels) <= MOST_LEVELS:
@@ -117,9 +115,8 @@ def _models(clues: list[Clue], reading: Reading) -> Iterator[tuple[list[Clue], l
     blocks = [clue for clue in groups if not clue.named("cage")][:1]
     random = [_name(clue) for clue in blocks]
     if reading.distribution != "weibull":
-        random = _strata_of_a_trial(repeated, treatments) + [EACH_ROW] * (
-            reading.distribution == "binomial"
-        )
+        random = _strata_of_a_trial(repeated, treatments)
+        random += [EACH_ROW] if reading.distribution == "binomial" else []
     elif "counts" in reading.keys:
         random.append(UNIT)
     elif cages := [clue for clue in groups if clue.named("cage")]:
@@ -131,13 +128,9 @@ def _models(clues: list[Clue], reading: Reading) -> Iterator[tuple[list[Clue], l
 
 def _strata_of_a_trial(clues: list[Clue], treatments: list[Clue]) -> list[str]:
     """Nest replicates, blocks, plots and samples, each inside the last, for as long as they hold several rows."""
-    blocks = [c for c in clues if c.named("block") or c.named("replicate")]
+    blocks = [c for c in clues if c.named("block", "replicate")]
     blocks.sort(key=lambda clue: not clue.named("replicate"))
-    samples = [
-        c
-        for c in clues
-        if (c.named("cage") or c.named("sample")) and not any(c is b for b in blocks)
-    ]
+    samples = [c for c in clues if c.named("cage", "sample") and c not in blocks]
     steps = [*zip(blocks), *[treatments] * bool(blocks), *zip(samples)]
     terms = []
     inside = list[Clue]()
@@ -150,11 +143,8 @@ def _strata_of_a_trial(clues: list[Clue], treatments: list[Clue]) -> list[str]:
 
 def _cage(cage: Clue, blocks: list[Clue], treatments: list[Clue]) -> str:
     """Write the cage's term. A few labels that recur in every block or treatment are taken to be nested in it."""
-    reused = len(cage.labels) <= 10
-    outer = [
-        c for c in (*blocks, *treatments) if reused and combinations([cage, c]) > len(cage.labels)
-    ]
-    return ":".join(map(_name, [*outer, cage]))
+    outer = [c for c in (*blocks, *treatments) if combinations([cage, c]) > len(cage.labels)]
+    return ":".join(map(_name, [*outer, cage] if len(cage.labels) <= 10 else [cage]))
 
 
 def _line(key: str, value: Any, guess: str = "", indent: int = 0) -> str:
@@ -172,10 +162,8 @@ def _text(
     lines = [HEADING, "data:", _line("path", source["path"], indent=2)]
     if "sheet" in source:
         lines.append(_line("sheet", source["sheet"], "the largest sheet, unless you named one", 2))
-    if reading.weights:
-        lines.append(
-            _line("weights", reading.weights.name, "how many individuals each row stands for", 2)
-        )
+    if weights := reading.weights:
+        lines.append(_line("weights", weights.name, "how many individuals each row stands for", 2))
     if numeric := [clue.name for clue in treatments if clue.is_number]:
         lines.append(_line("factors", numeric, "labels, not amounts; remove one to fit a slope", 2))
     if BARE in reading.keys:
@@ -185,13 +173,8 @@ def _text(
     timed = reading.distribution == "weibull"
     suited = [name for name, entry in CATALOGUE.items() if (entry.support == "lifetime") == timed]
     lines.append(f"# Distributions: {', '.join(suited)}")
-    lines.append(
-        _line(
-            "distribution",
-            reading.distribution,
-            "a usual first choice; `survmix envelope` checks it",
-        )
-    )
+    advice = "a usual first choice; `survmix envelope` checks it"
+    lines.append(_line("distribution", reading.distribution, advice))
     formula = " + ".join(map(_name, treatments)) or "1"
     lines.append(_line("location", formula, "what changes the response; a * b adds an interaction"))
     if reading.distribution != "binomial":
@@ -199,9 +182,7 @@ def _text(
     if random:
         lines.append(_line("random", random, "individuals kept together are not independent"))
     else:
-        lines.append(
-            "# random: [cage]                   # if individuals were kept in groups, name them"
-        )
+        lines.append(f"{'# random: [cage]':<34} # if individuals were kept in groups, name them")
     for dose in (c for c in treatments if c.is_number and reading.distribution == "binomial"):
         lines.append(
             f"# For an LC50, take {inline(dose.name)} out of `factors`, write log10() round it, and see `means.dose`."

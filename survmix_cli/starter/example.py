@@ -24,14 +24,9 @@ random: [unit]         # insects in one cage are not independent
 def example_files() -> dict[str, bytes]:
     rng, days = np.random.default_rng(1), np.arange(0, 15, 2)
     lines = ["cage,spray,day,dead"]
-    for cage, (spray, scale) in enumerate(
-        [("water", 18), ("neem", 11), ("fungus", 7)] * 4, start=1
-    ):
+    sprays = [("water", 18), ("neem", 11), ("fungus", 7)]  # each with its Weibull scale
+    for cage, (spray, scale) in enumerate(sprays * 4, start=1):
         deaths = np.histogram(scale * rng.lognormal(0, 0.2) * rng.weibull(2.2, 25), days)[0]
-        lines += [
-            f"{cage},{spray},{day},{dead}" for day, dead in zip(days[1:], deaths, strict=True)
-        ]
-    return {
-        "example.yaml": SPEC.encode(),
-        "example-simulated.csv": "\n".join([*lines, ""]).encode(),
-    }
+        lines += [f"{cage},{spray},{day},{n}" for day, n in zip(days[1:], deaths, strict=True)]
+    table = "\n".join([*lines, ""])
+    return {"example.yaml": SPEC.encode(), "example-simulated.csv": table.encode()}

@@ -31,6 +31,5 @@ class Reading:
         return self
 
     def free(self, clues: list[Clue], kind: str | None = None) -> list[Clue]:
-        return [
-            c for c in clues if not any(c is t for t in self.taken) and (not kind or c.named(kind))
-        ]
+        """List the clues not yet taken; with `kind`, only those named like it."""
+        return [c for c in clues if c not in self.taken and (not kind or c.named(kind))]

@@ -19,9 +19,8 @@ def with_frame(loaded: Loaded, frame: DataFrame) -> Loaded:
         raise InputError(Problem("data", None, "give a pandas DataFrame, or the path of a file."))
     frame = frame.rename(columns=_label)
     if frame.columns.has_duplicates:
-        raise InputError(
-            Problem("the DataFrame", None, "two columns have the same name. Rename one.")
-        )
+        message = "two columns have the same name. Rename one."
+        raise InputError(Problem("the DataFrame", None, message))
     levels, frame = {}, frame.copy(deep=False)
     for name, column in frame.items():
         if column.dtype == "category":

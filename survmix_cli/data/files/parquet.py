@@ -22,10 +22,8 @@ def read_parquet(raw: bytes, name: str, request: Request) -> Sheet:
         header = file.schema_arrow.names
         places = locate(header, request.wanted, Problem(name, None, ""))
         if file.metadata.num_rows * len(places) > MOST_CELLS:
-            message = (
-                f"the columns used hold over the limit of {MOST_CELLS:,} cells. Use fewer rows."
-            )
-            raise InputError(Problem(name, None, message))
+            message = f"the columns used hold over the limit of {MOST_CELLS:,} cells."
+            raise InputError(Problem(name, None, f"{message} Use fewer rows."))
         table = file.read(list(dict.fromkeys(header[place] for place in places.values())))
         spare = dict(_spare(file, request.spare_places(header, places.values())))
         columns = {
@@ -35,15 +33,11 @@ def read_parquet(raw: bytes, name: str, request: Request) -> Sheet:
     except (pa.ArrowException, OSError) as error:
         message = f"cannot read this Parquet file ({quoted(error, 100)}). Write it again, with plain columns."
         raise InputError(Problem(name, None, message)) from None
-    return Sheet(
-        name,
-        columns,
-        None,
-        lambda row: row + 1,
-        lambda rows: np.zeros(len(rows), bool),
-        "row",
-        spare=spare,
-    )
+
+    def none_blank(rows: Array) -> Array:
+        return np.zeros(len(rows), bool)
+
+    return Sheet(name, columns, None, lambda row: row + 1, none_blank, "row", spare=spare)
 
 
 def _spare(file: parquet.ParquetFile, places: dict[str, int]) -> Iterator[tuple[str, Cells]]:

@@ -11,6 +11,8 @@ from survmix_cli.arrays import Array
 from survmix_cli.data.names import tidy
 from survmix_cli.errors import InputError, Problem
 
+Message = str | Callable[[int], str]  # a text, or a function that writes it for a faulty entry
+
 
 def arrow_input(raw: bytes) -> pa.BufferReader:
     """Arrow's threads let go of their input a moment after they finish, and abort the process if it
@@ -47,9 +49,9 @@ class Cells(NamedTuple):
 
 def repeats(column: pa.ChunkedArray) -> bool:
     """Whether a dictionary column has at most half as many values as rows, as a grouping does."""
-    return bool(column.num_chunks) and 2 * len(
-        column.unify_dictionaries().chunk(0).dictionary
-    ) <= len(column)
+    if not column.num_chunks:
+        return False
+    return 2 * len(column.unify_dictionaries().chunk(0).dictionary) <= len(column)
 
 
 @dataclass(frozen=True)
@@ -75,15 +77,12 @@ class Sheet:
     def error(self, row: int, message: str) -> InputError:
         return InputError(Problem(self.file, self.line(int(row)), message, self.line_word))
 
-    def refuse(
-        self, faulty: Array, message: Callable[[int], str], rows: Array | None = None
-    ) -> None:
+    def refuse(self, faulty: Array, message: Message, rows: Array | None = None) -> None:
         """Stop at the first fault, and say how many more there are.
 
         `faulty` has an entry for each row of the sheet, or for each of `rows`.
         """
         if len(faults := np.flatnonzero(faulty)):
             more = f" ({len(faults) - 1} more like it.)" if len(faults) > 1 else ""
-            raise self.error(
-                faults[0] if rows is None else rows[faults[0]], message(faults[0]) + more
-            )
+            text = message if isinstance(message, str) else message(faults[0])
+            raise self.error(faults[0] if rows is None else rows[faults[0]], text + more)

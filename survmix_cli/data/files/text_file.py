@@ -78,15 +78,10 @@ def find_header(utf8: bytes, name: str, wanted: Collection[str]) -> Head:
 
 def _has_row_names(header: list[str], rows: list[list[str]], separator: str) -> bool:
     """Whether the rows begin with rising numbers that the header has no name for, as R's write.table leaves them."""
-    if (
-        separator == ","
-        or len(rows) < 2
-        or any(len(row) != len(header) + 1 or not row[-1] for row in rows)
-    ):
+    if separator == "," or len(rows) < 2:
         return False
-    return all(row[0].isdecimal() for row in rows) and all(
-        int(a[0]) < int(b[0]) for a, b in pairwise(rows)
-    )
+    numbered = all(len(row) == len(header) + 1 and row[-1] and row[0].isdecimal() for row in rows)
+    return numbered and all(int(a[0]) < int(b[0]) for a, b in pairwise(rows))
 
 
 def _is_aligned(rows: list[list[str]]) -> bool:
@@ -106,11 +101,8 @@ def with_unknown_columns(error: FaultySpec) -> InputError:
             start = file.read(HEAD_BYTES)
         if len(start) == HEAD_BYTES:  # a character may be cut in two
             start = start[: start.rfind(b"\n") + 1]
-        locate(
-            find_header(decode(start, loaded.spec.data.encoding)[0].encode(), name, wanted).header,
-            wanted,
-            Problem(name, None, ""),
-        )
+        utf8 = decode(start, loaded.spec.data.encoding)[0].encode()
+        locate(find_header(utf8, name, wanted).header, wanted, Problem(name, None, ""))
     except UnknownColumns as unknown:
         problems = [*error.problems, *unknown.problems(uses, loaded.source)]
         return InputError(*sorted(problems, key=Problem.order))

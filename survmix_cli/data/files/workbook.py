@@ -68,14 +68,10 @@ def read_workbook(raw: bytes, name: str, request: Request) -> Sheet:
         message = f"cannot read this workbook ({quoted(error)}). {UNREADABLE}"
         raise InputError(Problem(name, None, message)) from None
     rows = tab.to_python(skip_empty_area=False, preserve_errors=True)
-    top, header = whole_header(
-        [list(map(spell, row)) for row in rows[: top + 2]], top, request.wanted
-    )
-    _fill_merged(
-        rows,
-        notes.merged[book.sheet_names.index(tab.name)] if notes.merged else tab.merged_cell_ranges,
-        top,
-    )
+    head = [list(map(spell, row)) for row in rows[: top + 2]]
+    top, header = whole_header(head, top, request.wanted)
+    index = book.sheet_names.index(tab.name)
+    _fill_merged(rows, notes.merged[index] if notes.merged else tab.merged_cell_ranges, top)
     file, body = f"{name}, sheet {quoted(tab.name)}", rows[top + 1 :]
     places = locate(header, request.wanted, Problem(file, top + 1, "", "row"))
     used = places.values() if request.wanted else ()

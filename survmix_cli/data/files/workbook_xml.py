@@ -19,8 +19,6 @@ DAMAGE += (EOFError, KeyError, OSError, RuntimeError, ValueError)
 XLSX_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]+)(\d+)["'][^>]*(?<!/)>""")
 ODS_PART = re.compile(rb"<table:(table|table-row|table-cell|covered-table-cell)(\s[^>]*)?/?>")
 ODS_REPEAT = re.compile(rb"""number-(?:rows|columns)-repeated=["'](\d{1,18})""")
-
-
 ODS_SPAN = re.compile(rb"""number-rows-spanned=["'](\d{1,18})""")
 FORMULA = re.compile(
     rb'<c r="(?P<cell>[A-Z]{1,3}\d{1,7})"(?P<type>[^>]*)><f\b(?P<options>[^>]*?)(?:/>|>[^<]*</f>)'
@@ -45,10 +43,9 @@ def survey(raw: bytes, name: str) -> Survey:
     try:
         with zipfile.ZipFile(io.BytesIO(raw)) as archive:
             if sum(part.file_size for part in archive.infolist()) > MOST_UNPACKED_BYTES:
-                message = (
-                    f"unpacked, this workbook is over the limit of {MOST_UNPACKED_BYTES:,} bytes."
-                )
-                raise InputError(Problem(name, None, f"{message} Save the sheet as CSV."))
+                limit = f"the limit of {MOST_UNPACKED_BYTES:,} bytes"
+                message = f"unpacked, this workbook is over {limit}. Save the sheet as CSV."
+                raise InputError(Problem(name, None, message))
             for part in archive.infolist():
                 xml, is_ods = archive.read(part), part.filename == "content.xml"
                 if (_ods_cells(xml, notes) if is_ods else _xlsx_cells(xml)) > MOST_CELLS:

@@ -32,16 +32,13 @@ class CountReader(ResponseReader):
         looks, unit_rows = self.inspections(used)
         looks = self._settle_empty_cells(looks)
         self._note_if_counts_only_rise(looks)
-        at_start, survivors = (
-            self._per_unit(key, looks, used) for key in ("at_start", "survivors")
-        )
+        at_start = self._per_unit("at_start", looks, used)
+        survivors = self._per_unit("survivors", looks, used)
         units, lifetimes, weights = intervals(looks, str(self.response.counts), at_start, survivors)
         rows, labels = unit_rows[units], self._unit_labels(unit_rows)
         lifetimes = self.ended(lifetimes, np.ones(len(rows), bool), rows)
-        self.facts += [
-            ("units", len(unit_rows)),
-            ("inspections missed", int(np.isnan(looks.count).sum())),
-        ]
+        missed = int(np.isnan(looks.count).sum())
+        self.facts += [("units", len(unit_rows)), ("inspections missed", missed)]
         return Observations(rows, lifetimes, weights, labels[units])
 
     def _settle_empty_cells(self, looks: Inspections) -> Inspections:
@@ -49,12 +46,8 @@ class CountReader(ResponseReader):
         empty = np.isnan(looks.count)
         if self.response.empty == "zero":
             return replace(looks, count=np.nan_to_num(looks.count))
-        if (
-            self.response.counts == "new"
-            and not self.response.empty
-            and empty.any()
-            and (looks.count != 0).all()
-        ):
+        unexplained = empty.any() and not self.response.empty
+        if unexplained and self.response.counts == "new" and (looks.count != 0).all():
             doubt = (
                 "some counts are empty and none is 0, so an empty cell may mean 0, and not a missed "
                 "inspection. Say which in `response`: `empty: zero` or `empty: missed`."
@@ -83,10 +76,8 @@ class CountReader(ResponseReader):
             return None if given is None else np.full(units, float(given))
         values = self.columns[given].whole_numbers(used, "a count")[looks.rows]
         readings = [values, values - self._still_to_go(looks)] if key == "survivors" else [values]
-        first, differs = min(
-            (_first_of_each(reading, looks) for reading in readings),
-            key=lambda reading: reading[1].sum(),
-        )
+        options = (_first_of_each(reading, looks) for reading in readings)
+        first, differs = min(options, key=lambda option: option[1].sum())
         looks.refuse(
             differs,
             lambda i: (
@@ -109,10 +100,9 @@ class CountReader(ResponseReader):
         return Factor.cross([self.columns[name].factor(rows) for name in self.response.unit], ":")
 
     def _lost(self, time: float | None, used: Array) -> Array:
-        columns = (self.columns[name] for name, when in self.response.lost.items() if when == time)
-        return sum(
-            (np.nan_to_num(c.whole_numbers(used, "a count")) for c in columns), np.zeros(len(used))
-        )
+        names = [name for name, when in self.response.lost.items() if when == time]
+        counts = (np.nan_to_num(self.columns[n].whole_numbers(used, "a count")) for n in names)
+        return sum(counts, np.zeros(len(used)))
 
 
 class WideCounts(CountReader):
@@ -131,30 +121,25 @@ class WideCounts(CountReader):
         sizes = [self.columns[name].numbers(used)[rows] for name in self._size_column()]
         self._refuse_totals(rows, np.nan_to_num(np.column_stack([counts, *sizes])), bool(sizes))
         unit = np.arange(len(rows)).repeat(len(names))
-        time = [schedule[name] for name in names]
+        time = np.tile([schedule[name] for name in names], len(rows))
 
         def name(i: int) -> str:
             return f"in column {quoted(names[i % len(names)])}"
 
-        times = np.tile(time, len(rows))
-        return Inspections(
-            self.sheet, rows[unit], unit, times, counts.ravel(), lost.ravel(), name
-        ), rows
+        looks = Inspections(self.sheet, rows[unit], unit, time, counts.ravel(), lost.ravel(), name)
+        return looks, rows
 
     def _refuse_totals(self, rows: Array, counts: Array, with_size: bool) -> None:
         """Refuse a row that sums its neighbours, unless the counts are so few or small that it may be chance."""
         for order in (slice(None), slice(None, None, -1)):
             sums = np.cumsum(counts[order], axis=0)
-            begins = {(0 * sums[0]).tobytes(): 0} | {
-                total.tobytes(): i + 1 for i, total in enumerate(sums)
-            }
+            begins = {(0 * sums[0]).tobytes(): 0}
+            begins |= {total.tobytes(): i + 1 for i, total in enumerate(sums)}
             for i, row in enumerate(counts[order][1:], start=1):
                 begin = begins.get((sums[i - 1] - row + 0.0).tobytes(), i)
-                whole_sheet = begin == 0 and i == len(rows) - 1
+                whole_sheet = begin == 0 and i == len(rows) - 1 and i > 3
                 large = row.sum() >= 20 and np.count_nonzero(row) >= 4
-                if row.any() and (
-                    (whole_sheet and i > 3) or (with_size and large and i - begin > 1)
-                ):
+                if row.any() and (whole_sheet or (with_size and large and i - begin > 1)):
                     message = "this row is the sum of those beside it, not a unit. Remove the row of totals."
                     raise self.sheet.error(rows[order][i], message)
 
@@ -169,15 +154,14 @@ class LongCounts(CountReader):
         keys = {n: columns[n].missing for n in (*response.unit, str(response.clock_column), *start)}
         for name, empty in keys.items():
             message = f"column {quoted(name)} is empty. {LOOSE_END}"
-            self.sheet.refuse(used & empty & ~uncounted, lambda _: message)  # noqa: B023
+            self.sheet.refuse(used & empty & ~uncounted, message)
         placed = used & ~np.logical_or.reduce(list(keys.values()))
         if not placed.any():
             return keys
         rows = np.flatnonzero(placed)
         self.unit = np.zeros(self.sheet.size, int)
-        self.unit[rows] = cross_codes(
-            [columns[n].factor(rows).codes for n in response.unit], len(rows)
-        )[0]
+        labels = [columns[name].factor(rows).codes for name in response.unit]
+        self.unit[rows] = cross_codes(labels, len(rows))[0]
         self.needed = needed
         self.complete = ~np.logical_or.reduce([np.zeros_like(used), *needed.values()])
 
@@ -186,11 +170,8 @@ class LongCounts(CountReader):
 
         whole = self._size_column() | {str(response.count): uncounted & (response.empty != "zero")}
         untreated = throughout(~self.complete)
-        return (
-            keys
-            | {n: throughout(e) for n, e in whole.items()}
-            | {n: untreated & e for n, e in needed.items()}
-        )
+        uncountable = {name: throughout(empty) for name, empty in whole.items()}
+        return keys | uncountable | {name: untreated & empty for name, empty in needed.items()}
 
     def inspections(self, used: Array) -> tuple[Inspections, Array]:
         response, rows = self.response, np.flatnonzero(used)
@@ -259,14 +240,9 @@ class LongCounts(CountReader):
         unit, written = full.unit.to_numpy(), ~np.isnan(source)
         source = np.where(written, source, first[unit]).astype(int)
         count, lost = looks.count[source] * written, looks.lost[source] * written
+        rows, time = looks.rows[source], full.time.to_numpy()
         return Inspections(
-            self.sheet,
-            looks.rows[source],
-            unit,
-            full.time.to_numpy(),
-            count,
-            lost,
-            lambda i: looks.name(source[i]),
+            self.sheet, rows, unit, time, count, lost, lambda i: looks.name(source[i])
         )
 
     def _check_for_a_misspelt_unit(self, looks: Inspections) -> None:

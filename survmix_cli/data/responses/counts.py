@@ -110,10 +110,7 @@ def _at_time_zero(events: float) -> str:
 
 
 def _too_many(kind: str, gone: float, start: float) -> str:
-    mend = (
-        "; if the numbers are running totals, write `counts: cumulative`" if kind == "new" else ""
-    )
-    return (
-        f"by now {show(gone)} have had the event or been lost, of {show(start)} at the start. "
-        f"Correct the counts or `at_start`{mend}."
-    )
+    mend = "Correct the counts or `at_start`"
+    if kind == "new":
+        mend += "; if the numbers are running totals, write `counts: cumulative`"
+    return f"by now {show(gone)} have had the event or been lost, of {show(start)} at the start. {mend}."

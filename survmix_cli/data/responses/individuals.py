@@ -69,25 +69,16 @@ class Individuals(ResponseReader):
         if len(unseen) == len(flag.values):
             raise self.complain(key, column.never(unseen[0]))
         self.cautions += [("unseen-value", column.never(value)) for value in unseen]
-        marked = {
-            text
-            for value in flag.values
-            for text in compress(column.cells.texts, column.spelling(value))
-        }
+        marked = {t for v in flag.values for t in compress(column.cells.texts, column.spelling(v))}
         tally = column.tally()
         others = [text for text in tally if text not in marked]
-        self.censored_as = (
-            f"{flag.column}: {listing(sorted(others if response.event else marked), 6)}"
-        )
+        censored = sorted(others if response.event else marked)
+        self.censored_as = f"{flag.column}: {listing(censored, 6)}"
         if response.event and response.censored:
             known = [*flag.values, *(response.censored.values or ())]
-            self.sheet.refuse(
-                used & ~column.missing & ~column.among(known),
-                lambda row: (
-                    f"{quoted(column.text(row))} in column {quoted(flag.column)} is under neither "
-                    f"`event` nor `censored`. Correct it, or add it to one of them."
-                ),
-            )
+            unlisted = used & ~column.missing & ~column.among(known)
+            fault = "is under neither `event` nor `censored`. Correct it, or add it to one of them."
+            self.sheet.refuse(unlisted, lambda row: f"{column.cite(row)} {fault}")
             return
         for text, value in product(others[:100], flag.values):
             if _is_slip(text, value) and tally[text] <= max(3, tally[value] / 10):
@@ -96,7 +87,7 @@ class Individuals(ResponseReader):
                     f"Correct it, or list it under `{key}`. If it is right, add to `response`: "
                     f"`{other}: {inline({flag.column: others})}`."
                 )
-                self.sheet.refuse(used & column.among([text]), lambda _: message)  # noqa: B023
+                self.sheet.refuse(used & column.among([text]), message)
 
     def _refuse_empty_times(self, time: str, untimed: Array, used: Array) -> None:
         """Refuse many empty times when there is no event flag: they are often the survivors."""
@@ -108,20 +99,19 @@ class Individuals(ResponseReader):
                 f"column {quoted(time)} is empty. If the event never came, say when follow-up ended: add "
                 f"`censor_at` to `response`. If the time was not recorded, add `complete: [{time}]` to `data`."
             )
-            self.sheet.refuse(untimed, lambda _: message)
+            self.sheet.refuse(untimed, message)
 
     def _refuse_one_sided_flags(self, name: str, used: Array) -> None:
         """Refuse a flag column of one mark and blanks: dropping the blanks would drop all of one outcome."""
         column = self.columns[name]
         blank = used & column.missing
-        if len(column.tally()) == 1 and np.count_nonzero(blank) > max(
-            1, np.count_nonzero(used) / 20
-        ):
+        many = np.count_nonzero(blank) > max(1, np.count_nonzero(used) / 20)
+        if len(column.tally()) == 1 and many:
             message = (
                 f"column {quoted(name)} has only {quoted(min(column.tally()))} and empty cells, and leaving "
                 f"out the empty ones would bias everything. If they mean no, fill them with 0."
             )
-            self.sheet.refuse(blank, lambda _: message)
+            self.sheet.refuse(blank, message)
 
     def _refuse_a_wrong_year(self, times: Lifetimes, used: Array) -> None:
         last = np.where(used, times.last_seen, 0)
@@ -143,7 +133,7 @@ class Individuals(ResponseReader):
                 f"most rows without an event have no time in {quoted(time)}, and leaving them out "
                 f"would bias everything. Say when follow-up ended: add `censor_at` to `response`."
             )
-            self.sheet.refuse(untimed, lambda _: message)
+            self.sheet.refuse(untimed, message)
 
     def _events(self, used: Array) -> Array:
         if (flag := self.response.event or self.response.censored) is None:
@@ -154,14 +144,12 @@ class Individuals(ResponseReader):
         return marked if self.response.event else ~marked
 
     def _refuse_events_at_zero(self, name: str, faulty: Array) -> None:
-        self.sheet.refuse(
-            faulty,
-            lambda _: (
-                f"column {quoted(name)} has an event at time 0, before any time had passed. If it "
-                f"happened before the first inspection, give that inspection's time and set "
-                f"`checked_every` in `response`. If it was dead at the start, remove the row."
-            ),
+        message = (
+            f"column {quoted(name)} has an event at time 0, before any time had passed. If it "
+            f"happened before the first inspection, give that inspection's time and set "
+            f"`checked_every` in `response`. If it was dead at the start, remove the row."
         )
+        self.sheet.refuse(faulty, message)
 
     def _from_time(self, used: Array) -> Lifetimes:
         name, end = str(self.response.clock_column), self.response.censor_at
@@ -175,9 +163,8 @@ class Individuals(ResponseReader):
     def _from_bounds(self, used: Array) -> Lifetimes:
         low, high = str(self.response.lower), str(self.response.upper)
         lower = np.nan_to_num(self.clock.times(low, used), nan=0)
-        upper = np.nan_to_num(
-            self.clock.times(high, used, infinite=True), nan=np.inf, posinf=np.inf
-        )
+        upper = self.clock.times(high, used, infinite=True)
+        upper = np.nan_to_num(upper, nan=np.inf, posinf=np.inf)
         self.sheet.refuse(
             used & (lower > upper),
             lambda row: (

@@ -44,9 +44,8 @@ class Clock:
         names = response.clock_column, response.lower, response.upper, response.entry
         self.columns = {name: columns[name] for name in (*names, response.column("start")) if name}
         written = [c for c in self.columns.values() if isinstance(c.content, Cells)]
-        self.texts: Counter[str] = sum(
-            (column.tally(bool(response.start)) for column in written), Counter()
-        )
+        tallies = (column.tally(bool(response.start)) for column in written)
+        self.texts: Counter[str] = sum(tallies, Counter())
         if response.start and not response.column("start"):
             self.texts[response.start] += 2
         self.dated = bool(response.start) and any(map(DATE_LIKE.match, self.texts))
@@ -61,15 +60,10 @@ class Clock:
             raise self.complain("time_unit", f"{message} Remove it, or save them as dates.")
         if self.timed and not response.time_unit:
             for key in (key for key in ("checked_every", "censor_at") if getattr(response, key)):
-                message = (
-                    f"the times are h:mm:ss, so say what `{key}` counts: add `time_unit: minutes`."
-                )
-                raise self.complain(key, message)
-        if (
-            self.timed
-            and response.time_format == "m:ss"
-            and all(map(WHOLE_MINUTES.fullmatch, self.texts))
-        ):
+                mend = f"say what `{key}` counts: add `time_unit: minutes`."
+                raise self.complain(key, f"the times are h:mm:ss, so {mend}")
+        in_minutes = self.timed and response.time_format == "m:ss"
+        if in_minutes and all(map(WHOLE_MINUTES.fullmatch, self.texts)):
             message = "every time is stored as h:mm:00, as a spreadsheet stores a typed 5:30."
             mend = "If they are minutes and seconds, write `time_unit: minutes` in its place: that gives seconds."
             raise self.complain("time_format", f"{message} {mend}")
@@ -94,7 +88,7 @@ class Clock:
         column.sheet.refuse(
             used & (times < 0),
             lambda row: (
-                f"{quoted(column.text(row))} in column {quoted(name)} is before the start. Correct it."
+                f"{column.cite(row)} is before the start. Correct it."
                 if start
                 else f"the time in column {quoted(name)} is {show(times[row])}, and a time cannot be "
                 f"negative. Correct it, or empty the cell if it stands for a missing value."
@@ -148,19 +142,17 @@ class Clock:
     def _read(self, column: Column, used: Array, infinite: bool) -> Array:
         if not self.unit:
             mend = " If these are dates, say where time starts: `start: sown` in `response`."
-            return column.numbers(
-                used, mend if any(map(DATE_LIKE.match, self.texts)) else "", infinite
-            )
+            has_dates = any(map(DATE_LIKE.match, self.texts))
+            return column.numbers(used, mend if has_dates else "", infinite)
         seconds = np.full(column.sheet.size, np.nan)
         if isinstance(cells := column.content, Cells):
             seconds = np.array([self._seconds(text) for text in cells.texts], float)[cells.codes]
-        column.sheet.refuse(
-            used & np.isnan(seconds) & ~column.missing, lambda row: self._unreadable(column, row)
-        )
+        unread = used & np.isnan(seconds) & ~column.missing
+        column.sheet.refuse(unread, lambda row: self._unreadable(column, row))
         return seconds
 
     def _unreadable(self, column: Column, row: int) -> str:
-        cell = f"{quoted(column.text(row))} in column {quoted(column.name)}"
+        cell = column.cite(row)
         if self.timed and STOPWATCH.fullmatch(column.text(row)):
             return (
                 f"{cell} could be hours and minutes, or minutes and seconds. Say which in "

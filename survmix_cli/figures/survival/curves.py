@@ -63,9 +63,7 @@ def draw_curves(figure: Figure, plot: CurvePlot) -> None:
             axes.plot(seen.times, seen.survival, color=colour, lw=0.7)
             if len(seen.censored) <= MOST_MARKS:
                 heights = seen.survival[np.searchsorted(seen.times, seen.censored, "right") - 1]
-                axes.plot(
-                    seen.censored, heights, "|", color=colour, markersize=4, markeredgewidth=0.7
-                )
+                axes.plot(seen.censored, heights, "|", color=colour, ms=4, mew=0.7)
     same_times(panels, begin, end)
     styles = [("Fitted", {"color": GREY, "lw": 1.6}), (plot.estimator, {"color": GREY, "lw": 0.7})]
     colour_legend(figure, labels, plot.legend_title, styles[plot.shared :])

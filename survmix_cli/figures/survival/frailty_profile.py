@@ -31,7 +31,6 @@ def draw_frailty_profile(
         axes.plot(grid, PchipInterpolator(values, curve)(grid) ** (1 + inside), color=BLUE, lw=1.4)
     axes.plot(estimate, 0, "o", color=BLUE, markersize=4, clip_on=False, label="Estimate")
     axes.axhline(CRITICAL, color=RED, lw=0.7, ls="--", label="95% limit")
-    axes.set(
-        xlabel=f"Frailty {parameter} by {label(group, 30)}", ylabel="Likelihood ratio", ylim=(0, 8)
-    )
+    x_name = f"Frailty {parameter} by {label(group, 30)}"
+    axes.set(xlabel=x_name, ylabel="Likelihood ratio", ylim=(0, 8))
     axes.legend(loc="upper center", ncols=2)

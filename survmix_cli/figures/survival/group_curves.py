@@ -28,15 +28,11 @@ def draw_group_curves(figure: Figure, parts: list[GroupPanel], group: str, time_
     panels = survival_panels(figure, [part.title for part in parts], time_name, "Survival")
     for part in parts:
         axes = panels[part.title]
-        axes.add_collection(
-            LineCollection([np.column_stack(line) for line in part.groups], colors=PALE, lw=0.6)
-        )
+        lines = [np.column_stack(line) for line in part.groups]
+        axes.add_collection(LineCollection(lines, colors=PALE, lw=0.6))
         axes.plot(*part.overall, color=BLUE, lw=1.6)
-    same_times(
-        panels,
-        min(part.overall[0][0] for part in parts),
-        max(part.overall[0][-1] for part in parts),
-    )
+    times = [part.overall[0] for part in parts]
+    same_times(panels, min(t[0] for t in times), max(t[-1] for t in times))
     styles = [
         ("All together", {"color": BLUE, "lw": 1.6}),
         (f"Each {label(group)}", {"color": PALE, "lw": 0.8}),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from survmix_cli.arrays import Array
-from survmix_cli.figures.style import COLOURS, GREY
+from survmix_cli.figures.style import BAND_KEY, COLOURS, GREY
 from survmix_cli.figures.survival.panels import arrange, colour_legend, same_times, survival_panels
 
 if TYPE_CHECKING:
@@ -30,18 +30,10 @@ def draw_hazards(figure: Figure, plot: HazardPlot) -> None:
     labels = list(dict.fromkeys(colour for _, colour in places))
     panels = survival_panels(figure, [panel for panel, _ in places], plot.x_name, plot.y_name)
     for cell, (panel, name) in enumerate(places):
-        panels[panel].fill_between(
-            plot.times,
-            plot.band[0, cell],
-            plot.band[1, cell],
-            step="post",
-            color=COLOURS[labels.index(name)],
-            alpha=0.12,
-            lw=0,
-        )
+        axes, colour, (low, high) = panels[panel], COLOURS[labels.index(name)], plot.band[:, cell]
+        axes.fill_between(plot.times, low, high, step="post", color=colour, alpha=0.12, lw=0)
         for kind, values in plot.curves.items():
-            colour, line = COLOURS[labels.index(name)], LINES[kind]
-            panels[panel].step(plot.times, values[cell], line, where="post", color=colour, lw=1.2)
+            axes.step(plot.times, values[cell], LINES[kind], where="post", color=colour, lw=1.2)
     for axes in panels.values():
         axes.autoscale(axis="y")
         if plot.ratio:
@@ -51,5 +43,5 @@ def draw_hazards(figure: Figure, plot: HazardPlot) -> None:
         axes.set_ylim(max(min(limits), 0), max(limits))
     same_times(panels, 0, plot.times[-1])
     styles = [(kind.title(), {"color": GREY, "ls": LINES[kind]}) for kind in plot.curves]
-    band = "95% band" + ", marginal" * (len(styles) > 1), {"color": GREY, "lw": 7, "alpha": 0.2}
+    band = "95% band" + ", marginal" * (len(styles) > 1), BAND_KEY
     colour_legend(figure, labels, title, [*styles[len(styles) == 1 :], band])

@@ -25,9 +25,8 @@ def arrange(
         coloured = -1
 
     def panel(cell: Sequence[str]) -> str:
-        return "\n".join(
-            f"{n} = {v}" for j, (n, v) in enumerate(zip(names, cell, strict=True)) if j != coloured
-        )
+        pairs = enumerate(zip(names, cell, strict=True))
+        return "\n".join(f"{name} = {level}" for j, (name, level) in pairs if j != coloured)
 
     if coloured < 0:
         return [(panel(cell), "") for cell in cells], ""
@@ -38,25 +37,16 @@ def survival_panels(
     figure: Figure, titles: Sequence[str], x_name: str, y_name: str, extra_height: float = 0
 ) -> dict[str, Axes]:
     titles = list(dict.fromkeys(titles))
-    across = (
-        2
-        if len(titles) == 4
-        else min(len(titles), 3 if len(titles) < 10 else 4 if len(titles) < 21 else 5)
-    )
+    most_across = 3 if len(titles) < 10 else 4 if len(titles) < 21 else 5
+    across = 2 if len(titles) == 4 else min(len(titles), most_across)
     down = -(-len(titles) // across)
     height = 3.5 if across == 1 else min(1.9, 6.5 / across) * down + 0.8
     figure.set_size_inches(PAGE_WIDTH if across > 1 else 5.8, height + extra_height * down)
-    panels = {
-        title: figure.add_subplot(down, across, place + 1) for place, title in enumerate(titles)
-    }
-    for place, (title, axes) in enumerate(panels.items()):
-        width = 100 // across
-        lines = (
-            line
-            for part in title.split("\n")
-            for line in textwrap.wrap(label(part, 3 * width), width)
-        )
-        axes.set_title("\n".join(lines), fontsize=8)
+    panels, width = {}, 100 // across
+    for place, title in enumerate(titles):
+        axes = panels[title] = figure.add_subplot(down, across, place + 1)
+        parts = (textwrap.wrap(label(part, 3 * width), width) for part in title.split("\n"))
+        axes.set_title("\n".join(line for part in parts for line in part), fontsize=8)
         axes.set_ylim(-0.02, 1.02)
         if place + across >= len(titles):
             axes.set_xlabel(label(x_name))
@@ -88,12 +78,9 @@ def colour_legend(
     ]
     heading = label(title, 40) if keys else None
     keys += [(Line2D([], [], **style), name) for name, style in styles]
-    beside: dict[str, Any] = {"loc": "outside right upper", "alignment": "left"}
-    below = {
-        "loc": "outside lower center",
-        "ncols": len(keys) if sum(len(text) + 6 for _, text in keys) < 105 else 3,
-    }
+    place: dict[str, Any] = {"loc": "outside right upper", "alignment": "left"}
+    if len(figure.axes) != 1:
+        one_row = sum(len(text) + 6 for _, text in keys) < 105
+        place = {"loc": "outside lower center", "ncols": len(keys) if one_row else 3}
     if keys:
-        figure.legend(
-            *zip(*keys, strict=True), title=heading, **(beside if len(figure.axes) == 1 else below)
-        )
+        figure.legend(*zip(*keys, strict=True), title=heading, **place)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.figures.diagnostics import GUIDE, MOST_POINTS, panel_grid
-from survmix_cli.figures.style import BAND, BLUE, GREY, label
+from survmix_cli.figures.diagnostics import MOST_POINTS
+from survmix_cli.figures.style import BAND, BLUE, GREY, GUIDE, label, legend_below, panel_grid
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,9 +27,8 @@ def draw_schoenfeld(figure: Figure, residuals: DataFrame, time_name: str) -> Non
         trend, error = _smooth(x, y, rows.std_error.to_numpy(), grid)
         shown = slice(None, None, -(-len(x) // MOST_POINTS))
         sizes = 3 + 15 * (rows.events / max(rows.events.max(), 10)).to_numpy()
-        axes.fill_between(
-            grid, trend - 1.96 * error, trend + 1.96 * error, color=BAND, lw=0, label="95% band"
-        )
+        low, high = trend - 1.96 * error, trend + 1.96 * error
+        axes.fill_between(grid, low, high, color=BAND, lw=0, label="95% band")
         axes.scatter(
             x[shown], y[shown], sizes[shown], color=GREY, lw=0, alpha=0.5, label="Each event time"
         )
@@ -40,11 +39,7 @@ def draw_schoenfeld(figure: Figure, residuals: DataFrame, time_name: str) -> Non
         axes.set_title(label(term, 34), fontsize=8)
         axes.set_ylabel("" if place % across else "Log hazard ratio")
         axes.set_xlabel(label(time_name) if place + across >= len(parts) else "")
-    figure.legend(
-        *panels[0].get_legend_handles_labels(),
-        loc="outside lower center",
-        ncols=2 * min(len(parts), 2),
-    )
+    legend_below(figure, panels[0], ncols=2 * min(len(parts), 2))
 
 
 def _smooth(x: Array, y: Array, errors: Array, grid: Array) -> tuple[Array, Array]:
