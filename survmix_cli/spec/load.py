@@ -16,9 +16,8 @@ from survmix_cli.families import CATALOGUE
 from survmix_cli.spec.complaints import EXAMPLES, explain, missing_key
 from survmix_cli.spec.contradictions import contradictions
 from survmix_cli.spec.schema import Spec
-from survmix_cli.spec.source import MOST_BYTES, Keys, Source, as_written, parse
+from survmix_cli.spec.source import MOST_BYTES, Keys, Source, as_written, decode, parse, read_bytes
 from survmix_cli.spec.study import scenarios
-from survmix_cli.spec.text import decode, read_bytes
 
 MAIN_KEY = {"data": "path", "response": "time", "method": "name"}
 UNDECIDED = "?"

@@ -1,14 +1,16 @@
-"""YAML as plain text, lists and mappings, with the line that each key stands on."""
+"""Reading a file as text, and YAML as plain values with the line that each key stands on."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import yaml
+from ftfy import guess_bytes
 
-from survmix_cli.errors import InputError, Problem, quoted
+from survmix_cli.errors import InputError, Problem, quoted, suggestion
 
 Keys = tuple[str | int, ...]
 
@@ -35,6 +37,33 @@ class Source:
 
     def error(self, keys: Keys, message: str) -> InputError:
         return InputError(self.problem(keys, message), keys=keys)
+
+
+def read_bytes(path: Path, most: int, complain: Callable[[str], InputError]) -> bytes:
+    try:
+        with path.open("rb") as file:
+            size = path.stat().st_size
+            pieces = [] if size > most else [file.read(size)]
+            # A pipe does not tell its size beforehand.
+            while pieces and size <= most and (piece := file.read(1 << 24)):
+                pieces.append(piece)
+                size += len(piece)
+    except FileNotFoundError:
+        others = sorted(other.name for other in path.parent.glob("*.*"))
+        mend = suggestion(path.name, others, "files there") if others else "Check the path."
+        raise complain(f"there is no file {quoted(path, 200)}. {mend}") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise complain(f"cannot read {quoted(path, 200)}: {reason}. Check the path.") from None
+    if size > most:
+        raise complain(f"the file is over the limit of {most:,} bytes. Is it the right file?")
+    return b"".join(pieces)
+
+
+def decode(raw: bytes, encoding: str | None = None) -> tuple[str, str]:
+    """Return the text, and the encoding that it was read in."""
+    text, encoding = (raw.decode(encoding), encoding) if encoding else guess_bytes(raw)
+    return text.removeprefix("\ufeff"), encoding.removeprefix("sloppy-")
 
 
 def parse(text: str, source: Source) -> Any:

@@ -13,7 +13,7 @@ from survmix_cli.data.files.text_file import Head, TextFile, find_header
 from survmix_cli.data.names import Request, is_blank, locate
 from survmix_cli.data.numbers import decimal_mark, has_fraction
 from survmix_cli.errors import InputError, Problem
-from survmix_cli.spec.text import decode
+from survmix_cli.spec.source import decode
 
 Columns = dict[int, Cells | Array]
 

@@ -9,7 +9,7 @@ from survmix_cli.data.files.delimited import read_delimited
 from survmix_cli.data.files.sheet import Sheet
 from survmix_cli.data.names import Request, UnknownSheet
 from survmix_cli.errors import InputError
-from survmix_cli.spec.text import read_bytes
+from survmix_cli.spec.source import read_bytes
 
 MOST_BYTES = 4_000_000_000
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from survmix_cli.data.names import HEAD_ROWS, UnknownColumns, choose_header, locate, whole_header
 from survmix_cli.errors import InputError, Problem
 from survmix_cli.spec.load import FaultySpec
-from survmix_cli.spec.text import decode
+from survmix_cli.spec.source import decode
 from survmix_cli.spec.uses import column_uses
 
 SEPARATORS = ",;\t| "
