@@ -21,7 +21,7 @@ DASHES = {"-", "--", "–", "—"}
 MISSING_NUMBER = {text.casefold() for text in MISSING} | DASHES
 YES, NO = ("1", "true", "yes", "y", "t"), ("0", "false", "no", "n", "f")
 MOST_INDIVIDUALS = 1_000_000_000
-ERROR = re.compile(r"#(?:[A-ZÄÖÜ¡¿][A-ZÄÖÜ/0]{2,}[!?]|VALEUR!)|Err:5\d\d")  # of a spreadsheet
+ERROR = re.compile(r"#(?:[A-ZÄÖÜ¡¿][A-ZÄÖÜ/0]{2,}[!?]|VALEUR!)|Err:5\d\d")  # a failed formula
 PADDED = re.compile(r"0\d+")
 
 

@@ -13,7 +13,7 @@ from survmix_cli.figures.survival.panels import arrange, colour_legend, survival
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_POINTS = 400  # for one treatment
+MOST_POINTS = 400  # drawn for each treatment
 
 
 class Strip(NamedTuple):

@@ -16,7 +16,7 @@ from survmix_cli.spec.uses import column_uses
 SEPARATORS = ",;\t| "
 HEAD_BYTES = 200_000
 
-Record = tuple[int, list[str]]  # with the line that it starts on
+Record = tuple[int, list[str]]  # the line that a record starts on, and its cells
 
 
 @dataclass(frozen=True)

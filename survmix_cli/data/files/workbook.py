@@ -116,7 +116,7 @@ def _choose(book: CalamineWorkbook, name: str, request: Request) -> _Candidate:
 def _load(book: CalamineWorkbook, tab: str) -> CalamineSheet:
     try:
         return book.get_sheet_by_name(tab, load_merged_cells=True)
-    except MergedCellsNotSupported:  # in ods
+    except MergedCellsNotSupported:  # an ods file
         return book.get_sheet_by_name(tab, load_merged_cells=False)
 
 
