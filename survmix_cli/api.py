@@ -1,7 +1,5 @@
 """The entry point, for Python and for the command line alike."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The commands. Heavy libraries load only once the spec has passed."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import sys

@@ -1,7 +1,5 @@
 """`survmix describe`: what the data show without a model."""
 
-from __future__ import annotations
-
 from survmix_cli.assembly.columns import cross, treatments
 from survmix_cli.assembly.designs import spec_formulas
 from survmix_cli.assembly.job import Job

@@ -1,7 +1,5 @@
 """`survmix means`: estimated marginal means, and their contrasts."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -21,7 +19,6 @@ from survmix_cli.inference.grid import Grid, model_columns
 from survmix_cli.inference.scales import Scale
 from survmix_cli.inference.tables import stack
 from survmix_cli.inference.type_three import hypotheses
-from survmix_cli.outcomes.values.doses import add_doses
 from survmix_cli.results import Results
 from survmix_cli.stats import multiplicity
 from survmix_cli.summaries.fit_summary import fit_and_describe
@@ -60,12 +57,14 @@ def predictors_with_means(fitted: Fitted) -> list[str]:
 def add_means(fitted: Fitted, results: Results) -> Results:
     job = fitted.job
     if job.spec.means.dose:
-        add_doses(fitted, [*job.spec.means.by, *default_factors(fitted, "location")], results)
+        fitted.outcome.add_doses(
+            fitted, [*job.spec.means.by, *default_factors(fitted, "location")], results
+        )
     if not (predictors := predictors_with_means(fitted)):
         if job.spec.means.dose:
             return results
         message = f"`{job.spec.main}` has no factor to take means of. Add one, or list a column of codes in `factors`."
-        message += " For an LC50, write `means: {dose: dose}`." * (job.spec.support == "trials")
+        message += " For an LC50, write `means: {dose: dose}`." * job.spec.response.out_of_trials
         raise job.loaded.source.error(("means",), message)
     for name in (
         name

@@ -1,7 +1,5 @@
 """`survmix predict`: what the model predicts for each treatment, or for new rows."""
 
-from __future__ import annotations
-
 from survmix_cli.assembly.columns import treatments
 from survmix_cli.assembly.job import Job
 from survmix_cli.data.new_rows import read_new_rows

@@ -5,8 +5,6 @@ have its level of another factor, as water has the rate 0. The cells that are th
 of the design. Any other empty cell is a lost one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce

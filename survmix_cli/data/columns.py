@@ -34,7 +34,7 @@ class Factor:
         return Factor(self.codes[rows], self.levels)
 
     @staticmethod
-    def cross(factors: Sequence["Factor"], joint: str) -> "Factor":
+    def cross(factors: Sequence[Factor], joint: str) -> Factor:
         """Cross the factors, keeping the combinations that occur."""
         codes, cells = cross_levels(factors, len(factors[0].codes))
         return Factor(codes, tuple(map(joint.join, cells)))
@@ -42,7 +42,7 @@ class Factor:
     def without_empty_levels(self) -> Factor:
         return Factor.cross([self], "")
 
-    def pooled(self, levels: Sequence[str]) -> "Factor":
+    def pooled(self, levels: Sequence[str]) -> Factor:
         """Merge these levels into one, named `a+b`, in the place of the first."""
         joined = "+".join(level for level in self.levels if level in levels)
         renamed = [joined if level in levels else level for level in self.levels]

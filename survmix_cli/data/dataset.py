@@ -1,7 +1,5 @@
 """The rows that a command analyses: chosen once, for every model that it fits."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

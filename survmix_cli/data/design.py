@@ -1,7 +1,5 @@
 """Design matrices with named columns, built from terms and a data set."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,7 +14,6 @@ from survmix_cli.data.cells import Cells
 from survmix_cli.data.columns import Factor
 from survmix_cli.data.dataset import Dataset
 from survmix_cli.data.numbers import show
-from survmix_cli.data.responses.values import Values
 from survmix_cli.data.terms import Term, Terms, coding, term_label
 from survmix_cli.errors import quoted
 from survmix_cli.spec.formula import Variable
@@ -176,7 +173,7 @@ def _evaluate(variable: Variable, dataset: Dataset) -> Array | Factor:
             f"{quoted(variable.label)} has no finite value where {given} ({len(faulty)} rows). "
             f"Correct the cells, leave those rows out with `subset`, or change the term."
         )
-        binomial = isinstance(dataset.outcome, Values) and dataset.outcome.trials is not None
+        binomial = dataset.values.trials is not None
         if binomial and not inputs[0][faulty[0]]:
             control = f"`control: {{{variable.columns[0]}: 0}}`"
             message += f" If they are the control, add {control} and `natural_mortality: 1`."

@@ -1,7 +1,5 @@
 """A formula's terms and their coding, as the formulaic library works them out."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache
 from math import comb

@@ -1,7 +1,5 @@
 """What a method is asked. It gives its likelihood and its name in words; the rest has defaults."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar

@@ -2,7 +2,6 @@
 
 from survmix_cli.estimators.estimator import Estimator
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.likelihoods.firth import Firth
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
 
@@ -11,12 +10,10 @@ class FirthPenalty(Estimator):
     inference = "penalised:PenalisedInference"
     keeps_finite = True
 
-    def without_effects(self, model: Model) -> Likelihood:
-        return Firth(super().without_effects(model))
-
     def likelihood(self, model: Model) -> Likelihood:
-        penalised = self.job.outcome.likelihoods.penalised
-        return penalised(model) if model.effects else self.without_effects(model)
+        return self.job.outcome.likelihoods.penalised(model)
+
+    without_effects = likelihood
 
     def words(self, fitted: Fitted) -> str:
         outcome, normal = self.job.outcome, any(not e.fixed_law for e in self.random.effects)

@@ -1,7 +1,5 @@
 """A spec's model, fitted: what every command works from."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from pkgutil import resolve_name

@@ -19,6 +19,7 @@ from survmix_cli.fitting.fit import Fit, MaximumFit
 from survmix_cli.fitting.maximum import maximum_from
 from survmix_cli.fitting.prepared import Prepared
 from survmix_cli.fitting.search import highest_maximum
+from survmix_cli.likelihoods.gee.glm import information_criterion
 from survmix_cli.likelihoods.gee.working_correlation import STRUCTURES
 from survmix_cli.results import Results
 from survmix_cli.stats.sandwich import (
@@ -128,12 +129,12 @@ class Gee(Estimator):
 
     def _explain(self, failure: TooFewClusters) -> str:
         name = quoted(self.cluster_name)
-        if failure.cluster is None:
+        if failure.alone is None:
             return (
                 f"robust errors come from differences between clusters, and need three or more. There are too "
                 f"few by {name}. Make it a fixed term, and remove `method`."
             )
-        cluster = f"{name} {quoted(self.clusters.levels[failure.cluster])}"
+        cluster = f"{name} {quoted(self.clusters.levels[failure.alone])}"
         if failure.among_events:
             return (
                 f"{cluster} has all the events of its treatment, so nothing shows how their timing varies "
@@ -145,12 +146,11 @@ class Gee(Estimator):
         )
 
     def summary(self, fitted: Fitted) -> dict[str, Any]:
-        qic = self.job.outcome.qic
-        fit = fitted.fit
-        return {"qic": qic(fit.model, fit.theta, fit.covariance) if qic else np.nan}
+        fit, known = fitted.fit, self.job.outcome.has_qic
+        return {"qic": information_criterion(fit.model, fit.theta, fit.covariance)} if known else {}
 
     def criterion(self) -> str:
-        if not self.job.outcome.qic:
+        if not self.job.outcome.has_qic:
             raise self.no_likelihood("method", "marginal", "`random`")
         return "qic"
 

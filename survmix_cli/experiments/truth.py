@@ -1,7 +1,5 @@
 """A scenario's true model, and data sets drawn from it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any

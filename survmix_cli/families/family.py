@@ -73,6 +73,14 @@ class Family(ABC):
     def location_weights(self, response: Array, eta: Sequence[Array]) -> Array:
         """Each row's information on its location, apart from any dispersion."""
 
+    @abstractmethod
+    def log_spread(self, response: Array, eta: Sequence[Jet]) -> Array:
+        """The log of each row's variance, as far as it depends on the predictors."""
+
+    def small_sample_share(self, k: int, response: Array, weights: Array) -> float:
+        """How much of the usual inflation of a small sample's variances predictor k's tests need."""
+        return 1.0
+
     def start_predictors(self, data: RoughData, weights: Array | None = None) -> list[Predictors]:
         """Where searches begin. `weights` marks the rows to go by, if not all."""
         fitted, spread = data.regression(weights)

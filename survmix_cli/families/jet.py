@@ -5,16 +5,13 @@ whose derivatives it wants with `Jet.variable`, and pays only for those. One mar
 the index ~k, which is negative, gets no second derivatives.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from survmix_cli.arrays import Array
 
-Key = TypeVar("Key")
 Part = Any  # an array, or a plain number where a derivative is the same for every row
 
 
@@ -215,7 +212,7 @@ def _take(inputs: Iterable[Any], rows: Array) -> list[Any]:
 
 
 def _merge(one: Jet, two: Jet, join: Callable[[Part, Part], Part]) -> Jet:
-    def joined(left: dict[Key, Part], right: dict[Key, Part]) -> dict[Key, Part]:
+    def joined[Key](left: dict[Key, Part], right: dict[Key, Part]) -> dict[Key, Part]:
         return {key: join(left.get(key, 0.0), right.get(key, 0.0)) for key in left | right}
 
     first, second = joined(one.first, two.first), joined(one.second, two.second)

@@ -1,7 +1,5 @@
 """The gradient function, and the fitted laws of random effects."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from survmix_cli.arrays import Array

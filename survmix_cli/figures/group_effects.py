@@ -1,7 +1,5 @@
 """Predicted group effects in order, each with its 95% interval."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Estimates with their intervals, one to a line."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np

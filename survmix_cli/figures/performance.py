@@ -1,7 +1,5 @@
 """One measure of a study, across its scenarios."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np

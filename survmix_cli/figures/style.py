@@ -1,7 +1,5 @@
 """What the figures have in common."""
 
-from __future__ import annotations
-
 import unicodedata
 from typing import TYPE_CHECKING, Any
 

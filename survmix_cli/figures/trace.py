@@ -1,7 +1,5 @@
 """The steps of a selection, by their p-values."""
 
-from __future__ import annotations
-
 import textwrap
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Observed counts, proportions or measurements, with their means."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np

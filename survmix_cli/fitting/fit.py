@@ -1,7 +1,5 @@
 """What a method estimates, as arrays. Every analysis works from a Fit."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,8 +11,8 @@ from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.fitting.prepared import Prepared
 from survmix_cli.fitting.restricted import restricted_maximum
 from survmix_cli.likelihoods.convergence import Solution
-from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
+from survmix_cli.model.random_design import GroupEffects
 from survmix_cli.model.time_scale import TimeScale
 
 

@@ -4,8 +4,6 @@ A row that becomes certain in the limit is set aside. Any other row that an infi
 reaches stays, with that predictor pinned far out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

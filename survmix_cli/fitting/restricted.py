@@ -6,8 +6,6 @@ where W is each row's information on its predictor. For a normal response this i
 likelihood takes the variance among 12 cages in 6 treatments to be half of what it is; this does not.
 """
 
-from __future__ import annotations
-
 from copy import copy
 from dataclasses import replace
 
@@ -16,17 +14,15 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.families.effects.frailty import PositiveStable
 from survmix_cli.families.family import SPREADS
-from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
-from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.fitting.start import off_the_boundary
 from survmix_cli.likelihoods.convergence import check_convergence, optimise
-from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood
+from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.likelihoods.linear.covariance import Covariance
 from survmix_cli.model.design_df import ErrorStrata
 from survmix_cli.model.model import Model
-from survmix_cli.model.random_design import RandomDesign
+from survmix_cli.model.random_design import GroupEffects, RandomDesign
 from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.numerics.basis import triangle
 from survmix_cli.numerics.newton import Evaluation, positive_inverse
@@ -80,27 +76,20 @@ class Penalty:
             weights = np.nan_to_num(-terms.second[k, k] + 0 * eta[k], posinf=0)
             if len(strata.model.designs[k]):
                 self.parts.append(Information(strata, k, np.maximum(weights, 1e-9)))
-        spreads = [
-            s
-            for s, name in zip(model.spans, model.family.predictors, strict=True)
-            if name in SPREADS
+        spread = [
+            model.spans[k] for k, name in enumerate(model.family.predictors) if name in SPREADS
         ]
-        self.moving = np.r_[(*spreads[:1], model.factor_span)]
+        self.moving = np.hstack(
+            [np.arange(model.size)[s] for s in (*spread[:1], model.factor_span)]
+        )
         self.log_spread = self._log_spread(theta[None])
 
     def _log_spread(self, theta: Array) -> Array:
-        """The log of each row's own variance, as far as it depends on the scale."""
-        model, family = self.model, self.model.family
+        """The log of each row's variance, with the location held at its fit."""
+        model = self.model
         moves = zip(self.eta, model.fixed_part(theta), model.fixed_part(self.theta), strict=True)
         eta = [Jet(fitted + (new - old) * bool(k)) for k, (fitted, new, old) in enumerate(moves)]
-        if isinstance(family, Glm):
-            mean, scale, _ = family.named(eta)
-            return (
-                family.log_variance(mean.itself.value, model.response[1], scale).value
-                + 0 * eta[0].value
-            )
-        assert isinstance(family, Lifetime)
-        return 2 * family.parameters(eta)[1].value + 0 * eta[0].value
+        return model.family.log_spread(model.response, eta) + 0 * eta[0].value
 
     def _value(self, theta: Array) -> Array:
         factor = self.model.factor(theta)

@@ -7,7 +7,8 @@ from survmix_cli.arrays import Array
 from survmix_cli.data.terms import contains
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.inference.tables import table
-from survmix_cli.stats.multiplicity import t_critical, unadjusted
+from survmix_cli.model.design_df import t_critical
+from survmix_cli.stats.multiplicity import unadjusted
 
 
 def coefficients(fitted: Fitted) -> pd.DataFrame:

@@ -1,7 +1,5 @@
 """Linear combinations of one predictor's coefficients, with their errors and limits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -12,8 +10,8 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.model.design_df import Stratum
-from survmix_cli.stats.multiplicity import Adjusted, dunnett, holm, t_critical, tukey, unadjusted
+from survmix_cli.model.design_df import Stratum, t_critical
+from survmix_cli.stats.multiplicity import Adjusted, dunnett, holm, tukey, unadjusted
 from survmix_cli.stats.one_sided import one_sided_intervals, ratios_against
 from survmix_cli.stats.profile import End, find_ends, linear_end, trace_profiles
 

@@ -1,7 +1,5 @@
 """The rows for which `means` and `predict` speak: combinations of levels, or those of a new file."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod

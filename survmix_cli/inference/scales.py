@@ -1,7 +1,5 @@
 """What a predictor's means are, and how they are taken back to the data's scale."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,15 +1,14 @@
 """Derivatives by differences, for likelihoods that lack their own."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood, WeightedNodes
+from survmix_cli.likelihoods.likelihood import Likelihood, WeightedNodes
 from survmix_cli.model.model import Model
+from survmix_cli.model.random_design import GroupEffects
 from survmix_cli.numerics.newton import Evaluation, concave
 
 STEP = 0.005  # in standard errors

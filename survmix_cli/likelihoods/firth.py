@@ -5,8 +5,6 @@ without frailty. W is taken with the random effects at their modes. With them at
 Weibull intercept could rise without end while the effects made up for it.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,8 +15,9 @@ from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
 from survmix_cli.likelihoods.differences import Secant
 from survmix_cli.likelihoods.laplace import Joint, Laplace
-from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood, weighted_products
+from survmix_cli.likelihoods.likelihood import Likelihood, weighted_products
 from survmix_cli.model.model import Model, flat_response, of_members
+from survmix_cli.model.random_design import GroupEffects
 from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.numerics.newton import Evaluation, positive_inverse
 
@@ -53,7 +52,7 @@ class Firth(Secant):
         super().__init__(members)
 
     def branch(self, members: int, model: Model | None = None) -> Firth:
-        twin = Firth(self.plain.branch(members, model))
+        twin = type(self)(self.plain.branch(members, model))
         twin.inherit(self, members)
         return twin
 
@@ -66,28 +65,16 @@ class Firth(Secant):
         )
         added, slope = np.zeros(len(theta)), np.zeros(theta.shape)
         fixed = slice(self.model.coefficients)
-        of = self._of_cox if self.model.family.semiparametric else self._of_rows
+
         if len(self.model.designs[0]):
-            added, slope[:, fixed] = of(theta[:, fixed], members)
+            added, slope[:, fixed] = self._penalty(theta[:, fixed], members)
         return Evaluation(value + added, gradient + slope, hessian)
 
-    def _of_rows(self, theta: Array, members: Array) -> tuple[Array, Array]:
+    def _penalty(self, theta: Array, members: Array) -> tuple[Array, Array]:
         value, slopes = penalty(self.model, self.model.fixed_part(theta), members)
         return value, np.hstack(
             [own @ x.T for own, x in zip(slopes, self.model.designs, strict=True)]
         )
-
-    @cached_property
-    def _partial(self) -> PartialLikelihood:
-        return PartialLikelihood(self.model.without_effects())
-
-    def _of_cox(self, theta: Array, members: Array) -> tuple[Array, Array]:
-        values, slopes = np.full(len(theta), -np.inf), np.zeros(theta.shape)
-        for place, member in enumerate(members.tolist()):
-            if (sample := self._partial.sample(member)).risk.size:
-                partial = self._partial.time_scale(theta[place], member).partial
-                values[place], slopes[place] = partial.jeffreys(sample.x)
-        return values, slopes
 
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         return self.plain.group_effects(theta, members)
@@ -100,3 +87,19 @@ class Firth(Secant):
         at_estimate = self.plain.branch(1).exactly(solution.theta[None], np.zeros(1, int))
         plain = replace(solution, hessian=at_estimate.hessian[0]).covariance
         return plain if np.linalg.eigvalsh(plain).min(initial=0) > -1e-12 else solution.covariance
+
+
+class FirthCox(Firth):
+    """The penalty is that of the partial likelihood without frailty (Heinze and Schemper 2001)."""
+
+    @cached_property
+    def _partial(self) -> PartialLikelihood:
+        return PartialLikelihood(self.model.without_effects())
+
+    def _penalty(self, theta: Array, members: Array) -> tuple[Array, Array]:
+        values, slopes = np.full(len(theta), -np.inf), np.zeros(theta.shape)
+        for place, member in enumerate(members.tolist()):
+            if (sample := self._partial.sample(member)).risk.size:
+                partial = self._partial.time_scale(theta[place], member).partial
+                values[place], slopes[place] = partial.jeffreys(sample.x)
+        return values, slopes

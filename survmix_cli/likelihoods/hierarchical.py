@@ -4,8 +4,6 @@ The location's coefficients β and the effects v maximise h together. The other 
 the adjusted profile h − ½ log|−∂²h/∂(β, v)²|, which allows for β and v as REML does.
 """
 
-from __future__ import annotations
-
 from copy import copy
 
 import numpy as np
@@ -15,8 +13,9 @@ from survmix_cli.families.effects.conjugate import LEAST_SIGMA, Conjugate
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
 from survmix_cli.likelihoods.laplace import Joint, Laplace
-from survmix_cli.likelihoods.likelihood import FixedLikelihood, GroupEffects, Likelihood
+from survmix_cli.likelihoods.likelihood import FixedLikelihood, Likelihood
 from survmix_cli.model.model import Model
+from survmix_cli.model.random_design import GroupEffects
 from survmix_cli.numerics.newton import Evaluation, maximise, positive_inverse
 
 STEP = 1e-4

@@ -3,28 +3,23 @@
 log L = ℓ(û) − û′û/2 − log|I + U′WU|/2,    W = −∂²ℓ/∂η², observed at the mode û.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from copy import copy
-from typing import TypeVar
 
 import numpy as np
 
 from survmix_cli.arrays import Array, slices
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
-from survmix_cli.likelihoods.likelihood import GroupEffects, ModeMemory
+from survmix_cli.likelihoods.likelihood import ModeMemory
 from survmix_cli.model.model import Model, flat_response, of_members
 from survmix_cli.model.pooling import pooled
-from survmix_cli.model.random_design import ByPair, ByPredictor, RandomDesign, joined
+from survmix_cli.model.random_design import ByPair, ByPredictor, GroupEffects, RandomDesign, joined
 from survmix_cli.numerics.block_matrix import Factored
 from survmix_cli.numerics.newton import Evaluation, maximise
 from survmix_cli.numerics.threads import in_threads
 
 TILE = 30_000
-
-Result = TypeVar("Result")
 
 
 class Laplace(Secant):
@@ -54,7 +49,9 @@ class Laplace(Secant):
         clone.inherit(self, members)
         return clone
 
-    def _each(self, task: Callable[[Joint], Result], theta: Array, members: Array) -> list[Result]:
+    def _each[Result](
+        self, task: Callable[[Joint], Result], theta: Array, members: Array
+    ) -> list[Result]:
         """The task, on one part of the batch after another, with the modes found."""
         alone = self._cost > TILE // 2
 

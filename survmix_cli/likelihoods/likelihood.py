@@ -1,7 +1,5 @@
 """What every likelihood offers, and the one for a model without random effects."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -14,6 +12,7 @@ from survmix_cli.arrays import Array, slices
 from survmix_cli.families.jet import Jet
 from survmix_cli.model.model import Model, flat_response, of_members
 from survmix_cli.model.pooling import pooled
+from survmix_cli.model.random_design import GroupEffects
 from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.numerics.newton import Evaluation, NewtonResult, confined, maximise
 
@@ -25,13 +24,6 @@ TILE = 12_000  # values evaluated at once, so that a family's temporaries stay i
 Optimiser = Callable[..., NewtonResult]
 BATCH_OPTIMISER: ContextVar[Optimiser | None] = ContextVar("optimiser", default=None)
 """Takes over the climbs of likelihoods that can join others in a batch: see `lockstep`."""
-
-
-class GroupEffects(NamedTuple):
-    """For each random effect, its predicted value and SD in every group: (batch, levels)."""
-
-    means: list[Array]
-    deviations: list[Array]
 
 
 class WeightedNodes(NamedTuple):

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from greenlet import getcurrent, greenlet
@@ -18,9 +18,6 @@ from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.likelihood import BATCH_OPTIMISER, Likelihood
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.newton import NewtonResult
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Request(NamedTuple):

@@ -17,8 +17,8 @@ from survmix_cli.families.family import SPREADS
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.model.model import Effect, Grouping, Model
 from survmix_cli.numerics.basis import Basis, null_space
-from survmix_cli.stats.multiplicity import t_critical
 
+LARGE_DF = 1e9  # SciPy's t takes no infinity
 MOST_COLUMNS = 1500  # beyond this, further groups count in full, which errs towards fewer df
 MOST_BASELINES = 300  # beyond this, they count as one
 
@@ -144,12 +144,9 @@ class ErrorStrata:
         return Stratum(df, max(count - by_groups, df))
 
     def _residual_for(self, predictor: int) -> Stratum:
-        """Censoring makes Wald's test of a location cautious, by as much once half are censored."""
         model, (df, size, _) = self.model, self.residual
-        if isinstance(model.family, Glm) or model.family.predictors[predictor] in SPREADS:
-            return self.residual
-        seen = np.average(model.response[1, 0] < np.inf, weights=model.weights[0])
-        return Stratum(df, df + (size - df) * max(2 * seen - 1, 0) * (not predictor))
+        share = model.family.small_sample_share(predictor, model.response[:, 0], model.weights[0])
+        return Stratum(df, df + (size - df) * share)
 
     def _cost_of_weights(self, directions: Array) -> float:
         """Rows count by their estimated spreads, which makes errors larger than they look.
@@ -283,3 +280,7 @@ def _orthonormal(columns: Array) -> Array:
     scaled = columns[:, lengths > 0] / lengths[lengths > 0]
     axes, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
     return axes[:, sizes > 1e-8]
+
+
+def t_critical(df: Array | float, alpha: float = 0.05) -> Array:
+    return -special.stdtrit(np.minimum(df, LARGE_DF), alpha / 2)

@@ -5,8 +5,6 @@ are b = Lu and u is standard normal. A variance of zero is then an ordinary poin
 If an effect's u has another law, that law's shape comes last.
 """
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace

@@ -5,17 +5,24 @@ Arrays by predictor are (members, …, rows), and `factor` is each member's L.
 """
 
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.block_matrix import Factored, GroupSum, Slots
 from survmix_cli.numerics.nesting import finest_grouping, make_layout
 
 ByPredictor = dict[int, Array]
 ByPair = dict[tuple[int, int], Array]
+
+
+class GroupEffects(NamedTuple):
+    """For each random effect, its predicted value and SD in every group: (batch, levels)."""
+
+    means: list[Array]
+    deviations: list[Array]
 
 
 class RandomDesign:

@@ -1,7 +1,5 @@
 """Orthonormal coordinates for a design, so that no fit depends on a covariate's units or origin."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -15,15 +15,13 @@ from contextvars import ContextVar
 from functools import partial
 from itertools import cycle
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from survmix_cli.arrays import keep_freed_memory, slices
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Task = Callable[[int, np.random.Generator], Result]
+type Task[Result] = Callable[[int, np.random.Generator], Result]
 
 WORTH_WORKERS = 1.2  # seconds of work left; starting the workers takes about half that
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")

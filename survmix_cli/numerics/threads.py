@@ -4,10 +4,6 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 THREADS: ContextVar[int | None] = ContextVar("threads", default=1)  # None is one for each core
 LEAST_ROWS, MOST_ROWS = 20_000, 400_000  # at once; beyond this the memory matters more

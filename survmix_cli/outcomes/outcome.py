@@ -26,12 +26,12 @@ from survmix_cli.inference.grid import Grid
 from survmix_cli.inference.scales import Scale
 from survmix_cli.inference.variances import Component
 from survmix_cli.likelihoods.kinds import PARAMETRIC, Likelihoods
+from survmix_cli.model.design_df import t_critical
 from survmix_cli.model.model import Model
 from survmix_cli.outcomes.candidates import other_distributions
 from survmix_cli.results import Drawing, Results
 from survmix_cli.simulation.simulator import Observer
 from survmix_cli.spec.schema import Random
-from survmix_cli.stats.multiplicity import t_critical
 from survmix_cli.stats.r_squared import r_squared
 from survmix_cli.summaries.methods_text import random_effects_sentences
 
@@ -49,7 +49,7 @@ class Outcome(ABC):
     quick_row_nodes: ClassVar[int] = 0  # below this, nested quadrature is about as quick as Laplace
     absorbed_columns: ClassVar[int] = 0  # the first of the design, which a baseline stands for
     takes_random_effects: ClassVar[bool] = True
-    qic: ClassVar[Callable[[Model, Array, Array], float] | None] = None
+    has_qic: ClassVar[bool] = False  # Pan's criterion, for comparing marginal models
     envelope_notes: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, job: Job) -> None:
@@ -195,6 +195,10 @@ class Outcome(ABC):
 
     @abstractmethod
     def scale(self, fitted: Fitted, predictor: str) -> Scale: ...
+
+    def add_doses(self, fitted: Fitted, names: list[str], results: Results) -> None:
+        """Add the effective doses of `means.dose`, in each cell of these columns."""
+        return
 
     def mean_limits(self, means: Combinations) -> Array:
         return means.limits(t_critical(means.df))

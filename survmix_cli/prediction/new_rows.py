@@ -1,11 +1,9 @@
 """Averages over the random effects of new rows, with their gradients in θ."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -135,9 +133,6 @@ class Nodes:
             values = function(flat[some].repeat(len(weights)), eta)
             mixed[some] = values.reshape(-1, len(weights)) @ weights
         return mixed.reshape(log_times.shape)
-
-
-Mixture = TypeVar("Mixture", bound=Nodes)
 
 
 class NewRows[Mixture: Nodes]:

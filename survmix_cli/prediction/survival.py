@@ -1,7 +1,5 @@
 """What a fit says about new rows: survival and all that follows from it, with gradients in θ."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

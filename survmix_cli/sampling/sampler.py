@@ -1,11 +1,7 @@
 """The No-U-Turn sampler of nutpie, on survmix's own density."""
 
 import timeit
-import warnings
 from dataclasses import dataclass
-from importlib import import_module
-from inspect import signature
-from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -80,9 +76,12 @@ class Chain:
 
     def __call__(self, _: int, rng: np.random.Generator) -> tuple[Array, int]:
         """Its points, and how many diverged."""
-        density, start, nutpie = self.density, self.start, _library("nutpie")
+        import nutpie
+        from nutpie.compiled_pyfunc import from_pyfunc
+
+        density, start = self.density, self.start
         natural = density.natural if isinstance(density, Standardised) else np.asarray
-        compiled = _library("nutpie.compiled_pyfunc").from_pyfunc(
+        compiled = from_pyfunc(
             len(start),
             lambda: np.errstate(all="ignore")(density),  # an overflow is a rejected step
             lambda *_: lambda point: {"point": natural(point)},
@@ -100,7 +99,7 @@ class Chain:
             tune=TUNING,
             seed=int(rng.integers(2**32)),
             target_accept=self.acceptance,
-            **_low_rank(nutpie) if isinstance(density, JointDensity) else {},
+            adaptation="low_rank" if isinstance(density, JointDensity) else "diag",
             maxdepth=8 if isinstance(density, Standardised) else 10,
             save_warmup=False,
             progress_bar=False,
@@ -118,19 +117,9 @@ class Chain:
         return trace.posterior["point"].to_numpy()[0], int(trace.sample_stats["diverging"].sum())
 
 
-def _low_rank(nutpie: ModuleType) -> dict[str, object]:
-    """The option has a new name in the releases of nutpie that need Python 3.12."""
-    renamed = "adaptation" in signature(nutpie.sample).parameters
-    return {"adaptation": "low_rank"} if renamed else {"low_rank_modified_mass_matrix": True}
-
-
-def _library(name: str) -> ModuleType:
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's news of itself
-        return import_module(name)
-
-
 def _diagnosed(prepared: Prepared, density: JointDensity, points: Array, divergences: int) -> Draws:
-    arviz = _library("arviz")
+    from arviz_stats import ess, rhat
+
     model = prepared.model
     chains = density.theta(points)
     flat = points.reshape(-1, density.size)
@@ -140,7 +129,7 @@ def _diagnosed(prepared: Prepared, density: JointDensity, points: Array, diverge
     ]
     reported.append(chains[..., model.coefficients :])
     each = np.moveaxis(np.concatenate(reported, axis=-1), -1, 0)
-    r_hat = np.array([arviz.rhat(x) for x in each])
-    ess = np.array([min(arviz.ess(x, method=kind) for kind in ("bulk", "tail")) for x in each])
+    r_hat = np.array([rhat(x) for x in each])
+    sizes = np.array([min(ess(x), ess(x, method="tail", prob=(0.05, 0.95))) for x in each])
     kept = np.arange(0, len(flat), -(-len(flat) // KEPT))
-    return Draws(model, chains, kept, density.effects(flat[kept]), r_hat, ess, divergences)
+    return Draws(model, chains, kept, density.effects(flat[kept]), r_hat, sizes, divergences)

@@ -74,9 +74,7 @@ def _binned(values: Array, masses: Array) -> Array:
     above = (place - below) * masses
     index = (below + len(BINS) * np.arange(len(values))[:, None, None]).ravel()
     sums = np.bincount(index, (masses - above).ravel(), size)
-    sums += np.bincount(index + 1, above.ravel(), size) + np.bincount(
-        index + 1, above.ravel(), size
-    )
+    sums += np.bincount(index + 1, above.ravel(), size)
     return sums.reshape(len(values), -1)
 
 

@@ -1,7 +1,5 @@
 """The sections of a spec that belong to a single command."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator

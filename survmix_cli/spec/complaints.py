@@ -1,7 +1,5 @@
 """Pydantic's validation errors, reworded in the user's terms and with advice."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, get_args
 

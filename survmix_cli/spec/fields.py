@@ -1,7 +1,5 @@
 """The kinds of value that a spec's keys take, with their short forms."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Literal

@@ -4,8 +4,6 @@ A formula becomes a skeleton such as `v0 * v1 + v2`, whose variables are checked
 The formula library sees only the skeleton, and no text of the user's is ever run.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Loading a spec file, with the command line's overrides, as a checked Spec."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The `method` section."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field, model_validator

@@ -4,8 +4,6 @@ Validation, the dispatcher and the manual's table all read this. It stands apart
 so that a wrong spec is answered without the numerical libraries.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -1,7 +1,5 @@
 """The `response` section, in each of its forms."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated, Any, Literal
 

@@ -1,7 +1,5 @@
 """A spec, and its sections that state the data and the model."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (

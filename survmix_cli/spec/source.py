@@ -1,7 +1,5 @@
 """Reading a file as text, and YAML as plain values with the line that each key stands on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path

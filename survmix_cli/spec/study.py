@@ -1,7 +1,5 @@
 """The `study` section, and the scenarios that its `$names` stand for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import product
 from math import prod

@@ -9,17 +9,12 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array, significant
-
-LARGE_DF = 1e9  # SciPy's t takes no infinity
+from survmix_cli.model.design_df import LARGE_DF, t_critical
 
 
 class Adjusted(NamedTuple):
     p_values: Array
     critical: Array  # for 95% intervals that hold for the whole family
-
-
-def t_critical(df: Array | float, alpha: float = 0.05) -> Array:
-    return -special.stdtrit(np.minimum(df, LARGE_DF), alpha / 2)
 
 
 def unadjusted(statistics: Array, df: Array) -> Adjusted:

@@ -1,7 +1,5 @@
 """The survival curve that assumes no distribution: Turnbull's, which includes Kaplan and Meier's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
@@ -89,7 +87,7 @@ class StepCurve:
         if self.groups is None or len(distinct := np.unique(self.groups)) < 2:
             return 0.0, 0.0
         folds = np.searchsorted(distinct, self.groups) % MOST_FOLDS
-        count, total, squares = folds.max() + 1, 0.0, 0.0
+        count, total, squares = folds.max() + 1, np.zeros(1), np.zeros(1)
         for fold in range(count):
             rest = copy(self)
             rest.__dict__.pop("_spans", None)

@@ -18,10 +18,10 @@ BATCH_ROWS = 60_000
 
 
 class TooFewClusters(Exception):
-    """`cluster` alone decides a coefficient; if it is None, the clusters together are too few."""
+    """The cluster `alone` decides a coefficient; if it is None, the clusters together are too few."""
 
-    def __init__(self, cluster: int | None = None, among_events: bool = False) -> None:
-        self.cluster, self.among_events = cluster, among_events
+    def __init__(self, alone: int | None = None, among_events: bool = False) -> None:
+        self.alone, self.among_events = alone, among_events
 
 
 @dataclass(frozen=True, kw_only=True)

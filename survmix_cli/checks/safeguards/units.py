@@ -51,10 +51,17 @@ class Unit(NamedTuple):
 
     columns: tuple[str, ...]
     codes: Array
+    robust_within: bool = False  # a marginal model's cluster, which allows for any smaller groups
 
     @property
     def name(self) -> str:
         return ":".join(Variable(column, (column,)).text for column in self.columns)
+
+    def allows_for(self, codes: Array) -> bool:
+        """Whether these groups are this one's own, or lie within it if it is a cluster."""
+        return (self.robust_within or count(codes) == count(self.codes)) and is_within(
+            codes, self.codes
+        )
 
 
 def _unit(job: Job, *columns: str) -> Unit:
@@ -67,7 +74,9 @@ def groupings(job: Job) -> list[Unit]:
     pairs = zip(random.groups, random.groupings, strict=True)
     found = [Unit(tuple(v.label for v in group.term), rows.codes) for group, rows in pairs]
     if cluster := job.spec.cluster:
-        found.append(Unit(tuple(cluster.columns), cluster_groups(job)[0][1].codes))
+        found.append(
+            Unit(tuple(cluster.columns), cluster_groups(job)[0][1].codes, robust_within=True)
+        )
     return found
 
 
@@ -92,11 +101,7 @@ def missing_units(job: Job, treatments: dict[str, Array]) -> list[Unit]:
     else:
         wanted = _plots(job, [unit for unit in stated if unit.columns != (EACH_ROW,)], treatments)
 
-    def allowed_for(unit: Unit, group: Unit) -> bool:
-        same = job.spec.cluster or count(unit.codes) == count(group.codes)
-        return bool(same) and is_within(unit.codes, group.codes)
-
-    return [unit for unit in wanted if not any(allowed_for(unit, group) for group in stated)]
+    return [unit for unit in wanted if not any(group.allows_for(unit.codes) for group in stated)]
 
 
 def _plots(job: Job, stated: list[Unit], treatments: dict[str, Array]) -> list[Unit]:
@@ -232,7 +237,7 @@ def _in_both_parts(job: Job, unit: Unit, treatments: dict[str, Array]) -> tuple[
 
 def _rows_are_plots(job: Job) -> bool:
     """Whether each row counts many trials or events, with no room to vary beyond chance."""
-    if job.spec.cluster or not job.outcome.rows_are_plots():
+    if needs_clusters(job) or not job.outcome.rows_are_plots():
         return False
     return all(count(unit.codes) < 0.9 * job.dataset.weights.sum() for unit in groupings(job))
 

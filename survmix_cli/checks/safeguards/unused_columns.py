@@ -75,7 +75,7 @@ def _evidence(
         for u in known
         if not treatments or any(is_within(u.codes, t) for t in treatments.values())
     ]
-    if job.spec.cluster and any(is_within(cells, unit.codes) for unit in known):
+    if any(unit.robust_within and unit.allows_for(cells) for unit in known):
         return None
     # A block around the model's own units does no harm, and nor does a sample inside them.
     if units and not (whole and named and not any(is_within(cells, u.codes) for u in units)):

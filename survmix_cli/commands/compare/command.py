@@ -1,7 +1,5 @@
 """`survmix compare`: several distributions or specs, on the same rows."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """A DataFrame in the place of a spec's file."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import replace
 from typing import TYPE_CHECKING

@@ -38,7 +38,7 @@ class Cells(NamedTuple):
         return Cells(codes, [tidy(text) for text in known])
 
     @staticmethod
-    def of_arrow(column: pa.ChunkedArray, spell: Callable[[object], str] = str) -> "Cells":
+    def of_arrow(column: pa.ChunkedArray, spell: Callable[[object], str] = str) -> Cells:
         """Convert an Arrow dictionary column."""
         whole = column.unify_dictionaries().combine_chunks()
         texts = [tidy(spell(value)) for value in whole.dictionary.to_pylist()]

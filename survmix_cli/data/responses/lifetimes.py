@@ -1,7 +1,5 @@
 """Bounds on each lifetime, to which every form of survival response is reduced."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

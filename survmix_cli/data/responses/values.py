@@ -1,7 +1,5 @@
 """A response that is a count, a measurement, or successes out of trials."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -8,8 +8,6 @@ where the Cₙⱼ are generalised Stirling numbers, which do not depend on s. No
 the sum is safe in logs for any n. Each law has one parameter v ≥ 0, and at v = 0 Z is 1.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,6 +26,8 @@ LogMoments = Callable[[Jet, Jet], Jet]
 
 
 class Frailty(ABC):
+    unseen = 0.0  # the log of the mean frailty, which a group that was never at risk keeps
+
     @abstractmethod
     def psi(self, s: Jet, v: Jet) -> Jet: ...
 
@@ -156,6 +156,8 @@ class PositiveStable(Frailty):
 
     def kendall_tau(self, v: float) -> float:
         return v / (1 + v)
+
+    unseen = np.nan  # there is no mean
 
 
 def lognormal_tau(v: float) -> float:

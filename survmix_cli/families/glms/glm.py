@@ -9,8 +9,6 @@ in the log-likelihood. μ is the mean of y/n. The predictors, by name:
     natural_mortality   logit of c, where the chance of a response is c + (1 − c)μ
 """
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -206,3 +204,7 @@ class Glm(Family):
         if not (few and self.vanishing_scale) or eta[1].min() < NO_DISPERSION:
             return []
         return [Restart([eta[0], 0 * eta[1] + NO_DISPERSION, *eta[2:]])]
+
+    def log_spread(self, response: Array, eta: Sequence[Jet]) -> Array:
+        mean, scale, _ = self.named(eta)
+        return self.log_variance(mean.itself.value, response[1], scale).value

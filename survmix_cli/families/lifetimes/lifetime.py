@@ -156,9 +156,17 @@ class Lifetime(Family):
             starts.append(with_little_spread(self.susceptible, eta))
         return starts
 
+    def log_spread(self, response: Array, eta: Sequence[Jet]) -> Array:
+        return 2 * self.parameters(eta)[1].value
+
+    def small_sample_share(self, k: int, response: Array, weights: Array) -> float:
+        """Censoring makes Wald's test of a location cautious, by as much once half are censored."""
+        seen = np.average(response[1] < np.inf, weights=weights)
+        return 1.0 if self.predictors[k] in SPREADS else max(2 * seen - 1, 0) * (not k)
+
 
 def _standardise(log_time: Array, mu: Jet, log_sigma: Jet) -> Jet:
-    return (log_time - mu) * exp(-log_sigma)
+    return (Jet(log_time) - mu) * exp(-log_sigma)
 
 
 def _certain(*_: object) -> Jet:

@@ -1,7 +1,5 @@
 """Starts near the other local maxima that a few lifetimes may give."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Survival curves with their 95% bands, and the numbers at risk if there are any."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Fitted survival curves over the observed ones."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np

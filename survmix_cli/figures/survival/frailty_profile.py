@@ -1,7 +1,5 @@
 """The profile likelihood of a frailty's one parameter."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

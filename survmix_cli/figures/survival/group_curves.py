@@ -1,7 +1,5 @@
 """Every group's observed curve, behind its treatment's."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Conditional beside marginal curves: cumulative hazards, or hazard ratios."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 from survmix_cli.arrays import Array

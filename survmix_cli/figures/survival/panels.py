@@ -1,7 +1,5 @@
 """Survival curves sorted into panels and colours."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

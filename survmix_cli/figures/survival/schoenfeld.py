@@ -1,7 +1,5 @@
 """Each log hazard ratio as it seems at each time: scaled Schoenfeld residuals and their trend."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the Cox likelihoods share, and the one without frailty."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from functools import cached_property
 

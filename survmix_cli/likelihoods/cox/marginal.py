@@ -9,8 +9,6 @@ baseline absorbs of a change in log z and ω² = Var(Z | data)/z². That matrix 
 never formed, and conjugate gradients need about ten products with it however many groups there are.
 """
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from copy import copy
 from functools import cached_property

@@ -6,8 +6,6 @@ where η = Xβ + Uu, and K is minus the Hessian of the partial likelihood PL in 
 every group to every other, so H is dense.
 """
 
-from __future__ import annotations
-
 from copy import copy
 from functools import cached_property
 
@@ -19,8 +17,9 @@ from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood, Sample
 from survmix_cli.likelihoods.cox.partial import Partial
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
-from survmix_cli.likelihoods.likelihood import GroupEffects, ModeMemory
+from survmix_cli.likelihoods.likelihood import ModeMemory
 from survmix_cli.model.model import Model
+from survmix_cli.model.random_design import GroupEffects
 from survmix_cli.numerics.conjugate_gradients import solve
 from survmix_cli.numerics.newton import Evaluation, maximise, positive_inverse
 

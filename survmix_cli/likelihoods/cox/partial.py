@@ -90,8 +90,8 @@ class Partial:
 
     def scores(self, x: Array, weights: Array | float = 1.0) -> Array:
         """Each row's share of the score, for covariates that are x times a weight at each jump."""
-        weights = np.broadcast_to(weights, self.jumps.shape)[:, None]
-        return x * self.integrals(weights) - self.integrals(weights * self.means(x))
+        column = np.broadcast_to(weights, self.jumps.shape)[:, None]
+        return x * self.integrals(column) - self.integrals(column * self.means(x))
 
 
 def _products(left: Array, weights: Array, right: Array) -> Array:

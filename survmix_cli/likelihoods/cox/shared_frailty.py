@@ -3,11 +3,11 @@
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.effects.frailty import Frailty, PositiveStable
+from survmix_cli.families.effects.frailty import Frailty
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.cox.marginal import LatentSample, MarginalLikelihood
-from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.model.model import Model
+from survmix_cli.model.random_design import GroupEffects
 
 
 class _FrailtySample(LatentSample):
@@ -32,7 +32,8 @@ class SharedFrailty(MarginalLikelihood):
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         """log E[Z | data], and Z's coefficient of variation, which is near the SD of its log."""
         means, deviations = [], []
-        unknown = np.nan if isinstance(self.model.fixed_law, PositiveStable) else 0.0
+        assert isinstance(self.model.fixed_law, Frailty)
+        unknown = self.model.fixed_law.unseen
         for point, member in zip(theta, members.tolist(), strict=True):
             state, varies = self._solution(point, member), point[-1] != 0
             exposed = state.s > 0

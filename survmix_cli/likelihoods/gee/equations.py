@@ -1,7 +1,5 @@
 """Generalised estimating equations, put in a form that the one solver and the one verdict can read."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 

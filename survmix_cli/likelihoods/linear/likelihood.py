@@ -5,8 +5,6 @@
 and the restricted likelihood adds log|X′V⁻¹X| − p log 2π. Its maximum over β is the usual REML.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
@@ -20,11 +18,10 @@ from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
-from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.likelihoods.linear.covariance import Covariance
 from survmix_cli.model.model import Model, of_members
 from survmix_cli.model.pooling import pooled
-from survmix_cli.model.random_design import RandomDesign, joined
+from survmix_cli.model.random_design import GroupEffects, RandomDesign, joined
 from survmix_cli.numerics.newton import Evaluation, positive_inverse
 
 TILE = 400_000  # rows × columns at once

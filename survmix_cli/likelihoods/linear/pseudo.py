@@ -1,7 +1,5 @@
 """Pseudo-likelihood (Wolfinger and O'Connell 1993): linearise about the fit, refit, and repeat."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from survmix_cli.arrays import Array

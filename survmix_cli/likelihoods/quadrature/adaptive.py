@@ -1,7 +1,5 @@
 """Gauss–Hermite quadrature over the effects of one grouping, adapted to each group."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
@@ -11,7 +9,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.convergence import FLAT
-from survmix_cli.likelihoods.likelihood import GroupEffects, Likelihood, ModeMemory, WeightedNodes
+from survmix_cli.likelihoods.likelihood import Likelihood, ModeMemory, WeightedNodes
 from survmix_cli.likelihoods.quadrature import louis
 from survmix_cli.likelihoods.quadrature.group_tiles import PaddedBlock, padded_blocks, tiles
 from survmix_cli.likelihoods.quadrature.louis import LogRatio, at_nodes, by_node, posterior_masses
@@ -24,6 +22,7 @@ from survmix_cli.likelihoods.quadrature.nodes import (
 )
 from survmix_cli.model.model import Model
 from survmix_cli.model.pooling import pooled
+from survmix_cli.model.random_design import GroupEffects
 from survmix_cli.numerics.newton import Evaluation
 
 

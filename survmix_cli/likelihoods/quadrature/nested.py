@@ -5,18 +5,15 @@ approximation to its effect given theirs. Arrays have an axis of nodes for each 
 first, and then (members, groups).
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.laplace import Joint, Laplace
-from survmix_cli.likelihoods.likelihood import GroupEffects
 from survmix_cli.likelihoods.quadrature.louis import normalised
 from survmix_cli.likelihoods.quadrature.nodes import hermite_rule
 from survmix_cli.model.model import Model, flat_response, of_members
-from survmix_cli.model.random_design import joined
+from survmix_cli.model.random_design import GroupEffects, joined
 from survmix_cli.numerics.block_matrix import Factored, SparsePattern
 from survmix_cli.numerics.nesting import Nested
 

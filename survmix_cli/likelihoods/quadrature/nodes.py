@@ -5,8 +5,6 @@ the spread they are funnels. The third derivatives at the mode give a change of 
 both out, to first order, so that a few points do the work of dozens.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 from itertools import product

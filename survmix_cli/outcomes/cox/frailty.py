@@ -26,8 +26,7 @@ class FrailtyOutcome(CoxOutcome):
         return self.spec.random[0]
 
     def fixed_law(self, entry: Random) -> Frailty | None:
-        normal = entry.distribution == "normal"
-        return None if normal else load_frailty(entry.distribution, entry.power)
+        return load_frailty(entry.distribution, entry.power)
 
     def check_size(self, random: RandomPart) -> None:
         deaths = self.dataset.weights * self.dataset.lifetimes.event
@@ -37,7 +36,9 @@ class FrailtyOutcome(CoxOutcome):
             raise self.job.loaded.source.error(("random",), f"{message} Use `gamma` or `normal`.")
 
     def tau(self, variance: float) -> float:
-        return load_frailty(self.entry.distribution, self.entry.power).kendall_tau(variance)
+        frailty = self.fixed_law(self.entry)
+        assert frailty
+        return frailty.kendall_tau(variance)
 
     def r_squared(self, fitted: Fitted) -> float:
         """The log of such a frailty has no stated variance."""

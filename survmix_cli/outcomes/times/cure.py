@@ -23,6 +23,7 @@ from survmix_cli.outcomes.times.independence import warn_of_groups_in_one_part
 from survmix_cli.outcomes.times.outcome import TimeOutcome
 from survmix_cli.outcomes.times.plateau import check_follow_up
 from survmix_cli.outcomes.times.predictions import add_survival, add_susceptible
+from survmix_cli.outcomes.times.truth import CureTruth
 from survmix_cli.prediction.new_rows import Rows
 from survmix_cli.results import Results
 from survmix_cli.spec.schema import UNIT, Random
@@ -30,6 +31,7 @@ from survmix_cli.summaries.words import in_a_typical_group, within_a_group
 
 
 class CureOutcome(TimeOutcome):
+    truth = CureTruth
     whose, unreached = " of the susceptible", "never gets that common"
     fractions_rest_on = "the distribution's tail"
 

@@ -1,7 +1,5 @@
 """A fit's predictions for the rows of a grid, with their intervals."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,8 +12,8 @@ from survmix_cli.data.columns import Factor
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families.family import PINNED
 from survmix_cli.inference.grid import Grid
+from survmix_cli.model.design_df import t_critical
 from survmix_cli.prediction.new_rows import Estimate, Interval95
-from survmix_cli.stats.multiplicity import t_critical
 
 if TYPE_CHECKING:
     from survmix_cli.outcomes.times.outcome import TimeOutcome

@@ -11,12 +11,12 @@ from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.figures.survival.curves import draw_curves
 from survmix_cli.inference.combinations import Combinations
 from survmix_cli.inference.grid import Grid
+from survmix_cli.model.design_df import t_critical
 from survmix_cli.model.pooling import pooled
 from survmix_cli.outcomes.times.curves import curve_plot
 from survmix_cli.outcomes.times.forecast import Forecast, kinds
 from survmix_cli.outcomes.times.plateau import follow_up_table
 from survmix_cli.results import Results
-from survmix_cli.stats.multiplicity import t_critical
 
 MOST_DRAWN, FEW_DOSES = 120, 12
 PROFILE_BUDGET = 300_000  # fractions × distinct rows

@@ -1,7 +1,7 @@
 """Times to an event, with a parametric distribution."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from survmix_cli.data.responses.lifetimes import Lifetimes
 from survmix_cli.data.terms import Term
 from survmix_cli.errors import EstimationError, quoted
 from survmix_cli.estimators.fitted import Fitted
+from survmix_cli.experiments.truth import Truth
 from survmix_cli.families.family import SPREADS, Family, load_family
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.figures.survival.curves import draw_curves
@@ -65,7 +66,7 @@ INFINITE = {  # by predictor and side
 
 
 class TimeOutcome(Outcome):
-    truth = TimeTruth
+    truth: ClassVar[type[Truth]] = TimeTruth
     members, uninformative = "individuals", "weight 0, or censored at the start"
     whose = ""  # the times are
     typical_group, unreached = "its random effects at zero", "never gets that common"

@@ -33,7 +33,10 @@ class TimeTruth(Truth):
         self.baseline, self.strata, self.last_known = None, None, np.inf
         if pilot and pilot.baseline and LOG_HAZARD not in scenario.study.truth:
             self.baseline, self.strata = pilot.baseline, _strata_of(pilot, self.job)
-            self.last_known = np.inf if self.job.outcome.incidence else pilot.last_time
+            self.last_known = self.baseline_end(pilot)
+
+    def baseline_end(self, pilot: Pilot) -> float:
+        return pilot.last_time
 
     def job_of(self, model: Loaded) -> Job:
         """The model is told how follow-up goes."""
@@ -75,10 +78,7 @@ class TimeTruth(Truth):
                 "follow-up would end before some of the pilot's rows enter. Give a later `end`."
             )
             raise self.error(("study", "follow_up"), message)
-        if self.job.outcome.incidence and np.isinf(end):
-            raise self.error(
-                ("study", "follow_up"), "the cured are watched for ever. Give `follow_up` an `end`."
-            )
+
         return end
 
     def draw(self, rng: np.random.Generator) -> tuple[dict[str, Array], Lifetimes]:
@@ -102,6 +102,19 @@ class TimeTruth(Truth):
         if self.follow_up.checked_at:
             return entry | {"lower": response.lower, "upper": response.upper}
         return entry | {"time": response.last_seen, "event": response.event * 1}
+
+
+class CureTruth(TimeTruth):
+    def baseline_end(self, pilot: Pilot) -> float:
+        """All the susceptible have had the event by the pilot's last, so the baseline is complete."""
+        return np.inf
+
+    @cached_property
+    def end(self) -> float:
+        if np.isinf(end := super().end):
+            message = "the cured are watched for ever. Give `follow_up` an `end`."
+            raise self.error(("study", "follow_up"), message)
+        return end
 
 
 def _follow_up_of(pilot: Pilot, stated: FollowUp) -> FollowUp:

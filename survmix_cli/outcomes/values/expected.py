@@ -7,10 +7,10 @@ from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families.family import PINNED
 from survmix_cli.inference.combinations import infinite_sides
 from survmix_cli.inference.grid import Grid
+from survmix_cli.model.design_df import t_critical
 from survmix_cli.outcomes.values.response import transform_of
 from survmix_cli.prediction.expectation import Expectation, tail_outweighs
 from survmix_cli.results import Results
-from survmix_cli.stats.multiplicity import t_critical
 
 
 def has_marginal(fitted: Fitted, results: Results) -> bool:
@@ -53,10 +53,13 @@ def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
     value = found.value[:, 0]
     error = found.error[:, 0]
     limits = np.array(found[2:])[..., 0]
-    mean = expectation.mean() if linked.draws is None else scale.inverse(value)
+
     infinite = location.sides != 0
     unmixed = set(fitted.designs) <= {"location", "scale"}
-    if unmixed and linked.draws is None and (marginal or location.profiled):
+    mean = expectation.mean()
+    if linked.draws is not None:
+        mean = scale.inverse(value)  # the posterior median
+    elif unmixed and (marginal or location.profiled):
         # The location's limits are carried over, widened for the variances, so that they keep their skew.
         own_error = np.abs(expectation.linked_after(location.error / 1000) - value) * 1000
         shifts = (location.limits(t_critical(location.df)) - location.estimate) * np.fmax(

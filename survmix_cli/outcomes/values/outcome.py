@@ -21,11 +21,11 @@ from survmix_cli.fitting.search import NoMaximum
 from survmix_cli.inference.combinations import Combinations
 from survmix_cli.inference.grid import Grid
 from survmix_cli.inference.scales import Scale
-from survmix_cli.likelihoods.gee.glm import information_criterion
 from survmix_cli.model.model import Model
 from survmix_cli.outcomes.outcome import Count, Outcome
 from survmix_cli.outcomes.values.control import add_to_value_means
 from survmix_cli.outcomes.values.dispersion import check_dispersion
+from survmix_cli.outcomes.values.doses import add_doses
 from survmix_cli.outcomes.values.failures import (
     explain_glm_failure,
     refuse_all_or_none,
@@ -61,7 +61,7 @@ BOUNDARIES = {
 
 
 class ValueOutcome(Outcome):
-    truth, qic = ValueTruth, staticmethod(information_criterion)
+    truth, has_qic = ValueTruth, True
     members, uninformative = "rows", "weight 0, or no trials"
     quick_row_nodes = 400_000
 
@@ -162,6 +162,9 @@ class ValueOutcome(Outcome):
 
     def scale(self, fitted: Fitted, predictor: str) -> Scale:
         return value_scale(fitted, _glm(fitted))
+
+    def add_doses(self, fitted: Fitted, names: list[str], results: Results) -> None:
+        add_doses(fitted, names, results)
 
     def add_to_means(
         self, grid: Grid, means: Combinations, of: list[str], results: Results
