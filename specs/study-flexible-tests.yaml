@@ -1,4 +1,4 @@
-# False alarms for a treatment of whole cages, when a flexible law is fitted to normal effects.
+# False alarms for a treatment of whole cages, when a flexible distribution is fitted to normal effects.
 #   survmix study specs/study-flexible-tests.yaml --set study.replicates=2 --set study.scenarios.cages=6
 distribution: weibull
 location: treatment

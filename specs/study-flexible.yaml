@@ -1,4 +1,4 @@
-# What a flexible law mends, in the corner of the misspecification study where normal effects do worst.
+# What a flexible distribution mends, in the corner of the misspecification study where normal effects do worst.
 #   survmix study specs/study-flexible.yaml --set study.replicates=2 --set study.scenarios.law=exponential
 distribution: weibull-mean
 location: x1b + x1w

@@ -1,5 +1,5 @@
-# The simulation of Isiaho's frailty paper: each law is fitted as itself and as a gamma. The paper
-# gives no baseline and no law of censoring; here the hazard is constant and follow-up has one end.
+# The simulation of Isiaho's frailty paper: each distribution is fitted as itself and as a gamma. The paper
+# gives no baseline and no distribution of censoring; here the hazard is constant and follow-up has one end.
 #   survmix study specs/study-frailty.yaml --set study.replicates=2 --set study.scenarios.groups=10
 distribution: cox
 hazard: treatment

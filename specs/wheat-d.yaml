@@ -1,4 +1,4 @@
-# Model D of Madden and Ojiambo (2024), on simulated wheat: each plot's probability is drawn from a beta law.
+# Model D of Madden and Ojiambo (2024), on simulated wheat: each plot's probability is drawn from a beta distribution.
 #   survmix fit specs/wheat-d.yaml
 data:
   path: ../data/wheat-simulated.csv

@@ -2,8 +2,9 @@
 
 python tests/grid.py pairs    every command, on cells that cover each pair of choices
 python tests/grid.py models   `fit`, on every model, with the response forms in turn
+python tests/grid.py tables   the manual's tables of what works with what
 
-Commands may be named after either.
+Commands may be named after the first two.
 """
 
 import re
@@ -23,6 +24,7 @@ from survmix_cli import EstimationError, InputError, run
 from survmix_cli.api import COMMANDS
 from survmix_cli.families import CATALOGUE
 from survmix_cli.output import formats, terminal
+from survmix_cli.spec import method_limits
 from survmix_cli.spec.load import load_spec
 
 PARTS = {
@@ -47,8 +49,7 @@ LAWS = (
     "positive-stable",
 )
 RANDOM = ("none", "intercept", "nested", "crossed", "slope", "two predictors", *LAWS)
-METHODS = ("default", "ml", "quadrature", "laplace", "reml", "rspl", "mspl", "gee", "firth")
-METHODS += ("h-likelihood", "bayes")
+METHODS = ("default", *method_limits.METHODS)
 DAYS = range(2, 16, 2)
 FORMS = {
     "bare": "y",
@@ -174,7 +175,7 @@ KINDS = {  # a model that stands for each kind
 def tables():
     """The manual's, of what a spec may ask for."""
     effects = {name: name for name in RANDOM[1:6]} | {
-        "flexible law": "mixture",
+        "flexible distribution": "mixture",
         "frailty or conjugate": "gamma",
     }
     by_effects = {title: [(own, "default")] for title, own in effects.items()}
@@ -314,7 +315,9 @@ def _attempt(task):
     )
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1] == "tables":
+    print(*tables(), sep="\n\n")
+elif __name__ == "__main__":
     chosen = covering_pairs() if sys.argv[1] == "pairs" else each_model()
     commands = sys.argv[2:] or (COMMANDS if sys.argv[1] == "pairs" else ["fit"])
     chosen.sort(key=lambda cell: cell.method == "bayes")  # much the slowest

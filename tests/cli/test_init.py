@@ -1,3 +1,5 @@
+"""`survmix init`, and the schema for editors."""
+
 import json
 from datetime import date
 from pathlib import Path

@@ -12,7 +12,12 @@ from conftest import DATA, ROOT
 
 from survmix_cli.spec.load import load_spec
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 
 def blocks(page, language):
@@ -87,3 +92,12 @@ def test_the_trial_tutorial_and_the_page_on_laws_to_the_letter(lab):
     assert "no misfit" in runs[1].stdout and not runs[0].stderr.count("warning")
     shown = yaml.safe_load(blocks("tutorial-trial.md", "yaml")[0])
     assert shown == yaml.safe_load(Path("specs/wheat-b.yaml").read_text(encoding="utf-8"))
+
+
+def test_every_file_on_the_map_exists():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    paths = set(re.findall(r"`([\w/]+(?:\.py|/))`", page))
+    assert len(paths) > 50
+    assert [
+        p for p in paths if not any((base / p).exists() for base in (ROOT, ROOT / "survmix_cli"))
+    ] == []

@@ -1,3 +1,5 @@
+"""The results folder, the terminal and the figures."""
+
 import csv
 import hashlib
 import json

@@ -1,3 +1,5 @@
+"""`compare`: which models are nested, and which cannot be compared."""
+
 import numpy as np
 import pytest
 from helpers import assay, codes, loglik, row

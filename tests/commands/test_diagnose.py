@@ -1,3 +1,5 @@
+"""`diagnose`: residuals, influence and sensitivity."""
+
 import numpy as np
 import pandas as pd
 import pytest

@@ -1,3 +1,5 @@
+"""`envelope`: residuals, simulated follow-up and the global test."""
+
 import numpy as np
 import pandas as pd
 import pytest

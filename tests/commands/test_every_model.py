@@ -1,5 +1,6 @@
 """A quick sample of the grid; and a distribution that the source has never seen."""
 
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ from grid import Cell
 from helpers import assay, loglik
 from numpy.testing import assert_allclose
 
-from survmix_cli import run
+from survmix_cli import InputError, run
 from survmix_cli.api import COMMANDS
 from survmix_cli.families import CATALOGUE, TWO, Entry
 from survmix_cli.families.jet import by_rows
@@ -77,3 +78,39 @@ def test_a_new_distribution_is_one_class_and_one_line(monkeypatch):
     for command in COMMANDS:
         cell = Cell("frechet", "plain", "intercept", "default", "checked_every")
         assert grid.outcome(cell, command) == "done"
+
+
+TOY = """
+import sys, types
+from survmix_cli.spec.method_limits import METHODS, MethodEntry, needs_a_likelihood
+METHODS["toy"] = MethodEntry("toy:Toy", needs_a_likelihood)
+
+import grid
+from survmix_cli import run
+from survmix_cli.api import COMMANDS
+from survmix_cli.estimators.estimator import Estimator
+from survmix_cli.likelihoods.laplace import Laplace
+
+{example}
+sys.modules["survmix_cli.estimators.toy"] = types.SimpleNamespace(Toy=Toy)
+toy, laplace = (grid.Cell("poisson", "plain", "intercept", name, "bare") for name in ("toy", "laplace"))
+print(*(grid.outcome(toy, command) for command in COMMANDS))
+for cell in toy, laplace:
+    print(run("fit", cell.spec, grid.generate(cell))["summary"].loglik[0])
+"""
+
+
+def test_a_new_method_is_the_manuals_class_and_one_line():
+    """In a process of its own, since the spec's list of methods is made on import."""
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    script = TOY.format(example=page.split("```python\n")[1].split("```")[0])
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "tests", text=True)
+    outcomes, toy, laplace = printed.splitlines()
+    assert outcomes.split() == ["done"] * len(COMMANDS)
+    assert toy == laplace
+
+
+def test_a_cox_cure_model_of_a_count_sheet_asks_for_clusters():
+    cell = Cell("cox", "incidence", "none", "default", "wide sheet")
+    with pytest.raises(InputError, match="name: gee, cluster: unit"):
+        run("fit", cell.spec, grid.generate(cell))

@@ -1,3 +1,5 @@
+"""`predict`: survival, quantiles and their intervals."""
+
 import numpy as np
 import pandas as pd
 import pytest

@@ -1,3 +1,5 @@
+"""`report`: its sections, its methods paragraph and its page."""
+
 import shutil
 from pathlib import Path
 

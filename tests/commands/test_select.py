@@ -1,3 +1,5 @@
+"""`select`: its steps and the spec that it writes."""
+
 import numpy as np
 import pytest
 from conftest import ROOT

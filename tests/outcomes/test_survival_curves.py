@@ -1,3 +1,5 @@
+"""The fitted curves that are drawn beside the observed ones."""
+
 import numpy as np
 import pandas as pd
 import pytest
