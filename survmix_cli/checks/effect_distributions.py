@@ -126,14 +126,14 @@ def _explain_gradient(
         message = f"{test.failed} simulations for the gradient function could not be refitted"
         results.warn("failed-refits", f"{message}, and are left out.")
     level = 0.05 / len(subjects) + 1e-12
-    if doubted := [
+    if rejected := [
         f"{subjects[d]} (p = {p:.2g})" for d in subjects if (p := test.p_values[d]) <= level
     ]:
         mend = "Look for an odd group or a missing term between groups."
         if not why_only_normal(fitted.job.spec):
             mend += " Then try `compare` with `compare: {effects: [normal, log-gamma, skew-normal, mixture]}`."
         results.warn(
-            "effect-law", f"The effects of {listing(doubted)} do not follow their law. {mend}"
+            "effect-law", f"The effects of {listing(rejected)} do not follow their law. {mend}"
         )
 
 
@@ -142,7 +142,9 @@ def add_densities(fits: dict[str, Fitted], results: Results) -> None:
     first, panels = next(iter(fits.values())), {}
     for d in first.random.reading_order:
         effects = first.fit.group_effects.means[d] / first.fit.prepared.effect_units[d]
-        curves = [_density(name, own, d) for name, own in fits.items() if _deviations(own)[d]]
+        curves = [
+            _density(name, fitted, d) for name, fitted in fits.items() if _deviations(fitted)[d]
+        ]
         panels[f"{first.random.group_of(d).name}: {first.random.names[d]}"] = effects, curves
     results.figures["effect_laws"] = lambda figure: draw_densities(figure, panels)
 

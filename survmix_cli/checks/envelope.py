@@ -23,9 +23,11 @@ MOST_RESIDUALS = 100_000_000  # individuals × simulations
 def add_envelope(fitted: Fitted, results: Results) -> Results:
     job, settings = fitted.job, fitted.job.spec.envelope
     simulator, rows = make_simulator(fitted)
-    own_seed, simulation_seed = np.random.SeedSequence(job.spec.seed).spawn(2)
+    observed_seed, simulation_seed = np.random.SeedSequence(job.spec.seed).spawn(2)
     kind = str(simulator.observer.residual)
-    observed = simulator.observed(fitted.fit.group_effects.means, np.random.default_rng(own_seed))
+    observed = simulator.observed(
+        fitted.fit.group_effects.means, np.random.default_rng(observed_seed)
+    )
     simulated, failed = simulate(job, simulator, settings.simulations, simulation_seed)
     rows = job.dataset.rows[rows] + 1
     test = global_envelope(np.sort(observed), simulated, settings.level)

@@ -24,7 +24,7 @@ ROW_BUDGET = 2_000_000  # rows refitted for one grouping's influence
 BATCH_ROWS = 60_000
 
 
-class Parts(NamedTuple):
+class Partition(NamedTuple):
     """A way to divide the fitted rows."""
 
     name: str
@@ -32,20 +32,22 @@ class Parts(NamedTuple):
     levels: list[str]
 
 
-def _groupings(fitted: Fitted) -> list[Parts]:
+def _groupings(fitted: Fitted) -> list[Partition]:
     pairs = zip(fitted.random.groups, fitted.fit.model.groupings, strict=True)
-    found = [Parts(group.name, grouping.codes, group.levels) for group, grouping in pairs]
+    partitions = [Partition(group.name, grouping.codes, group.levels) for group, grouping in pairs]
     for name, clusters in cluster_groups(fitted.job):
-        found.append(Parts(name, clusters.codes[fitted.fit.prepared.rows], list(clusters.levels)))
-    if not found and fitted.job.spec.response.counts:
+        partitions.append(
+            Partition(name, clusters.codes[fitted.fit.prepared.rows], list(clusters.levels))
+        )
+    if not partitions and fitted.job.spec.response.counts:
         unit = as_factor(fitted.job.dataset.columns[UNIT])
-        found.append(Parts(UNIT, unit.codes[fitted.fit.prepared.rows], list(unit.levels)))
-    return found
+        partitions.append(Partition(UNIT, unit.codes[fitted.fit.prepared.rows], list(unit.levels)))
+    return partitions
 
 
-def _each_row(fitted: Fitted) -> Parts:
+def _each_row(fitted: Fitted) -> Partition:
     rows = fitted.job.dataset.rows[fitted.fit.prepared.rows] + 1
-    return Parts("row", np.arange(len(rows)), list(map(str, rows.tolist())))
+    return Partition("row", np.arange(len(rows)), list(map(str, rows.tolist())))
 
 
 def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
@@ -54,15 +56,19 @@ def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
     if not coefficient_rows(fitted)[0]:
         return
     parts, most = [], max(20, ROW_BUDGET // fit.model.rows)
-    for own in groupings or [_each_row(fitted)]:
-        doubt = np.zeros(len(own.levels))
-        np.maximum.at(doubt, own.codes, misfit + 1e-9)
-        left_out = np.sort(np.argsort(-doubt, kind="stable")[: min(np.count_nonzero(doubt), most)])
-        if len(left_out) < np.count_nonzero(doubt):
+    for partition in groupings or [_each_row(fitted)]:
+        largest_residual = np.zeros(len(partition.levels))
+        np.maximum.at(largest_residual, partition.codes, misfit + 1e-9)
+        left_out = np.sort(
+            np.argsort(-largest_residual, kind="stable")[
+                : min(np.count_nonzero(largest_residual), most)
+            ]
+        )
+        if len(left_out) < np.count_nonzero(largest_residual):
             results.note(
-                f"Influence is given for the {most} of {own.name} with the largest residuals."
+                f"Influence is given for the {most} of {partition.name} with the largest residuals."
             )
-        parts.append(_influence(fitted, own, left_out, one_individual=not groupings))
+        parts.append(_influence(fitted, partition, left_out, one_individual=not groupings))
     table = results.tables["influence"] = pd.concat(parts, ignore_index=True)
     results.figures["influence"] = lambda figure: draw_influence(figure, table)
     # With a handful of groups every one moves something by a standard error, so it must stand out too.
@@ -75,15 +81,19 @@ def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
         )
 
 
-def _influence(fitted: Fitted, own: Parts, left_out: Array, one_individual: bool) -> pd.DataFrame:
+def _influence(
+    fitted: Fitted, partition: Partition, left_out: Array, one_individual: bool
+) -> pd.DataFrame:
     fit = fitted.fit
     refitter = Refitter.of(fit.model, fitted.maximised.maximum)
-    task = partial(refitter.without_each, own.codes, one_individual=one_individual)
+    task = partial(refitter.without_each, partition.codes, one_individual=one_individual)
     batches = [left_out[some] for some in slices(len(left_out), BATCH_ROWS // fit.model.rows)]
     thetas = []
-    for found in run_each(task, batches, fitted.job.jobs):
-        thetas.append(found)
-        fitted.job.progress(f"Leaving out each {own.name}", sum(map(len, thetas)), len(left_out))
+    for batch in run_each(task, batches, fitted.job.jobs):
+        thetas.append(batch)
+        fitted.job.progress(
+            f"Leaving out each {partition.name}", sum(map(len, thetas)), len(left_out)
+        )
     names, contrasts = coefficient_rows(fitted)
     change, fixed = np.concatenate(thetas) - fit.theta, slice(fit.model.coefficients)
     cook = (
@@ -95,8 +105,8 @@ def _influence(fitted: Fitted, own: Parts, left_out: Array, one_individual: bool
     shifts = change @ contrasts.T / np.sqrt(np.vecdot(contrasts @ fit.covariance, contrasts))
     largest = np.argmax(np.nan_to_num(np.abs(shifts)), axis=1)
     columns = {
-        "group": own.name,
-        "level": [own.levels[code] for code in left_out],
+        "group": partition.name,
+        "level": [partition.levels[code] for code in left_out],
         "cook_distance": cook,
     }
     parameters = np.where(np.isnan(cook), np.array(None), np.array(names, object)[largest])
@@ -112,16 +122,16 @@ def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Resul
         return
     task, what = _change(fitted)
     batch, estimates = min(20, BATCH_ROWS // fit.model.rows), contrasts @ fit.theta
-    found = finite_refits(job, task, settings.replicates, batch, seed, "Refitting to changed data")
-    if failed := settings.replicates - len(found):
+    thetas = finite_refits(job, task, settings.replicates, batch, seed, "Refitting to changed data")
+    if failed := settings.replicates - len(thetas):
         results.warn(
             "failed-refits",
             f"{failed} of {settings.replicates} changed data sets had no finite estimate, so the estimates are "
             f"more sensitive than the rest show.",
         )
-    if len(found) < 2:
+    if len(thetas) < 2:
         return
-    values = estimates + (found @ contrasts.T - estimates) * (
+    values = estimates + (thetas @ contrasts.T - estimates) * (
         task.stretch if isinstance(task, Bootstrap) else 1
     )
     low, median, high = np.quantile(values, [0.025, 0.5, 0.975], axis=0)
@@ -156,7 +166,7 @@ def _change(fitted: Fitted) -> tuple[Bootstrap | Perturbation, str]:
         return Bootstrap(
             refitter, cross(job.dataset, names)[0][rows], None
         ), "resampling individuals within treatments"
-    top = min(groupings, key=lambda own: len(own.levels))
+    top = min(groupings, key=lambda partition: len(partition.levels))
     return cluster_bootstrap(
         job, names, fitted.maximised, top.codes
     ), f"resampling whole groups by {top.name}"

@@ -73,11 +73,11 @@ def add_means(fitted: Fitted, results: Results) -> Results:
     ):
         message = f"each {quoted(name)} has its own baseline, so they have no ratio. Use `by`, or `predict`."
         raise job.loaded.source.error(("means", "of"), message)
-    found = [
+    by_predictor = [
         _of_predictor(fitted, fitted.outcome.scale(fitted, name), results) for name in predictors
     ]
-    for name, parts in zip(("means", "contrasts"), zip(*found, strict=True), strict=True):
-        if tables := [table for own in parts for table in own]:
+    for name, parts in zip(("means", "contrasts"), zip(*by_predictor, strict=True), strict=True):
+        if tables := [table for part in parts for table in part]:
             results.tables[name] = stack(tables)
     if "control" in results.tables:  # shown last
         results.tables["control"] = results.tables.pop("control")
@@ -98,7 +98,7 @@ def _of_predictor(
         _one_slice(grid.take(np.flatnonzero(slices == s)), scale, of, by, results)
         for s in np.unique(slices)
     ]
-    means = pd.concat([own for own, _ in parts], ignore_index=True)
+    means = pd.concat([table for table, _ in parts], ignore_index=True)
     contrasts = [table for _, tables in parts for table in tables]
     if settings.compare == "control" and not contrasts:
         message = "no mean has a control that is otherwise like it. Name fewer factors here."

@@ -44,15 +44,15 @@ def analyse(
             )
         else:
             first, *rest = (
-                settle(Job(own, load_dataset(own, command), jobs, progress), command)
-                for own in _on_the_same_rows(specs)
+                settle(Job(spec, load_dataset(spec, command), jobs, progress), command)
+                for spec in _on_the_same_rows(specs)
             )
             results = import_module(f"survmix_cli.commands.{command}").run(
                 replace(first, others=tuple(rest))
             )
             results.inputs = {"data_sha256": first.dataset.sha256}
     results.tables["tests"] = tests_table(results.tests)
-    results.tables = {name: _without_infinities(own) for name, own in results.items()}
+    results.tables = {name: _without_infinities(frame) for name, frame in results.items()}
     notes = [note for part in (results, *results.sections.values()) for note in part.notes]
     results.tables["notes"] = table(zip(dict.fromkeys(notes)), ("note",))
     results.tables["warnings"] = warnings_table(results.warnings)
@@ -61,7 +61,7 @@ def analyse(
         "spec": loaded.written,
         "seed": loaded.spec.seed,
     }
-    results.inputs |= {"other_specs": [own.written for own in others]} if others else {}
+    results.inputs |= {"other_specs": [frame.written for frame in others]} if others else {}
     return results
 
 
@@ -76,16 +76,16 @@ def _workers() -> Iterator[None]:
         ) from None
 
 
-def _without_infinities(own: pd.DataFrame) -> pd.DataFrame:
+def _without_infinities(frame: pd.DataFrame) -> pd.DataFrame:
     infinite = [
         name
-        for name, column in own.items()
+        for name, column in frame.items()
         if column.dtype == float and np.isinf(column.to_numpy()).any()
     ]
     return (
-        own.assign(**{name: own[name].where(np.isfinite(own[name])) for name in infinite})
+        frame.assign(**{name: frame[name].where(np.isfinite(frame[name])) for name in infinite})
         if infinite
-        else own
+        else frame
     )
 
 
@@ -95,12 +95,12 @@ def _on_the_same_rows(specs: list[Loaded]) -> Iterator[Loaded]:
     def file(loaded: Loaded) -> tuple[object, ...]:
         return loaded.data_path and loaded.data_path.resolve(), loaded.spec.data.sheet
 
-    for own in specs:
+    for current in specs:
         uses = (
             use
             for other in specs
-            if other is not own and file(other) == file(own)
+            if other is not current and file(other) == file(current)
             for use in column_uses(other.spec)
         )
         needed = [use.column for use in uses if use.role in NEEDED_ROLES]
-        yield own.with_data(complete=(*own.spec.data.complete, *needed))
+        yield current.with_data(complete=(*current.spec.data.complete, *needed))

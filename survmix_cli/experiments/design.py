@@ -57,7 +57,9 @@ class Layout:
         dataset = job.dataset
         error = job.loaded.source.error
         rows = np.repeat(np.arange(len(dataset.rows)), dataset.weights.astype(int))
-        columns = {name: own[rows] for name, own in dataset.columns.items() if name != EACH_ROW}
+        columns = {
+            name: column[rows] for name, column in dataset.columns.items() if name != EACH_ROW
+        }
         if job.spec.natural_mortality:
             columns |= _with_controls(job, columns, dataset.treated[rows])
         for name in set(columns).intersection(OUTCOMES):
@@ -72,20 +74,20 @@ class Layout:
     def covariates(self, rng: np.random.Generator) -> dict[str, Array]:
         drawn = {}
         for name, (line, count) in self.random.items():
-            own = (
+            values = (
                 rng.normal(*line.normal, count)
                 if line.normal
                 else rng.uniform(min(line.uniform or ()), max(line.uniform or ()), count)
             )
-            drawn[name] = own.repeat(len(self.trials) // count)
+            drawn[name] = values.repeat(len(self.trials) // count)
         return drawn
 
     def frame(self, covariates: dict[str, Array]) -> pd.DataFrame:
         columns = {
-            name: pd.Categorical.from_codes(own.codes, own.levels)
-            if isinstance(own, Factor)
-            else own
-            for name, own in self.fixed.items()
+            name: pd.Categorical.from_codes(column.codes, column.levels)
+            if isinstance(column, Factor)
+            else column
+            for name, column in self.fixed.items()
         }
         return pd.DataFrame(columns | covariates, index=range(len(self.trials)))
 
@@ -119,14 +121,15 @@ def _with_controls(
 ) -> dict[str, Array | Factor]:
     """The column that marks them. As the model reads it, it holds other rows' values there."""
     ((name, level),) = job.spec.control.items()
-    own = columns.get(name, Factor(0 * treated, (f"not {level}",)))
-    if not isinstance(own, Factor):
-        return {name: np.where(treated, own, to_number(level, ".") or 0)}
-    levels = tuple(dict.fromkeys([*own.levels, level]))
-    return {name: Factor(np.where(treated, own.codes, levels.index(level)), levels)}
+    column = columns.get(name, Factor(0 * treated, (f"not {level}",)))
+    if not isinstance(column, Factor):
+        return {name: np.where(treated, column, to_number(level, ".") or 0)}
+    levels = tuple(dict.fromkeys([*column.levels, level]))
+    return {name: Factor(np.where(treated, column.codes, levels.index(level)), levels)}
 
 
 def with_covariates(dataset: Dataset, covariates: dict[str, Array]) -> Dataset:
     return replace(
-        dataset, columns={name: covariates.get(name, own) for name, own in dataset.columns.items()}
+        dataset,
+        columns={name: covariates.get(name, column) for name, column in dataset.columns.items()},
     )

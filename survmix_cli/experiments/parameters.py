@@ -29,28 +29,28 @@ def coefficient_names(designs: dict[str, Design]) -> list[str]:
 
 def findings(fitted: Fitted) -> Findings:
     """The intervals and tests are those that `fit` prints. A term with several columns has just its test."""
-    own = coefficient_columns(fitted)
-    numbers = np.array([own[key] for key in ("estimate", "conf_low", "conf_high", "p_value")])
-    names = map(":".join, zip(own["predictor"], own["term"], strict=True))
-    found = dict(zip(names, map(Finding._make, numbers.T.tolist()), strict=True))
-    for name, (_, low, high, p_value) in found.items():
+    columns = coefficient_columns(fitted)
+    numbers = np.array([columns[key] for key in ("estimate", "conf_low", "conf_high", "p_value")])
+    names = map(":".join, zip(columns["predictor"], columns["term"], strict=True))
+    by_name = dict(zip(names, map(Finding._make, numbers.T.tolist()), strict=True))
+    for name, (_, low, high, p_value) in by_name.items():
         if np.isnan(p_value) and not np.isnan([low, high]).all():  # infinite, or from a posterior
-            found[name] = found[name]._replace(p_value=0.0 if low > 0 or high < 0 else 1.0)
-    for predictor, term, _, df, _, p_value in fitted.inference.term_tests(found):
+            by_name[name] = by_name[name]._replace(p_value=0.0 if low > 0 or high < 0 else 1.0)
+    for predictor, term, _, df, _, p_value in fitted.inference.term_tests(by_name):
         if np.isnan(p_value) and df and (test := ratio_test(fitted, predictor, term)):
             p_value = test[4]
-        found[f"{predictor}:{term}"] = Finding(p_value=p_value)
-    return found | _random_part(fitted)
+        by_name[f"{predictor}:{term}"] = Finding(p_value=p_value)
+    return by_name | _random_part(fitted)
 
 
 def _random_part(fitted: Fitted) -> Findings:
-    fit, random, found = fitted.fit, fitted.random, {}
+    fit, random, by_name = fitted.fit, fitted.random, {}
     for effects, numbers in fitted.inference.components().items():
-        found[random.label(*effects)] = Finding(*numbers)
-    for own in shape_parameters(fit):
-        value = own.reported(fit.theta[own.place])
-        varies = fit.theta[fit.model.diagonal[own.effect]]
-        found[f"{random.label(own.effect)}:{own.shape.name}"] = Finding(
+        by_name[random.label(*effects)] = Finding(*numbers)
+    for parameter in shape_parameters(fit):
+        value = parameter.reported(fit.theta[parameter.place])
+        varies = fit.theta[fit.model.diagonal[parameter.effect]]
+        by_name[f"{random.label(parameter.effect)}:{parameter.shape.name}"] = Finding(
             float(value) if varies else np.nan
         )
-    return found
+    return by_name

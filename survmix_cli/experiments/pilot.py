@@ -31,7 +31,7 @@ class Pilot(NamedTuple):
         """It is fitted with the design's `levels` first, so that a coefficient's name means the same."""
         job = settle(Job(loaded, _with_levels_first(loaded, levels)), "study")
         fitted, results = fit_and_describe(job)
-        estimates = {name: own.estimate for name, own in findings(fitted).items()}
+        estimates = {name: finding.estimate for name, finding in findings(fitted).items()}
         for name in (name for name, value in estimates.items() if np.isnan(value)):
             if name.split(":")[0] not in fitted.designs:  # a correlation or shape without variance
                 estimates[name] = 0.5 * name.endswith(":share")
@@ -57,7 +57,9 @@ def _with_levels_first(loaded: Loaded, levels: dict[str, tuple[str, ...]]) -> Da
             mend = suggestion(reference, factor.levels, "pilot's levels")
             raise loaded.source.error(("study", "design", name), f"{message} {mend}")
         order = [
-            own for own in dict.fromkeys([*levels[name], *factor.levels]) if own in factor.levels
+            level
+            for level in dict.fromkeys([*levels[name], *factor.levels])
+            if level in factor.levels
         ]
         ordered[name] = Factor(
             np.array(list(map(order.index, factor.levels)))[factor.codes], tuple(order)

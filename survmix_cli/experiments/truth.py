@@ -45,7 +45,9 @@ class Truth(ABC):
         designs = make_designs(self.job, spec_formulas(self.job))
         self.model = make_model(self.job, designs, self.random)
         self.coefficients = coefficient_names(designs)
-        self.components = {self.random.label(*own): own for own in self.random.components}
+        self.components = {
+            self.random.label(*effects): effects for effects in self.random.components
+        }
         self.shapes = {
             f"{self.random.label(d)}:{shape.name}": shape
             for d, law, _ in self.model.laws
@@ -63,7 +65,10 @@ class Truth(ABC):
             message = f"the model has no {quoted(name)}. {suggestion(name, names, 'parameters')}"
             raise self.error(("study", "truth", name), message)
         needed = [name for name in self.coefficients if name.endswith(":Intercept")]
-        needed += [*self.shapes, *(name for name, own in self.components.items() if len(own) == 1)]
+        needed += [
+            *self.shapes,
+            *(name for name, effects in self.components.items() if len(effects) == 1),
+        ]
         values = {
             name: (known | stated).get(name, np.nan if name in needed or known else 0.0)
             for name in names

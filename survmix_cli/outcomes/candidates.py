@@ -3,7 +3,7 @@
 from typing import Any
 
 from survmix_cli.assembly.job import Job
-from survmix_cli.checks.safeguards.units import has_row_effects, with_its_own_row_effects
+from survmix_cli.checks.safeguards.units import has_row_effects, with_row_effects_as_needed
 from survmix_cli.errors import listing
 from survmix_cli.families import CATALOGUE
 from survmix_cli.results import Results
@@ -20,12 +20,12 @@ USUAL = {
 
 def other_distributions(job: Job, results: Results) -> dict[str, Job]:
 
-    if laws := job.spec.compare.effects:
-        return {name: job.with_spec(**job.spec.with_law(name), method=None) for name in laws}
+    if effects := job.spec.compare.effects:
+        return {name: job.with_spec(**job.spec.with_law(name), method=None) for name in effects}
     usual = USUAL[job.spec.support]
     names = job.spec.compare.distributions or (*usual, job.spec.distribution or usual[0])
     jobs = {name: job.with_spec(**as_distribution(job.spec, name, results)) for name in names}
-    jobs = {name: with_its_own_row_effects(candidate) for name, candidate in jobs.items()}
+    jobs = {name: with_row_effects_as_needed(candidate) for name, candidate in jobs.items()}
     for name in (name for name, candidate in jobs.items() if has_row_effects(candidate)):
         results.note(f"{name} has a random effect for each row, as it would in `fit`.")
 

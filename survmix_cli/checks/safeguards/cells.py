@@ -62,7 +62,7 @@ def look_planned(sizes: Array) -> bool:
 
 def design_columns(job: Job, names: list[str]) -> dict[str, Array]:
     """Those that the experimenter may have set: factors, and doses with a few planned values."""
-    dataset, found = job.dataset, {}
+    dataset, designed = job.dataset, {}
     for name in dict.fromkeys(names):
         column = dataset.columns[name]
         if not is_categorical(column) and len(np.unique(np.asarray(column)[:2000])) > MOST_DOSES:
@@ -71,8 +71,8 @@ def design_columns(job: Job, names: list[str]) -> dict[str, Array]:
         sizes = np.bincount(codes, dataset.weights)
         is_dose = len(sizes) <= MOST_DOSES and sizes.min() > 1 and look_planned(sizes)
         if len(sizes) > 1 and (is_categorical(column) or is_dose):
-            found[name] = codes
-    return found
+            designed[name] = codes
+    return designed
 
 
 class Responses(NamedTuple):

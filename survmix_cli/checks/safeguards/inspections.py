@@ -12,7 +12,7 @@ from survmix_cli.checks.safeguards.units import model_treatments
 from survmix_cli.data.numbers import show
 
 LEAST_TIED_EVENTS = 12
-TELLING_SHIFT = 0.25  # in standard errors; a 95% interval that is off by so much still covers 94%
+HARMLESS_SHIFT = 0.25  # in standard errors; a 95% interval that is off by so much still covers 94%
 
 
 def inspection_step(times: Array, weights: Array) -> float | None:
@@ -47,7 +47,7 @@ def tied_times(job: Job) -> Iterator[Doubt]:
     times, weights = job.dataset.lifetimes, job.dataset.weights
     exact = np.flatnonzero(times.exact)
     step = inspection_step(times.upper[exact], weights[exact])
-    if step is not None and _shift(job, exact) > TELLING_SHIFT:
+    if step is not None and _shift(job, exact) > HARMLESS_SHIFT:
         mend = "give the inspections before and after each event as `lower` and `upper`; or write "
         yield as_if_inspected(
             job,
@@ -58,14 +58,14 @@ def tied_times(job: Job) -> Iterator[Doubt]:
 
 def _shift(job: Job, exact: Array) -> float:
     """How far the middles of the intervals lie from their ends, in a treatment's standard errors."""
-    found, weights = job.dataset.lifetimes.upper[exact], job.dataset.weights[exact]
-    distinct, place = np.unique(found, return_inverse=True)
+    times, weights = job.dataset.lifetimes.upper[exact], job.dataset.weights[exact]
+    distinct, place = np.unique(times, return_inverse=True)
     gaps = np.diff(distinct, prepend=max(2 * distinct[0] - distinct[1], 0))
     gaps = np.minimum(gaps, np.median(gaps))[place]
     cells = crossed(0 * exact, *(codes[exact] for codes in model_treatments(job).values()))
-    events, logs = np.bincount(cells, weights), np.log(found)
+    events, logs = np.bincount(cells, weights), np.log(times)
     spread = logs - (np.bincount(cells, weights * logs) / events)[cells]
-    shifts = np.bincount(cells, -weights * np.log1p(-gaps / found / 2)) / events
+    shifts = np.bincount(cells, -weights * np.log1p(-gaps / times / 2)) / events
     return float((shifts * np.sqrt(events / np.average(spread**2, weights=weights))).max())
 
 

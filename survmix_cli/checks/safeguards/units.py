@@ -72,12 +72,12 @@ def groupings(job: Job) -> list[Unit]:
     """Those of the spec's random effects, and its clusters."""
     random = make_random_part(job)
     pairs = zip(random.groups, random.groupings, strict=True)
-    found = [Unit(tuple(v.label for v in group.term), rows.codes) for group, rows in pairs]
+    units = [Unit(tuple(v.label for v in group.term), rows.codes) for group, rows in pairs]
     if cluster := job.spec.cluster:
-        found.append(
+        units.append(
             Unit(tuple(cluster.columns), cluster_groups(job)[0][1].codes, robust_within=True)
         )
-    return found
+    return units
 
 
 def needs_clusters(job: Job) -> bool:
@@ -182,24 +182,22 @@ def with_units(job: Job) -> tuple[Job, list[Doubt]]:
     if doubts := _copies_for_trials(job, missing):
         return job, doubts
     for unit in missing:
-        job, found = _with_effect(
+        job, more = _with_effect(
             job, unit, _parts(job), f"the {job.outcome.members} that share one are not independent"
         )
-        doubts += found
+        doubts += more
     if job.spec.incidence and (stated := groupings(job)) and not job.spec.cluster:
-        job, found = _in_both_parts(
-            job, max(stated, key=lambda unit: count(unit.codes)), treatments
-        )
-        doubts += found
-    job, found = _with_row_effects(job)
-    return job, doubts + found
+        job, more = _in_both_parts(job, max(stated, key=lambda unit: count(unit.codes)), treatments)
+        doubts += more
+    job, more = _with_row_effects(job)
+    return job, doubts + more
 
 
 def has_row_effects(job: Job) -> bool:
     return any(entry.group.text == EACH_ROW for entry in job.added)
 
 
-def with_its_own_row_effects(job: Job) -> Job:
+def with_row_effects_as_needed(job: Job) -> Job:
     """For another distribution than the spec's, which may need them or have a dispersion instead."""
     if job.spec.assumes("independent"):
         return job

@@ -53,7 +53,9 @@ def add_comparison(job: Job, results: Results) -> Results:
     warn_of_data(job, results)
     for fitted in fits.values():
         warn_of_model(fitted, results)
-    table = pd.DataFrame([_row(name, own, fits, results) for name, own in candidates.items()])
+    table = pd.DataFrame(
+        [_row(name, candidate, fits, results) for name, candidate in candidates.items()]
+    )
     table.insert(list(table).index("bic") + 1, "delta_aic", table.aic - table.aic.min())
     results.tables["comparison"] = table
     if job.spec.compare.effects and not job.others:
@@ -132,7 +134,7 @@ def _specs(job: Job) -> dict[str, Job]:
         if reason := _why_not_comparable(job, other):
             message = f"this likelihood cannot be compared with that of {job.loaded.source.name}: {reason[1]}"
             raise other.loaded.source.error((reason[0],), message)
-    paths = [own.loaded.source.name for own in jobs]
+    paths = [each.loaded.source.name for each in jobs]
     stems = [Path(path).stem for path in paths]
     names = (
         stems

@@ -42,28 +42,28 @@ def fit_each(
 
 def add_methods(job: Job, results: Results) -> Results:
     methods, parts = job.spec.compare.methods, dict[str, pd.DataFrame]()
-    names: list[str] = [own.name for own in methods]
-    names = [own if names.count(own) == 1 else f"{own}_{i}" for i, own in enumerate(names, 1)]
+    names: list[str] = [method.name for method in methods]
+    names = [name if names.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(names, 1)]
     jobs = [job.with_spec(**job.spec.fitted_by(method)) for method in methods]
     for name, fitted in fit_each(dict(zip(names, jobs, strict=True)), fit_spec, results).items():
-        own = add_estimates(fitted, describe_fit(fitted))
-        results.tables.setdefault("data", own.tables["data"])
-        parts[name] = _parameters(own.tables)
-        for warning in own.warnings:
+        of_method = add_estimates(fitted, describe_fit(fitted))
+        results.tables.setdefault("data", of_method.tables["data"])
+        parts[name] = _parameters(of_method.tables)
+        for warning in of_method.warnings:
             results.warn(*warning)
     columns = {
-        name + end: own[key]
-        for name, own in parts.items()
+        name + end: part[key]
+        for name, part in parts.items()
         for key, end in (("estimate", ""), ("std_error", "_se"))
     }
     results.tables["methods"] = pd.concat(columns, axis=1).rename_axis("parameter").reset_index()
     marks = [
         Interval._make(
-            [parameter, name, *own.loc[parameter, ["estimate", "conf_low", "conf_high"]], ""]
+            [parameter, name, *part.loc[parameter, ["estimate", "conf_low", "conf_high"]], ""]
         )
         for parameter in results.tables["methods"].parameter[:MOST_DRAWN]
-        for name, own in parts.items()
-        if parameter.startswith(f"{job.spec.main}:") and parameter in own.index
+        for name, part in parts.items()
+        if parameter.startswith(f"{job.spec.main}:") and parameter in part.index
     ]
     results.figures["methods"] = lambda figure: draw_intervals(
         figure, marks, "Estimate, and 95% interval", log=False
@@ -79,9 +79,9 @@ def add_methods(job: Job, results: Results) -> Results:
 
 
 def _parameters(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    own = tables["coefficients"]
-    own = own.assign(std_error=own.adjusted_std_error.fillna(own.std_error))
-    parts = [own.set_index(own.predictor + ":" + own.term)[NUMBERS]]
+    fixed = tables["coefficients"]
+    fixed = fixed.assign(std_error=fixed.adjusted_std_error.fillna(fixed.std_error))
+    parts = [fixed.set_index(fixed.predictor + ":" + fixed.term)[NUMBERS]]
     if (random := tables.get("random")) is not None:
         random = random[random.parameter != "working_correlation"]
         parts.append(
@@ -103,7 +103,7 @@ def add_marginal_comparison(jobs: dict[str, Job], results: Results) -> Results:
     first, rows = next(iter(fits.values())), []
     for name, fitted in fits.items():
         summary, source = summary_row(fitted), fitted.job.loaded.source
-        forms = {(own.job.spec.distribution, own.job.spec.transform) for own in (first, fitted)}
+        forms = {(fit.job.spec.distribution, fit.job.spec.transform) for fit in (first, fitted)}
         if np.isnan(summary["qic"]) or len(forms) > 1:
             message = "QIC compares marginal models of one distribution: normal, gamma, Poisson or binomial"
             raise source.error(
@@ -136,5 +136,6 @@ def working_structures(job: Job) -> dict[str, Job]:
         else {}
     )
     return {
-        name: job.with_spec(method=method.model_copy(update=own)) for name, own in changes.items()
+        name: job.with_spec(method=method.model_copy(update=change))
+        for name, change in changes.items()
     }

@@ -49,7 +49,7 @@ class Search:
     untested: list[str] = field(default_factory=list)
 
     def trials(self, moves: list[Move]) -> list[Trial]:
-        found = []
+        tested = []
         for done, move in enumerate(moves):
             move.job.progress(f"Step {len(self.trace) + 1}", done, len(moves))
             try:
@@ -64,8 +64,8 @@ class Search:
                     f"{move.words.capitalize()} could not be tested: an estimate is infinite, or groups are few."
                 )
             else:
-                found.append(trial)
-        return found
+                tested.append(trial)
+        return tested
 
     def record(self, trial: Trial, accepted: bool) -> None:
         move = trial.move

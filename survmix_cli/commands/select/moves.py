@@ -124,11 +124,11 @@ class Rules:
 def _dropped(at: Fitted, name: str, term: Term) -> Terms:
     """In `0 + treatment` the factor carries the intercept, which stays when it goes."""
     design = at.designs[name]
-    own = design.terms.find(term)
+    stated = design.terms.find(term)
     full = [
         c
         for c in design.columns
-        if c.term == own and all(i is not None and not r for _, i, r in c.parts)
+        if c.term == stated and all(i is not None and not r for _, i, r in c.parts)
     ]
     rest = design.terms.without(term)
     return rest.plus(INTERCEPT) if full else rest

@@ -24,7 +24,7 @@ def pieces_of(plan: Plan, rows: int, quick: bool) -> list[Piece]:
     key, total = plan.key, plan.scenario.study.replicates
     size = max(min(PIECE, BATCH_ROWS // rows), 1)
     ranges = (range(start, min(start + size, total)) for start in range(0, total, size))
-    return [Piece(f"{key} {own.start}-{own.stop}", plan, own, rows, quick) for own in ranges]
+    return [Piece(f"{key} {span.start}-{span.stop}", plan, span, rows, quick) for span in ranges]
 
 
 def batches_of(pieces: list[Piece]) -> Iterator[list[Piece]]:

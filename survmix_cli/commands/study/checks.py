@@ -13,26 +13,32 @@ from survmix_cli.results import Results
 
 
 def with_checks(
-    found: Findings, fitted: Fitted, checks: tuple[str, ...], seed: np.random.SeedSequence
+    findings: Findings, fitted: Fitted, checks: tuple[str, ...], seed: np.random.SeedSequence
 ) -> Findings:
     """A model that has no such check is left as it is."""
     if "variances" in checks and fitted.random.effects and not fitted.inference.why_no_refits:
-        found |= _variances(fitted)
+        findings |= _variances(fitted)
     if "gradient" in checks and fitted.random.effects and not why_no_gradient(fitted):
         test = gradient_test(fitted, seed)
         for d in fitted.random.reading_order:
             p_value = test.p_values[d] if test.sound else np.nan
-            found[f"gradient:{fitted.random.label(d)}"] = Finding(p_value=p_value)
+            findings[f"gradient:{fitted.random.label(d)}"] = Finding(p_value=p_value)
     if "envelope" in checks and not fitted.estimator.why_no_simulation:
-        found["global-envelope"] = Finding()
+        findings["global-envelope"] = Finding()
         with suppress(EstimationError):
-            found["global-envelope"] = Finding(p_value=add_envelope(fitted, Results()).tests[0][4])
-    return found
+            findings["global-envelope"] = Finding(
+                p_value=add_envelope(fitted, Results()).tests[0][4]
+            )
+    return findings
 
 
 def _variances(fitted: Fitted) -> Findings:
-    variances, found = fitted.inference.variances, {}
-    for own in variances.components:
-        p_value = variances.test(own.effects).p_value if len(own.effects) == 1 else np.nan
-        found[fitted.random.label(*own.effects)] = Finding(own.estimate, own.low, own.high, p_value)
-    return found
+    variances, findings = fitted.inference.variances, {}
+    for component in variances.components:
+        p_value = (
+            variances.test(component.effects).p_value if len(component.effects) == 1 else np.nan
+        )
+        findings[fitted.random.label(*component.effects)] = Finding(
+            component.estimate, component.low, component.high, p_value
+        )
+    return findings

@@ -45,18 +45,18 @@ class Checked(NamedTuple):
 def run(loaded: Loaded, jobs: int | None, progress: Progress, folder: Path | None) -> Results:
     checked = list(_checked(make_plans(all_scenarios(loaded)), progress))
     results = Results()
-    plans = [own.plan for own in checked]
-    batches = list(batches_of([piece for own in checked for piece in own.pieces]))
+    plans = [setup.plan for setup in checked]
+    batches = list(batches_of([piece for setup in checked for piece in setup.pieces]))
     first = _first_batch(batches[0])
     rows = list[dict[str, Any]]()
     reasons = Counter[str]()
     with open_store(folder) as store:
         store.put(batches[0], first)
         _run_the_rest(batches, store, jobs, progress, results)
-        for own in checked:
-            replicates = [replicate for piece in own.pieces for replicate in store.get(piece.key)]
-            rows += _performance(own, replicates, reasons)
-    sizes = [(own.rows, own.end, own.plan.scenario.study.replicates) for own in checked]
+        for setup in checked:
+            replicates = [replicate for piece in setup.pieces for replicate in store.get(piece.key)]
+            rows += _performance(setup, replicates, reasons)
+    sizes = [(setup.rows, setup.end, setup.plan.scenario.study.replicates) for setup in checked]
     results.tables["scenarios"] = _with_scenarios(
         [plan.scenario for plan in plans], table(sizes, ("rows", "end", "replicates"))
     )
@@ -103,17 +103,19 @@ def _is_quick(job: Job) -> bool:
 
 def _first_batch(batch: list[Piece]) -> list[list[Replicate]]:
     """It runs before anything is written, and shows a study that cannot work."""
-    found = run_batch(batch)
-    outcomes = [own for piece in found for replicate in piece for own in replicate.values()]
-    if all(isinstance(own, str) for own in outcomes):
-        count = sum(map(len, found))
+    by_piece = run_batch(batch)
+    outcomes = [
+        outcome for piece in by_piece for replicate in piece for outcome in replicate.values()
+    ]
+    if all(isinstance(outcome, str) for outcome in outcomes):
+        count = sum(map(len, by_piece))
         mend = "Check the `truth`: it is on each predictor's own scale, such as log time or logit."
         cause = f"The first failed because {outcomes[0]}"
         raise EstimationError(
             f"none of the first {count} simulated data sets could be fitted. {mend} {cause}"
         )
-    check_power(batch[0].plan.scenario, [replicate for piece in found for replicate in piece])
-    return found
+    check_power(batch[0].plan.scenario, [replicate for piece in by_piece for replicate in piece])
+    return by_piece
 
 
 def _run_the_rest(
@@ -126,27 +128,31 @@ def _run_the_rest(
     if reused := sum(len(piece.replicates) for batch in batches[1:] for piece in batch) - total:
         results.note(f"{reused:,} replicates were kept from an earlier run of the same study.")
     progress("Simulating and fitting", done, total)
-    for batch, found in zip(waiting, run_each(run_batch, waiting, jobs), strict=True):
-        store.put(batch, found)
-        progress("Simulating and fitting", done := done + sum(map(len, found)), total)
+    for batch, by_piece in zip(waiting, run_each(run_batch, waiting, jobs), strict=True):
+        store.put(batch, by_piece)
+        progress("Simulating and fitting", done := done + sum(map(len, by_piece)), total)
 
 
 def _performance(
-    own: Checked, replicates: list[Replicate], reasons: Counter[str]
+    setup: Checked, replicates: list[Replicate], reasons: Counter[str]
 ) -> Iterator[dict[str, Any]]:
-    for model in own.plan.scenario.models:
+    for model in setup.plan.scenario.models:
         outcomes = [replicate[model] for replicate in replicates]
-        reasons.update(found for found in outcomes if isinstance(found, str))
-        fits = [found for found in outcomes if isinstance(found, dict)]
-        for row in list(performance_rows(fits, own.truth, len(outcomes))) or [
+        reasons.update(outcome for outcome in outcomes if isinstance(outcome, str))
+        fits = [outcome for outcome in outcomes if isinstance(outcome, dict)]
+        for row in list(performance_rows(fits, setup.truth, len(outcomes))) or [
             {"failed": len(outcomes)}
         ]:
-            yield {"scenario": own.plan.scenario, "model": model} | row
+            yield {"scenario": setup.plan.scenario, "model": model} | row
 
 
 def _with_scenarios(scenarios: list[Any], rows: pd.DataFrame) -> pd.DataFrame:
-    values = {name: [own.values[name] for own in scenarios] for name in scenarios[0].values}
-    rows = labelled(values, {"scenario": [own.name for own in scenarios]} | dict(rows.items()))
+    values = {
+        name: [scenario.values[name] for scenario in scenarios] for name in scenarios[0].values
+    }
+    rows = labelled(
+        values, {"scenario": [scenario.name for scenario in scenarios]} | dict(rows.items())
+    )
     return rows[["scenario", *(name for name in rows if name != "scenario")]]
 
 

@@ -16,9 +16,9 @@ def performance_rows(
     fits: list[Findings], truth: dict[str, float], replicates: int
 ) -> Iterator[dict[str, Any]]:
     """A fit without a test counts as not rejecting, since the experiment would have shown nothing."""
-    names = list(dict.fromkeys(name for found in fits for name in found))
+    names = list(dict.fromkeys(name for fit in fits for name in fit))
     numbers = {
-        name: np.array([found.get(name, [np.nan] * 4) for found in fits], float).T for name in names
+        name: np.array([fit.get(name, [np.nan] * 4) for fit in fits], float).T for name in names
     }
     for name, (estimates, low, high, p_values) in numbers.items():
         true, known = truth.get(name, np.nan), np.isfinite(estimates)

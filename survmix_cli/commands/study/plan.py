@@ -25,11 +25,13 @@ class Plan(NamedTuple):
     @property
     def key(self) -> str:
         """Whatever decides a replicate's results."""
-        own, job = self.scenario, self.pilot and self.pilot.job
-        study = own.study.model_dump(exclude={"replicates", "power", "scenarios"})
+        scenario, job = self.scenario, self.pilot and self.pilot.job
+        study = scenario.study.model_dump(exclude={"replicates", "power", "scenarios"})
         pilot = job and (job.dataset.sha256, *map(job.loaded.written.get, ("data", "response")))
-        order = list(own.study.design)
-        return digest([VERSION, REVISION, own.values, study, order, own.truth.written, pilot])
+        order = list(scenario.study.design)
+        return digest(
+            [VERSION, REVISION, scenario.values, study, order, scenario.truth.written, pilot]
+        )
 
     def truth(self) -> Truth:
         study, pilot = self.scenario.study, self.pilot
@@ -49,11 +51,13 @@ class Plan(NamedTuple):
 
 def make_plans(scenarios: list[Scenario]) -> list[Plan]:
     pilots, plans = dict[str, Pilot | None](), []
-    for own in scenarios:
-        levels = {name: line.levels for name, line in own.study.design.items() if line.levels}
-        if (key := digest(own.pilot and own.pilot.written | {"study": levels})) not in pilots:
-            pilots[key] = Pilot.of(own.pilot, levels) if own.pilot else None
-        plans.append(Plan(_with_the_pilots_units(own, pilots[key]), pilots[key]))
+    for scenario in scenarios:
+        levels = {name: line.levels for name, line in scenario.study.design.items() if line.levels}
+        if (
+            key := digest(scenario.pilot and scenario.pilot.written | {"study": levels})
+        ) not in pilots:
+            pilots[key] = Pilot.of(scenario.pilot, levels) if scenario.pilot else None
+        plans.append(Plan(_with_the_pilots_units(scenario, pilots[key]), pilots[key]))
     return plans
 
 
@@ -73,6 +77,6 @@ def _with_the_pilots_units(scenario: Scenario, pilot: Pilot | None) -> Scenario:
     written = truth.written | {"random": settled.written["random"]}
     truth = replace(truth, written=written)
     models = {
-        name: truth if own is scenario.truth else own for name, own in scenario.models.items()
+        name: truth if model is scenario.truth else model for name, model in scenario.models.items()
     }
     return scenario._replace(truth=truth, models=models)

@@ -15,12 +15,12 @@ LEAST_COVERAGE = 0.9
 
 
 def check_power(scenario: Scenario, replicates: list[Replicate]) -> None:
-    fits = [found for own in replicates for found in own.values() if isinstance(found, dict)]
-    names = list(dict.fromkeys(name for found in fits for name in found))
+    fits = [fit for replicate in replicates for fit in replicate.values() if isinstance(fit, dict)]
+    names = list(dict.fromkeys(name for fit in fits for name in fit))
     if not (power := scenario.study.power):
         return
     predictors = tuple(
-        f"{name}:" for own in scenario.models.values() for name in own.spec.predictors
+        f"{name}:" for model in scenario.models.values() for name in model.spec.predictors
     )
     if power.of not in names:
         message = (
@@ -47,8 +47,8 @@ def _curves(table: pd.DataFrame, axes: list[str], measure: str) -> list[Curve]:
     while len(apart) > 1 and len(table[apart].drop_duplicates()) > MOST_CURVES:
         apart.pop()
     curves = []
-    for levels, own in table.groupby(apart, sort=False):
-        points = own.groupby(axes[0], sort=False)[[measure, f"{measure}_mc_error"]].mean()
+    for levels, rows in table.groupby(apart, sort=False):
+        points = rows.groupby(axes[0], sort=False)[[measure, f"{measure}_mc_error"]].mean()
 
         values, errors = points.to_numpy(float).T
         curves.append(
@@ -57,7 +57,7 @@ def _curves(table: pd.DataFrame, axes: list[str], measure: str) -> list[Curve]:
                 ", ".join(levels),
                 list(points.index),
                 values,
-                errors * (len(own) == len(points)),
+                errors * (len(rows) == len(points)),
             )
         )
     return curves
@@ -71,8 +71,8 @@ def add_figures(scenario: Scenario, results: Results) -> None:
             table[measure].notna() & ((table.parameter == DISTANCE) == (measure == "median"))
         ]
         panels = {
-            name: _curves(own, axes, measure)
-            for name, own in list(shown.groupby("parameter", sort=False))[:MOST_PARAMETERS]
+            name: _curves(rows, axes, measure)
+            for name, rows in list(shown.groupby("parameter", sort=False))[:MOST_PARAMETERS]
         }
         if panels:
             title = {"mse": "MSE", "median": "Median"}.get(measure, measure.title())
@@ -92,15 +92,15 @@ def add_power(scenario: Scenario, results: Results) -> None:
     if not (power := scenario.study.power):
         return
     table, sizes = results.tables["performance"], results.tables["scenarios"]
-    axes, own = _axes(scenario, table), table[table.parameter == power.of]
+    axes, tested = _axes(scenario, table), table[table.parameter == power.of]
     results.figures["power"] = _drawing(
-        {power.of: _curves(own, axes, "rejection_rate")}, axes[0], "Power", power.wanted
+        {power.of: _curves(tested, axes, "rejection_rate")}, axes[0], "Power", power.wanted
     )
-    rows, chosen = own.scenario.map(sizes.set_index("scenario").rows), []
-    for _, designs in own.groupby(["model", *axes[1:]], sort=False):
+    rows, chosen = tested.scenario.map(sizes.set_index("scenario").rows), []
+    for _, designs in tested.groupby(["model", *axes[1:]], sort=False):
         enough = designs.index[designs.rejection_rate >= power.wanted]
         chosen.append(rows[enough].idxmin() if len(enough) else designs.rejection_rate.idxmax())
-    best = own.loc[chosen]
+    best = tested.loc[chosen]
     columns = {"model": best.model, "rows": rows[chosen], "power": best.rejection_rate}
     columns |= {"power_mc_error": best.rejection_rate_mc_error, "failed": best.failed}
     columns |= {"enough": best.rejection_rate >= power.wanted}
@@ -113,15 +113,15 @@ def add_power(scenario: Scenario, results: Results) -> None:
 
 def _warn(scenario: Scenario, name: str, table: pd.DataFrame, results: Results) -> None:
     """Of a power that is not what it seems."""
-    own = table[(table.parameter == name) | table.parameter.str.startswith(f"{name}[")]
-    if lacking := [model for model in scenario.models if model not in set(own.model)]:
+    tested = table[(table.parameter == name) | table.parameter.str.startswith(f"{name}[")]
+    if lacking := [model for model in scenario.models if model not in set(tested.model)]:
         results.note(f"`power` leaves out {listing(lacking)}, which has no {quoted(name)}.")
-    if own.truth.notna().any() and not own.truth.fillna(0).any():
+    if tested.truth.notna().any() and not tested.truth.fillna(0).any():
         message = (
             f"The true {name} is zero, so its power is a rate of false alarms. Give it in `truth`."
         )
         results.warn("power", message)
-    for model, rows in own.dropna(subset="coverage").groupby("model", sort=False):
+    for model, rows in tested.dropna(subset="coverage").groupby("model", sort=False):
         if (share := rows.coverage.mean()) + 2 * rows.coverage_mc_error.mean() < LEAST_COVERAGE:
             results.warn(
                 "power",

@@ -26,21 +26,23 @@ def run_batch(batch: list[Piece]) -> list[list[Replicate]]:
     truths = {key: plan.truth() for key, plan in plans.items()}
     simulated = [list(_simulate(piece, truths[id(piece.plan)])) for piece in batch]
     fits = [fit for piece in simulated for models in piece for fit in models.values()]
-    found = iter(in_lockstep(lambda fit: fit(), fits))
-    return [[{name: next(found) for name in models} for models in piece] for piece in simulated]
+    outcomes = iter(in_lockstep(lambda fit: fit(), fits))
+    return [[{name: next(outcomes) for name in models} for models in piece] for piece in simulated]
 
 
 def _simulate(piece: Piece, truth: Truth) -> Iterator[dict[str, partial[Findings | str]]]:
     """For each replicate, the fit of each model to its data."""
     checks = piece.plan.scenario.study.checks
-    models = {name: truth.job_of(own) for name, own in piece.plan.scenario.models.items()}
+    models = {name: truth.job_of(model) for name, model in piece.plan.scenario.models.items()}
     for number in piece.replicates:
         covariates, outcome = truth.draw(rng := piece.plan.generator(number))
         seed, fits = int(rng.integers(2**62)), {}
         for name, job in models.items():
             dataset = replace(with_covariates(job.dataset, covariates), outcome=outcome)
-            own = replace(job.with_spec(seed=seed), dataset=dataset, estimates_only=not checks)
-            fits[name] = partial(_fit, own, checks)
+            simulated = replace(
+                job.with_spec(seed=seed), dataset=dataset, estimates_only=not checks
+            )
+            fits[name] = partial(_fit, simulated, checks)
         yield fits
 
 

@@ -28,8 +28,11 @@ class Store:
         query = "SELECT replicates FROM survmix_batches_1 WHERE key = ?"
         return json.loads(self.database.execute(query, (key,)).fetchone()[0])
 
-    def put(self, batch: list[Piece], found: list[list[Replicate]]) -> None:
-        rows = [(piece.key, json.dumps(own)) for piece, own in zip(batch, found, strict=True)]
+    def put(self, batch: list[Piece], by_piece: list[list[Replicate]]) -> None:
+        rows = [
+            (piece.key, json.dumps(replicates))
+            for piece, replicates in zip(batch, by_piece, strict=True)
+        ]
         with self.database:
             self.database.executemany("INSERT OR IGNORE INTO survmix_batches_1 VALUES (?, ?)", rows)
 

@@ -56,12 +56,12 @@ def _test_heterogeneity(fitted: Fitted, results: Results) -> None:
     model = model.with_labels(cluster=fit.model.groupings[0].codes)
     plain = PartialLikelihood(model)
     start = (fit.without_effects or fit.maximum.solution).theta[: model.size]
-    found = optimise(plain, start)
-    baseline: Baseline = plain.time_scale(found.point[0] + found.step[0], 0)
+    null_fit = optimise(plain, start)
+    baseline: Baseline = plain.time_scale(null_fit.point[0] + null_fit.step[0], 0)
     score, variance = commenges_andersen(
         baseline.partial, baseline.drift, baseline.model.labels["cluster"]
     )
-    if not found.settled[0] or not variance > 1e-9:
+    if not null_fit.settled[0] or not variance > 1e-9:
         return
     p_value = special.chdtrc(1, score**2 / variance)
     if score < 0 and p_value < 0.05:

@@ -29,8 +29,8 @@ def add_hazard_curves(forecasts: list[Forecast], results: Results) -> None:
 def _add_ratios(forecasts: list[Forecast], times: Array, drawn: bool, results: Results) -> None:
     grid = forecasts[0].grid
     references = _references(grid)
-    own, other = grid.rows(), references.rows()
-    compared = (own.baselines == other.baselines) & (np.array(grid.names()) != references.names())
+    these, other = grid.rows(), references.rows()
+    compared = (these.baselines == other.baselines) & (np.array(grid.names()) != references.names())
     if not len(rows := np.flatnonzero(compared & other.estimable(grid.fitted.fit.prepared.bases))):
         return
     references = references.take(rows)
@@ -43,8 +43,10 @@ def _add_ratios(forecasts: list[Forecast], times: Array, drawn: bool, results: R
 
     against = {"against": np.array(references.names(cell_names(grid)[0]), object)[:, None]}
     tables = [
-        own.table("time", times, against | exponential(own.interval(log_ratio(own, times))))
-        for own in forecasts
+        forecast.table(
+            "time", times, against | exponential(forecast.interval(log_ratio(forecast, times)))
+        )
+        for forecast in forecasts
     ]
     results.tables["ratio_curves"] = pd.concat(tables, ignore_index=True)
     if drawn:
@@ -72,9 +74,11 @@ def _plot(
 ) -> HazardPlot:
     grid = forecasts[0].grid
     times = np.r_[0, forecasts[0].outcome.drawn_times(0)]
-    found = {own.kind: own.interval(log_curve(own, times)) for own in forecasts}
-    curves = {k: np.exp(v.value) for k, v in found.items()}
-    band = np.exp(found[forecasts[-1].kind][2:])
+    intervals = {
+        forecast.kind: forecast.interval(log_curve(forecast, times)) for forecast in forecasts
+    }
+    curves = {k: np.exp(v.value) for k, v in intervals.items()}
+    band = np.exp(intervals[forecasts[-1].kind][2:])
     return HazardPlot(
         *cell_names(grid), times, curves, band, grid.fitted.job.time_axis, name, ratio
     )

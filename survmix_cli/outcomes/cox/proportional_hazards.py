@@ -95,15 +95,15 @@ def _tests(fitted: Fitted) -> dict[str, tuple[float, int, float]]:
     coordinates = fit.prepared.bases[0].coordinates * fit.prepared.bases[0].independent
     terms = design.terms.without(INTERCEPT).terms
     by_term = {term_label(term): test(coordinates[:, design.of_term(term)]) for term in terms}
-    by_term = {name: own for name, own in by_term.items() if own[1]}
+    by_term = {name: result for name, result in by_term.items() if result[1]}
     return by_term | {"global": test(np.eye(len(score)))}
 
 
 def _residuals(fitted: Fitted, baseline: Baseline) -> pd.DataFrame:
     fit, risk = fitted.fit, baseline.partial.risk
     names, contrasts = coefficient_rows(fitted)
-    own = np.flatnonzero([name.startswith("hazard:") for name in names])
-    contrasts = contrasts[own, fit.model.spans[0]]
+    places = np.flatnonzero([name.startswith("hazard:") for name in names])
+    contrasts = contrasts[places, fit.model.spans[0]]
     order = np.argsort(risk.steps.times, kind="stable")
     estimates = contrasts @ fit.theta[fit.model.spans[0]]
     by_step = {
@@ -111,8 +111,8 @@ def _residuals(fitted: Fitted, baseline: Baseline) -> pd.DataFrame:
         "share_dead": share_dead(baseline),
         "events": risk.step_deaths.astype(int),
     }
-    columns = {"term": np.repeat([names[j].removeprefix("hazard:") for j in own], risk.size)}
-    columns |= {name: np.tile(values[order], len(own)) for name, values in by_step.items()}
+    columns = {"term": np.repeat([names[j].removeprefix("hazard:") for j in places], risk.size)}
+    columns |= {name: np.tile(values[order], len(places)) for name, values in by_step.items()}
     columns["estimate"] = np.repeat(estimates, risk.size)
     columns["residual"] = (contrasts @ schoenfeld(baseline)[order].T).ravel()
     information = baseline.partial.information(baseline.model.designs[0].T)

@@ -108,10 +108,10 @@ def _average(fitted: Fitted, rows: Array, grid: Array) -> Array:
     # A small group's effect is known only roughly, and its prediction alone would vary too little.
     if len(model.effects) == 1:
         (effect,), (deviation,) = model.effects, fit.group_effects.deviations
-        doubt = deviation[model.groupings[0].codes] * rng.permutation(special.ndtri(even))
+        error = deviation[model.groupings[0].codes] * rng.permutation(special.ndtri(even))
         if model.fixed_law:  # its prediction is the log of a mean, and not the mean of a log
-            doubt = np.nan_to_num(doubt - deviation[model.groupings[0].codes] ** 2 / 2)
-        eta[effect.predictor] = np.nan_to_num(eta[effect.predictor]) + doubt * effect.covariate
+            error = np.nan_to_num(error - deviation[model.groupings[0].codes] ** 2 / 2)
+        eta[effect.predictor] = np.nan_to_num(eta[effect.predictor]) + error * effect.covariate
     readings = fit.time_scale.read(np.log(grid)[:, None], model.baselines)
     log_time, *flat = (x.ravel() for x in np.broadcast_arrays(readings, *eta))
     survival = np.exp(family.log_survival(log_time, flat)).reshape(len(grid), DRAWS)

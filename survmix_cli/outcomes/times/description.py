@@ -52,14 +52,15 @@ class Cell:
         return self.dataset.lifetimes[self.rows].last_seen.max()
 
     def at_risk(self, times: Array) -> Array:
-        own = self.dataset.lifetimes[self.rows]
+        lifetimes = self.dataset.lifetimes[self.rows]
 
         def before(bounds: Array, limits: Array) -> Array:
             order = np.argsort(bounds)
             return np.r_[0, np.cumsum(self.weights[order])][np.searchsorted(bounds[order], limits)]
 
         return (
-            before(own.entered, np.maximum(times, 1e-300)) - before(own.last_seen, times)
+            before(lifetimes.entered, np.maximum(times, 1e-300))
+            - before(lifetimes.last_seen, times)
         ).astype(int)
 
     def counts(self) -> dict[str, Any]:
@@ -81,19 +82,19 @@ class Cell:
     def quantiles(self, probabilities: Array) -> dict[str, Any]:
         curve = self.curve
         low_band = np.where(curve.levels < 1e-9, 0, curve.band[0])
-        found = np.array(
+        times = np.array(
             [
                 [curve.time_to(s, 1 - p, earliest=s is low_band) for p in probabilities]
                 for s in (curve.levels, low_band, curve.band[1])
             ]
         )
         estimates = {
-            "estimate": found[0],
+            "estimate": times[0],
             "std_error": np.nan,
-            "conf_low": found[1],
-            "conf_high": found[2],
+            "conf_low": times[1],
+            "conf_high": times[2],
         }
-        flags = {"extrapolated": False, "reached": ~np.isnan(found[0])}
+        flags = {"extrapolated": False, "reached": ~np.isnan(times[0])}
         return {"probability": probabilities, "kind": "observed"} | estimates | flags
 
     def outline(self, levels: Array) -> tuple[Array, Array]:
@@ -107,8 +108,8 @@ def add_observed_curves(job: Job, names: list[str], results: Results) -> None:
     groups = _groupings(job, names)
     allowed_for = tuple(unit.codes for unit in groups if not job.spec.assumes("independent"))
     cells = [
-        Cell(dataset, own, rows, allowed_for)
-        for own, rows in zip(levels, members(codes), strict=True)
+        Cell(dataset, cell_levels, rows, allowed_for)
+        for cell_levels, rows in zip(levels, members(codes), strict=True)
     ]
     times = np.unique(settings.times or round_times(dataset))
 
@@ -145,10 +146,10 @@ def add_observed_curves(job: Job, names: list[str], results: Results) -> None:
 
 def _groupings(job: Job, names: list[str]) -> list[Unit]:
     """The spec's, and the cages or plots that it implies; the coarsest first."""
-    found = groupings(job)
+    units = groupings(job)
     if job.spec.response.counts or not job.spec.assumes("independent"):
-        found += missing_units(job, design_columns(job, names))
-    return sorted(found, key=lambda unit: count(unit.codes))
+        units += missing_units(job, design_columns(job, names))
+    return sorted(units, key=lambda unit: count(unit.codes))
 
 
 def _test(job: Job, names: list[str], cells: Array, groups: list[Unit], results: Results) -> None:
@@ -191,10 +192,10 @@ def _band_plot(job: Job, cells: list[Cell], names: list[str], times: Array) -> B
 
 
 def _group_panel(cell: Cell, groups: Array) -> GroupPanel:
-    own = groups[cell.rows]
-    shown = np.unique(own)
+    codes = groups[cell.rows]
+    shown = np.unique(codes)
     parts = [
-        Cell(cell.dataset, (), cell.rows[own == code])
+        Cell(cell.dataset, (), cell.rows[codes == code])
         for code in shown[:: -(-len(shown) // MOST_GROUPS_DRAWN)]
     ]
     return GroupPanel(

@@ -31,7 +31,7 @@ class Forecast:
         self.predictor = self.outcome.predictor(grid.fitted, rows, marginal, susceptible)
 
     @cached_property
-    def _reach(self) -> Array:
+    def _critical_values(self) -> Array:
         df, inflation = np.array([(stratum.df, stratum.inflation) for stratum in self.strata]).T
         return (t_critical(df) * np.sqrt(inflation))[:, None]
 
@@ -43,7 +43,7 @@ class Forecast:
         return estimate._replace(value=value, gradient=gradient)
 
     def interval(self, estimate: Estimate) -> Interval95:
-        return estimate.interval(self.fit.covariance, self._reach)
+        return estimate.interval(self.fit.covariance, self._critical_values)
 
     def log_cumulative_hazard(self, times: Array) -> Estimate:
         return self._limit(self.predictor.log_cumulative_hazard(times), -np.inf, np.inf)
@@ -55,12 +55,12 @@ class Forecast:
         return self._limit(self.predictor.log_restricted_mean(horizon), np.log(horizon), np.nan)
 
     def log_quantiles(self, probabilities: Array) -> Interval95:
-        found = self.predictor.log_quantiles(probabilities, self._reach)
+        interval = self.predictor.log_quantiles(probabilities, self._critical_values)
         side = self.sides[:, None]
-        found = Interval95(*(np.where(side == 0, part, np.nan) for part in found))
-        at_once = found.value < -PINNED / 2  # by the first look, and no more is known
-        found = Interval95(*(np.where(at_once, np.nan, part) for part in found))
-        return found._replace(value=np.where(side > 0, np.inf, found.value))
+        interval = Interval95(*(np.where(side == 0, part, np.nan) for part in interval))
+        at_once = interval.value < -PINNED / 2  # by the first look, and no more is known
+        interval = Interval95(*(np.where(at_once, np.nan, part) for part in interval))
+        return interval._replace(value=np.where(side > 0, np.inf, interval.value))
 
     def table(self, key: str, points: Array, columns: dict[str, Any]) -> pd.DataFrame:
         flat = {
@@ -110,11 +110,16 @@ def kinds(fitted: Fitted) -> list[str]:
     return ["conditional", "marginal"] if fitted.random.effects else [fitted.estimator.population]
 
 
-def exponential(found: Interval95, prefix: str = "") -> dict[str, Array]:
-    value, low, high = np.exp([found.value, found.low, found.high])
+def exponential(interval: Interval95, prefix: str = "") -> dict[str, Array]:
+    value, low, high = np.exp([interval.value, interval.low, interval.high])
     if prefix:
         return {prefix: value, f"{prefix}_low": low, f"{prefix}_high": high}
-    return {"estimate": value, "std_error": value * found.error, "conf_low": low, "conf_high": high}
+    return {
+        "estimate": value,
+        "std_error": value * interval.error,
+        "conf_low": low,
+        "conf_high": high,
+    }
 
 
 def cell_names(grid: Grid) -> tuple[list[str], list[tuple[str, ...]]]:

@@ -52,20 +52,20 @@ def profiled_limits(logits: Combinations) -> Array:
 
 def add_fractions(grid: Grid, results: Results) -> None:
     fitted, rows = grid.fitted, grid.rows()
-    own = fitted.combinations(len(rows.designs) - 1, rows.designs[-1], rows.offsets[-1])
-    value, (low, high) = own.middle, fitted.outcome.mean_limits(own)
-    low = np.where(own.sides < 0, -np.inf, low)
-    high = np.where(own.sides > 0, np.inf, high)
+    logits = fitted.combinations(len(rows.designs) - 1, rows.designs[-1], rows.offsets[-1])
+    value, (low, high) = logits.middle, fitted.outcome.mean_limits(logits)
+    low = np.where(logits.sides < 0, -np.inf, low)
+    high = np.where(logits.sides > 0, np.inf, high)
     first, *rest = kinds(fitted)
-    tables = [_table(grid, first, value, own.error, low, high)]
+    tables = [_table(grid, first, value, logits.error, low, high)]
     if rest and any(name.startswith("incidence:") for name in fitted.random.names):
         estimate = Forecast(grid, "marginal").predictor.susceptible_logit()
-        found = [part[:, 0] for part in estimate.interval(fitted.fit.covariance, np.ones(1))]
+        marginal = [part[:, 0] for part in estimate.interval(fitted.fit.covariance, np.ones(1))]
         # The conditional limits are carried over, in standard errors, so that they keep their skew.
-        ends = [found[0] + found[1] * (end - value) / own.error for end in (low, high)]
-        ends = ends if estimate.draws is None else found[2:]
-        limits = [np.where(own.sides, np.nan, part) for part in (found[1], *ends)]
-        tables.append(_table(grid, "marginal", np.where(own.sides, value, found[0]), *limits))
+        ends = [marginal[0] + marginal[1] * (end - value) / logits.error for end in (low, high)]
+        ends = ends if estimate.draws is None else marginal[2:]
+        limits = [np.where(logits.sides, np.nan, part) for part in (marginal[1], *ends)]
+        tables.append(_table(grid, "marginal", np.where(logits.sides, value, marginal[0]), *limits))
     results.tables["fractions"] = pd.concat(tables, ignore_index=True)
     if grid.size <= MOST_DRAWN:
         numbers = tables[-1][["susceptible", "susceptible_low", "susceptible_high"]].to_numpy()

@@ -54,13 +54,13 @@ def follow_up_table(fitted: Fitted) -> pd.DataFrame:
             strict=True,
         )
     rows = [
-        (name, *_evidence(dataset.lifetimes[own], dataset.weights[own]))
-        for name, own in parts.items()
+        (name, *_evidence(dataset.lifetimes[cell_rows], dataset.weights[cell_rows]))
+        for name, cell_rows in parts.items()
     ]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def check_follow_up(fitted: Fitted, rests: str, results: Results) -> None:
+def check_follow_up(fitted: Fitted, basis: str, results: Results) -> None:
     """`rests` is what the fractions rest on if there is no plateau."""
     table = follow_up_table(fitted)
     whole = next(table.itertuples())
@@ -77,7 +77,7 @@ def check_follow_up(fitted: Fitted, rests: str, results: Results) -> None:
             "short-follow-up",
             f"Follow-up is too short to tell cure from a late event: it ended at {show(whole.last_time)}, and the "
             f"last event was at {show(whole.last_event)} (Maller and Zhou's p = {whole.p_value:.2g}). The fractions "
-            f"rest on {rests}, and 'cured' may mean no more than alive at the end.{only}",
+            f"rest on {basis}, and 'cured' may mean no more than alive at the end.{only}",
         )
     elif short:
         results.warn(

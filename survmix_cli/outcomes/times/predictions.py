@@ -41,8 +41,12 @@ def add_survival(grid: Grid, results: Results) -> list[Forecast]:
     hazards = [(forecast, forecast.log_cumulative_hazard(times)) for forecast in forecasts]
     parts: dict[str, list[pd.DataFrame]] = {
         "quantiles": [_quantiles(forecast, probabilities) for forecast in forecasts],
-        "curves": [_curves(forecast, own, times) for forecast, own in hazards],
-        "mortality": [_mortality(forecast, own, times) for forecast, own in hazards],
+        "curves": [
+            _curves(forecast, log_cumulative, times) for forecast, log_cumulative in hazards
+        ],
+        "mortality": [
+            _mortality(forecast, log_cumulative, times) for forecast, log_cumulative in hazards
+        ],
         "restricted_means": [
             _restricted_means(forecast, settings.horizon or _shortest_follow_up(job))
             for forecast in forecasts
@@ -72,8 +76,10 @@ def add_susceptible(grid: Grid, results: Results) -> None:
     job = grid.fitted.job
     times, probabilities = prediction_times(job), np.unique(job.spec.predict.quantiles)
     forecasts = [Forecast(grid, kind, susceptible=True) for kind in kinds(grid.fitted)]
-    curves = [_curves(own, own.log_cumulative_hazard(times), times) for own in forecasts]
-    quantiles = [_quantiles(own, probabilities) for own in forecasts]
+    curves = [
+        _curves(forecast, forecast.log_cumulative_hazard(times), times) for forecast in forecasts
+    ]
+    quantiles = [_quantiles(forecast, probabilities) for forecast in forecasts]
     results.tables["susceptible_quantiles"] = pd.concat(quantiles, ignore_index=True)
     results.tables["susceptible_curves"] = pd.concat(curves, ignore_index=True)
     results.note(
@@ -87,25 +93,27 @@ def _shortest_follow_up(job: Job) -> float:
     return pd.Series(job.dataset.lifetimes.last_seen).groupby(codes).max().min()
 
 
-def _survival(found: Interval95) -> dict[str, Array]:
-    survival, low, high = np.exp(-np.exp([found.value, found.high, found.low]))
-    error = survival * np.exp(found.value) * found.error
+def _survival(log_cumulative: Interval95) -> dict[str, Array]:
+    survival, low, high = np.exp(
+        -np.exp([log_cumulative.value, log_cumulative.high, log_cumulative.low])
+    )
+    error = survival * np.exp(log_cumulative.value) * log_cumulative.error
     return {"survival": survival, "std_error": error, "conf_low": low, "conf_high": high}
 
 
-def _curves(forecast: Forecast, own: Estimate, times: Array) -> pd.DataFrame:
-    cumulative = forecast.interval(own)
+def _curves(forecast: Forecast, log_cumulative: Estimate, times: Array) -> pd.DataFrame:
+    cumulative = forecast.interval(log_cumulative)
     columns = _survival(cumulative) | exponential(cumulative, "cumulative_hazard")
     columns |= forecast.outcome.hazard_columns(forecast, times)
     return forecast.table("time", times, columns | {"extrapolated": forecast.extrapolated(times)})
 
 
 def _quantiles(forecast: Forecast, probabilities: Array) -> pd.DataFrame:
-    found = forecast.log_quantiles(probabilities)
-    columns = {name: forecast.outcome.as_times(x) for name, x in exponential(found).items()}
+    log_times = forecast.log_quantiles(probabilities)
+    columns = {name: forecast.outcome.as_times(x) for name, x in exponential(log_times).items()}
     flags = {
         "extrapolated": forecast.extrapolated(columns["estimate"]),
-        "reached": found.value != np.inf,
+        "reached": log_times.value != np.inf,
     }
     return forecast.table("probability", probabilities, columns | flags)
 
@@ -119,9 +127,9 @@ def _restricted_means(forecast: Forecast, horizon: float) -> pd.DataFrame:
     )
 
 
-def _mortality(forecast: Forecast, own: Estimate, times: Array) -> pd.DataFrame:
-    alive = _survival(found := forecast.interval(own))
-    dead, low, high = -np.expm1(-np.exp([found.value, found.low, found.high]))
+def _mortality(forecast: Forecast, log_cumulative: Estimate, times: Array) -> pd.DataFrame:
+    alive = _survival(interval := forecast.interval(log_cumulative))
+    dead, low, high = -np.expm1(-np.exp([interval.value, interval.low, interval.high]))
     columns = {
         "mortality": dead,
         "std_error": alive["std_error"],
@@ -129,36 +137,38 @@ def _mortality(forecast: Forecast, own: Estimate, times: Array) -> pd.DataFrame:
         "conf_high": high,
     }
     if control := control_level(forecast.grid.fitted):
-        columns |= _abbott(forecast, own, times, *control)
+        columns |= _abbott(forecast, log_cumulative, times, *control)
     return forecast.table("time", times, columns | {"extrapolated": forecast.extrapolated(times)})
 
 
 def _abbott(
-    forecast: Forecast, own: Estimate, times: Array, name: str, level: float
+    forecast: Forecast, log_cumulative: Estimate, times: Array, name: str, level: float
 ) -> dict[str, Array]:
     """1 − S/S₀, from the excess cumulative hazard over a control that is otherwise alike."""
     control = Forecast(forecast.grid.controls(name, level), forecast.kind)
     base = control.log_cumulative_hazard(times)
-    hazard, base_hazard = np.exp(own.value), np.exp(base.value)
+    hazard, base_hazard = np.exp(log_cumulative.value), np.exp(base.value)
     # A control without deaths is taken as it stands.
     base_slope = np.where((base_hazard == 0)[..., None], 0, base_hazard[..., None] * base.gradient)
-    noises = hazard * own.noise, np.nan_to_num(base_hazard * base.noise)
+    noises = hazard * log_cumulative.noise, np.nan_to_num(base_hazard * base.noise)
     shared = (forecast.rows.baselines == control.rows.baselines)[:, None]
     noise = np.where(shared, np.subtract(*noises), np.hypot(*noises))
-    excess = Estimate(hazard - base_hazard, hazard[..., None] * own.gradient - base_slope, noise)
-    if own.draws is not None and base.draws is not None:
-        excess = Estimate.from_draws(np.exp(own.draws) - np.exp(base.draws))
-    found = forecast.interval(excess)
+    excess = Estimate(
+        hazard - base_hazard, hazard[..., None] * log_cumulative.gradient - base_slope, noise
+    )
+    if log_cumulative.draws is not None and base.draws is not None:
+        excess = Estimate.from_draws(np.exp(log_cumulative.draws) - np.exp(base.draws))
+    interval = forecast.interval(excess)
     known = control.rows.estimable(forecast.fit.prepared.whole_bases)
     treated = codes_or_values(forecast.grid.settings[name]) != level
     value, low, high = np.where(
         (known & treated)[:, None] & (base_hazard < DIED_OUT),
-        -np.expm1(-np.array([found.value, found.low, found.high])),
+        -np.expm1(-np.array([interval.value, interval.low, interval.high])),
         np.nan,
     )
     return {
         "corrected": value,
-        "corrected_std_error": (1 - value) * found.error,
+        "corrected_std_error": (1 - value) * interval.error,
         "corrected_low": low,
         "corrected_high": high,
     }
@@ -173,7 +183,7 @@ def _band_plot(forecast: Forecast, end: float) -> BandPlot:
     )
     (names, levels), times = cell_names(grid), np.r_[0, times]
     times, curves = forecast.outcome.outline(times, curves)
-    bands = [Band(own, times, *curve) for own, curve in zip(levels, curves, strict=True)]
+    bands = [Band(cell, times, *curve) for cell, curve in zip(levels, curves, strict=True)]
     kind = f"Survival ({forecast.kind})" if grid.fitted.random.effects else "Survival"
     return BandPlot(bands, names, grid.fitted.job.time_axis, kind)
 

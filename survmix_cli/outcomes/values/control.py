@@ -47,11 +47,11 @@ def add_to_value_means(
     if not has_marginal(grid.fitted, results):
         return {}
     results.note("`marginal` is the mean over all groups and rows.")
-    found = expected(grid, marginal=True)
+    marginal = expected(grid, marginal=True)
     return {
-        "marginal": found["mean"],
-        "marginal_low": found["conf_low"],
-        "marginal_high": found["conf_high"],
+        "marginal": marginal["mean"],
+        "marginal_low": marginal["conf_low"],
+        "marginal_high": marginal["conf_high"],
     }
 
 
@@ -60,9 +60,9 @@ def _add_control(
 ) -> None:
     if not scale.bounded and (scale.inverse(means.values)[controls] == 0).all():
         return  # nothing is a percentage of zero
-    own = against_control(grid, means, controls, scale)
+    table = against_control(grid, means, controls, scale)
     results.tables["control"] = pd.concat(
-        [*filter(len, [results.tables.get("control", ())]), own], ignore_index=True
+        [*filter(len, [results.tables.get("control", ())]), table], ignore_index=True
     )
     abbott = ", and `abbott` the rise as a percentage of what the control leaves" * scale.bounded
     results.note(

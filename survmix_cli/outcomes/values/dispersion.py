@@ -12,7 +12,7 @@ from survmix_cli.families.glms.glm import Glm
 from survmix_cli.results import Results
 from survmix_cli.spec.schema import EACH_ROW
 
-TELLING = 1.1  # with thousands of rows, a smaller excess is significant and harmless
+LEAST_RATIO = 1.1  # with thousands of rows, a smaller excess is significant and harmless
 
 
 def check_dispersion(fitted: Fitted, results: Results) -> None:
@@ -60,7 +60,7 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
             ratio = between / (count - used) / max((within - between) / (rows - count), 1e-300)
             p_value, below = special.fdtrc(count - used, rows - count, ratio), rows - count
         results.tests.append(("plot-variation", name, ratio, count - used, p_value, below))
-        if p_value < 0.05 and ratio > TELLING:
+        if p_value < 0.05 and ratio > LEAST_RATIO:
             results.warn(
                 "overdispersion",
                 f"Each {name} has several rows, and those plots vary {ratio:.2g} times as much as the model allows "
@@ -90,10 +90,10 @@ def _test_rows(
     n, weights = model.response[1, 0], model.weights[0]
     bounded = fitted.job.spec.support == "trials"
     kurtosis = 1 / np.maximum(variance, 0.02) - (6 / n if bounded else 0)
-    stretch = max(1 + np.average(kurtosis, weights=weights) / 2, 0.5)
-    p_value, ratio = special.chdtrc(df / stretch, statistic / stretch), statistic / df
+    inflation = max(1 + np.average(kurtosis, weights=weights) / 2, 0.5)
+    p_value, ratio = special.chdtrc(df / inflation, statistic / inflation), statistic / df
     results.tests.append(("overdispersion", "rows", ratio, df, p_value))
-    if p_value < 0.05 and ratio > TELLING:
+    if p_value < 0.05 and ratio > LEAST_RATIO:
         other = "beta-binomial" if bounded else "negative-binomial"
         quasi = "`quasi: true`, or " * (
             len(fitted.designs) == 1
@@ -134,7 +134,7 @@ def _plots(fitted: Fitted) -> tuple[Array, str]:
     codes = {name: cross(dataset, [name])[0][rows] for name in names}
     plots = cross_codes(list(codes.values()), len(rows))[0]
     for name in reversed(names):
-        others = [own for other, own in codes.items() if other != name]
+        others = [column for other, column in codes.items() if other != name]
         if others and count_combinations(*others) == plots.max() + 1:
             del codes[name]
     return plots, ":".join(name if name.isidentifier() else f"`{name}`" for name in codes)

@@ -25,18 +25,18 @@ class Axis:
     def __init__(self, fitted: Fitted, name: str) -> None:
         terms = fitted.formulas["location"]
         column = fitted.job.dataset.columns.get(name)
-        own = [
+        dose_variables = [
             variable for variable in (*terms.variables, *terms.offsets) if name in variable.columns
         ]
         if (
-            len(own) == 1
-            and len(own[0].columns) == 1
-            and own[0] in terms.variables
+            len(dose_variables) == 1
+            and len(dose_variables[0].columns) == 1
+            and dose_variables[0] in terms.variables
             and isinstance(column, np.ndarray)
         ):
             self.doses = np.array([column.min(), column.max()])
-            self.plain = own[0].expression is None
-            self.x: Callable[[Array], Array] = lambda dose: compute(own[0], [dose])
+            self.plain = dose_variables[0].expression is None
+            self.x: Callable[[Array], Array] = lambda dose: compute(dose_variables[0], [dose])
             if (np.diff(self.x(np.linspace(column.min(), column.max(), 50))) > 0).all():
                 return
         raise fitted.job.loaded.source.error(
@@ -65,13 +65,15 @@ def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
     settings, scale = fitted.job.spec.means, fitted.outcome.scale(fitted, "location")
     name = str(settings.dose)
     axis = Axis(fitted, name)
-    at = {key: own for key, own in settings.at.items() if key != name}
-    grid = Grid.crossing(fitted, [own for own in names if own != name], at, ("means", "of"))
+    at = {key: values for key, values in settings.at.items() if key != name}
+    grid = Grid.crossing(
+        fitted, [column for column in names if column != name], at, ("means", "of")
+    )
     grids = [
         replace(grid, settings=grid.settings | {name: np.full(grid.size, dose)})
         for dose in axis.doses
     ]
-    (first, second), (x0, x1) = (own.rows() for own in grids), axis.x(axis.doses)
+    (first, second), (x0, x1) = (at_dose.rows() for at_dose in grids), axis.x(axis.doses)
     slopes = (second.designs[0] - first.designs[0]) / (x1 - x0)
     slope = fitted.combinations(0, slopes)
     origin = first.designs[0] - x0 * slopes
@@ -85,14 +87,14 @@ def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
         needed = fitted.combinations(0, -origin, target - first.offsets[0])
         x, limits = needed.over(slope)
         dose, (low, high) = axis.dose(x), axis.dose(limits)
-        beyond = ~((dose >= axis.doses[0]) & (dose <= axis.doses[1]))
+        extrapolated = ~((dose >= axis.doses[0]) & (dose <= axis.doses[1]))
         columns = {
             "response": np.full(grid.size, response),
             "estimate": dose,
             "conf_low": low,
             "conf_high": high,
         }
-        doses.append(grid.table(columns | {"slope": slope.estimate, "extrapolated": beyond}))
+        doses.append(grid.table(columns | {"slope": slope.estimate, "extrapolated": extrapolated}))
         if grid.size > 1:
             potencies.append(_potency(grid, axis, needed, slope, response))
     table = results.tables["doses"] = pd.concat(doses, ignore_index=True)

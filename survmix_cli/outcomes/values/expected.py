@@ -36,23 +36,27 @@ def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
     sides = [infinite_sides(fitted, k, x) for k, x in enumerate(rows.designs)]
     if not marginal:  # the spread is then no part of the mean, and need not be known
         sides = [
-            0 * np.isnan(own) if name == "scale" else own
-            for name, own in zip(fitted.designs, sides, strict=True)
+            0 * np.isnan(side) if name == "scale" else side
+            for name, side in zip(fitted.designs, sides, strict=True)
         ]
     pinned = rows._replace(
-        designs=[np.where(own[:, None], 0, x) for own, x in zip(sides, rows.designs, strict=True)],
+        designs=[
+            np.where(side[:, None], 0, x) for side, x in zip(sides, rows.designs, strict=True)
+        ],
         offsets=[
-            np.where(own, PINNED * own, offset)
-            for own, offset in zip(sides, rows.offsets, strict=True)
+            np.where(side, PINNED * side, offset)
+            for side, offset in zip(sides, rows.offsets, strict=True)
         ],
     )
     expectation = Expectation(fitted.fit, pinned, marginal, transform_of(fitted.job.spec))
     inflation = np.where(location.testable, location.adjusted / location.error, 1)
     linked = expectation.linked()
-    found = linked.interval(fitted.fit.covariance, (t_critical(location.df) * inflation)[:, None])
-    value = found.value[:, 0]
-    error = found.error[:, 0]
-    limits = np.array(found[2:])[..., 0]
+    interval = linked.interval(
+        fitted.fit.covariance, (t_critical(location.df) * inflation)[:, None]
+    )
+    value = interval.value[:, 0]
+    error = interval.error[:, 0]
+    limits = np.array(interval[2:])[..., 0]
 
     infinite = location.sides != 0
     unmixed = set(fitted.designs) <= {"location", "scale"}
@@ -61,11 +65,11 @@ def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
         mean = scale.inverse(value)  # the posterior median
     elif unmixed and (marginal or location.profiled):
         # The location's limits are carried over, widened for the variances, so that they keep their skew.
-        own_error = np.abs(expectation.linked_after(location.error / 1000) - value) * 1000
+        location_error = np.abs(expectation.linked_after(location.error / 1000) - value) * 1000
         shifts = (location.limits(t_critical(location.df)) - location.estimate) * np.fmax(
-            error / own_error, 1
+            error / location_error, 1
         )
-        limits = np.array([expectation.linked_after(own) for own in shifts])
+        limits = np.array([expectation.linked_after(shift) for shift in shifts])
     alone = unmixed and not marginal
     if alone and infinite.any():
         limits = np.where(infinite, location.limits(t_critical(location.df)), limits)

@@ -25,12 +25,12 @@ def add_summaries(job: Job, names: list[str], results: Results) -> Results:
     """`survmix describe`."""
     dataset, values = job.dataset, job.dataset.values
     codes, cells = cross(_with_controls_apart(dataset), names)
-    rows = [_summary(values.observed[own], dataset.weights[own]) for own in members(codes)]
+    rows = [_summary(values.observed[rows], dataset.weights[rows]) for rows in members(codes)]
     columns = dict(pd.DataFrame(rows).items())
     if values.trials is not None:
         successes, trials = (
-            np.bincount(codes, dataset.weights * own).astype(int)
-            for own in (values.y, values.trials)
+            np.bincount(codes, dataset.weights * counts).astype(int)
+            for counts in (values.y, values.trials)
         )
         columns |= {"successes": successes, "trials": trials, "proportion": successes / trials}
     results.tables["counts"] = labelled(
@@ -53,8 +53,8 @@ def add_summaries(job: Job, names: list[str], results: Results) -> Results:
 def _with_controls_apart(dataset: Dataset) -> Dataset:
     apart = {}
     for name in set(dataset.borrowed) & set(dataset.columns):
-        own = as_factor(dataset.columns[name])
-        apart[name] = Factor((own.codes + 1) * dataset.treated, ("(control)", *own.levels))
+        factor = as_factor(dataset.columns[name])
+        apart[name] = Factor((factor.codes + 1) * dataset.treated, ("(control)", *factor.levels))
     return replace(dataset, columns=dataset.columns | apart)
 
 
@@ -105,9 +105,9 @@ def add_fit_figure(fitted: Fitted, results: Results) -> None:
 
 
 def _lines(grid: Grid) -> Array:
-    found = expected(grid, marginal=False)
+    columns = expected(grid, marginal=False)
     known = grid.rows().estimable(grid.fitted.fit.prepared.whole_bases[:1])
-    return np.where(known, [found[key] for key in ("mean", "conf_low", "conf_high")], np.nan)
+    return np.where(known, [columns[key] for key in ("mean", "conf_low", "conf_high")], np.nan)
 
 
 def _fitted_strips(fitted: Fitted, names: list[str]) -> list[Strip]:
@@ -134,7 +134,7 @@ def _trends(fitted: Fitted, names: list[str], name: str) -> list[Trend]:
         along = (np.geomspace if _on_log_scale(fitted, name) else np.linspace)(
             x[rows].min(), x[rows].max(), 40
         )
-        own = grid.take(np.full(len(along), cell))
-        lines = _lines(replace(own, settings=own.settings | {name: along}))
+        repeated = grid.take(np.full(len(along), cell))
+        lines = _lines(replace(repeated, settings=repeated.settings | {name: along}))
         trends.append(Trend(cells[cell], x[rows], dataset.values.observed[rows], along, *lines))
     return trends

@@ -115,7 +115,9 @@ def value_scale(fitted: Fitted, family: Glm) -> Scale:
     if name == "identity":
         words = "Means are adjusted for the model's other terms."
     if extra := [
-        own.replace("_", " ") for own in fitted.designs if own not in ("location", "scale")
+        predictor.replace("_", " ")
+        for predictor in fitted.designs
+        if predictor not in ("location", "scale")
     ]:
         words += f" They leave out the {' and '.join(extra)}; `predict` includes it."
     ratio = transform.ratio if spec.transform else link.ratio
