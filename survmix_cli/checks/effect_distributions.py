@@ -1,4 +1,4 @@
-"""The law of the random effects: its check in `diagnose`, and what `fit` adds if it is not normal."""
+"""The distribution of the random effects: its check by the gradient function, and its fitted density."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ import pandas as pd
 
 from survmix_cli.arrays import Array
 from survmix_cli.checks.envelope import make_simulator
+from survmix_cli.checks.progress import with_progress
 from survmix_cli.errors import listing, quoted
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.effect_laws import Density, draw_densities, draw_gradients
@@ -29,7 +30,7 @@ MOST_FAILED = 0.2
 
 
 class GradientTest(NamedTuple):
-    """Arrays by effect."""
+    """The observed and simulated gradient functions of each random effect."""
 
     observed: Gradients
     simulated: Gradients
@@ -48,9 +49,7 @@ class GradientTest(NamedTuple):
 
 def why_no_gradient(fitted: Fitted) -> str | None:
     if fitted.fit.model.fixed_law:
-        return (
-            "this distribution was chosen for its closed form; set it against others with `compare`"
-        )
+        return "this distribution was chosen for its closed form; try others with `compare`"
     return fitted.inference.why_no_refits
 
 
@@ -61,22 +60,19 @@ def gradient_test(fitted: Fitted, seed: np.random.SeedSequence) -> GradientTest:
     widths = bandwidths(fit.model, fit.theta, fit.group_effects.deviations)
     observed = gradients(fit.maximum.likelihood, fit.theta[None], np.zeros(1, int), widths)
     affordable = max(ROW_BUDGET // simulator.model.rows, LEAST_SIMULATIONS)
-    total, parts = min(job.spec.diagnose.simulations, affordable), list[Gradients]()
+    total = min(job.spec.diagnose.simulations, affordable)
     task = GradientBootstrap(simulator, widths)
-    for part in replicate(task, total, simulator.batch_size, seed, job.jobs):
-        parts.append(part)
-        job.progress("Checking the law of the effects", sum(len(p.values) for p in parts), total)
+    batches = replicate(task, total, simulator.batch_size, seed, job.jobs)
+    doing = "Checking the distribution of the effects"
+    parts = with_progress(batches, job.progress, doing, total, lambda part: len(part.values))
     simulated = Gradients(*map(np.concatenate, zip(*parts, strict=True)))
     return GradientTest(observed, simulated, widths, total - len(simulated.values))
 
 
 def add_gradient(fitted: Fitted, seed: np.random.SeedSequence, results: Results) -> None:
     random, deviations = fitted.random, _deviations(fitted)
-    tested = [
-        d
-        for d in random.reading_order
-        if deviations[d] and len(random.group_of(d).levels) >= LEAST_GROUPS
-    ]
+    varying = [d for d in random.reading_order if deviations[d]]
+    tested = [d for d in varying if len(random.group_of(d).levels) >= LEAST_GROUPS]
     needs = f"it needs {LEAST_GROUPS} groups or more, whose variance is above zero"
     reason = why_no_gradient(fitted) or (None if tested else needs)
     if reason is None and not (test := gradient_test(fitted, seed)).sound:
@@ -114,8 +110,8 @@ def _explain_gradient(
     fitted: Fitted, test: GradientTest, subjects: dict[int, str], results: Results
 ) -> None:
     results.note(
-        "The gradient function is near 1 if the effects follow their law, and above 1 where the data want more "
-        f"groups. Its band and test are from {len(test.simulated.values)} refitted simulations."
+        "The gradient function is near 1 if the effects follow their distribution, and above 1 where the data want "
+        f"more groups. Its band and test are from {len(test.simulated.values)} refitted simulations."
     )
     for d in (d for d in subjects if test.widths[d] > 1.5 * LEAST_BANDWIDTH):
         results.note(
@@ -126,25 +122,21 @@ def _explain_gradient(
         message = f"{test.failed} simulations for the gradient function could not be refitted"
         results.warn("failed-refits", f"{message}, and are left out.")
     level = 0.05 / len(subjects) + 1e-12
-    if rejected := [
-        f"{subjects[d]} (p = {p:.2g})" for d in subjects if (p := test.p_values[d]) <= level
-    ]:
+    p_values = {subject: test.p_values[d] for d, subject in subjects.items()}
+    if rejected := [f"{subject} (p = {p:.2g})" for subject, p in p_values.items() if p <= level]:
         mend = "Look for an odd group or a missing term between groups."
         if not why_only_normal(fitted.job.spec):
             mend += " Then try `compare` with `compare: {effects: [normal, log-gamma, skew-normal, mixture]}`."
-        results.warn(
-            "effect-law", f"The effects of {listing(rejected)} do not follow their law. {mend}"
-        )
+        finding = f"The effects of {listing(rejected)} do not follow their distribution."
+        results.warn("effect-law", f"{finding} {mend}")
 
 
 def add_densities(fits: dict[str, Fitted], results: Results) -> None:
-    """Each fitted law, over the first fit's predicted effects."""
+    """Draw each fit's distribution of effects over the first fit's predicted effects."""
     first, panels = next(iter(fits.values())), {}
     for d in first.random.reading_order:
         effects = first.fit.group_effects.means[d] / first.fit.prepared.effect_units[d]
-        curves = [
-            _density(name, fitted, d) for name, fitted in fits.items() if _deviations(fitted)[d]
-        ]
+        curves = [_density(name, fit, d) for name, fit in fits.items() if _deviations(fit)[d]]
         panels[f"{first.random.group_of(d).name}: {first.random.names[d]}"] = effects, curves
     results.figures["effect_laws"] = lambda figure: draw_densities(figure, panels)
 

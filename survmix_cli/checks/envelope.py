@@ -1,4 +1,4 @@
-"""Residuals against those of simulations from the fit, each one refitted."""
+"""Simulation envelopes: a fit's residuals against those of data simulated from it and refitted."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ from scipy import special
 from survmix_cli.arrays import Array
 from survmix_cli.assembly.job import Job
 from survmix_cli.assembly.random_part import make_random_part
+from survmix_cli.checks.progress import with_progress
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimators.dispatcher import choose_estimator
 from survmix_cli.estimators.fitted import Fitted
@@ -25,9 +26,8 @@ def add_envelope(fitted: Fitted, results: Results) -> Results:
     simulator, rows = make_simulator(fitted)
     observed_seed, simulation_seed = np.random.SeedSequence(job.spec.seed).spawn(2)
     kind = str(simulator.observer.residual)
-    observed = simulator.observed(
-        fitted.fit.group_effects.means, np.random.default_rng(observed_seed)
-    )
+    rng = np.random.default_rng(observed_seed)
+    observed = simulator.observed(fitted.fit.group_effects.means, rng)
     simulated, failed = simulate(job, simulator, settings.simulations, simulation_seed)
     rows = job.dataset.rows[rows] + 1
     test = global_envelope(np.sort(observed), simulated, settings.level)
@@ -35,14 +35,9 @@ def add_envelope(fitted: Fitted, results: Results) -> Results:
     half_normal = _half_normal_table(observed, rows, simulated, settings.level)
     results.gate_failed = test.p_value <= 1 - settings.level + 1e-12
     verdict = "misfit" if results.gate_failed else "no misfit found"
-    results.tables |= {
-        "envelope": half_normal,
-        "global_envelope": signed,
-        "simulations": table(
-            [(kind, settings.simulations, failed, job.spec.seed, verdict)],
-            ("residual", "simulations", "failed", "seed", "verdict"),
-        ),
-    }
+    row = kind, settings.simulations, failed, job.spec.seed, verdict
+    summary = table([row], ("residual", "simulations", "failed", "seed", "verdict"))
+    results.tables |= {"envelope": half_normal, "global_envelope": signed, "simulations": summary}
     results.tests.append(("global-envelope", kind, test.extreme_rank, None, test.p_value))
     results.figures = {
         "envelope": lambda figure: draw_half_normal(figure, half_normal, kind, settings.level),
@@ -79,8 +74,8 @@ def simulate(
 ) -> tuple[Array, int]:
     model, batch = simulator.model, simulator.batch_size
     curves, done, failed = np.empty((total, model.rows if simulator.observer.residual else 2)), 0, 0
-    job.progress("Simulating and refitting", 0, total)
-    for part in replicate(simulator, total, batch, seed, job.jobs):
+    parts, doing = replicate(simulator, total, batch, seed, job.jobs), "Simulating and refitting"
+    for part in with_progress(parts, job.progress, doing, total, lambda part: len(part.residuals)):
         curves[done : done + len(part.residuals)] = part.residuals
         done, failed = done + len(part.residuals), failed + part.failed
         if part.gave_up:
@@ -89,7 +84,6 @@ def simulate(
                 f"no envelope to trust. The model asks more than data of this size can tell: use "
                 f"fewer terms or a simpler distribution."
             )
-        job.progress("Simulating and refitting", done, total)
     return curves, failed
 
 
@@ -116,9 +110,8 @@ def _signed_table(
 ) -> pd.DataFrame:
     n, order = len(observed), np.argsort(observed, kind="stable")
     quantile = special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4))
-    return _band(
-        rows[order], quantile, observed[order], [lower, np.median(simulated, axis=0), upper]
-    )
+    band = [lower, np.median(simulated, axis=0), upper]
+    return _band(rows[order], quantile, observed[order], band)
 
 
 def _explain(fitted: Fitted, results: Results, p_value: float, failed: int) -> None:
@@ -131,16 +124,10 @@ def _explain(fitted: Fitted, results: Results, p_value: float, failed: int) -> N
         results.note(note)
     if fitted.fit.prepared.aside.any():
         results.note("Rows with an infinite estimate are fitted perfectly, and left out here.")
-
     if results.gate_failed:
-        results.warn(
-            "misfit",
-            f"The residuals are unlike those of data from this model (global test, p = {p_value:.3g}). "
-            f"Try another distribution, or more terms in its predictors.",
-        )
+        finding = "The residuals are unlike those of data from this model"
+        mend = "Try another distribution, or more terms in its predictors."
+        results.warn("misfit", f"{finding} (global test, p = {p_value:.3g}). {mend}")
     if failed:
-        results.warn(
-            "failed-refits",
-            f"{failed} of {failed + simulations} refits found no maximum, and were replaced by new "
-            f"simulations.",
-        )
+        finding = f"{failed} of {failed + simulations} refits found no maximum"
+        results.warn("failed-refits", f"{finding}, and were replaced by new simulations.")

@@ -9,6 +9,7 @@ import pandas as pd
 from survmix_cli.arrays import Array, slices
 from survmix_cli.assembly.columns import as_factor, cross, treatments
 from survmix_cli.assembly.random_part import cluster_groups
+from survmix_cli.checks.progress import with_progress
 from survmix_cli.errors import listing
 from survmix_cli.estimators.bootstrap import cluster_bootstrap, finite_refits
 from survmix_cli.estimators.fitted import Fitted
@@ -33,15 +34,14 @@ class Partition(NamedTuple):
 
 
 def _groupings(fitted: Fitted) -> list[Partition]:
+    rows = fitted.fit.prepared.rows
     pairs = zip(fitted.random.groups, fitted.fit.model.groupings, strict=True)
     partitions = [Partition(group.name, grouping.codes, group.levels) for group, grouping in pairs]
     for name, clusters in cluster_groups(fitted.job):
-        partitions.append(
-            Partition(name, clusters.codes[fitted.fit.prepared.rows], list(clusters.levels))
-        )
+        partitions.append(Partition(name, clusters.codes[rows], list(clusters.levels)))
     if not partitions and fitted.job.spec.response.counts:
         unit = as_factor(fitted.job.dataset.columns[UNIT])
-        partitions.append(Partition(UNIT, unit.codes[fitted.fit.prepared.rows], list(unit.levels)))
+        partitions.append(Partition(UNIT, unit.codes[rows], list(unit.levels)))
     return partitions
 
 
@@ -51,20 +51,17 @@ def _each_row(fitted: Fitted) -> Partition:
 
 
 def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
-    """`misfit` is each row's largest residual, for choosing what to leave out when not all can be."""
+    """Leave out each group or row in turn. If they are too many, those with the largest `misfit` are chosen."""
     fit, groupings = fitted.fit, _groupings(fitted)
     if not coefficient_rows(fitted)[0]:
         return
     parts, most = [], max(20, ROW_BUDGET // fit.model.rows)
     for partition in groupings or [_each_row(fitted)]:
-        largest_residual = np.zeros(len(partition.levels))
-        np.maximum.at(largest_residual, partition.codes, misfit + 1e-9)
-        left_out = np.sort(
-            np.argsort(-largest_residual, kind="stable")[
-                : min(np.count_nonzero(largest_residual), most)
-            ]
-        )
-        if len(left_out) < np.count_nonzero(largest_residual):
+        largest = np.zeros(len(partition.levels))
+        np.maximum.at(largest, partition.codes, misfit + 1e-9)
+        present = np.count_nonzero(largest)
+        left_out = np.sort(np.argsort(-largest, kind="stable")[: min(present, most)])
+        if present > most:
             results.note(
                 f"Influence is given for the {most} of {partition.name} with the largest residuals."
             )
@@ -76,43 +73,29 @@ def add_influence(fitted: Fitted, misfit: Array, results: Results) -> None:
     strong = table[~(shifts < np.fmax(1, 2.5 * shifts.groupby(table.group).transform("median")))]
     if len(strong):
         which = listing((f"{row.group} {row.level}" for row in strong.itertuples()), 6)
-        results.warn(
-            "influential", f"Leaving out {which} moves a coefficient by over one standard error."
-        )
+        message = f"Leaving out {which} moves a coefficient by over one standard error."
+        results.warn("influential", message)
 
 
 def _influence(
-    fitted: Fitted, partition: Partition, left_out: Array, one_individual: bool
+    fitted: Fitted, units: Partition, left_out: Array, one_individual: bool
 ) -> pd.DataFrame:
     fit = fitted.fit
     refitter = Refitter.of(fit.model, fitted.maximised.maximum)
-    task = partial(refitter.without_each, partition.codes, one_individual=one_individual)
+    task = partial(refitter.without_each, units.codes, one_individual=one_individual)
     batches = [left_out[some] for some in slices(len(left_out), BATCH_ROWS // fit.model.rows)]
-    thetas = []
-    for batch in run_each(task, batches, fitted.job.jobs):
-        thetas.append(batch)
-        fitted.job.progress(
-            f"Leaving out each {partition.name}", sum(map(len, thetas)), len(left_out)
-        )
+    runs, doing = run_each(task, batches, fitted.job.jobs), f"Leaving out each {units.name}"
+    thetas = list(with_progress(runs, fitted.job.progress, doing, len(left_out), len))
     names, contrasts = coefficient_rows(fitted)
     change, fixed = np.concatenate(thetas) - fit.theta, slice(fit.model.coefficients)
-    cook = (
-        np.vecdot(
-            change[:, fixed] @ np.linalg.pinv(fit.covariance[fixed, fixed], 1e-10), change[:, fixed]
-        )
-        / fixed.stop
-    )
+    precision = np.linalg.pinv(fit.covariance[fixed, fixed], 1e-10)
+    cook = np.vecdot(change[:, fixed] @ precision, change[:, fixed]) / fixed.stop
     shifts = change @ contrasts.T / np.sqrt(np.vecdot(contrasts @ fit.covariance, contrasts))
     largest = np.argmax(np.nan_to_num(np.abs(shifts)), axis=1)
-    columns = {
-        "group": partition.name,
-        "level": [partition.levels[code] for code in left_out],
-        "cook_distance": cook,
-    }
     parameters = np.where(np.isnan(cook), np.array(None), np.array(names, object)[largest])
-    return pd.DataFrame(
-        columns | {"parameter": parameters, "largest_shift": shifts[np.arange(len(cook)), largest]}
-    )
+    columns = {"group": units.name, "level": [units.levels[code] for code in left_out]}
+    columns |= {"cook_distance": cook, "parameter": parameters}
+    return pd.DataFrame(columns | {"largest_shift": shifts[np.arange(len(cook)), largest]})
 
 
 def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Results) -> None:
@@ -124,27 +107,18 @@ def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Resul
     batch, estimates = min(20, BATCH_ROWS // fit.model.rows), contrasts @ fit.theta
     thetas = finite_refits(job, task, settings.replicates, batch, seed, "Refitting to changed data")
     if failed := settings.replicates - len(thetas):
-        results.warn(
-            "failed-refits",
-            f"{failed} of {settings.replicates} changed data sets had no finite estimate, so the estimates are "
-            f"more sensitive than the rest show.",
-        )
+        finding = f"{failed} of {settings.replicates} changed data sets had no finite estimate"
+        harm = "the estimates are more sensitive than the rest show"
+        results.warn("failed-refits", f"{finding}, so {harm}.")
     if len(thetas) < 2:
         return
-    values = estimates + (thetas @ contrasts.T - estimates) * (
-        task.stretch if isinstance(task, Bootstrap) else 1
-    )
+    stretch = task.stretch if isinstance(task, Bootstrap) else 1
+    values = estimates + (thetas @ contrasts.T - estimates) * stretch
     low, median, high = np.quantile(values, [0.025, 0.5, 0.975], axis=0)
-    columns = {
-        "parameter": names,
-        "estimate": estimates,
-        "median": median,
-        "sd": values.std(axis=0, ddof=1),
-    }
-    same_sign = (np.sign(values) == np.sign(estimates)).mean(axis=0)
-    results.tables["sensitivity"] = pd.DataFrame(
-        columns | {"low": low, "high": high, "same_sign": same_sign, "failed": failed}
-    )
+    columns = {"parameter": names, "estimate": estimates, "median": median}
+    columns |= {"sd": values.std(axis=0, ddof=1), "low": low, "high": high}
+    columns["same_sign"] = (np.sign(values) == np.sign(estimates)).mean(axis=0)
+    results.tables["sensitivity"] = pd.DataFrame(columns | {"failed": failed})
     marks = [Interval("", *mark, "") for mark in zip(names, estimates, low, high, strict=True)]
     axis = "Estimate, and the middle 95% of the refits"
     results.figures["sensitivity"] = lambda figure: draw_intervals(figure, marks, axis, log=False)
@@ -154,19 +128,15 @@ def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Resul
 
 
 def _change(fitted: Fitted) -> tuple[Bootstrap | Perturbation, str]:
-    job = fitted.job
+    job, settings = fitted.job, fitted.job.spec.diagnose
     refitter = Refitter.of(fitted.fit.model, fitted.maximised.maximum)
-    settings = fitted.job.spec.diagnose
     if settings.sensitivity == "perturb":
-        return Perturbation(
-            refitter, settings.noise
-        ), f"with each time off by about {100 * settings.noise:g}%"
+        words = f"with each time off by about {100 * settings.noise:g}%"
+        return Perturbation(refitter, settings.noise), words
     rows, names = fitted.fit.prepared.rows, treatments(job.dataset, fitted.formulas)
     if not (groupings := _groupings(fitted)):
-        return Bootstrap(
-            refitter, cross(job.dataset, names)[0][rows], None
-        ), "resampling individuals within treatments"
+        words = "resampling individuals within treatments"
+        return Bootstrap(refitter, cross(job.dataset, names)[0][rows], None), words
     top = min(groupings, key=lambda partition: len(partition.levels))
-    return cluster_bootstrap(
-        job, names, fitted.maximised, top.codes
-    ), f"resampling whole groups by {top.name}"
+    words = f"resampling whole groups by {top.name}"
+    return cluster_bootstrap(job, names, fitted.maximised, top.codes), words

@@ -12,7 +12,6 @@ from survmix_cli.assembly.columns import treatments
 from survmix_cli.assembly.job import Job
 from survmix_cli.errors import p_words, quoted, suggestion
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.inference.combinations import Combinations, FamilyTests
 from survmix_cli.inference.controls import controls_of, with_the_control_in_each
 from survmix_cli.inference.grid import Grid, model_columns
@@ -22,6 +21,7 @@ from survmix_cli.inference.type_three import hypotheses
 from survmix_cli.results import Results
 from survmix_cli.stats import multiplicity
 from survmix_cli.summaries.fit_summary import fit_and_describe
+from survmix_cli.summaries.interval_figure import interval_figure
 from survmix_cli.summaries.words import ADJUSTMENTS
 
 MOST_MEANS = 300  # in one family of comparisons
@@ -57,25 +57,20 @@ def predictors_with_means(fitted: Fitted) -> list[str]:
 def add_means(fitted: Fitted, results: Results) -> Results:
     job = fitted.job
     if job.spec.means.dose:
-        fitted.outcome.add_doses(
-            fitted, [*job.spec.means.by, *default_factors(fitted, "location")], results
-        )
+        names = [*job.spec.means.by, *default_factors(fitted, "location")]
+        fitted.outcome.add_doses(fitted, names, results)
     if not (predictors := predictors_with_means(fitted)):
         if job.spec.means.dose:
             return results
         message = f"`{job.spec.main}` has no factor to take means of. Add one, or list a column of codes in `factors`."
         message += " For an LC50, write `means: {dose: dose}`." * job.spec.response.out_of_trials
         raise job.loaded.source.error(("means",), message)
-    for name in (
-        name
-        for name in job.spec.means.of
-        if name in job.spec.strata and predictors == [job.spec.main]
-    ):
-        message = f"each {quoted(name)} has its own baseline, so they have no ratio. Use `by`, or `predict`."
+    strata = [name for name in job.spec.means.of if name in job.spec.strata]
+    if strata and predictors == [job.spec.main]:
+        message = f"each {quoted(strata[0])} has its own baseline, so they have no ratio. Use `by`, or `predict`."
         raise job.loaded.source.error(("means", "of"), message)
-    by_predictor = [
-        _of_predictor(fitted, fitted.outcome.scale(fitted, name), results) for name in predictors
-    ]
+    scales = (fitted.outcome.scale(fitted, name) for name in predictors)
+    by_predictor = [_of_predictor(fitted, scale, results) for scale in scales]
     for name, parts in zip(("means", "contrasts"), zip(*by_predictor, strict=True), strict=True):
         if tables := [table for part in parts for table in part]:
             results.tables[name] = stack(tables)
@@ -89,29 +84,21 @@ def _of_predictor(
 ) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
     settings, of = fitted.job.spec.means, default_factors(fitted, scale.predictor)
     by = [name for name in dict.fromkeys([*settings.by, *settings.at]) if name not in of]
-    grid = Grid.crossing(fitted, [*by, *of], settings.at, ("means", "of")).estimable(
-        results, scale.k
-    )
+    grid = Grid.crossing(fitted, [*by, *of], settings.at, ("means", "of"))
+    grid = grid.estimable(results, scale.k)
     slices = pd.factorize(np.array(grid.names(by, "\0"), object))[0]
     grid, slices = with_the_control_in_each(grid, slices, by)
-    parts = [
-        _one_slice(grid.take(np.flatnonzero(slices == s)), scale, of, by, results)
-        for s in np.unique(slices)
-    ]
+    grids = (grid.take(np.flatnonzero(slices == s)) for s in np.unique(slices))
+    parts = [_one_slice(part, scale, of, by, results) for part in grids]
     means = pd.concat([table for table, _ in parts], ignore_index=True)
     contrasts = [table for _, tables in parts for table in tables]
     if settings.compare == "control" and not contrasts:
         message = "no mean has a control that is otherwise like it. Name fewer factors here."
         raise fitted.job.loaded.source.error(("means", "of"), message)
     panels = [f"{', '.join(by)} = {name}" if by else "" for name in grid.names(by)]
-    numbers = means[["mean", "conf_low", "conf_high"]].to_numpy()
-    notes = means.letters.fillna("")
-    marks = [
-        Interval(*mark) for mark in zip(panels, grid.names(of), *numbers.T, notes, strict=True)
-    ]
-    results.figures[f"{scale.predictor}_means" if scale.k else "means"] = lambda figure: (
-        draw_intervals(figure, marks, scale.axis, log=not scale.k and scale.name == "log")
-    )
+    log, letters = not scale.k and scale.name == "log", means.letters.fillna("")
+    figure = interval_figure(means, grid.names(of), scale.axis, log, panels, letters, of="mean")
+    results.figures[f"{scale.predictor}_means" if scale.k else "means"] = figure
     results.note(scale.words)
     grid.explain(results)
     _explain_contrasts(fitted, contrasts, by, results)
@@ -130,9 +117,8 @@ def _one_slice(
         raise fitted.job.loaded.source.error(("means", "of"), message)
     means = fitted.combinations(scale.k, rows.designs[scale.k], rows.offsets[scale.k])
     tables, letters = [], np.full(grid.size, None)
-    one_row = replace(grid, settings={name: grid.settings[name] for name in by}).take(
-        np.full(1, -1)
-    )
+    shared = {name: grid.settings[name] for name in by}
+    one_row = replace(grid, settings=shared).take(np.full(1, -1))
     for family in filter(None, (_standard(grid, of, results), _written(grid, of))):
         contrasts = means.contrasts(family.weights)
         tests = contrasts.adjusted_tests(family.adjust, family.weights)
@@ -140,10 +126,8 @@ def _one_slice(
         tables.append(one_row.table({"contrast": family.names} | columns, len(family.names)))
         if fitted.job.spec.means.compare == "pairwise" and len(tables) == 1 and grid.size > 1:
             letters = _letters(means, tests.doubt, -1 if scale.name == "inverse" else 1)
-    on_data_scale = (
-        *means.on_scale(scale),
-        *scale.limits(fitted.outcome.mean_limits(means), means.sides),
-    )
+    limits = scale.limits(fitted.outcome.mean_limits(means), means.sides)
+    on_data_scale = *means.on_scale(scale), *limits
     names = "mean", "mean_std_error", "conf_low", "conf_high"
     columns = means.columns() | dict(zip(names, on_data_scale, strict=True)) | {"letters": letters}
     return grid.table(columns | fitted.outcome.add_to_means(grid, means, of, results)), tables
@@ -161,11 +145,8 @@ def _standard(grid: Grid, of: list[str], results: Results) -> ContrastFamily | N
     if not pairs:
         return None
     first, second = np.array(pairs).T
-    return ContrastFamily(
-        [f"{names[j]} - {names[i]}" for i, j in pairs],
-        each[second] - each[first],
-        settings.adjustment,
-    )
+    labels = [f"{names[j]} - {names[i]}" for i, j in pairs]
+    return ContrastFamily(labels, each[second] - each[first], settings.adjustment)
 
 
 def _written(grid: Grid, of: list[str]) -> ContrastFamily | None:
@@ -173,9 +154,8 @@ def _written(grid: Grid, of: list[str]) -> ContrastFamily | None:
     written = job.spec.means.contrasts
     for name, weights in written.items():
         for level in (level for level in weights if level not in names):
-            message = (
-                f"there is no estimable mean {quoted(level)}. {suggestion(level, names, 'means')}"
-            )
+            mend = suggestion(level, names, "means")
+            message = f"there is no estimable mean {quoted(level)}. {mend}"
             raise job.loaded.source.error(("means", "contrasts", name), message)
     rows = np.array([[weights.get(level, 0.0) for level in names] for weights in written.values()])
     adjust = "none" if job.spec.means.adjust == "none" else "holm"
@@ -194,7 +174,7 @@ def _contrast_columns(
 
 
 def _letters(means: Combinations, p_values: Array, sign: int) -> Array:
-    """An infinite mean gets letters too, if it could be tested against every finite one."""
+    """The compact letter display. An infinite mean gets letters if it could be tested against every finite one."""
     p, pairs = np.ones((len(means.rows),) * 2), np.triu_indices(len(means.rows), 1)
     p[pairs] = p[pairs[::-1]] = p_values
     sides = means.sides
@@ -215,14 +195,13 @@ def _explain_contrasts(
     tested = any(table.p_value.notna().any() for table in contrasts)
     within = f", within each {' and '.join(by)}" if by else ""
     adjusted = f"adjusted by {methods}{within}" if methods else "not adjusted for their number"
-    shared = " Means that share a letter are not shown to differ." * (
-        fitted.job.spec.means.compare == "pairwise"
-    )
+    pairwise = fitted.job.spec.means.compare == "pairwise"
+    shared = " Means that share a letter are not shown to differ." * pairwise
     results.note(f"Contrasts' {'p-values and ' * tested}intervals are {adjusted}.{shared}")
 
 
 def _warn_of_interactions(grid: Grid, predictor: str, of: list[str], results: Results) -> None:
-    """Only of those that the data show. A factor without a term of its own is nested, and hides nothing."""
+    """Warn of significant interactions. A factor without a term of its own is nested, and hides nothing."""
     fitted, terms = grid.fitted, grid.fitted.formulas[predictor]
     for term in terms.terms:
         columns = {column for variable in term for column in variable.columns}
@@ -230,10 +209,9 @@ def _warn_of_interactions(grid: Grid, predictor: str, of: list[str], results: Re
         if not (columns.intersection(of) and hidden):
             continue
         test = next(hypotheses(fitted, predictor, term))
-        if (
-            len(test.rows)
-            and (p_value := fitted.inference.wald_test(test.k, test.rows, test.stratum(fitted))[-1])
-            < 0.05
-        ):
+        if not len(test.rows):
+            continue
+        p_value = fitted.inference.wald_test(test.k, test.rows, test.stratum(fitted))[-1]
+        if p_value < 0.05:
             message = f"These means hide an interaction with {quoted(hidden[0].label)} ({p_words(p_value)})."
             results.warn("interaction", f"{message} See it with `by` or `at`.")

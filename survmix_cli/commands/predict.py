@@ -23,12 +23,8 @@ def add_predictions(fitted: Fitted, results: Results) -> Results:
 def _grid(fitted: Fitted) -> Grid:
     job, settings = fitted.job, fitted.job.spec.predict
     if settings.data:
-        columns, rows = read_new_rows(
-            job.loaded,
-            job.dataset,
-            list(dict.fromkeys([*model_columns(fitted), *job.spec.strata])),
-            MOST_ROWS,
-        )
+        names = list(dict.fromkeys([*model_columns(fitted), *job.spec.strata]))
+        columns, rows = read_new_rows(job.loaded, job.dataset, names, MOST_ROWS)
         return Grid(fitted, {"row": rows + 1} | columns, len(rows), ("predict", "data"))
     names = treatments(job.dataset, fitted.formulas) if settings.by is None else list(settings.by)
     names += job.spec.strata

@@ -33,14 +33,10 @@ def run(job: Job) -> Results:
     ]
     if predictors_with_means(fitted) or job.spec.means.dose:
         parts.append(("Means and contrasts", "means", lambda: add_means(fitted, Results())))
-    if job.spec.compare.distributions or job.spec.compare.effects or job.spec.compare.methods:
-        parts.append(
-            (
-                "Other methods" if job.spec.compare.methods else "Other distributions",
-                "compare",
-                lambda: add_comparison(job, Results()),
-            )
-        )
+    compare = job.spec.compare
+    if compare.distributions or compare.effects or compare.methods:
+        title = "Other methods" if compare.methods else "Other distributions"
+        parts.append((title, "compare", lambda: add_comparison(job, Results())))
     parts += [
         ("Goodness of fit", "envelope", checks),
         ("Diagnostics", "diagnose", lambda: add_diagnostics(fitted, Results())),

@@ -1,4 +1,4 @@
-"""The way into every analysis."""
+"""The entry point of every analysis: it loads the data, applies the safe defaults and runs the command."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,30 +38,24 @@ def analyse(
     # The matrices are small, so BLAS threads would only wait on each other.
     THREADS.set(jobs)
     with np.errstate(all="ignore"), threadpool_limits(1, "blas"), connected(scheduler), _workers():
+        run = import_module(f"survmix_cli.commands.{command}").run
         if command == "study":  # it makes its own data
-            results: Results = import_module(f"survmix_cli.commands.{command}").run(
-                loaded, jobs, progress, folder
-            )
+            results: Results = run(loaded, jobs, progress, folder)
         else:
             first, *rest = (
                 settle(Job(spec, load_dataset(spec, command), jobs, progress), command)
                 for spec in _on_the_same_rows(specs)
             )
-            results = import_module(f"survmix_cli.commands.{command}").run(
-                replace(first, others=tuple(rest))
-            )
+            results = run(replace(first, others=tuple(rest)))
             results.inputs = {"data_sha256": first.dataset.sha256}
     results.tables["tests"] = tests_table(results.tests)
     results.tables = {name: _without_infinities(frame) for name, frame in results.items()}
     notes = [note for part in (results, *results.sections.values()) for note in part.notes]
     results.tables["notes"] = table(zip(dict.fromkeys(notes)), ("note",))
     results.tables["warnings"] = warnings_table(results.warnings)
-    results.inputs |= {
-        "spec_file": loaded.source.name,
-        "spec": loaded.written,
-        "seed": loaded.spec.seed,
-    }
-    results.inputs |= {"other_specs": [frame.written for frame in others]} if others else {}
+    results.inputs |= {"spec_file": loaded.source.name, "spec": loaded.written}
+    results.inputs["seed"] = loaded.spec.seed
+    results.inputs |= {"other_specs": [other.written for other in others]} if others else {}
     return results
 
 
@@ -77,16 +71,9 @@ def _workers() -> Iterator[None]:
 
 
 def _without_infinities(frame: pd.DataFrame) -> pd.DataFrame:
-    infinite = [
-        name
-        for name, column in frame.items()
-        if column.dtype == float and np.isinf(column.to_numpy()).any()
-    ]
-    return (
-        frame.assign(**{name: frame[name].where(np.isfinite(frame[name])) for name in infinite})
-        if infinite
-        else frame
-    )
+    infinite = {name: x for name, x in frame.items() if x.dtype == float and np.isinf(x).any()}
+    finite = {name: x.where(np.isfinite(x)) for name, x in infinite.items()}
+    return frame.assign(**finite) if finite else frame
 
 
 def _on_the_same_rows(specs: list[Loaded]) -> Iterator[Loaded]:
@@ -96,11 +83,7 @@ def _on_the_same_rows(specs: list[Loaded]) -> Iterator[Loaded]:
         return loaded.data_path and loaded.data_path.resolve(), loaded.spec.data.sheet
 
     for current in specs:
-        uses = (
-            use
-            for other in specs
-            if other is not current and file(other) == file(current)
-            for use in column_uses(other.spec)
-        )
+        others = [other for other in specs if other is not current and file(other) == file(current)]
+        uses = (use for other in others for use in column_uses(other.spec))
         needed = [use.column for use in uses if use.role in NEEDED_ROLES]
         yield current.with_data(complete=(*current.spec.data.complete, *needed))

@@ -29,7 +29,7 @@ def digest(value: object) -> str:
 @dataclass(frozen=True)
 class Layout:
     fixed: dict[str, Array | Factor]
-    random: dict[str, tuple[Line, int]]  # with how many values each data set draws
+    random: dict[str, tuple[Line, int]]  # random covariates, and how many values a data set draws
     trials: Array  # for each row
     entry: Array | None = None
     blanks: dict[str, Job] = field(default_factory=dict)
@@ -54,19 +54,14 @@ class Layout:
 
     @staticmethod
     def of_pilot(job: Job, trials: int | None) -> Layout:
-        dataset = job.dataset
-        error = job.loaded.source.error
+        dataset, error = job.dataset, job.loaded.source.error
         rows = np.repeat(np.arange(len(dataset.rows)), dataset.weights.astype(int))
-        columns = {
-            name: column[rows] for name, column in dataset.columns.items() if name != EACH_ROW
-        }
+        columns = {name: x[rows] for name, x in dataset.columns.items() if name != EACH_ROW}
         if job.spec.natural_mortality:
             columns |= _with_controls(job, columns, dataset.treated[rows])
         for name in set(columns).intersection(OUTCOMES):
-            raise error(
-                ("data",),
-                f"{quoted(name)} is the name of a simulated response. Rename that column.",
-            )
+            message = f"{quoted(name)} is the name of a simulated response. Rename that column."
+            raise error(("data",), message)
         sizes = None if trials else dataset.values[rows].trials
         sizes = np.full(len(rows), trials or 1) if sizes is None else sizes
         return Layout(columns, {}, sizes, dataset.lifetimes[rows].entry)
@@ -74,25 +69,22 @@ class Layout:
     def covariates(self, rng: np.random.Generator) -> dict[str, Array]:
         drawn = {}
         for name, (line, count) in self.random.items():
-            values = (
-                rng.normal(*line.normal, count)
-                if line.normal
-                else rng.uniform(min(line.uniform or ()), max(line.uniform or ()), count)
-            )
+            if line.normal:
+                values = rng.normal(*line.normal, count)
+            else:
+                values = rng.uniform(min(line.uniform or ()), max(line.uniform or ()), count)
             drawn[name] = values.repeat(len(self.trials) // count)
         return drawn
 
     def frame(self, covariates: dict[str, Array]) -> pd.DataFrame:
         columns = {
-            name: pd.Categorical.from_codes(column.codes, column.levels)
-            if isinstance(column, Factor)
-            else column
-            for name, column in self.fixed.items()
+            name: pd.Categorical.from_codes(x.codes, x.levels) if isinstance(x, Factor) else x
+            for name, x in self.fixed.items()
         }
         return pd.DataFrame(columns | covariates, index=range(len(self.trials)))
 
     def blank(self, loaded: Loaded) -> Job:
-        """The model on these rows, with a response that only holds its place."""
+        """Set up the model on these rows, with a placeholder for the response."""
         if (key := digest(loaded.written)) not in self.blanks:
             self.blanks[key] = self._blank(loaded)
         known = self.blanks[key]
@@ -100,18 +92,12 @@ class Layout:
 
     def _blank(self, loaded: Loaded) -> Job:
         frame = self.frame(self.covariates(np.random.default_rng(0)))
-        for use in (
-            use for use in column_uses(loaded.spec) if use.column not in (*frame, *OUTCOMES)
-        ):
-            mend = suggestion(use.column, list(frame), "columns")
-            raise loaded.source.error(
-                use.keys, f"the study's design has no {quoted(use.column)}. {mend}"
-            )
-        y = (
-            1
-            if loaded.spec.support in ("count", "trials") or loaded.spec.response.out_of_trials
-            else 0.5
-        )
+        for use in column_uses(spec := loaded.spec):
+            if use.column not in (*frame, *OUTCOMES):
+                message = f"the study's design has no {quoted(use.column)}."
+                mend = suggestion(use.column, list(frame), "columns")
+                raise loaded.source.error(use.keys, f"{message} {mend}")
+        y = 1 if spec.support in ("count", "trials") or spec.response.out_of_trials else 0.5
         loaded = with_frame(loaded, frame.assign(time=1.0, event=1, y=y, trials=self.trials))
         return Job(loaded, load_dataset(loaded), jobs=1)
 
@@ -119,7 +105,7 @@ class Layout:
 def _with_controls(
     job: Job, columns: dict[str, Array | Factor], treated: Array
 ) -> dict[str, Array | Factor]:
-    """The column that marks them. As the model reads it, it holds other rows' values there."""
+    """Restore the column that marks the controls, which the model reads with other rows' values there."""
     ((name, level),) = job.spec.control.items()
     column = columns.get(name, Factor(0 * treated, (f"not {level}",)))
     if not isinstance(column, Factor):
@@ -129,7 +115,5 @@ def _with_controls(
 
 
 def with_covariates(dataset: Dataset, covariates: dict[str, Array]) -> Dataset:
-    return replace(
-        dataset,
-        columns={name: covariates.get(name, column) for name, column in dataset.columns.items()},
-    )
+    columns = {name: covariates.get(name, column) for name, column in dataset.columns.items()}
+    return replace(dataset, columns=columns)

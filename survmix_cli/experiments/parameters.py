@@ -22,13 +22,11 @@ Findings = dict[str, Finding]
 
 
 def coefficient_names(designs: dict[str, Design]) -> list[str]:
-    return [
-        f"{name}:{column.name}" for name, design in designs.items() for column in design.columns
-    ]
+    return [f"{name}:{column.name}" for name in designs for column in designs[name].columns]
 
 
 def findings(fitted: Fitted) -> Findings:
-    """The intervals and tests are those that `fit` prints. A term with several columns has just its test."""
+    """Each parameter's estimate, interval and test, as `fit` prints them. A term of several columns has just a test."""
     columns = coefficient_columns(fitted)
     numbers = np.array([columns[key] for key in ("estimate", "conf_low", "conf_high", "p_value")])
     names = map(":".join, zip(columns["predictor"], columns["term"], strict=True))
@@ -50,7 +48,6 @@ def _random_part(fitted: Fitted) -> Findings:
     for parameter in shape_parameters(fit):
         value = parameter.reported(fit.theta[parameter.place])
         varies = fit.theta[fit.model.diagonal[parameter.effect]]
-        by_name[f"{random.label(parameter.effect)}:{parameter.shape.name}"] = Finding(
-            float(value) if varies else np.nan
-        )
+        name = f"{random.label(parameter.effect)}:{parameter.shape.name}"
+        by_name[name] = Finding(float(value) if varies else np.nan)
     return by_name

@@ -23,12 +23,12 @@ LOG_HAZARD = "hazard:Intercept"
 class Pilot(NamedTuple):
     job: Job
     estimates: dict[str, float]
-    baseline: Baseline | None  # of a Cox model
+    baseline: Baseline | None  # the baseline hazard, if it is a Cox model
     warnings: list[tuple[str, str]]
 
     @staticmethod
     def of(loaded: Loaded, levels: dict[str, tuple[str, ...]]) -> Pilot:
-        """It is fitted with the design's `levels` first, so that a coefficient's name means the same."""
+        """Fit the pilot with the design's `levels` first, so that a coefficient's name means the same in both."""
         job = settle(Job(loaded, _with_levels_first(loaded, levels)), "study")
         fitted, results = fit_and_describe(job)
         estimates = {name: finding.estimate for name, finding in findings(fitted).items()}
@@ -56,12 +56,7 @@ def _with_levels_first(loaded: Loaded, levels: dict[str, tuple[str, ...]]) -> Da
             message = f"the first level is the reference, and the pilot has no {quoted(reference)}."
             mend = suggestion(reference, factor.levels, "pilot's levels")
             raise loaded.source.error(("study", "design", name), f"{message} {mend}")
-        order = [
-            level
-            for level in dict.fromkeys([*levels[name], *factor.levels])
-            if level in factor.levels
-        ]
-        ordered[name] = Factor(
-            np.array(list(map(order.index, factor.levels)))[factor.codes], tuple(order)
-        )
+        levels_first = dict.fromkeys([*levels[name], *factor.levels])
+        order = tuple(level for level in levels_first if level in factor.levels)
+        ordered[name] = Factor(np.array(list(map(order.index, factor.levels)))[factor.codes], order)
     return replace(dataset, columns=dataset.columns | ordered)

@@ -24,7 +24,7 @@ from survmix_cli.spec.study import FollowUp
 
 
 class Truth(ABC):
-    """A subclass for each Outcome draws and records its kind of response."""
+    """A scenario's true model. A subclass for each Outcome draws and records its kind of response."""
 
     def __init__(
         self, scenario: Scenario, layout: Layout, pilot: Pilot | None, settled: FollowUp | None
@@ -35,9 +35,8 @@ class Truth(ABC):
         self.error, spec = scenario.truth.source.error, self.job.spec
         normal = {entry.distribution for entry in spec.random} == {"normal"}
         if scenario.study.effects != "normal" and not normal:
-            message = (
-                "this takes the place of normal effects, and `random` has none, or has others."
-            )
+            reason = "this takes the place of normal effects"
+            message = f"{reason}, and `random` has none, or has others."
             raise self.error(("study", "effects"), message)
         if spec.transform and spec.transform.free:
             raise self.error(("transform",), "the truth needs a value of δ, as in `{piepho: 2}`.")
@@ -45,9 +44,7 @@ class Truth(ABC):
         designs = make_designs(self.job, spec_formulas(self.job))
         self.model = make_model(self.job, designs, self.random)
         self.coefficients = coefficient_names(designs)
-        self.components = {
-            self.random.label(*effects): effects for effects in self.random.components
-        }
+        self.components = {self.random.label(*pair): pair for pair in self.random.components}
         self.shapes = {
             f"{self.random.label(d)}:{shape.name}": shape
             for d, law, _ in self.model.laws
@@ -59,20 +56,16 @@ class Truth(ABC):
         self.theta = np.concatenate([fixed, self._entries(), list(map(self._shape, self.shapes))])
 
     def _stated(self, stated: dict[str, float], known: dict[str, float]) -> dict[str, float]:
-        """A term or a correlation that is left out is zero. The rest must be given."""
+        """Each parameter's true value. A term or a correlation that is left out is zero; the rest must be given."""
         names = [*self.coefficients, *self.components, *self.shapes]
         for name in (name for name in stated if name not in names):
             message = f"the model has no {quoted(name)}. {suggestion(name, names, 'parameters')}"
             raise self.error(("study", "truth", name), message)
         needed = [name for name in self.coefficients if name.endswith(":Intercept")]
-        needed += [
-            *self.shapes,
-            *(name for name, effects in self.components.items() if len(effects) == 1),
-        ]
-        values = {
-            name: (known | stated).get(name, np.nan if name in needed or known else 0.0)
-            for name in names
-        }
+        needed += [name for name, effects in self.components.items() if len(effects) == 1]
+        needed += self.shapes
+        defaults = {name: np.nan if name in needed or known else 0.0 for name in names}
+        values = {name: (known | stated).get(name, defaults[name]) for name in names}
         if missing := [quoted(name) for name, value in values.items() if np.isnan(value)]:
             why = ", of which the pilot has no finite estimate" * bool(known)
             message = f"`truth` needs {listing(missing)}{why}. Give each a value."
@@ -88,10 +81,8 @@ class Truth(ABC):
             else:
                 variances[d] = self.values[name]
         if (variances < 0).any() or (np.linalg.eigvalsh(correlation) < -1e-10).any():
-            message = (
-                "no effects have such variances and correlations. Check their signs and sizes."
-            )
-            raise self.error(("study", "truth"), message)
+            reason = "no effects have such variances and correlations."
+            raise self.error(("study", "truth"), f"{reason} Check their signs and sizes.")
         root = np.linalg.cholesky(correlation + 1e-9 * np.eye(len(variances)))  # it may be ±1
         return (np.sqrt(variances)[:, None] * root)[self.model.entries]
 
@@ -100,9 +91,7 @@ class Truth(ABC):
         grid = np.linspace(0 if shape.is_size else -shape.bound, shape.bound, 4001)
         reported = shape.reported(grid)
         if not reported[0] - 1e-6 <= self.values[name] <= reported[-1] + 1e-6:
-            message = (
-                f"this law's {shape.name} lies between {reported[0]:.3g} and {reported[-1]:.3g}."
-            )
+            message = f"this distribution's {shape.name} lies between {reported[0]:.3g} and {reported[-1]:.3g}."
             raise self.error(("study", "truth", name), f"{message} Choose a value within that.")
         return shape.unbounded(np.interp(self.values[name], reported, grid))
 
@@ -125,13 +114,13 @@ class Truth(ABC):
         return None
 
     def job_of(self, model: Loaded) -> Job:
-        """A model to be fitted, set up as its user would."""
+        """Set up a model to be fitted, as its user would."""
         return self.layout.blank(model)
 
     def predictors(
         self, count: int, rng: np.random.Generator
     ) -> tuple[dict[str, Array], Model, list[Array]]:
-        """One draw of the covariates, and the predictors under so many draws of the random effects."""
+        """Draw the covariates once, and the linear predictors under `count` draws of the random effects."""
         model = self._model(covariates := self.layout.covariates(rng))
         effects = draw_effects(model, self.theta, count, rng, self.law)
         location, *others = model.linear_predictors(self.theta, effects)
@@ -143,7 +132,7 @@ class Truth(ABC):
 
     @abstractmethod
     def columns(self, response: Any) -> dict[str, Array]:
-        """That response as the columns of a file."""
+        """Lay out a drawn response as the columns of a file."""
 
     def example(self, rng: np.random.Generator) -> pd.DataFrame:
         covariates, response = self.draw(rng)

@@ -46,8 +46,8 @@ class Outcome(ABC):
     truth: ClassVar[type[Truth]]  # draws such responses for a study
     members: ClassVar[str]  # what a cage or a plot holds
     uninformative: ClassVar[str]  # the rows that add nothing
-    quick_row_nodes: ClassVar[int] = 0  # below this, nested quadrature is about as quick as Laplace
-    absorbed_columns: ClassVar[int] = 0  # the first of the design, which a baseline stands for
+    quick_row_nodes: ClassVar[int] = 0  # rows × nodes below which quadrature is as quick as Laplace
+    absorbed_columns: ClassVar[int] = 0  # leading columns of the design that a baseline replaces
     takes_random_effects: ClassVar[bool] = True
     has_qic: ClassVar[bool] = False  # Pan's criterion, for comparing marginal models
     envelope_notes: ClassVar[tuple[str, ...]] = ()
@@ -136,7 +136,7 @@ class Outcome(ABC):
 
     @property
     def vanishing_predictors(self) -> tuple[str, ...]:
-        """Those that a simpler distribution has only in a limit, as a Poisson has a dispersion."""
+        """The predictors that a simpler distribution has only in a limit, as a Poisson has a dispersion."""
         return ()
 
     @property
@@ -213,7 +213,7 @@ class Outcome(ABC):
     def add_residuals(
         self, fitted: Fitted, seeds: list[np.random.SeedSequence], results: Results
     ) -> tuple[Array, Array]:
-        """Returns each individual's row in the model, and the size of its residual."""
+        """Add the residuals, and return each individual's row in the model and the size of its residual."""
 
     def add_diagnostics(self, fitted: Fitted, results: Results) -> None:
         return

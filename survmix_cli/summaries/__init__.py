@@ -1,1 +1,1 @@
-"""What was read and what was fitted, in tables and in words."""
+"""What was read and what was fitted, in tables, words and interval plots."""

@@ -1,4 +1,4 @@
-"""The tables that several commands share."""
+"""The tables `data` and `summary`, and the warnings that every command gives of its fit."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def fit_and_describe(job: Job) -> tuple[Fitted, Results]:
 
 
 def describe_fit(fitted: Fitted) -> Results:
-    """What was read and fitted, with the warnings that hold whatever the command."""
+    """Tabulate what was read and fitted, with the warnings that hold whatever the command."""
     data = data_table(fitted.job, fitted.formulas, fitted.random)
     results = Results({"data": data, "summary": pd.DataFrame([summary_row(fitted)])})
     results.note(f"Method: {fitted.estimator.words(fitted)}, because {fitted.estimator.why}.")
@@ -52,26 +52,21 @@ def data_table(job: Job, formulas: Formulas, random: RandomPart) -> pd.DataFrame
         *((item, count, None) for item, count in ledger.facts),
         *job.outcome.counts(),
     ]
-    rows: list[tuple[str, int | None, str | None]] = [
-        (item, int(count), detail) for item, count, detail in counts if count
-    ]
+    rows: list[tuple[Any, ...]] = [(item, int(n), detail) for item, n, detail in counts if n]
     if encoding := dataset.sheet.encoding:
-        stated = (
-            "as the spec says" if job.spec.data.encoding else "if labels look wrong, set `encoding`"
-        )
+        hint = "if labels look wrong, set `encoding`"
+        stated = "as the spec says" if job.spec.data.encoding else hint
         rows.append(("encoding", None, f"{encoding}; {stated}"))
     names = (v.label for terms in formulas.values() for v in terms.variables if not v.expression)
     for name in dict.fromkeys([*names, *(job.spec.describe.by or ())]):
         if name in dataset.columns and (factor := dataset.factor(name)):
-            others = f"; then {listing(factor.levels[1:])}" * bool(
-                encoding or name in dataset.unpooled
-            )
+            list_all = bool(encoding or name in dataset.unpooled)
+            others = f"; then {listing(factor.levels[1:])}" * list_all
             detail = f"reference: {factor.levels[0]}{others}"
             rows.append((f"levels of {name}", len(factor.levels), detail))
     rows += [(f"groups by {group.name}", len(group.levels), None) for group in random.groups]
-    rows += [
-        (f"clusters by {name}", len(codes.levels), None) for name, codes in cluster_groups(job)
-    ]
+    for name, clusters in cluster_groups(job):
+        rows.append((f"clusters by {name}", len(clusters.levels), None))
     if job.spec.strata:
         rows.append(("strata", len(baseline_codes(job)[1]), listing(job.spec.strata)))
     return pd.DataFrame(rows, columns=["item", "count", "detail"], dtype=object)
@@ -79,10 +74,8 @@ def data_table(job: Job, formulas: Formulas, random: RandomPart) -> pd.DataFrame
 
 def summary_row(fitted: Fitted) -> dict[str, Any]:
     dataset, fit, estimator = fitted.job.dataset, fitted.fit, fitted.estimator
-    known, n = (
-        estimator.summary(fitted) | fitted.outcome.summary(fitted),
-        int(dataset.weights.sum()),
-    )
+    known = estimator.summary(fitted) | fitted.outcome.summary(fitted)
+    n = int(dataset.weights.sum())
     loglik = known.get("loglik", np.nan) if fitted.outcome.has_density else np.nan
     return {
         "distribution": fitted.job.spec.distribution,
@@ -118,24 +111,18 @@ def warn_of_data(job: Job, results: Results) -> None:
 
 def warn_of_model(fitted: Fitted, results: Results) -> None:
     for group in fitted.random.groups:
+        few = f"{quoted(group.name)} has only {len(group.levels)} groups"
         if len(group.levels) < FEW_GROUPS and not fitted.estimator.allows_for_fixed_terms:
-            results.warn(
-                "few-groups",
-                f"{quoted(group.name)} has only {len(group.levels)} groups, so its variance is "
-                f"poorly determined and tends to come out too small.",
-            )
+            harm = "its variance is poorly determined and tends to come out too small"
+            results.warn("few-groups", f"{few}, so {harm}.")
         elif fitted.job.spec.flexible and len(group.levels) < FEW_FOR_SHAPE:
-            results.warn(
-                "few-groups",
-                f"{quoted(group.name)} has only {len(group.levels)} groups, too few to show their distribution. "
-                f"Tests allow for that, and so have less power than with `normal` effects.",
-            )
+            harm = "Tests allow for that, and so have less power than with `normal` effects."
+            results.warn("few-groups", f"{few}, too few to show their distribution. {harm}")
     prepared = fitted.fit.prepared
     for (name, design), basis in zip(fitted.designs.items(), prepared.whole_bases, strict=True):
         aliased = [design.columns[j] for j in np.flatnonzero(~basis.independent)]
-        linked = (
-            {name for link in design.cells.links for name in link.allowed} if aliased else set()
-        )
+        links = design.cells.links if aliased else ()
+        linked = {factor for link in links for factor in link.allowed}
         if any(linked & {v.label for v in column.term} for column in aliased):
             results.note(
                 f"In `{name}`, the levels of {listing(sorted(linked))} do not all go together. Tests and means "

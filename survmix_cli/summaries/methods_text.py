@@ -22,15 +22,10 @@ ASSUMED = {
 
 
 def methods_paragraph(fitted: Fitted, results: Results) -> str:
-    sentences = [
-        *_data(fitted),
-        *_model(fitted),
-        *_inference(fitted, results),
-        *_checks(fitted, results),
-    ]
-    return " ".join(
-        [*sentences, f"The analysis used survmix {VERSION}, with seed {fitted.job.spec.seed}."]
-    )
+    sentences = [*_data(fitted), *_model(fitted), *_inference(fitted, results)]
+    sentences += _checks(fitted, results)
+    sentences.append(f"The analysis used survmix {VERSION}, with seed {fitted.job.spec.seed}.")
+    return " ".join(sentences)
 
 
 def _data(fitted: Fitted) -> Iterator[str]:
@@ -40,9 +35,8 @@ def _data(fitted: Fitted) -> Iterator[str]:
         kept = [f"{name} = {' or '.join(values)}" for name, values in subset.items()]
         yield f"Only rows with {in_prose(kept)} were used."
     for name, before in dataset.unpooled.items():
-        if pools := [
-            level for level in as_factor(dataset.columns[name]).levels if level not in before.levels
-        ]:
+        levels = as_factor(dataset.columns[name]).levels
+        if pools := [level for level in levels if level not in before.levels]:
             yield f"Levels of {name} were pooled, as {in_prose(pools)}."
     if dataset.ledger.dropped:
         yield f"Rows with missing values ({dataset.ledger.dropped:,}) were left out."
@@ -99,10 +93,8 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
             yield "Mortality was corrected for the control by Abbott's formula."
     if "contrasts" in tables:
         used = [ADJUSTMENTS[name] for name in tables["contrasts"].adjust.unique() if name != "none"]
-        adjusted = (
-            f"adjusted by {in_prose(used)}" if used else "without adjustment for multiplicity"
-        )
-        yield f"Estimated marginal means were compared on the scale of the linear predictor, {adjusted}."
+        how = f"adjusted by {in_prose(used)}" if used else "without adjustment for multiplicity"
+        yield f"Estimated marginal means were compared on the scale of the linear predictor, {how}."
 
 
 def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
@@ -116,11 +108,8 @@ def _checks(fitted: Fitted, results: Results) -> Iterator[str]:
         if (test, residual) == ("proportional-hazards", "global") and p_value >= 0:
             yield f"Proportional hazards were checked by a score test for trends in time ({p_words(p_value)})."
         if test == "short-follow-up" and residual == "all":
-            finding = (
-                "was too short to tell cure from late events"
-                if p_value > 0.05
-                else "reached a plateau"
-            )
+            too_short = "was too short to tell cure from late events"
+            finding = too_short if p_value > 0.05 else "reached a plateau"
             yield f"By Maller and Zhou's test, follow-up {finding} ({p_words(p_value)})."
         if test == "gradient":
             subject = f"The distribution of the random effects ({residual})"

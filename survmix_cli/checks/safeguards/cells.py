@@ -26,15 +26,12 @@ REPLICATE = re.compile(
 
 
 def is_named(name: str, kind: re.Pattern[str]) -> bool:
-    """`Cage no.`, `cageID` and `vial2` count. `cage_size` and `plot_area` do not."""
+    """Whether a name is of this kind: `Cage no.`, `cageID` and `vial2` are, and `cage_size` is not."""
     spaced = unaccented(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-    words = [
-        w for w in re.findall(r"[a-z]+", spaced) if w not in ("id", "no", "nr", "num", "number")
-    ]
-    words = words or ["individual"] * (spaced == "id")
-    return bool(
-        words and kind.fullmatch(words[-1].removesuffix("id") if len(words[-1]) > 4 else words[-1])
-    )
+    numbering = "id", "no", "nr", "num", "number"
+    words = [word for word in re.findall(r"[a-z]+", spaced) if word not in numbering]
+    last = words[-1] if words else "individual" if spaced == "id" else ""
+    return bool(kind.fullmatch(last.removesuffix("id") if len(last) > 4 else last))
 
 
 def count(codes: Array) -> int:
@@ -55,13 +52,13 @@ def mostly_several(sizes: Array) -> bool:
 
 
 def look_planned(sizes: Array) -> bool:
-    """An experimenter makes groups of about one size."""
+    """Whether the groups are of about one size, as an experimenter would make them."""
     small, large = np.quantile(sizes, [0.1, 0.9])
     return bool(large <= 3 * small)
 
 
 def design_columns(job: Job, names: list[str]) -> dict[str, Array]:
-    """Those that the experimenter may have set: factors, and doses with a few planned values."""
+    """The codes of the columns that the experimenter may have set: factors, and doses with a few planned values."""
     dataset, designed = job.dataset, {}
     for name in dict.fromkeys(names):
         column = dataset.columns[name]

@@ -24,14 +24,10 @@ def responses_at_dose_zero(job: Job) -> Iterator[Doubt]:
     mend = f"`natural_mortality: 1` and `control: {{{name}: 0}}`"
     if _falls(job, control):
         mend = f"{_counting_the_others(job)}, {mend}"
-    yield Doubt(
-        "natural-mortality",
-        ("means", "dose"),
-        f"At {name} = 0 the response is {share:.0%}, so the doses depend on whether that is allowed for.",
-        f"To measure each dose's effect from there, write {mend}",
-        "For the doses that give these shares outright",
-        "no-natural-mortality",
-    )
+    finding = f"At {name} = 0 the response is {share:.0%}, so the doses depend on whether that is allowed for."
+    mend = f"To measure each dose's effect from there, write {mend}"
+    keys, otherwise = ("means", "dose"), "For the doses that give these shares outright"
+    yield Doubt("natural-mortality", keys, finding, mend, otherwise, "no-natural-mortality")
 
 
 def refuse_a_fall_from_the_control(job: Job) -> None:
@@ -46,21 +42,18 @@ def refuse_a_fall_from_the_control(job: Job) -> None:
 
 
 def _shares(job: Job, control: Array) -> tuple[Array, Array]:
-    """Of the control and of the rest, with their numbers of trials."""
+    """The shares that respond in the control and in the rest, and their numbers of trials."""
     values, weights = job.dataset.values, job.dataset.weights
     assert values.trials is not None
-    responses, trials = (
-        np.bincount(~control, weights * part) for part in (values.y, values.trials)
-    )
-    return responses / trials, trials
+    trials = np.bincount(~control, weights * values.trials)
+    return np.bincount(~control, weights * values.y) / trials, trials
 
 
 def _falls(job: Job, control: Array) -> bool:
     shares, trials = _shares(job, control)
     overall = np.average(shares, weights=trials)
-    return bool(
-        shares[0] - shares[1] > CLEAR_FALL * np.sqrt(overall * (1 - overall) * (1 / trials).sum())
-    )
+    error = np.sqrt(overall * (1 - overall) * (1 / trials).sum())
+    return bool(shares[0] - shares[1] > CLEAR_FALL * error)
 
 
 def _counting_the_others(job: Job) -> str:

@@ -1,10 +1,11 @@
 """A doubt about a spec that only its author can settle."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from survmix_cli.assembly.job import Job
 from survmix_cli.errors import Problem
-from survmix_cli.spec.schema import Assumption
+from survmix_cli.spec.schema import Assumption, Random
 from survmix_cli.spec.source import Keys
 
 # Each test that can stop a run is made at this level, so that together they stop few sound specs.
@@ -12,7 +13,7 @@ CLEARLY = 0.005
 
 
 class Doubt(NamedTuple):
-    """It is put as a question. If the spec already makes the assumption, it is a warning."""
+    """A question for the spec's author, or a warning if the spec already makes the assumption."""
 
     code: str
     keys: Keys
@@ -32,3 +33,17 @@ class Doubt(NamedTuple):
 
     def warning(self) -> tuple[str, str]:
         return self.code, f"{self.finding} {self.mend}." if self.mend else self.finding
+
+
+def independence_doubt(keys: Keys, finding: str, mend: str, otherwise: str) -> Doubt:
+    return Doubt("unit-variation", keys, finding, mend, otherwise, "independent")
+
+
+def proportionality_doubt(keys: Keys, finding: str, mend: str) -> Doubt:
+    otherwise = "To keep one ratio throughout"
+    return Doubt("non-proportional", keys, finding, mend, otherwise, "proportional-hazards")
+
+
+def random_entries(stated: Iterable[Random], group: str) -> list[str]:
+    """The entries of `random` with this group added, for a mend. One with formulas is shown as …."""
+    return [*("…" if entry.formulas() else entry.group.text for entry in stated), group]

@@ -26,34 +26,27 @@ def inspection_step(times: Array, weights: Array) -> float | None:
     step = float(f"{gaps.min():.6g}")
     multiples = gaps / step
     regular = np.allclose(multiples, multiples.round(), atol=1e-3) and np.median(multiples) < 1.6
-    # Not tied by weights alone.
+    # Ties that come from weights alone do not count.
     return step if regular else np.nan if len(distinct) <= len(times) / 2 else None
 
 
 def rising_counts(job: Job) -> Iterator[Doubt]:
     if job.dataset.ledger.counts_only_rise:
-        yield Doubt(
-            "rising-counts",
-            ("response", "counts"),
-            "The counts are said to be new, but they keep rising in every unit.",
-            "If they are running totals, write `counts: cumulative`",
-            "If each is what was new at that inspection",
-            "new-counts",
-        )
+        finding = "The counts are said to be new, but they keep rising in every unit."
+        mend = "If they are running totals, write `counts: cumulative`"
+        otherwise = "If each is what was new at that inspection"
+        yield Doubt("rising-counts", ("response", "counts"), finding, mend, otherwise, "new-counts")
 
 
 def tied_times(job: Job) -> Iterator[Doubt]:
-    """Of a parametric model. Taking an inspection for the time of death makes every life too long."""
+    """Question tied times in a parametric model: taking an inspection for the time of death lengthens lives."""
     times, weights = job.dataset.lifetimes, job.dataset.weights
     exact = np.flatnonzero(times.exact)
     step = inspection_step(times.upper[exact], weights[exact])
     if step is not None and _shift(job, exact) > HARMLESS_SHIFT:
         mend = "give the inspections before and after each event as `lower` and `upper`; or write "
-        yield as_if_inspected(
-            job,
-            step,
-            mend + "`distribution: cox` and `ties: grouped`, with `hazard` for `location`",
-        )
+        mend += "`distribution: cox` and `ties: grouped`, with `hazard` for `location`"
+        yield as_if_inspected(job, step, mend)
 
 
 def _shift(job: Job, exact: Array) -> float:
@@ -74,11 +67,8 @@ def as_if_inspected(job: Job, step: float, if_uneven: str) -> Doubt:
     events, distinct = weights @ times.exact, len(np.unique(times.upper[times.exact]))
     can_be_stated = not np.isnan(step) and job.spec.response.clock_column
     mend = f"add to `response`: `checked_every: {show(step)}`" if can_be_stated else if_uneven
-    return Doubt(
-        "tied-times",
-        ("response",),
-        f"The {events:.0f} events share {distinct} times, as if they were found at inspections.",
-        f"If they were, {mend}",
-        "If they were timed exactly",
-        "exact-times",
+    finding = (
+        f"The {events:.0f} events share {distinct} times, as if they were found at inspections."
     )
+    mend, otherwise = f"If they were, {mend}", "If they were timed exactly"
+    return Doubt("tied-times", ("response",), finding, mend, otherwise, "exact-times")

@@ -32,7 +32,7 @@ def settle(job: Job, command: str) -> Job:
 
 
 def mended(job: Job) -> tuple[Job, list[Doubt]]:
-    """With each mend that is always valid, and a doubt wherever the model cannot take one."""
+    """Apply each mend that is always valid, with a doubt wherever the model cannot take one."""
     doubts: list[Doubt] = []
     if not job.spec.assumes("independent"):
         job, doubts = units.with_units(job)
@@ -57,7 +57,7 @@ def _of_the_data(job: Job, command: str) -> Iterator[Doubt]:
 
 
 def _of_the_fit(job: Job, command: str) -> Iterator[Doubt]:
-    """A model that cannot be fitted raises no doubt here: the command itself will say why."""
+    """Yield the doubts that need a fit. If the model cannot be fitted, the command itself will say why."""
     fit = cache(lambda: fit_spec(job, comparable=True))
     checks = [terms.offsets_without_logs(job, fit), terms.numbers_meant_as_labels(job, fit)]
     if command in ("predict", "report") and not job.spec.assumes("proportional-hazards"):

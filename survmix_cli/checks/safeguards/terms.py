@@ -11,7 +11,7 @@ from survmix_cli.assembly.columns import treatments
 from survmix_cli.assembly.designs import spec_formulas
 from survmix_cli.assembly.job import Job
 from survmix_cli.checks.safeguards.cells import CONTAINER, REPLICATE, is_named
-from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt
+from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt, proportionality_doubt
 from survmix_cli.data.columns import Factor
 from survmix_cli.data.design import compute
 from survmix_cli.data.numbers import show
@@ -41,35 +41,25 @@ def numbers_meant_as_labels(job: Job, fit: Fitter) -> Iterator[Doubt]:
         elif is_named(name, REPLICATE) or is_named(name, CONTAINER):
             finding += ", and is named like a label, but is fitted with one slope."
         elif (p_value := _against_a_factor(fit(), name, predictor)) < CLEARLY / len(candidates):
-            finding += (
-                f", and fits clearly better as a factor than with one slope ({p_words(p_value)})."
-            )
+            better = "fits clearly better as a factor than with one slope"
+            finding += f", and {better} ({p_words(p_value)})."
         else:
             continue
-        yield Doubt(
-            "numeric-factor",
-            (predictor,),
-            finding,
-            f"If they are labels, or each is to have its own mean, add to `data`: `factors: [{name}]`",
-            f"If you want the slope, add to `data`: `numbers: [{name}]`",
-            None,
-        )
+        mend = f"If they are labels, or each is to have its own mean, add to `data`: `factors: [{name}]`"
+        otherwise = f"If you want the slope, add to `data`: `numbers: [{name}]`"
+        yield Doubt("numeric-factor", (predictor,), finding, mend, otherwise, None)
 
 
 def _numbered_columns(job: Job) -> Iterator[tuple[str, str]]:
     """Columns of consecutive whole numbers, give or take a few, with a predictor that has each."""
     formulas = job.spec.formulas()
-    computed = {
-        c for f in formulas.values() for v in f.variables if v.expression for c in v.columns
-    }
+    variables = (variable for formula in formulas.values() for variable in formula.variables)
+    computed = {name for variable in variables if variable.expression for name in variable.columns}
     for predictor, formula in reversed(formulas.items()):
         for name in {v.label for v in formula.variables} & set(formula.columns) - computed:
             values = job.dataset.columns[name]
-            if (
-                name in job.spec.data.numbers
-                or isinstance(values, Factor)
-                or (values[:100] % 1).any()
-            ):
+            declared = name in job.spec.data.numbers
+            if declared or isinstance(values, Factor) or (values[:100] % 1).any():
                 continue
             levels = np.unique(values)
             consecutive = not (levels % 1).any() and len(levels) > 2 / 3 * (np.ptp(levels) + 1)
@@ -90,7 +80,7 @@ def _against_a_factor(fitted: Fitted, name: str, predictor: str) -> float:
 
 
 def _p_value_of(fitted: Fitted, predictor: str, terms: Terms, job: Job | None = None) -> float:
-    """Of these larger terms against the fit's own; 1 if they cannot be fitted or tested."""
+    """Test these larger terms against the fit's. The p-value is 1 if they cannot be fitted or tested."""
     try:
         larger = refit_formulas(fitted, fitted.formulas | {predictor: terms}, job)
     except EstimationError, InputError:
@@ -105,30 +95,24 @@ def offsets_without_logs(job: Job, fit: Fitter) -> Iterator[Doubt]:
         return
     for offset in spec.location.offsets:
         inputs = [job.dataset.columns[name] for name in offset.columns]
-        if re.search(r"log|\bln|_ln|ln_", offset.label.lower()) or any(
-            isinstance(x, Factor) for x in inputs
-        ):
+        named_as_log = re.search(r"log|\bln|_ln|ln_", offset.label.lower())
+        if named_as_log or any(isinstance(x, Factor) for x in inputs):
             continue
-        sizes, inner = (
-            compute(offset, list(map(np.asarray, inputs))),
-            offset.label[len("offset(") : -1],
-        )
+        sizes = compute(offset, list(map(np.asarray, inputs)))
+        inner = offset.label[len("offset(") : -1]
         if sizes.min() > 0 and (
             _is_no_log(sizes)
             or (not spec.assumes("raw-offset") and _better_logged(fit, offset, inner))
         ):
-            yield Doubt(
-                "raw-offset",
-                ("location",),
-                f"The offset {quoted(inner)} is added to the log of the mean, but does not look like a log itself.",
-                f"If it is an area, a time or an effort, write `offset(log({inner}))`",
-                "If it is a log already",
-                "raw-offset",
-            )
+            finding = f"The offset {quoted(inner)} is added to the log of the mean"
+            finding += ", but does not look like a log itself."
+            mend = f"If it is an area, a time or an effort, write `offset(log({inner}))`"
+            otherwise = "If it is a log already"
+            yield Doubt("raw-offset", ("location",), finding, mend, otherwise, "raw-offset")
 
 
 def _is_no_log(sizes: Array) -> bool:
-    """Logs are small, and have more than one decimal."""
+    """Whether these cannot be logs, which are small and have more than one decimal."""
     return bool(sizes.max() > LARGEST_LOG or np.allclose(sizes, sizes.round(1), atol=1e-9, rtol=0))
 
 
@@ -144,7 +128,7 @@ def _better_logged(fit: Fitter, offset: Variable, inner: str) -> bool:
 
 
 def unequal_spreads(job: Job, fit: Fitter) -> Iterator[Doubt]:
-    """A parametric model with one spread cannot let two survival curves cross."""
+    """Question one spread for all treatments, since it cannot let two survival curves cross."""
     spreads = [name for name in ("scale", "shape") if name in job.spec.predictors]
     stated = {c for name in spreads for c in expand(getattr(job.spec, name)).columns}
     factors = treatments(job.dataset, {"": spec_formulas(job)[job.spec.main]})
@@ -152,13 +136,8 @@ def unequal_spreads(job: Job, fit: Fitter) -> Iterator[Doubt]:
     for name in factors:
         terms = fit().formulas[spreads[0]].plus((Variable(name, (name,)),))
         if (p_value := _p_value_of(fit(), spreads[0], terms)) < CLEARLY / len(factors):
-            yield Doubt(
-                "non-proportional",
-                ("location",),
-                f"The effect of {quoted(name)} clearly changes with time ({p_words(p_value)}), so one "
-                f"ratio would give wrong predictions, early and late.",
-                f"To give each its own shape of curve, write `{spreads[0]}: {terms.text}`",
-                "To keep one ratio throughout",
-                "proportional-hazards",
-            )
+            finding = f"The effect of {quoted(name)} clearly changes with time ({p_words(p_value)})"
+            harm = "one ratio would give wrong predictions, early and late"
+            mend = f"To give each its own shape of curve, write `{spreads[0]}: {terms.text}`"
+            yield proportionality_doubt(("location",), f"{finding}, so {harm}.", mend)
             return

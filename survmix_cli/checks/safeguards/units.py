@@ -28,7 +28,7 @@ from survmix_cli.checks.safeguards.cells import (
     look_planned,
     mostly_several,
 )
-from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt
+from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt, independence_doubt
 from survmix_cli.data.dataset import MOST_ROW_EFFECTS
 from survmix_cli.errors import InputError, quoted
 from survmix_cli.estimators.dispatcher import choose_estimator
@@ -41,9 +41,8 @@ from survmix_cli.spec.method_limits import refusal
 from survmix_cli.spec.schema import EACH_ROW, UNIT, Random
 from survmix_cli.spec.writing import inline
 
-POOLING_LEVEL = (
-    0.25  # Bancroft's level for pooling two error terms, which keeps a test near its size
-)
+# Bancroft's level for pooling two error terms, which keeps a test near its size.
+POOLING_LEVEL = 0.25
 
 
 class Unit(NamedTuple):
@@ -59,9 +58,8 @@ class Unit(NamedTuple):
 
     def allows_for(self, codes: Array) -> bool:
         """Whether these groups are this one's own, or lie within it if it is a cluster."""
-        return (self.robust_within or count(codes) == count(self.codes)) and is_within(
-            codes, self.codes
-        )
+        is_fine_enough = self.robust_within or count(codes) == count(self.codes)
+        return is_fine_enough and is_within(codes, self.codes)
 
 
 def _unit(job: Job, *columns: str) -> Unit:
@@ -69,14 +67,13 @@ def _unit(job: Job, *columns: str) -> Unit:
 
 
 def groupings(job: Job) -> list[Unit]:
-    """Those of the spec's random effects, and its clusters."""
+    """The groupings of the spec's random effects, and its clusters."""
     random = make_random_part(job)
     pairs = zip(random.groups, random.groupings, strict=True)
     units = [Unit(tuple(v.label for v in group.term), rows.codes) for group, rows in pairs]
     if cluster := job.spec.cluster:
-        units.append(
-            Unit(tuple(cluster.columns), cluster_groups(job)[0][1].codes, robust_within=True)
-        )
+        codes = cluster_groups(job)[0][1].codes
+        units.append(Unit(tuple(cluster.columns), codes, robust_within=True))
     return units
 
 
@@ -100,37 +97,29 @@ def missing_units(job: Job, treatments: dict[str, Array]) -> list[Unit]:
             wanted = [p for p in plots if 2 * count(p.codes) <= count(wanted[0].codes)] + wanted
     else:
         wanted = _plots(job, [unit for unit in stated if unit.columns != (EACH_ROW,)], treatments)
-
     return [unit for unit in wanted if not any(group.allows_for(unit.codes) for group in stated)]
 
 
 def _plots(job: Job, stated: list[Unit], treatments: dict[str, Array]) -> list[Unit]:
-    """A plot is what one treatment has of one block."""
+    """Find the plots, the largest first. A plot is what one treatment has of one block."""
     fixed = _fixed_blocks(job, treatments)
-    treatments = {
-        n: codes for n, codes in treatments.items() if (n,) not in [b.columns for b in fixed]
-    }
-    blocks = [
-        group
-        for group in (*stated, *fixed)
-        if not all(is_within(group.codes, codes) for codes in treatments.values())
-    ]
-    if not blocks or len(blocks) < len(stated) + len(fixed):
+    block_names = [block.columns[0] for block in fixed]
+    treatments = {name: codes for name, codes in treatments.items() if name not in block_names}
+    blocks = [*stated, *fixed]
+    if not blocks or any(all(is_within(b.codes, t) for t in treatments.values()) for b in blocks):
         return []  # the spec has no blocks, or names a unit that has just one treatment
     block = _finest(job, blocks)
     inside = [name for name, codes in treatments.items() if not is_within(block.codes, codes)]
-    if not inside or (
-        len(inside) < len(treatments) and any(is_named(c, CONTAINER) for c in block.columns)
-    ):
+    is_container = any(is_named(column, CONTAINER) for column in block.columns)
+    if not inside or (len(inside) < len(treatments) and is_container):
         return []  # a cage has a whole treatment, and its members differ among themselves, as in sex
     while True:
         plot = _unit(job, *block.columns, *inside)
         sizes = np.bincount(plot.codes, job.dataset.weights)
         if mostly_several(sizes) or np.mean(sizes == 1) > 0.9 or len(inside) == 1:
             break
-        inside.remove(
-            max(inside, key=lambda name: count(treatments[name]))
-        )  # a trait of individuals
+        # The factor with most levels is then a trait of individuals.
+        inside.remove(max(inside, key=lambda name: count(treatments[name])))
     level = POOLING_LEVEL if mostly_several(sizes) else CLEARLY
     larger = list(_whole_plots(job, block, inside, plot, crossed(*treatments.values()), level))
     return [*larger, *[plot] * mostly_several(sizes)]
@@ -159,7 +148,7 @@ def _finest(job: Job, blocks: list[Unit]) -> Unit:
 def _whole_plots(
     job: Job, block: Unit, inside: list[str], plot: Unit, treatment: Array, level: float
 ) -> Iterator[Unit]:
-    """Some of the factors may have been given to larger plots. Only the responses can show that."""
+    """Find the larger plots that some factors may have been given to. Only the responses can show them."""
     if len(inside) < 2:
         return
     means = Responses.of(job).means(plot.codes)
@@ -176,18 +165,18 @@ def _whole_plots(
 
 
 def with_units(job: Job) -> tuple[Job, list[Doubt]]:
-    """With an effect for every unit that lacks one; or with the reason why one cannot have it."""
+    """Add an effect for every unit that lacks one, with a doubt for each that cannot have it."""
     treatments = model_treatments(job)
     missing = missing_units(job, treatments)
     if doubts := _copies_for_trials(job, missing):
         return job, doubts
     for unit in missing:
-        job, more = _with_effect(
-            job, unit, _parts(job), f"the {job.outcome.members} that share one are not independent"
-        )
+        why = f"the {job.outcome.members} that share one are not independent"
+        job, more = _with_effect(job, unit, _parts(job), why)
         doubts += more
     if job.spec.incidence and (stated := groupings(job)) and not job.spec.cluster:
-        job, more = _in_both_parts(job, max(stated, key=lambda unit: count(unit.codes)), treatments)
+        finest = max(stated, key=lambda unit: count(unit.codes))
+        job, more = _in_both_parts(job, finest, treatments)
         doubts += more
     job, more = _with_row_effects(job)
     return job, doubts + more
@@ -198,7 +187,7 @@ def has_row_effects(job: Job) -> bool:
 
 
 def with_row_effects_as_needed(job: Job) -> Job:
-    """For another distribution than the spec's, which may need them or have a dispersion instead."""
+    """Decide the row effects afresh for another distribution, which may need them or have a dispersion."""
     if job.spec.assumes("independent"):
         return job
     if has_row_effects(job):
@@ -234,14 +223,14 @@ def _in_both_parts(job: Job, unit: Unit, treatments: dict[str, Array]) -> tuple[
 
 
 def _rows_are_plots(job: Job) -> bool:
-    """Whether each row counts many trials or events, with no room to vary beyond chance."""
+    """Whether the rows are plots that need a random effect, and have none yet."""
     if needs_clusters(job) or not job.outcome.rows_are_plots():
         return False
     return all(count(unit.codes) < 0.9 * job.dataset.weights.sum() for unit in groupings(job))
 
 
 def _copies_for_trials(job: Job, missing: list[Unit]) -> list[Doubt]:
-    """A proportion with its number of trials as `weights` would count as so many plots."""
+    """Question a proportion whose number of trials is in `weights`, and so would count as that many plots."""
     dataset, name = job.dataset, job.spec.data.weights
     if not name or job.spec.is_lifetime or dataset.values.trials is not None:
         return []
@@ -251,20 +240,11 @@ def _copies_for_trials(job: Job, missing: list[Unit]) -> list[Doubt]:
         f"Each plot is one row, and its {quoted(name)} makes that many identical copies of it."
     )
     mend = "If the row is one plot's result, remove `weights`; a count out of so many takes `successes` and `trials`"
-    return [
-        Doubt(
-            "unit-variation",
-            ("data", "weights"),
-            finding,
-            mend,
-            "If there were that many",
-            "independent",
-        )
-    ]
+    return [independence_doubt(("data", "weights"), finding, mend, "If there were that many")]
 
 
 def _entry(job: Job, unit: Unit, parts: tuple[str, ...]) -> Any:
-    """As it would be written in `random`."""
+    """The unit's effect, as it would be written in `random`."""
     if (distribution := job.outcome.effect_distribution(count(unit.codes))) != "normal":
         return {"group": unit.name, "distribution": distribution}
     if parts == (job.spec.main,):
@@ -286,13 +266,12 @@ def _with_effect(job: Job, unit: Unit, parts: tuple[str, ...], why: str) -> tupl
         return job, [_cannot_be_added(job, unit, reason)]
     each = "row" if unit.name == EACH_ROW else unit.name
     said = f"Each {each} was given a random effect, since {why}. That adds `{inline(entry)}` to `random`."
-    return replace(
-        larger, added=(*job.added, larger.spec.random[-1]), mends=(*larger.mends, said)
-    ), []
+    added = *job.added, larger.spec.random[-1]
+    return replace(larger, added=added, mends=(*larger.mends, said)), []
 
 
 def _without_blocks_of_one(job: Job, unit: Unit) -> Job:
-    """If none or all respond in every treatment but one, blocks cannot be told from their plots.
+    """Drop the blocks if only one plot of each has a response that varies.
 
     Only the sum of the two variances is then known. Giving it all to the plots errs on the safe side.
     """
@@ -313,9 +292,8 @@ def _without_blocks_of_one(job: Job, unit: Unit) -> Job:
 
 def with_random(job: Job, entry: Any) -> Job:
     stated = job.loaded.written.get("random") or []
-    written = job.loaded.written | {
-        "random": [*(stated if isinstance(stated, list) else [stated]), entry]
-    }
+    entries = stated if isinstance(stated, list) else [stated]
+    written = job.loaded.written | {"random": [*entries, entry]}
     changes: dict[str, Any] = {"random": (*job.spec.random, Random.model_validate(entry))}
     method = job.spec.method
     larger = job.spec.model_copy(update=changes)
@@ -360,20 +338,11 @@ def _obstacle(job: Job) -> str | None:
 
 
 def _unreplicated(job: Job, unit: Unit) -> tuple[Job, list[Doubt]]:
-    """A count sheet's unit is surely one cage. A lone row may be the total of many individuals."""
+    """Handle a unit without replicates. A count sheet's unit is one cage; a lone row may total many individuals."""
     finding = "so chance differences between them cannot be told from the treatments' effects."
     if unit.name == UNIT:
         finding = f"The model's terms tell every unit apart, {finding} Its tests would hold for these units only."
-        return job, [
-            Doubt(
-                "unit-variation",
-                ("response",),
-                finding,
-                "",
-                "To compare just these units",
-                "independent",
-            )
-        ]
+        return job, [independence_doubt(("response",), finding, "", "To compare just these units")]
     if unit.name == EACH_ROW:
         finding = f"The model's terms tell every row apart, {finding} The tests take every individual as independent."
         return replace(job, cautions=(*job.cautions, ("unit-variation", finding))), []
@@ -384,22 +353,14 @@ def _cannot_be_added(job: Job, unit: Unit, reason: str) -> Doubt:
     spec, each = job.spec, "row" if unit.name == EACH_ROW else unit.name
     because = reason.split(". ")[0].rstrip(".")
     finding = f"Each {each} needs an effect of its own, which this model cannot take: {because}."
-    entries = [entry.group.text for entry in spec.random]
+    line = f"`random: {inline([*(entry.group.text for entry in spec.random), unit.name])}`"
     if needs_clusters(job):
-        mend = f"write `method: {{name: gee, cluster: {unit.name}}}`"
+        line = f"`method: {{name: gee, cluster: {unit.name}}}`"
     elif spec.frailty:
         alone = {"group": unit.name, "distribution": spec.frailty.distribution}
-        mend = f"write `random: {inline([*entries, unit.name])}`, or `random: {inline([alone])}`"
-    else:
-        mend = f"write `random: {inline([*entries, unit.name])}`" + " and remove `method`" * bool(
-            spec.method
-        )
+        line += f", or `random: {inline([alone])}`"
+    elif spec.method:
+        line += " and remove `method`"
     keys = ("random",) if spec.random else ("response",)
-    return Doubt(
-        "unit-variation",
-        keys,
-        finding,
-        f"To allow for it, {mend}",
-        "If each individual was kept and treated on its own",
-        "independent",
-    )
+    otherwise = "If each individual was kept and treated on its own"
+    return independence_doubt(keys, finding, f"To allow for it, write {line}", otherwise)

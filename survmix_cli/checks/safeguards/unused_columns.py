@@ -21,7 +21,7 @@ from survmix_cli.checks.safeguards.cells import (
     look_planned,
     mostly_several,
 )
-from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt
+from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt, independence_doubt, random_entries
 from survmix_cli.checks.safeguards.units import Unit, groupings, missing_units, needs_clusters
 from survmix_cli.data.columns import MISSING
 from survmix_cli.errors import p_words, quoted
@@ -30,11 +30,10 @@ from survmix_cli.spec.writing import inline
 
 
 def unused_grouping(job: Job, treatments: dict[str, Array], known: list[Unit]) -> Iterator[Doubt]:
-    """At most one question: a column that is named like a cage comes first, and then the finest."""
+    """Question at most one unused column: first one that is named like a cage, and then the finest."""
     known = [unit for unit in known if unit.columns != (EACH_ROW,)]
-    columns = sorted(
-        _spare(job), key=lambda unit: (not is_named(unit.columns[0], CONTAINER), -count(unit.codes))
-    )
+    columns = list(_spare(job))
+    columns.sort(key=lambda unit: (not is_named(unit.columns[0], CONTAINER), -count(unit.codes)))
     for column in columns:
         if evidence := _evidence(job, column, treatments, known, len(columns)):
             yield _doubt(job, column, evidence)
@@ -46,12 +45,8 @@ def _spare(job: Job) -> Iterator[Unit]:
         codes = cells.codes[job.dataset.rows]
         blank = np.array([text in MISSING for text in cells.texts])[codes]
         measured = any(re.fullmatch(r"-?\d+[.,]\d\d+", text) for text in cells.texts[:100])
-        if (
-            not measured
-            and blank.mean() < 0.2
-            and count(codes := crossed(codes)) > 1
-            and "`" not in name
-        ):
+        usable = not measured and blank.mean() < 0.2 and "`" not in name
+        if usable and count(codes := crossed(codes)) > 1:
             yield Unit((name,), codes)
 
 
@@ -70,11 +65,8 @@ def _evidence(
         return None
     if not mostly_several(sizes):
         return _as_blocks(job, codes, treatment, tests) if named and not known else None
-    units = [
-        u
-        for u in known
-        if not treatments or any(is_within(u.codes, t) for t in treatments.values())
-    ]
+    factors = treatments.values()
+    units = [u for u in known if not factors or any(is_within(u.codes, t) for t in factors)]
     if any(unit.robust_within and unit.allows_for(cells) for unit in known):
         return None
     # A block around the model's own units does no harm, and nor does a sample inside them.
@@ -87,22 +79,19 @@ def _evidence(
         return None
     smaller = (codes if treatments and not whole else 0 * codes), treatment
     p_value = Responses.of(job).p_value(smaller, (cells, treatment))
-    return (
-        f"makes {layout}, which clearly differ ({p_words(p_value)})"
-        if p_value < CLEARLY / tests
-        else None
-    )
+    finding = f"makes {layout}, which clearly differ ({p_words(p_value)})"
+    return finding if p_value < CLEARLY / tests else None
 
 
 def _as_blocks(job: Job, codes: Array, treatment: Array, tests: int) -> str | None:
-    """For a column that has each treatment once."""
+    """The evidence that a column which has each treatment once is a block, if there is any."""
     p_value = Responses.of(job).p_value((0 * codes, treatment), (codes, treatment))
     finding = f"makes {count(codes)} blocks, which clearly differ ({p_words(p_value)})"
     return finding if p_value < CLEARLY / tests else None
 
 
 def unnamed_blocks(job: Job, treatments: dict[str, Array]) -> Iterator[Doubt]:
-    """A fixed term that is laid out like blocks, whose plots clearly differ, but that is not named so."""
+    """Question a fixed term that is laid out like blocks, whose plots clearly differ, but is not named so."""
     terms = spec_formulas(job)[job.spec.main].terms
     interacting = {variable.label for term in terms if len(term) > 1 for variable in term}
     if len(treatments) < 2 or not look_planned(np.bincount(crossed(*treatments.values()))):
@@ -118,36 +107,27 @@ def unnamed_blocks(job: Job, treatments: dict[str, Array]) -> Iterator[Doubt]:
         p_value = Responses.of(job).p_value((treatments[block], rest), (plots, rest))
         if p_value < CLEARLY / len(pairs):
             plot = Unit((block, other), plots).name
-            yield Doubt(
-                "unit-variation",
-                (job.spec.main,),
-                f"The combinations of {quoted(block)} and {quoted(other)} differ clearly more than the "
-                f"terms allow ({p_words(p_value)}).",
-                f"If each was a plot or a batch, write `random: [{plot}]`. If the two interact, add the term `{plot}`",
-                "If neither is so",
-                "independent",
-            )
+            cells = f"The combinations of {quoted(block)} and {quoted(other)}"
+            finding = f"{cells} differ clearly more than the terms allow ({p_words(p_value)})."
+            mend = f"If each was a plot or a batch, write `random: [{plot}]`."
+            mend += f" If the two interact, add the term `{plot}`"
+            yield independence_doubt((job.spec.main,), finding, mend, "If neither is so")
             return
 
 
 def _doubt(job: Job, column: Unit, evidence: str) -> Doubt:
     stated = [entry for entry in job.spec.random if entry not in job.added]
-    entries = [entry.group.text if not entry.formulas() else "…" for entry in stated]
-    line = f"`random: {inline([*entries, column.name])}`"
+    line = f"`random: {inline(random_entries(stated, column.name))}`"
     if needs_clusters(job):
         line = f"`method: {{name: gee, cluster: {column.name}}}`"
-    return Doubt(
-        "unit-variation",
-        ("random",) if stated else ("data",),
-        f"The spec does not use the column {quoted(column.columns[0])}, which {evidence}.",
-        f"If those were kept or treated together, write {line}",
-        "If they were not",
-        "independent",
-    )
+    finding = f"The spec does not use the column {quoted(column.columns[0])}, which {evidence}."
+    mend = f"If those were kept or treated together, write {line}"
+    keys = ("random",) if stated else ("data",)
+    return independence_doubt(keys, finding, mend, "If they were not")
 
 
 def unused_by_curves(job: Job) -> Iterator[Doubt]:
-    """The same question for `describe`, whose intervals and tests depend on the answer."""
+    """Question an unused column for `describe`, whose intervals and tests depend on the answer."""
     if not job.spec.assumes("independent"):
         names = job.spec.describe.by or treatments(job.dataset, spec_formulas(job))
         columns = design_columns(job, list(names))

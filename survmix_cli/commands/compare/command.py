@@ -44,18 +44,15 @@ def add_comparison(job: Job, results: Results) -> Results:
         return add_marginal_comparison(jobs, results)
     if without_likelihood := criteria.get("qic"):
         raise without_likelihood.no_likelihood("method", "marginal", "`random`")
-    candidates = _one_approximation(
-        _specs(job) if job.others else job.outcome.candidates(results), results
-    )
+    jobs = _specs(job) if job.others else job.outcome.candidates(results)
+    candidates = _one_approximation(jobs, results)
     fits = fit_each(candidates, partial(_fit_candidate, job), results)
     first = next(iter(fits.values()))
     results.tables.setdefault("data", data_table(first.job, first.formulas, first.random))
     warn_of_data(job, results)
     for fitted in fits.values():
         warn_of_model(fitted, results)
-    table = pd.DataFrame(
-        [_row(name, candidate, fits, results) for name, candidate in candidates.items()]
-    )
+    table = pd.DataFrame([_row(name, each, fits, results) for name, each in candidates.items()])
     table.insert(list(table).index("bic") + 1, "delta_aic", table.aic - table.aic.min())
     results.tables["comparison"] = table
     if job.spec.compare.effects and not job.others:
@@ -84,7 +81,7 @@ def _aic_figure(table: pd.DataFrame) -> Drawing:
 
 
 def _fit_candidate(job: Job, candidate: Job) -> Fitted:
-    """Another distribution than the spec's may not take these data, which is no fault of the spec."""
+    """Fit one candidate. Another distribution may not take these data, which is no fault of the spec."""
     try:
         fitted = fit_spec(candidate, comparable=True)
     except InputError as error:
@@ -92,9 +89,8 @@ def _fit_candidate(job: Job, candidate: Job) -> Fitted:
             raise
         raise EstimationError(str(error)) from None
     if not candidate.outcome.has_density:
-        raise EstimationError(
-            "its transformation is infinitely steep at some values, so it has no likelihood."
-        )
+        cause = "its transformation is infinitely steep at some values"
+        raise EstimationError(f"{cause}, so it has no likelihood.")
     return fitted
 
 
@@ -102,28 +98,14 @@ def _row(name: str, job: Job, fits: dict[str, Fitted], results: Results) -> dict
     row: dict[str, Any] = {"model": name, "distribution": job.spec.distribution}
     summary = summary_row(fits[name]) if name in fits else {}
     row |= {key: summary.get(key, np.nan) for key in FIT_COLUMNS}
-    row |= {
-        "against": None,
-        "lr": np.nan,
-        "lr_df": np.nan,
-        "p_value": np.nan,
-        "converged": name in fits,
-    }
+    row |= {"against": None, "lr": np.nan, "lr_df": np.nan, "p_value": np.nan}
+    row["converged"] = name in fits
     inside = [other for other in fits if name in fits and is_nested(fits[other], fits[name])]
-    for other in sorted(
-        inside, key=lambda other: (fits[other].fit.parameters, fits[other].maximised.loglik)
-    ):
-        test = likelihood_ratio(fits[name], fits[other])
-        results.tests.append(
-            (
-                "likelihood-ratio",
-                f"{name} against {other}",
-                test.lr,
-                test.df,
-                test.p_value,
-                test.df_den,
-            )
-        )
+    inside.sort(key=lambda other: (fits[other].fit.parameters, fits[other].maximised.loglik))
+    for other in inside:
+        test, pair = likelihood_ratio(fits[name], fits[other]), f"{name} against {other}"
+        numbers = test.lr, test.df, test.p_value, test.df_den
+        results.tests.append(("likelihood-ratio", pair, *numbers))
         row |= {"against": other, "lr": test.lr, "lr_df": test.df, "p_value": test.p_value}
     return row
 
@@ -135,12 +117,9 @@ def _specs(job: Job) -> dict[str, Job]:
             message = f"this likelihood cannot be compared with that of {job.loaded.source.name}: {reason[1]}"
             raise other.loaded.source.error((reason[0],), message)
     paths = [each.loaded.source.name for each in jobs]
-    stems = [Path(path).stem for path in paths]
-    names = (
-        stems
-        if len(set(stems)) == len(stems)
-        else [f"{i}: {path}" for i, path in enumerate(paths, start=1)]
-    )
+    names = [Path(path).stem for path in paths]
+    if len(set(names)) < len(names):
+        names = [f"{i}: {path}" for i, path in enumerate(paths, start=1)]
     return dict(zip(names, jobs, strict=True))
 
 
@@ -154,7 +133,6 @@ def _why_not_comparable(one: Job, two: Job) -> tuple[str, str] | None:
         return trait
     if (one.spec.ties or "efron") != (two.spec.ties or "efron"):
         return "ties", "the rules for ties differ. Give both specs the same `ties`."
-
     if set(one.spec.strata) != set(two.spec.strata):
         return "strata", "other strata make other risk sets. Give both specs the same `strata`."
     if individuals(one) == individuals(two):
@@ -164,30 +142,25 @@ def _why_not_comparable(one: Job, two: Job) -> tuple[str, str] | None:
             "the responses differ, so they are the chances of different things. An exact time has a density, "
             "and an interval a probability. Give both specs the same `response`."
         )
-    return (
-        "data",
-        "the rows differ, so they are the chances of different data. Give both specs the same `data`.",
-    )
+    reason = "the rows differ, so they are the chances of different data."
+    return "data", f"{reason} Give both specs the same `data`."
 
 
 def _one_approximation(jobs: dict[str, Job], results: Results) -> dict[str, Job]:
-    """Otherwise the approximation's own error would count for or against a model."""
+    """Give all the models one approximation, since its error would otherwise count for or against a model."""
     uses = {name: _comparable_estimator(job).approximation for name, job in jobs.items()}
-    rough, fine = (
-        [name for name in jobs if uses[name] == way] for way in ("laplace", "quadrature")
-    )
+    rough = [name for name in jobs if uses[name] == "laplace"]
+    fine = [name for name in jobs if uses[name] == "quadrature"]
     for name in fine if rough else ():
+        error = jobs[name].loaded.source.error
+        reason = f"{rough[0]} is fitted by the Laplace approximation"
         if jobs[name].spec.flexible:
-            message = f"{rough[0]} is fitted by the Laplace approximation, which cannot take these effects."
-            raise jobs[name].loaded.source.error(
-                ("random",), f"{message} Compare models that use quadrature."
-            )
+            mend = "Compare models that use quadrature."
+            raise error(("random",), f"{reason}, which cannot take these effects. {mend}")
         if _comparable_estimator(jobs[name]).settings is jobs[name].spec.method:  # as asked
-            message = (
-                f"{rough[0]} is fitted by the Laplace approximation, whose error would count as a difference "
-                f"between the models. Write `method: laplace` here too, or remove `method`."
-            )
-            raise jobs[name].loaded.source.error(("method",), message)
+            harm = "whose error would count as a difference between the models"
+            mend = "Write `method: laplace` here too, or remove `method`."
+            raise error(("method",), f"{reason}, {harm}. {mend}")
         jobs[name] = jobs[name].with_spec(method=Method(name="laplace"))
         results.note(
             "Every model with random effects is fitted by the Laplace approximation, since one needs it."

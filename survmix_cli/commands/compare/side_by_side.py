@@ -27,7 +27,7 @@ MOST_DRAWN = 12  # parameters
 def fit_each(
     jobs: dict[str, Job], fit: Callable[[Job], Fitted], results: Results
 ) -> dict[str, Fitted]:
-    """One without an estimate is warned of and left out, unless none has any."""
+    """Fit each job. One without an estimate is warned of and left out, unless none has any."""
     fits = dict[str, Fitted]()
     for done, (name, job) in enumerate(jobs.items()):
         job.progress("Fitting", done, len(jobs))
@@ -51,23 +51,17 @@ def add_methods(job: Job, results: Results) -> Results:
         parts[name] = _parameters(of_method.tables)
         for warning in of_method.warnings:
             results.warn(*warning)
-    columns = {
-        name + end: part[key]
-        for name, part in parts.items()
-        for key, end in (("estimate", ""), ("std_error", "_se"))
-    }
+    suffixes = {"estimate": "", "std_error": "_se"}
+    columns = {name + end: parts[name][key] for name in parts for key, end in suffixes.items()}
     results.tables["methods"] = pd.concat(columns, axis=1).rename_axis("parameter").reset_index()
+    drawn, axis = ["estimate", "conf_low", "conf_high"], "Estimate, and 95% interval"
     marks = [
-        Interval._make(
-            [parameter, name, *part.loc[parameter, ["estimate", "conf_low", "conf_high"]], ""]
-        )
+        Interval._make([parameter, name, *part.loc[parameter, drawn], ""])
         for parameter in results.tables["methods"].parameter[:MOST_DRAWN]
         for name, part in parts.items()
         if parameter.startswith(f"{job.spec.main}:") and parameter in part.index
     ]
-    results.figures["methods"] = lambda figure: draw_intervals(
-        figure, marks, "Estimate, and 95% interval", log=False
-    )
+    results.figures["methods"] = lambda figure: draw_intervals(figure, marks, axis, log=False)
     results.note(
         "Standard errors are those that each method's tests use, with any adjustment for few groups."
     )
@@ -84,17 +78,13 @@ def _parameters(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     parts = [fixed.set_index(fixed.predictor + ":" + fixed.term)[NUMBERS]]
     if (random := tables.get("random")) is not None:
         random = random[random.parameter != "working_correlation"]
-        parts.append(
-            random.set_index(random.parameter + " of " + random.effect + " by " + random.group)[
-                NUMBERS
-            ]
-        )
+        names = random.parameter + " of " + random.effect + " by " + random.group
+        parts.append(random.set_index(names)[NUMBERS])
     if (anova := tables.get("anova")) is not None:
         # A χ² over its df is an F.
         ratios = anova.statistic / np.where(anova.df_den.isna(), anova.df, 1)
-        parts.append(
-            ratios.set_axis("F of " + anova.predictor + ":" + anova.term).to_frame("estimate")
-        )
+        names = "F of " + anova.predictor + ":" + anova.term
+        parts.append(ratios.set_axis(names).to_frame("estimate"))
     return pd.concat(parts).astype(float)
 
 
@@ -106,12 +96,10 @@ def add_marginal_comparison(jobs: dict[str, Job], results: Results) -> Results:
         forms = {(fit.job.spec.distribution, fit.job.spec.transform) for fit in (first, fitted)}
         if np.isnan(summary["qic"]) or len(forms) > 1:
             message = "QIC compares marginal models of one distribution: normal, gamma, Poisson or binomial"
-            raise source.error(
-                ("distribution",), f"{message}, with no terms in `scale`. Test terms with `select`."
-            )
-        rows.append(
-            {"model": name} | {key: summary[key] for key in ("distribution", "method", "df", "qic")}
-        )
+            mend = "Test terms with `select`."
+            raise source.error(("distribution",), f"{message}, with no terms in `scale`. {mend}")
+        shown = {key: summary[key] for key in ("distribution", "method", "df", "qic")}
+        rows.append({"model": name} | shown)
         warn_of_model(fitted, results)
     results.tables.setdefault("data", data_table(first.job, first.formulas, first.random))
     warn_of_data(first.job, results)
@@ -124,18 +112,10 @@ def add_marginal_comparison(jobs: dict[str, Job], results: Results) -> Results:
 
 
 def working_structures(job: Job) -> dict[str, Job]:
-    """Those that the spec has the columns for."""
+    """A job for each working correlation that the spec has the columns for."""
     method = job.spec.method
     assert method
-    plain = {
-        name: {"correlation": name, "order": None} for name in ("independence", "exchangeable")
-    }
-    changes = plain | (
-        {name: {"correlation": name} for name in ("ar1", method.correlation)}
-        if method.order
-        else {}
-    )
-    return {
-        name: job.with_spec(method=method.model_copy(update=change))
-        for name, change in changes.items()
-    }
+    changes = {n: {"correlation": n, "order": None} for n in ("independence", "exchangeable")}
+    if method.order:
+        changes |= {name: {"correlation": name} for name in ("ar1", method.correlation)}
+    return {name: job.with_spec(method=method.model_copy(update=changes[name])) for name in changes}

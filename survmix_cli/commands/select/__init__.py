@@ -1,4 +1,4 @@
-"""`survmix select`."""
+"""`survmix select`: stepwise choice of a model's terms."""
 
 from survmix_cli.commands.select.command import run
 

@@ -17,18 +17,8 @@ from survmix_cli.inference.tables import table
 from survmix_cli.results import Results
 from survmix_cli.summaries.fit_summary import AFTER_SELECTION, describe_fit
 
-COLUMNS = (
-    "step",
-    "action",
-    "predictor",
-    "term",
-    "levels",
-    "lr",
-    "df",
-    "df_den",
-    "p_value",
-    "accepted",
-)
+COLUMNS = ("step", "action", "predictor", "term", "levels")
+TEST_COLUMNS = ("lr", "df", "df_den", "p_value", "accepted")
 
 
 class Trial(NamedTuple):
@@ -52,30 +42,22 @@ class Search:
         tested = []
         for done, move in enumerate(moves):
             move.job.progress(f"Step {len(self.trace) + 1}", done, len(moves))
+            no_test = f"{move.words.capitalize()} could not be tested"
             try:
                 fitted = refit_formulas(self.current, move.formulas, move.job)
             except EstimationError as error:
-                self.untested.append(f"{move.words.capitalize()} could not be tested: {error}")
+                self.untested.append(f"{no_test}: {error}")
                 continue
             pair = (fitted, self.current) if move.action == "add" else (self.current, fitted)
-
             if isnan((trial := Trial(move, fitted, *likelihood_ratio(*pair))).p_value):
-                self.untested.append(
-                    f"{move.words.capitalize()} could not be tested: an estimate is infinite, or groups are few."
-                )
+                self.untested.append(f"{no_test}: an estimate is infinite, or groups are few.")
             else:
                 tested.append(trial)
         return tested
 
     def record(self, trial: Trial, accepted: bool) -> None:
-        move = trial.move
-        step = (
-            len(self.trace) + 1,
-            move.action,
-            move.predictor,
-            move.term,
-            " with ".join(move.levels) or None,
-        )
+        move, levels = trial.move, " with ".join(trial.move.levels) or None
+        step = len(self.trace) + 1, move.action, move.predictor, move.term, levels
         self.trace.append((*step, *trial[2:], accepted))
         if accepted:
             self.current = trial.fitted
@@ -84,9 +66,7 @@ class Search:
     def eliminate(self, rules: Rules) -> None:
         while trials := self.trials([*rules.drops(self.current), *rules.merges(self.current)]):
             # Of aliased terms, which all have p = 1, the last goes.
-            best = max(
-                reversed(trials), key=lambda trial: (trial.p_value, -trial.lr / max(trial.df, 1))
-            )
+            best = max(reversed(trials), key=lambda t: (t.p_value, -t.lr / max(t.df, 1)))
             self.record(best, best.p_value > rules.settings.alpha)
             if best.p_value <= rules.settings.alpha:
                 return
@@ -126,12 +106,11 @@ def run(job: Job) -> Results:
     search.offer(rules)
     # Fitted afresh, so that the tables are exactly what `fit` gives for the chosen spec.
     final = fit_spec(search.current.job, search.current.formulas)
-    search.current = (
-        final if final.estimator.settings == first.estimator.settings else search.current
-    )
+    if final.estimator.settings == first.estimator.settings:
+        search.current = final
     search.close(alpha)
     results = add_estimates(final, describe_fit(final))
-    trace = table(search.trace, COLUMNS)
+    trace = table(search.trace, COLUMNS + TEST_COLUMNS)
     results.tables = {"data": results.tables["data"], "trace": trace} | results.tables
     test = "Likelihood-ratio" if first.estimator.has_likelihood else "Wald"
     results.figures["trace"] = lambda figure: draw_trace(figure, trace, alpha, test)
@@ -141,9 +120,8 @@ def run(job: Job) -> Results:
     if not first.estimator.has_likelihood:
         results.note("This model has no likelihood, so `lr` in the trace is a Wald statistic.")
     elif not final.estimator.has_likelihood:
-        results.note(
-            f"The steps were tested by {first.estimator.words(first)}, which can compare models."
-        )
+        method = first.estimator.words(first)
+        results.note(f"The steps were tested by {method}, which can compare models.")
     _warn(search, results)
     return results
 
@@ -153,11 +131,8 @@ def _warn(search: Search, results: Results) -> None:
     for message in search.untested:
         results.warn("no-test", message)
     if search.trace and search.trace[-1][1] == "global" and not search.trace[-1][-1]:
-        results.warn(
-            "global-test",
-            "Each step passed, but together they lose significant fit. Keep more terms with `keep`, "
-            "or raise `alpha`.",
-        )
+        finding = "Each step passed, but together they lose significant fit."
+        results.warn("global-test", f"{finding} Keep more terms with `keep`, or raise `alpha`.")
 
 
 def _chosen_spec(search: Search) -> dict[str, Any]:
@@ -176,9 +151,7 @@ def _chosen_spec(search: Search) -> dict[str, Any]:
             data.setdefault("pool", {}).setdefault(move.term, []).append(list(move.levels))
     # Rows dropped for a column that has since left the model must stay dropped.
     still_used = {c for terms in chosen.values() for c in terms.columns}
-    gone = [
-        n for n in job.dataset.ledger.missing if n in job.dataset.columns and n not in still_used
-    ]
-    if gone:
+    incomplete = [name for name in job.dataset.ledger.missing if name in job.dataset.columns]
+    if gone := [name for name in incomplete if name not in still_used]:
         data["complete"] = list(dict.fromkeys([*job.spec.data.complete, *gone]))
     return spec

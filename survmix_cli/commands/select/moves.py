@@ -20,7 +20,7 @@ class Move:
     term: str
     formulas: Formulas
     job: Job
-    levels: tuple[str, ...] = ()  # that a merge pools
+    levels: tuple[str, ...] = ()  # the two that a merge pools
 
     @property
     def words(self) -> str:
@@ -65,9 +65,8 @@ class Rules:
         formulas += [entry.group for entry in job.spec.random if len(entry.group.columns) == 1]
         for name in self.settings.merge:
             if name not in known:
-                fault = (
-                    f"is not in the model. {suggestion(name, dict.fromkeys(known), 'variables')}"
-                )
+                mend = suggestion(name, dict.fromkeys(known), "variables")
+                fault = f"is not in the model. {mend}"
             elif name not in job.dataset.columns or not (factor := job.dataset.factor(name)):
                 fault = f"is numeric. Add `factors: [{name}]` under `data`."
             elif any(name in formula.columns for formula in formulas):
@@ -104,7 +103,7 @@ class Rules:
             yield self._move("drop", names, term, at, new)
 
     def merges(self, at: Fitted) -> Iterator[Move]:
-        """Two last levels are not merged: that is a drop."""
+        """Every pooling of two levels. A factor's last two are not merged, since that is a drop."""
         dataset = at.job.dataset
         used = {variable.label for terms in at.formulas.values() for variable in terms.variables}
         for name in self.settings.merge:
@@ -114,7 +113,7 @@ class Rules:
                     yield Move("merge", None, name, at.formulas, job, pair)
 
     def additions(self, at: Fitted) -> Iterator[Move]:
-        """An offered interaction brings any margins that the model lacks."""
+        """Every offered term that the model lacks. An interaction brings any margins that are missing."""
         absent = [(name, term) for name, term in self.offered if not at.formulas[name].find(term)]
         for names, term in self._bundles(absent):
             new = {name: with_margins(at.formulas[name], term) for name in names}
@@ -122,14 +121,11 @@ class Rules:
 
 
 def _dropped(at: Fitted, name: str, term: Term) -> Terms:
-    """In `0 + treatment` the factor carries the intercept, which stays when it goes."""
+    """Drop a term. In `0 + treatment` the factor carries the intercept, which stays when it goes."""
     design = at.designs[name]
     stated = design.terms.find(term)
-    full = [
-        c
-        for c in design.columns
-        if c.term == stated and all(i is not None and not r for _, i, r in c.parts)
-    ]
+    parts = [column.parts for column in design.columns if column.term == stated]
+    full = any(all(i is not None and not r for _, i, r in column) for column in parts)
     rest = design.terms.without(term)
     return rest.plus(INTERCEPT) if full else rest
 

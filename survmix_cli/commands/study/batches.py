@@ -20,7 +20,7 @@ class Piece(NamedTuple):
 
 
 def pieces_of(plan: Plan, rows: int, quick: bool) -> list[Piece]:
-    """Their edges do not depend on the total, so that a longer study can use a shorter one's."""
+    """Divide the replicates. The edges do not depend on the total, so a longer study can reuse a shorter one."""
     key, total = plan.key, plan.scenario.study.replicates
     size = max(min(PIECE, BATCH_ROWS // rows), 1)
     ranges = (range(start, min(start + size, total)) for start in range(0, total, size))
@@ -28,16 +28,13 @@ def pieces_of(plan: Plan, rows: int, quick: bool) -> list[Piece]:
 
 
 def batches_of(pieces: list[Piece]) -> Iterator[list[Piece]]:
-    """The first is one piece, to show a fault soon. Scenarios of one size may share a batch."""
+    """Gather pieces into batches. The first is one piece, to show a fault soon; equal sizes may share one."""
     most = min(BATCH, sum(len(piece.replicates) for piece in pieces) // LEAST_BATCHES)
     batch, count = pieces[:1], BATCH
     for piece in sorted(pieces[1:], key=lambda piece: piece.rows):
         count += len(piece.replicates)
-        if (
-            not piece.quick
-            or piece.rows != batch[0].rows
-            or count > min(most, BATCH_ROWS / piece.rows)
-        ):
+        is_full = count > min(most, BATCH_ROWS / piece.rows)
+        if is_full or not piece.quick or piece.rows != batch[0].rows:
             yield batch
             batch, count = [], len(piece.replicates)
         batch.append(piece)

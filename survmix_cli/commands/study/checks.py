@@ -15,7 +15,7 @@ from survmix_cli.results import Results
 def with_checks(
     findings: Findings, fitted: Fitted, checks: tuple[str, ...], seed: np.random.SeedSequence
 ) -> Findings:
-    """A model that has no such check is left as it is."""
+    """Add the findings of these checks, skipping any that the model does not have."""
     if "variances" in checks and fitted.random.effects and not fitted.inference.why_no_refits:
         findings |= _variances(fitted)
     if "gradient" in checks and fitted.random.effects and not why_no_gradient(fitted):
@@ -26,19 +26,15 @@ def with_checks(
     if "envelope" in checks and not fitted.estimator.why_no_simulation:
         findings["global-envelope"] = Finding()
         with suppress(EstimationError):
-            findings["global-envelope"] = Finding(
-                p_value=add_envelope(fitted, Results()).tests[0][4]
-            )
+            p_value = add_envelope(fitted, Results()).tests[0][4]
+            findings["global-envelope"] = Finding(p_value=p_value)
     return findings
 
 
 def _variances(fitted: Fitted) -> Findings:
     variances, findings = fitted.inference.variances, {}
-    for component in variances.components:
-        p_value = (
-            variances.test(component.effects).p_value if len(component.effects) == 1 else np.nan
-        )
-        findings[fitted.random.label(*component.effects)] = Finding(
-            component.estimate, component.low, component.high, p_value
-        )
+    for part in variances.components:
+        p_value = variances.test(part.effects).p_value if len(part.effects) == 1 else np.nan
+        name = fitted.random.label(*part.effects)
+        findings[name] = Finding(part.estimate, part.low, part.high, p_value)
     return findings

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from survmix_cli.assembly.job import Job
 from survmix_cli.assembly.random_part import make_random_part
+from survmix_cli.checks.progress import with_progress
 from survmix_cli.checks.safeguards.settle import mended
 from survmix_cli.commands.study.batches import Piece, batches_of, pieces_of
 from survmix_cli.commands.study.performance import performance_rows
@@ -56,13 +56,12 @@ def run(loaded: Loaded, jobs: int | None, progress: Progress, folder: Path | Non
         for setup in checked:
             replicates = [replicate for piece in setup.pieces for replicate in store.get(piece.key)]
             rows += _performance(setup, replicates, reasons)
+    scenarios = [plan.scenario for plan in plans]
     sizes = [(setup.rows, setup.end, setup.plan.scenario.study.replicates) for setup in checked]
-    results.tables["scenarios"] = _with_scenarios(
-        [plan.scenario for plan in plans], table(sizes, ("rows", "end", "replicates"))
-    )
-    results.tables["performance"] = _with_scenarios(
-        [row["scenario"] for row in rows], pd.DataFrame(rows, columns=COLUMNS)
-    )
+    designs = table(sizes, ("rows", "end", "replicates"))
+    results.tables["scenarios"] = _with_scenarios(scenarios, designs)
+    performance = pd.DataFrame(rows, columns=COLUMNS)
+    results.tables["performance"] = _with_scenarios([row["scenario"] for row in rows], performance)
     truth = plans[0].truth()
     results.tables["simulated"] = truth.example(plans[0].generator(0))
     groups = [f"{len(group.levels):,} groups by {group.name}" for group in truth.random.groups]
@@ -76,7 +75,7 @@ def run(loaded: Loaded, jobs: int | None, progress: Progress, folder: Path | Non
 
 
 def _note_mends(plan: Plan, truth: Truth, results: Results) -> None:
-    """Each model is fitted as `fit` would fit it. The first data set shows what that adds."""
+    """Note what the safe defaults add to each model, as the first data set shows."""
     covariates, outcome = truth.draw(plan.generator(0))
     for name, model in plan.scenario.models.items():
         job = truth.job_of(model)
@@ -102,19 +101,15 @@ def _is_quick(job: Job) -> bool:
 
 
 def _first_batch(batch: list[Piece]) -> list[list[Replicate]]:
-    """It runs before anything is written, and shows a study that cannot work."""
+    """Run the first batch before anything is written, to expose a study that cannot work."""
     by_piece = run_batch(batch)
-    outcomes = [
-        outcome for piece in by_piece for replicate in piece for outcome in replicate.values()
-    ]
+    replicates = [replicate for piece in by_piece for replicate in piece]
+    outcomes = [outcome for replicate in replicates for outcome in replicate.values()]
     if all(isinstance(outcome, str) for outcome in outcomes):
-        count = sum(map(len, by_piece))
+        fault = f"none of the first {len(replicates)} simulated data sets could be fitted."
         mend = "Check the `truth`: it is on each predictor's own scale, such as log time or logit."
-        cause = f"The first failed because {outcomes[0]}"
-        raise EstimationError(
-            f"none of the first {count} simulated data sets could be fitted. {mend} {cause}"
-        )
-    check_power(batch[0].plan.scenario, [replicate for piece in by_piece for replicate in piece])
+        raise EstimationError(f"{fault} {mend} The first failed because {outcomes[0]}")
+    check_power(batch[0].plan.scenario, replicates)
     return by_piece
 
 
@@ -124,13 +119,14 @@ def _run_the_rest(
     finished = store.keys()
     unfinished = ([piece for piece in batch if piece.key not in finished] for batch in batches)
     waiting = [batch for batch in unfinished if batch]
-    done, total = 0, sum(len(piece.replicates) for batch in waiting for piece in batch)
+    total = sum(len(piece.replicates) for batch in waiting for piece in batch)
     if reused := sum(len(piece.replicates) for batch in batches[1:] for piece in batch) - total:
         results.note(f"{reused:,} replicates were kept from an earlier run of the same study.")
-    progress("Simulating and fitting", done, total)
-    for batch, by_piece in zip(waiting, run_each(run_batch, waiting, jobs), strict=True):
+    runs = run_each(run_batch, waiting, jobs)
+    task = "Simulating and fitting"
+    runs = with_progress(runs, progress, task, total, lambda by_piece: sum(map(len, by_piece)))
+    for batch, by_piece in zip(waiting, runs, strict=True):
         store.put(batch, by_piece)
-        progress("Simulating and fitting", done := done + sum(map(len, by_piece)), total)
 
 
 def _performance(
@@ -140,19 +136,14 @@ def _performance(
         outcomes = [replicate[model] for replicate in replicates]
         reasons.update(outcome for outcome in outcomes if isinstance(outcome, str))
         fits = [outcome for outcome in outcomes if isinstance(outcome, dict)]
-        for row in list(performance_rows(fits, setup.truth, len(outcomes))) or [
-            {"failed": len(outcomes)}
-        ]:
+        rows = list(performance_rows(fits, setup.truth, len(outcomes)))
+        for row in rows or [{"failed": len(outcomes)}]:
             yield {"scenario": setup.plan.scenario, "model": model} | row
 
 
 def _with_scenarios(scenarios: list[Any], rows: pd.DataFrame) -> pd.DataFrame:
-    values = {
-        name: [scenario.values[name] for scenario in scenarios] for name in scenarios[0].values
-    }
-    rows = labelled(
-        values, {"scenario": [scenario.name for scenario in scenarios]} | dict(rows.items())
-    )
+    values = {name: [each.values[name] for each in scenarios] for name in scenarios[0].values}
+    rows = labelled(values, {"scenario": [each.name for each in scenarios]} | dict(rows.items()))
     return rows[["scenario", *(name for name in rows if name != "scenario")]]
 
 
@@ -165,20 +156,15 @@ def _explain(plans: list[Plan], reasons: Counter[str], results: Results) -> None
     if pilot := plans[0].pilot:
         for code, message in pilot.warnings:
             results.warn(code, f"In the pilot: {message}")
-        for name in (
-            n for n in plans[0].truth().components if pilot.estimates[n] == 0 and "," not in n
-        ):
-            if name not in plans[0].scenario.study.truth:
+        for name in plans[0].truth().components:
+            zero_variance = pilot.estimates[name] == 0 and "," not in name
+            if zero_variance and name not in plans[0].scenario.study.truth:
                 message = f"The pilot puts the variance {name} at 0, which flatters the design."
                 results.warn("boundary", f"{message} Try a larger one in `truth`.")
         results.note(
             "The truth is the pilot's fit, where the spec gives none. A small pilot's estimates are uncertain."
         )
     if reasons:
-        total = int(
-            np.sum([len(plan.scenario.models) * plan.scenario.study.replicates for plan in plans])
-        )
-        results.warn(
-            "failed-refits",
-            f"{reasons.total()} of {total} fits failed. Most often, {reasons.most_common(1)[0][0]}",
-        )
+        total = sum(len(plan.scenario.models) * plan.scenario.study.replicates for plan in plans)
+        failed = f"{reasons.total()} of {total} fits failed."
+        results.warn("failed-refits", f"{failed} Most often, {reasons.most_common(1)[0][0]}")

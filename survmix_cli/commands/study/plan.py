@@ -1,4 +1,4 @@
-"""A scenario, with all that its pilot has to say."""
+"""A study's plan: one scenario, with the fit of its pilot."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -24,14 +24,12 @@ class Plan(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Whatever decides a replicate's results."""
+        """A digest of everything that decides a replicate's results."""
         scenario, job = self.scenario, self.pilot and self.pilot.job
         study = scenario.study.model_dump(exclude={"replicates", "power", "scenarios"})
         pilot = job and (job.dataset.sha256, *map(job.loaded.written.get, ("data", "response")))
-        order = list(scenario.study.design)
-        return digest(
-            [VERSION, REVISION, scenario.values, study, order, scenario.truth.written, pilot]
-        )
+        order, truth = list(scenario.study.design), scenario.truth.written
+        return digest([VERSION, REVISION, scenario.values, study, order, truth, pilot])
 
     def truth(self) -> Truth:
         study, pilot = self.scenario.study, self.pilot
@@ -43,7 +41,7 @@ class Plan(NamedTuple):
         return truth(self.scenario, layout, pilot, self.follow_up)
 
     def generator(self, replicate: int) -> np.random.Generator:
-        """It does not depend on the other scenarios, or on the models that are fitted."""
+        """A replicate's random stream. It does not depend on the other scenarios, or on the models fitted."""
         stream = int(digest(self.scenario.values)[:16], 16), replicate
         seed = np.random.SeedSequence(self.scenario.truth.spec.seed, spawn_key=stream)
         return np.random.default_rng(seed)
@@ -52,11 +50,10 @@ class Plan(NamedTuple):
 def make_plans(scenarios: list[Scenario]) -> list[Plan]:
     pilots, plans = dict[str, Pilot | None](), []
     for scenario in scenarios:
-        levels = {name: line.levels for name, line in scenario.study.design.items() if line.levels}
-        if (
-            key := digest(scenario.pilot and scenario.pilot.written | {"study": levels})
-        ) not in pilots:
-            pilots[key] = Pilot.of(scenario.pilot, levels) if scenario.pilot else None
+        design, pilot = scenario.study.design, scenario.pilot
+        levels = {name: line.levels for name, line in design.items() if line.levels}
+        if (key := digest(pilot and pilot.written | {"study": levels})) not in pilots:
+            pilots[key] = Pilot.of(pilot, levels) if pilot else None
         plans.append(Plan(_with_the_pilots_units(scenario, pilots[key]), pilots[key]))
     return plans
 
@@ -74,9 +71,6 @@ def _with_the_pilots_units(scenario: Scenario, pilot: Pilot | None) -> Scenario:
                 f"Add a line such as `{name}: 4`, or write `assume: [independent]`.",
             )
     truth = scenario.truth.with_spec(random=settled.spec.random, method=settled.spec.method)
-    written = truth.written | {"random": settled.written["random"]}
-    truth = replace(truth, written=written)
-    models = {
-        name: truth if model is scenario.truth else model for name, model in scenario.models.items()
-    }
+    truth = replace(truth, written=truth.written | {"random": settled.written["random"]})
+    models = {name: truth if m is scenario.truth else m for name, m in scenario.models.items()}
     return scenario._replace(truth=truth, models=models)

@@ -15,25 +15,19 @@ LEAST_COVERAGE = 0.9
 
 
 def check_power(scenario: Scenario, replicates: list[Replicate]) -> None:
-    fits = [fit for replicate in replicates for fit in replicate.values() if isinstance(fit, dict)]
-    names = list(dict.fromkeys(name for fit in fits for name in fit))
     if not (power := scenario.study.power):
         return
-    predictors = tuple(
-        f"{name}:" for model in scenario.models.values() for name in model.spec.predictors
-    )
+    fits = [fit for replicate in replicates for fit in replicate.values() if isinstance(fit, dict)]
+    names = list(dict.fromkeys(name for fit in fits for name in fit))
+    predictors = [f"{p}:" for model in scenario.models.values() for p in model.spec.predictors]
+    error, keys = scenario.truth.source.error, ("study", "power")
     if power.of not in names:
-        message = (
-            f"no model has a test of {quoted(power.of)}. {suggestion(power.of, names, 'tests')}"
-        )
-    elif (
-        not power.of.startswith((*predictors, "gradient:", "global-"))
-        and "variances" not in scenario.study.checks
-    ):
+        mend = suggestion(power.of, names, "tests")
+        raise error(keys, f"no model has a test of {quoted(power.of)}. {mend}")
+    is_variance = not power.of.startswith((*predictors, "gradient:", "global-"))
+    if is_variance and "variances" not in scenario.study.checks:
         message = "a variance is tested only if the study has `checks: [variances]`. Add that."
-    else:
-        return
-    raise scenario.truth.source.error(("study", "power"), message)
+        raise error(keys, message)
 
 
 def _axes(scenario: Scenario, table: pd.DataFrame) -> list[str]:
@@ -42,24 +36,17 @@ def _axes(scenario: Scenario, table: pd.DataFrame) -> list[str]:
 
 
 def _curves(table: pd.DataFrame, axes: list[str], measure: str) -> list[Curve]:
-    """Where there would be too many, the last axes are averaged over, and the errors are not shown."""
+    """One measure's curves. If they would be too many, the last axes are averaged over, without errors."""
     apart = ["model"] * (table.model.nunique() > 1 or len(axes) == 1) + axes[1:]
     while len(apart) > 1 and len(table[apart].drop_duplicates()) > MOST_CURVES:
         apart.pop()
     curves = []
     for levels, rows in table.groupby(apart, sort=False):
         points = rows.groupby(axes[0], sort=False)[[measure, f"{measure}_mc_error"]].mean()
-
         values, errors = points.to_numpy(float).T
-        curves.append(
-            Curve(
-                ", ".join(apart),
-                ", ".join(levels),
-                list(points.index),
-                values,
-                errors * (len(rows) == len(points)),
-            )
-        )
+        errors = errors * (len(rows) == len(points))
+        title, label = ", ".join(apart), ", ".join(levels)
+        curves.append(Curve(title, label, list(points.index), values, errors))
     return curves
 
 
@@ -67,18 +54,13 @@ def add_figures(scenario: Scenario, results: Results) -> None:
     table = results.tables["performance"]
     axes = _axes(scenario, table)
     for measure, goal in ("bias", 0.0), ("mse", None), ("coverage", 0.95), ("median", None):
-        shown = table[
-            table[measure].notna() & ((table.parameter == DISTANCE) == (measure == "median"))
-        ]
-        panels = {
-            name: _curves(rows, axes, measure)
-            for name, rows in list(shown.groupby("parameter", sort=False))[:MOST_PARAMETERS]
-        }
-        if panels:
-            title = {"mse": "MSE", "median": "Median"}.get(measure, measure.title())
-            results.figures[DISTANCE if measure == "median" else measure] = _drawing(
-                panels, axes[0], title, goal
-            )
+        is_distance = measure == "median"
+        shown = table[table[measure].notna() & ((table.parameter == DISTANCE) == is_distance)]
+        parameters = list(shown.groupby("parameter", sort=False))[:MOST_PARAMETERS]
+        if panels := {name: _curves(rows, axes, measure) for name, rows in parameters}:
+            title = "MSE" if measure == "mse" else measure.title()
+            name = DISTANCE if is_distance else measure
+            results.figures[name] = _drawing(panels, axes[0], title, goal)
 
 
 def _drawing(
@@ -88,14 +70,13 @@ def _drawing(
 
 
 def add_power(scenario: Scenario, results: Results) -> None:
-    """The smallest design is sought along the first of the scenarios' names."""
+    """Add the power curves, and the smallest design with enough power along the scenarios' first axis."""
     if not (power := scenario.study.power):
         return
     table, sizes = results.tables["performance"], results.tables["scenarios"]
     axes, tested = _axes(scenario, table), table[table.parameter == power.of]
-    results.figures["power"] = _drawing(
-        {power.of: _curves(tested, axes, "rejection_rate")}, axes[0], "Power", power.wanted
-    )
+    panels = {power.of: _curves(tested, axes, "rejection_rate")}
+    results.figures["power"] = _drawing(panels, axes[0], "Power", power.wanted)
     rows, chosen = tested.scenario.map(sizes.set_index("scenario").rows), []
     for _, designs in tested.groupby(["model", *axes[1:]], sort=False):
         enough = designs.index[designs.rejection_rate >= power.wanted]
@@ -112,19 +93,15 @@ def add_power(scenario: Scenario, results: Results) -> None:
 
 
 def _warn(scenario: Scenario, name: str, table: pd.DataFrame, results: Results) -> None:
-    """Of a power that is not what it seems."""
+    """Warn where the power is not what it seems."""
     tested = table[(table.parameter == name) | table.parameter.str.startswith(f"{name}[")]
     if lacking := [model for model in scenario.models if model not in set(tested.model)]:
         results.note(f"`power` leaves out {listing(lacking)}, which has no {quoted(name)}.")
     if tested.truth.notna().any() and not tested.truth.fillna(0).any():
-        message = (
-            f"The true {name} is zero, so its power is a rate of false alarms. Give it in `truth`."
-        )
-        results.warn("power", message)
+        message = f"The true {name} is zero, so its power is a rate of false alarms."
+        results.warn("power", f"{message} Give it in `truth`.")
     for model, rows in tested.dropna(subset="coverage").groupby("model", sort=False):
         if (share := rows.coverage.mean()) + 2 * rows.coverage_mc_error.mean() < LEAST_COVERAGE:
-            results.warn(
-                "power",
-                f"The intervals of {model} cover the truth only {share:.0%} of the time. Its test may reject "
-                f"too readily: do not plan by its power.",
-            )
+            finding = f"The intervals of {model} cover the truth only {share:.0%} of the time."
+            harm = "Its test may reject too readily: do not plan by its power."
+            results.warn("power", f"{finding} {harm}")

@@ -18,7 +18,7 @@ from survmix_cli.experiments.truth import Truth
 from survmix_cli.likelihoods.lockstep import in_lockstep
 
 Replicate = dict[str, Findings | str]
-"""By model: what it found, or why it found nothing."""
+"""Each model's findings from one simulated data set, or the reason why it has none."""
 
 
 def run_batch(batch: list[Piece]) -> list[list[Replicate]]:
@@ -39,10 +39,8 @@ def _simulate(piece: Piece, truth: Truth) -> Iterator[dict[str, partial[Findings
         seed, fits = int(rng.integers(2**62)), {}
         for name, job in models.items():
             dataset = replace(with_covariates(job.dataset, covariates), outcome=outcome)
-            simulated = replace(
-                job.with_spec(seed=seed), dataset=dataset, estimates_only=not checks
-            )
-            fits[name] = partial(_fit, simulated, checks)
+            job = replace(job.with_spec(seed=seed), dataset=dataset, estimates_only=not checks)
+            fits[name] = partial(_fit, job, checks)
         yield fits
 
 

@@ -29,26 +29,20 @@ class Store:
         return json.loads(self.database.execute(query, (key,)).fetchone()[0])
 
     def put(self, batch: list[Piece], by_piece: list[list[Replicate]]) -> None:
-        rows = [
-            (piece.key, json.dumps(replicates))
-            for piece, replicates in zip(batch, by_piece, strict=True)
-        ]
+        rows = [(p.key, json.dumps(fits)) for p, fits in zip(batch, by_piece, strict=True)]
         with self.database:
             self.database.executemany("INSERT OR IGNORE INTO survmix_batches_1 VALUES (?, ?)", rows)
 
 
 @contextmanager
 def open_store(folder: Path | None) -> Iterator[Store]:
-    """Without a folder it is temporary."""
+    """Open the store in this folder, or a temporary one if there is no folder."""
     try:
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(
-            Problem(
-                str(folder), None, f"cannot write here: {error.strerror}. Choose another folder."
-            )
-        ) from None
+        message = f"cannot write here: {error.strerror}. Choose another folder."
+        raise InputError(Problem(str(folder), None, message)) from None
     try:
         with closing(sqlite3.connect(folder / FILE if folder else "", timeout=60)) as database:
             yield Store(database)

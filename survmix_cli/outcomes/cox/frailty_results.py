@@ -58,9 +58,8 @@ def _test_heterogeneity(fitted: Fitted, results: Results) -> None:
     start = (fit.without_effects or fit.maximum.solution).theta[: model.size]
     null_fit = optimise(plain, start)
     baseline: Baseline = plain.time_scale(null_fit.point[0] + null_fit.step[0], 0)
-    score, variance = commenges_andersen(
-        baseline.partial, baseline.drift, baseline.model.labels["cluster"]
-    )
+    clusters = baseline.model.labels["cluster"]
+    score, variance = commenges_andersen(baseline.partial, baseline.drift, clusters)
     if not null_fit.settled[0] or not variance > 1e-9:
         return
     p_value = special.chdtrc(1, score**2 / variance)
@@ -78,18 +77,15 @@ USUAL_FRAILTIES = ("gamma", "inverse-gaussian", "positive-stable")
 
 
 def other_frailties(job: Job, results: Results) -> dict[str, Job]:
-    """`cox` is the model without frailty."""
+    """The models that `compare` fits, by their frailty. `cox` is the model without one."""
     spec, error, random = job.spec, job.loaded.source.error, make_random_part(job)
     if not spec.random:
-        frailties = (
-            ", or add `random: [cage]` to compare frailties" * job.outcome.takes_random_effects
-        )
-        mend = f"Give `compare` several specs{frailties}."
-        raise error(
-            ("distribution",), f"a partial likelihood can be compared only with another. {mend}"
-        )
+        frailties = ", or add `random: [cage]` to compare frailties"
+        mend = f"Give `compare` several specs{frailties * job.outcome.takes_random_effects}."
+        reason = "a partial likelihood can be compared only with another."
+        raise error(("distribution",), f"{reason} {mend}")
     entry, shared = spec.random[0], is_shared(random)
-    # Which hides a stable frailty.
+    # A stable frailty cannot be detected in groups of one.
     alone = len(random.groups[0].levels) == job.dataset.weights.sum()
     usual = USUAL_FRAILTIES[: 3 - alone] if shared and spec.ties != "grouped" else ()
     names = spec.compare.distributions or ("cox", *usual, entry.distribution)
@@ -97,17 +93,12 @@ def other_frailties(job: Job, results: Results) -> dict[str, Job]:
         reason = f"a {min(unsuited)} frailty is one multiplier for each group of one grouping."
         raise error(("compare", "distributions"), f"{reason} Remove it, or simplify `random`.")
     if "pvf" in names and entry.power is None:
-        raise error(
-            ("compare", "distributions"), "`pvf` takes its `power` from `random`. Give it there."
-        )
+        message = "`pvf` takes its `power` from `random`. Give it there."
+        raise error(("compare", "distributions"), message)
     if "normal" in names and set(names) - {"cox", "normal"}:
         results.note(
             "Only the normal frailty's likelihood is approximate. With few events in a group, it errs."
         )
 
-    def with_frailty(name: str) -> Job:
-        return job.with_spec(
-            **({"random": ()} if name == "cox" else spec.with_law(name)), method=None
-        )
-
-    return {name: with_frailty(name) for name in names}
+    changes = {name: {"random": ()} if name == "cox" else spec.with_law(name) for name in names}
+    return {name: job.with_spec(**change, method=None) for name, change in changes.items()}

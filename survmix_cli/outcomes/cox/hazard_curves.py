@@ -42,17 +42,11 @@ def _add_ratios(forecasts: list[Forecast], times: Array, drawn: bool, results: R
         return Estimate(*map(np.subtract, above[:3], below[:3], strict=False))
 
     against = {"against": np.array(references.names(cell_names(grid)[0]), object)[:, None]}
-    tables = [
-        forecast.table(
-            "time", times, against | exponential(forecast.interval(log_ratio(forecast, times)))
-        )
-        for forecast in forecasts
-    ]
+    ratios = [(f, exponential(f.interval(log_ratio(f, times)))) for f in forecasts]
+    tables = [forecast.table("time", times, against | ratio) for forecast, ratio in ratios]
     results.tables["ratio_curves"] = pd.concat(tables, ignore_index=True)
     if drawn:
-        name = "Hazard ratio" + (
-            " to the control" if grid.fitted.job.spec.control else " to the first row"
-        )
+        name = f"Hazard ratio to the {'control' if grid.fitted.job.spec.control else 'first row'}"
         results.figures["ratio_curves"] = lambda figure: draw_hazards(
             figure, _plot(forecasts, log_ratio, name, True)
         )
@@ -74,11 +68,8 @@ def _plot(
 ) -> HazardPlot:
     grid = forecasts[0].grid
     times = np.r_[0, forecasts[0].outcome.drawn_times(0)]
-    intervals = {
-        forecast.kind: forecast.interval(log_curve(forecast, times)) for forecast in forecasts
-    }
+    intervals = {f.kind: f.interval(log_curve(f, times)) for f in forecasts}
     curves = {k: np.exp(v.value) for k, v in intervals.items()}
     band = np.exp(intervals[forecasts[-1].kind][2:])
-    return HazardPlot(
-        *cell_names(grid), times, curves, band, grid.fitted.job.time_axis, name, ratio
-    )
+    axis = grid.fitted.job.time_axis
+    return HazardPlot(*cell_names(grid), times, curves, band, axis, name, ratio)

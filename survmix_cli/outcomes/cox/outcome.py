@@ -225,7 +225,7 @@ class CoxOutcome(TimeOutcome):
         return {}
 
     def as_times(self, quantiles: Array) -> Array:
-        """They are recorded times, which have been through their logs."""
+        """Round the quantiles, which are recorded times that have been through their logs."""
         return significant(quantiles)
 
     def drawn_times(self, end: float) -> Array:

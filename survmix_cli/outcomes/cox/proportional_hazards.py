@@ -8,7 +8,7 @@ from scipy import special
 
 from survmix_cli.arrays import Array, significant
 from survmix_cli.assembly.columns import treatments
-from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt
+from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt, proportionality_doubt
 from survmix_cli.data.terms import INTERCEPT, term_label
 from survmix_cli.errors import p_words
 from survmix_cli.estimators.fitted import Fitted
@@ -37,26 +37,18 @@ def changing_ratios(fit: Callable[[], Fitted]) -> Iterator[Doubt]:
 
 def _doubt(fitted: Fitted, tests: dict[str, tuple[float, int, float]]) -> Doubt:
     terms, spec = fitted.formulas["hazard"], fitted.job.spec
-    worst = min(
-        (t for t in terms.terms if term_label(t) in tests), key=lambda t: tests[term_label(t)][2]
-    )
+    tested = [term for term in terms.terms if term_label(term) in tests]
+    worst = min(tested, key=lambda term: tests[term_label(term)][2])
     mend = f"To let it change, use a parametric distribution, with `scale: {term_label(worst)}`"
-    if (
-        len(worst) == 1
-        and not fitted.random.effects
-        and worst[0].label in treatments(fitted.job.dataset, fitted.formulas)
-    ):
+    factors = treatments(fitted.job.dataset, fitted.formulas)
+    if len(worst) == 1 and not fitted.random.effects and worst[0].label in factors:
         strata = inline([*spec.strata, worst[0].label])
         mend = f"To give each its own curve, write `strata: {strata}` and `hazard: {terms.without(worst).text}`"
-    return Doubt(
-        "non-proportional",
-        ("hazard",),
+    finding = (
         f"Hazard ratios change with time ({p_words(tests['global'][2])}), most clearly that of "
-        f"{term_label(worst)}. Each is an average over this follow-up, and mispredicts early and late.",
-        mend,
-        "To keep one ratio throughout",
-        "proportional-hazards",
+        f"{term_label(worst)}. Each is an average over this follow-up, and mispredicts early and late."
     )
+    return proportionality_doubt(("hazard",), finding, mend)
 
 
 def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
@@ -67,9 +59,8 @@ def add_proportional_hazards(fitted: Fitted, results: Results) -> None:
     if len(residuals):
         results.tables["schoenfeld"] = residuals
         shown = residuals[residuals.term.isin(residuals.term.unique()[:MOST_DRAWN])]
-        results.figures["schoenfeld"] = lambda figure: draw_schoenfeld(
-            figure, shown, fitted.job.time_axis
-        )
+        axis = fitted.job.time_axis
+        results.figures["schoenfeld"] = lambda figure: draw_schoenfeld(figure, shown, axis)
 
 
 def _tests(fitted: Fitted) -> dict[str, tuple[float, int, float]]:

@@ -24,15 +24,12 @@ def refuse_unsuited(job: Job, design: Design, random: RandomPart, prepared: Prep
     error, dataset, model = job.loaded.source.error, job.dataset, prepared.whole
     deaths = dataset.weights * dataset.lifetimes.event
     if deaths.sum() > MOST_DEATHS:
-        raise error(
-            ("data",), f"`cox` takes at most {MOST_DEATHS:,} events. Use a `subset`, or `weibull`."
-        )
+        message = f"`cox` takes at most {MOST_DEATHS:,} events. Use a `subset`, or `weibull`."
+        raise error(("data",), message)
     if not job.spec.response.counts and (overlap := overlapping_interval(job)):
-        raise error(
-            ("response",),
-            f"a Cox model needs the order of the events, but {overlap}. Use a parametric distribution "
-            f"such as `weibull`, which takes the intervals as they are.",
-        )
+        mend = "Use a parametric distribution such as `weibull`, which takes the intervals as they are."
+        reason = f"a Cox model needs the order of the events, but {overlap}."
+        raise error(("response",), f"{reason} {mend}")
     if not model.family.grouped:
         _refuse_instant_kill(job, design, random)
     if model.baselines is not None:
@@ -57,7 +54,7 @@ def refuse_too_many_effects(job: Job, random: RandomPart) -> None:
 
 
 def _refuse_instant_kill(job: Job, design: Design, random: RandomPart) -> None:
-    """Either rule takes a mass of ties as evidence that nothing else matters."""
+    """Refuse a treatment that all dies at once: Efron's and Breslow's rules then shrink every estimate."""
     dataset, times = job.dataset, job.dataset.lifetimes
     at_once = times.upper == times.upper.min()
     if dataset.weights @ at_once < LEAST_AT_ONCE:
@@ -88,7 +85,7 @@ def overlapping_intervals(job: Job) -> Array:
 
 
 def overlapping_interval(job: Job) -> str | None:
-    """The first of them, in words."""
+    """Describe the first event whose order is unknown, if there is one."""
     times = job.dataset.lifetimes
     for row in overlapping_intervals(job)[:1]:
         place = job.dataset.sheet.place(job.dataset.rows[row])

@@ -24,7 +24,7 @@ MOST_OUT_OF_ORDER = 0.1
 
 
 def with_grouped_ties(job: Job) -> tuple[Job, list[Doubt]]:
-    """Of a Cox model. Efron's rule pulls hazard ratios towards 1 once many die at one time."""
+    """Group the ties where they are heavy, since Efron's rule then biases hazard ratios towards 1."""
     spec, times = job.spec, job.dataset.lifetimes
     doubts = list(_uneven_inspections(job))
     rule = spec.ties or "efron"
@@ -34,19 +34,16 @@ def with_grouped_ties(job: Job) -> tuple[Job, list[Doubt]]:
         f"In some treatment, a typical event is tied with {share:.0%} of those at risk, so "
         f"{rule.title()}'s rule pulls hazard ratios towards 1."
     )
-    grouped = replace(
-        job.loaded.with_spec(ties="grouped"), written=job.loaded.written | {"ties": "grouped"}
-    )
+    written = job.loaded.written | {"ties": "grouped"}
+    grouped = replace(job.loaded.with_spec(ties="grouped"), written=written)
     if spec.ties or spec.assumes("exact-times"):
         warning = "heavy-ties", f"{finding} `ties: grouped` does not."
         return replace(job, cautions=(*job.cautions, warning)), doubts
     if any(contradictions(grouped.spec)):
         other = "normal effects in `random`" if spec.random else "`distribution: weibull`"
-        mend = f"This model cannot take `ties: grouped`. To avoid that pull, use {other}"
-        return job, [
-            *doubts,
-            Doubt("heavy-ties", ("distribution",), finding, mend, "To accept it", "exact-times"),
-        ]
+        mend = f"This model cannot take `ties: grouped`. To avoid that bias, use {other}"
+        doubt = Doubt("heavy-ties", ("distribution",), finding, mend, "To accept it", "exact-times")
+        return job, [*doubts, doubt]
     if not times.has_intervals:
         step = inspection_step(times.upper[times.event], job.dataset.weights[times.event])
         return job, [*doubts, as_if_inspected(job, step or np.nan, "write `ties: grouped`")]
@@ -55,7 +52,7 @@ def with_grouped_ties(job: Job) -> tuple[Job, list[Doubt]]:
 
 
 def _share_tied(job: Job) -> float:
-    """The largest over the treatments. One that has few events is weighed with all of them together."""
+    """The largest share tied in any treatment. One with few events is shrunk towards the overall share."""
     times, weights = job.dataset.lifetimes.at_inspections, job.dataset.weights
     events = times.upper[times.event]
     if not len(events) or len(np.unique(events[:4000])) > 2000:
@@ -63,26 +60,20 @@ def _share_tied(job: Job) -> float:
     cells = crossed(np.zeros(len(weights), int), *model_treatments(job).values())
     risk = RiskSets(np.log(times.fields()), weights, cells, efron=False)
     others = (risk.step_deaths - 1) / np.maximum(risk.sums(weights) - 1, 1)
-    tied, deaths = (
-        np.bincount(risk.steps.strata, part, count(cells))
-        for part in (others * risk.step_deaths, risk.step_deaths)
-    )
+    tied = np.bincount(risk.steps.strata, others * risk.step_deaths, count(cells))
+    deaths = np.bincount(risk.steps.strata, risk.step_deaths, count(cells))
     overall = tied.sum() / (deaths.sum() + LEAST_TIED_EVENTS / 2)
     return float(((tied + LEAST_TIED_EVENTS * overall) / (deaths + LEAST_TIED_EVENTS)).max())
 
 
 def _uneven_inspections(job: Job) -> Iterator[Doubt]:
-    """Only a count sheet gets here with them. A few missed inspections do little harm."""
+    """Question a count sheet whose units were inspected at different times. A few misses do little harm."""
     dataset = job.dataset
     rows = overlapping_intervals(job) if job.spec.response.counts else np.zeros(0, int)
     share = dataset.weights[rows].sum() / max(dataset.weights @ dataset.lifetimes.event, 1)
     if share > MOST_OUT_OF_ORDER:
-        yield Doubt(
-            "uneven-inspections",
-            ("distribution",),
-            f"The units were not inspected at the same times, so the order of {share:.0%} of the events is "
-            f"unknown, and a Cox model counts them too late.",
-            "To take the intervals as they are, write `distribution: weibull`, with `location` for `hazard`",
-            "To count each event at the inspection that found it",
-            "exact-times",
-        )
+        finding = f"The units were not inspected at the same times, so the order of {share:.0%} of the events"
+        finding += " is unknown, and a Cox model counts them too late."
+        mend = "To take the intervals as they are, write `distribution: weibull`, with `location` for `hazard`"
+        keys, otherwise = ("distribution",), "To count each event at the inspection that found it"
+        yield Doubt("uneven-inspections", keys, finding, mend, otherwise, "exact-times")

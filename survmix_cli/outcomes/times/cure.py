@@ -89,7 +89,7 @@ class CureOutcome(TimeOutcome):
         return profiled_limits(means) if means.k else super().mean_limits(means)
 
     def schedule(self, times: Lifetimes) -> tuple[float | None, float | None]:
-        """The cured must be censored some time."""
+        """Follow-up always has an end here, since the cured must be censored some time."""
         every, end = super().schedule(times)
         return every, end or times.last_seen.max()
 
@@ -106,7 +106,7 @@ class CureOutcome(TimeOutcome):
         yield f"The times of the susceptible followed {self.model_words}."
 
     def fates(self, fitted: Fitted, rows: Rows, susceptible: bool) -> tuple[Array, Rows]:
-        """The rows come back with their infinite predictors pinned, as they are in the fit."""
+        """Also returns the rows with their infinite predictors pinned, as they are in the fit."""
         fates, _ = super().fates(fitted, rows._replace(designs=rows.designs[:-1]), susceptible)
         incidence = infinite_sides(fitted, self.incidence, rows.designs[-1])
         designs, offsets = list(rows.designs), list(rows.offsets)

@@ -21,7 +21,7 @@ DRAWS = 400
 
 
 def curve_plot(fitted: Fitted, susceptible: bool = False) -> CurvePlot:
-    """For the susceptible alone, the observed curve is stretched to end where the fitted one does."""
+    """Fitted and observed curves. For the susceptible, the observed is stretched to end with the fitted."""
     dataset = fitted.job.dataset
     names = _columns_shown(fitted, MOST_CELLS)
     codes, cells = cross(dataset, names)
@@ -41,7 +41,7 @@ def curve_plot(fitted: Fitted, susceptible: bool = False) -> CurvePlot:
 
 
 def overlay_plot(fits: dict[str, Fitted]) -> CurvePlot:
-    """A panel for each treatment of the largest model, and a colour for each model."""
+    """Overlay several fits: a panel for each treatment of the largest model, and a colour for each model."""
     largest = max(fits.values(), key=lambda fitted: fitted.fit.parameters)
     dataset, curves = largest.job.dataset, []
     aligned = {n: f for n, f in fits.items() if np.array_equal(f.job.dataset.rows, dataset.rows)}
@@ -72,7 +72,7 @@ def _observed(dataset: Dataset, rows: Array) -> tuple[Array, Array, Observed]:
 
 
 def _first_time_shown(entry: Array, last_seen: Array) -> float:
-    """Under delayed entry, a death among the first few at risk would sink the whole curve."""
+    """Where curves start. Under delayed entry, a death among the first few at risk would sink the whole curve."""
     if not entry.any():
         return 0.0
     entries = np.sort(entry)
@@ -82,11 +82,9 @@ def _first_time_shown(entry: Array, last_seen: Array) -> float:
 
 def _columns_shown(fitted: Fitted, most_cells: int) -> list[str]:
     """As many treatment columns as fit in a figure."""
-    shown: list[str] = []
-    for name in dict.fromkeys(
-        [*treatments(fitted.job.dataset, fitted.formulas), *fitted.job.spec.strata]
-    ):
-        if len(cross(fitted.job.dataset, [*shown, name])[1]) <= most_cells:
+    job, shown = fitted.job, list[str]()
+    for name in dict.fromkeys([*treatments(job.dataset, fitted.formulas), *job.spec.strata]):
+        if len(cross(job.dataset, [*shown, name])[1]) <= most_cells:
             shown.append(name)
     return shown
 

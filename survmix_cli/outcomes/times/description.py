@@ -1,5 +1,6 @@
 """Observed survival curves, and log-rank tests between them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -33,14 +34,13 @@ class Cell:
     dataset: Dataset
     levels: tuple[str, ...]
     rows: Array
-    groupings: tuple[Array, ...] = ()  # that its errors allow for, the coarsest first
+    groupings: tuple[Array, ...] = ()  # those that its errors allow for, the coarsest first
 
     @cached_property
     def curve(self) -> StepCurve:
         times = self.dataset.lifetimes[self.rows]
-        groups = next(
-            (codes[self.rows] for codes in self.groupings if np.ptp(codes[self.rows])), None
-        )
+        varying = (codes[self.rows] for codes in self.groupings if np.ptp(codes[self.rows]))
+        groups = next(varying, None)
         return StepCurve(times.lower, times.upper, times.entered, self.weights, groups)
 
     @property
@@ -58,23 +58,20 @@ class Cell:
             order = np.argsort(bounds)
             return np.r_[0, np.cumsum(self.weights[order])][np.searchsorted(bounds[order], limits)]
 
-        return (
-            before(lifetimes.entered, np.maximum(times, 1e-300))
-            - before(lifetimes.last_seen, times)
-        ).astype(int)
+        entered = before(lifetimes.entered, np.maximum(times, 1e-300))
+        return (entered - before(lifetimes.last_seen, times)).astype(int)
 
     def counts(self) -> dict[str, Any]:
         n, events = int(self.weights.sum()), int(self.weights @ self.curve.event)
         return {"n": [n], "events": events, "censored": n - events, "last_time": self.end}
 
     def survival(self, times: Array) -> dict[str, Any]:
-        """Unknown beyond follow-up, and inside an interval in which the curve falls."""
+        """Survival at these times. It is unknown beyond follow-up, and inside an interval in which it falls."""
         curve, step = self.curve, self.curve.passed(times)
         falling = (times > np.r_[curve.start, np.inf][step]) & (np.r_[curve.deaths, 0][step] > 1e-3)
         known = ~falling & ((times <= self.end) | (curve.levels[step] < 1e-9))
-        survival, error, low, high = np.where(
-            known, [curve.levels[step], curve.errors[step], *curve.band[:, step]], np.nan
-        )
+        numbers = [curve.levels[step], curve.errors[step], *curve.band[:, step]]
+        survival, error, low, high = np.where(known, numbers, np.nan)
         estimates = {"survival": survival, "std_error": error, "conf_low": low, "conf_high": high}
         rest = {"cumulative_hazard": 0 - np.log(survival), "at_risk": self.at_risk(times)}
         return {"time": times, "kind": "observed"} | estimates | rest
@@ -82,19 +79,12 @@ class Cell:
     def quantiles(self, probabilities: Array) -> dict[str, Any]:
         curve = self.curve
         low_band = np.where(curve.levels < 1e-9, 0, curve.band[0])
-        times = np.array(
-            [
-                [curve.time_to(s, 1 - p, earliest=s is low_band) for p in probabilities]
-                for s in (curve.levels, low_band, curve.band[1])
-            ]
+        time, low, high = (
+            np.array([curve.time_to(s, 1 - p, earliest=s is low_band) for p in probabilities])
+            for s in (curve.levels, low_band, curve.band[1])
         )
-        estimates = {
-            "estimate": times[0],
-            "std_error": np.nan,
-            "conf_low": times[1],
-            "conf_high": times[2],
-        }
-        flags = {"extrapolated": False, "reached": ~np.isnan(times[0])}
+        estimates = {"estimate": time, "std_error": np.nan, "conf_low": low, "conf_high": high}
+        flags = {"extrapolated": False, "reached": ~np.isnan(time)}
         return {"probability": probabilities, "kind": "observed"} | estimates | flags
 
     def outline(self, levels: Array) -> tuple[Array, Array]:
@@ -107,26 +97,19 @@ def add_observed_curves(job: Job, names: list[str], results: Results) -> None:
     codes, levels = cross(dataset, names)
     groups = _groupings(job, names)
     allowed_for = tuple(unit.codes for unit in groups if not job.spec.assumes("independent"))
-    cells = [
-        Cell(dataset, cell_levels, rows, allowed_for)
-        for cell_levels, rows in zip(levels, members(codes), strict=True)
-    ]
+    pairs = zip(levels, members(codes), strict=True)
+    cells = [Cell(dataset, cell_levels, rows, allowed_for) for cell_levels, rows in pairs]
     times = np.unique(settings.times or round_times(dataset))
 
-    def stacked(parts: list[dict[str, Any]]) -> pd.DataFrame:
-        frames = [
-            labelled(dict(zip(names, c.levels, strict=True)), part)
-            for c, part in zip(cells, parts, strict=True)
-        ]
+    def stacked(columns: Callable[[Cell], dict[str, Any]]) -> pd.DataFrame:
+        frames = [labelled(dict(zip(names, c.levels, strict=True)), columns(c)) for c in cells]
         return pd.concat(frames, ignore_index=True)
 
     results.tables |= {
-        "counts": stacked([cell.counts() for cell in cells]),
-        "quantiles": stacked([cell.quantiles(np.unique(settings.quantiles)) for cell in cells]),
-        "curves": stacked([cell.survival(times) for cell in cells]),
-        "steps": stacked(
-            [cell.survival(np.union1d(cell.curve.stop, [cell.end])) for cell in cells]
-        ),
+        "counts": stacked(Cell.counts),
+        "quantiles": stacked(lambda cell: cell.quantiles(np.unique(settings.quantiles))),
+        "curves": stacked(lambda cell: cell.survival(times)),
+        "steps": stacked(lambda cell: cell.survival(np.union1d(cell.curve.stop, [cell.end]))),
     }
     group = (groups[-1].name, groups[-1].codes) if groups else None
     if len(cells) > 1:
@@ -145,7 +128,7 @@ def add_observed_curves(job: Job, names: list[str], results: Results) -> None:
 
 
 def _groupings(job: Job, names: list[str]) -> list[Unit]:
-    """The spec's, and the cages or plots that it implies; the coarsest first."""
+    """The spec's groupings, and the cages or plots that it implies, the coarsest first."""
     units = groupings(job)
     if job.spec.response.counts or not job.spec.assumes("independent"):
         units += missing_units(job, design_columns(job, names))
@@ -156,11 +139,7 @@ def _test(job: Job, names: list[str], cells: Array, groups: list[Unit], results:
     dataset, subject = job.dataset, ":".join(names)
     stratum = cross(dataset, [name for name in job.spec.strata if name not in names])[0]
     strata = [(Cell(dataset, (), rows).curve, rows) for rows in members(stratum)]
-    groups = [
-        unit
-        for unit in groups
-        if not is_within(cells, unit.codes) or count(unit.codes) < count(cells)
-    ]
+    groups = [g for g in groups if not is_within(cells, g.codes) or count(g.codes) < count(cells)]
     as_written = job.spec.assumes("independent")
     if as_written or not groups:
         results.tests.append(("log-rank", subject, *log_rank(strata, cells)))
@@ -175,18 +154,16 @@ def _test(job: Job, names: list[str], cells: Array, groups: list[Unit], results:
     units = crossed(block, cells if whole is None else whole)
     test = between_units(by_row, dataset.weights, cells, units, block)
     if not as_written or (whole is not None and test.df_den):
-        results.tests.append(
-            ("log-rank-between-groups" if as_written else "log-rank", subject, *test)
-        )
+        name = "log-rank-between-groups" if as_written else "log-rank"
+        results.tests.append((name, subject, *test))
 
 
 def _band_plot(job: Job, cells: list[Cell], names: list[str], times: Array) -> BandPlot:
     ticks = np.r_[job.dataset.lifetimes.entered.min(), times[:: -(-len(times) // 7)]]
     bands = []
     for cell in cells:
-        (x, survival), (_, low), (_, high) = map(
-            cell.outline, (cell.curve.levels, *cell.curve.band)
-        )
+        levels = cell.curve.levels, *cell.curve.band
+        (x, survival), (_, low), (_, high) = map(cell.outline, levels)
         bands.append(Band(cell.levels, x, survival, low, high, cell.at_risk(ticks)))
     return BandPlot(bands, names, job.time_axis, "Survival", ticks)
 
@@ -194,15 +171,10 @@ def _band_plot(job: Job, cells: list[Cell], names: list[str], times: Array) -> B
 def _group_panel(cell: Cell, groups: Array) -> GroupPanel:
     codes = groups[cell.rows]
     shown = np.unique(codes)
-    parts = [
-        Cell(cell.dataset, (), cell.rows[codes == code])
-        for code in shown[:: -(-len(shown) // MOST_GROUPS_DRAWN)]
-    ]
-    return GroupPanel(
-        ", ".join(cell.levels),
-        cell.outline(cell.curve.levels),
-        [p.outline(p.curve.levels) for p in parts],
-    )
+    shown = shown[:: -(-len(shown) // MOST_GROUPS_DRAWN)]
+    parts = [Cell(cell.dataset, (), cell.rows[codes == code]) for code in shown]
+    whole, *outlines = (part.outline(part.curve.levels) for part in (cell, *parts))
+    return GroupPanel(", ".join(cell.levels), whole, outlines)
 
 
 def _explain(cells: list[Cell], results: Results) -> None:
@@ -216,28 +188,22 @@ def _explain(cells: list[Cell], results: Results) -> None:
         )
     if times.entry is not None:
         early = (c for c in cells if (c.curve.at_risk[c.curve.deaths > 0][:1] < 5).any())
-        few = [f"the curve {quoted(', '.join(c.levels) or 'of all rows')}" for c in early]
-        if few:
-            results.warn(
-                "few-at-risk",
-                f"Under five had entered by the first event of {listing(few)}. That distorts all of it.",
-            )
+        if few := [f"the curve {quoted(', '.join(c.levels) or 'of all rows')}" for c in early]:
+            message = f"Under five had entered by the first event of {listing(few)}."
+            results.warn("few-at-risk", f"{message} That distorts all of it.")
 
 
 def _explain_groups(job: Job, cells: list[Cell], groups: list[Unit], results: Results) -> None:
     name = quoted(groups[-1].name)
     if job.spec.assumes("independent"):
-        message = (
-            "The observed curves' intervals and the `log-rank` test take individuals as independent"
-        )
-        results.warn("grouped", f"{message}, though they are in groups by {name}.")
+        subject = "The observed curves' intervals and the `log-rank` test"
+        fault = f"take individuals as independent, though they are in groups by {name}."
+        results.warn("grouped", f"{subject} {fault}")
         return
     results.note(f"Intervals and the log-rank test take the groups by {name} as the replicates.")
     if alone := [quoted(", ".join(cell.levels)) for cell in cells if cell.curve.groups is None]:
-        results.warn(
-            "grouped",
-            f"Each of {listing(alone, 6)} is a single {groups[-1].name}, so its intervals hold for that one only.",
-        )
+        message = f"Each of {listing(alone, 6)} is a single {groups[-1].name}"
+        results.warn("grouped", f"{message}, so its intervals hold for that one only.")
 
 
 def round_times(dataset: Dataset) -> Array:

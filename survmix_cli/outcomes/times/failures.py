@@ -23,7 +23,7 @@ def _spread_predictor(designs: dict[str, Design]) -> str:
 
 
 def refuse_unbounded(job: Job, designs: dict[str, Design], prepared: Prepared) -> None:
-    """A search may settle on a lesser peak of an unbounded likelihood, so look at the design."""
+    """Refuse an unbounded likelihood from the design, since a search may settle on a local maximum."""
     model, name = prepared.model, _spread_predictor(designs)
     if name not in designs:
         return

@@ -1,6 +1,7 @@
 """A fit's predictions for the rows of a grid, with their intervals."""
 
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Forecast:
-    """One grid's predictions, of one kind."""
+    """One grid's predictions, either conditional or marginal."""
 
     def __init__(self, grid: Grid, kind: str, susceptible: bool = False) -> None:
         self.grid, self.kind, self.fit, self.rows = grid, kind, grid.fitted.fit, grid.rows()
@@ -36,7 +37,7 @@ class Forecast:
         return (t_critical(df) * np.sqrt(inflation))[:, None]
 
     def _limit(self, estimate: Estimate, never: Array | float, at_once: float) -> Estimate:
-        """With the values that an infinite estimate leads to, which have no interval."""
+        """Put in the values that an infinite estimate leads to, which have no interval."""
         side = self.sides[:, None]
         value = np.select([side == 0, side > 0, side < 0], [estimate.value, never, at_once], np.nan)
         gradient = np.where(side[..., None] == 0, estimate.gradient, np.nan)
@@ -63,42 +64,27 @@ class Forecast:
         return interval._replace(value=np.where(side > 0, np.inf, interval.value))
 
     def table(self, key: str, points: Array, columns: dict[str, Any]) -> pd.DataFrame:
-        flat = {
-            name: np.broadcast_to(v, (self.grid.size, len(points))).ravel()
-            for name, v in columns.items()
-        }
-        return self.grid.table(
-            {key: np.tile(points, self.grid.size), "kind": self.kind} | flat, len(points)
-        )
+        size = self.grid.size
+        shape = size, len(points)
+        flat = {name: np.broadcast_to(values, shape).ravel() for name, values in columns.items()}
+        return self.grid.table({key: np.tile(points, size), "kind": self.kind} | flat, len(points))
 
     def extrapolated(self, times: Array) -> Array:
-        unwatched = (times > self.follow_up) | (
-            times <= self.grid.fitted.job.dataset.lifetimes.entered.min()
-        )
+        first_entry = self.grid.fitted.job.dataset.lifetimes.entered.min()
+        unwatched = (times > self.follow_up) | (times <= first_entry)
         return unwatched | self.grid.beyond_the_data()[:, None]
 
     @cached_property
     def follow_up(self) -> Array:
-        """A treatment's own last time if it had survivors then; otherwise the study's."""
+        """Each row's end of follow-up: its treatment's last time if it had survivors then, or else the study's."""
         dataset, labels = self.grid.fitted.job.dataset, self.grid.labels()
         names = [name for name, value in self.grid.settings.items() if isinstance(value, Factor)]
         times = dataset.lifetimes
         codes, cells = cross(dataset, names)
-        last = (
-            pd.DataFrame(
-                {"any": times.last_seen, "survivor": np.where(times.event, 0, times.lower)}
-            )
-            .groupby(codes)
-            .max()
-        )
-        ends = {
-            cell: end
-            for cell, end, survivor in zip(cells, last["any"], last.survivor, strict=True)
-            if survivor == end
-        }
-        keys = (
-            zip(*(labels[name] for name in names), strict=True) if names else [()] * self.grid.size
-        )
+        last = pd.Series(times.last_seen).groupby(codes).max()
+        survived = pd.Series(np.where(times.event, 0, times.lower)).groupby(codes).max() == last
+        ends = dict(compress(zip(cells, last, strict=True), survived))
+        keys = [tuple(labels[name][row] for name in names) for row in range(self.grid.size)]
         return np.array([ends.get(key, times.last_seen.max()) for key in keys])[:, None]
 
 
@@ -114,15 +100,11 @@ def exponential(interval: Interval95, prefix: str = "") -> dict[str, Array]:
     value, low, high = np.exp([interval.value, interval.low, interval.high])
     if prefix:
         return {prefix: value, f"{prefix}_low": low, f"{prefix}_high": high}
-    return {
-        "estimate": value,
-        "std_error": value * interval.error,
-        "conf_low": low,
-        "conf_high": high,
-    }
+    error = value * interval.error
+    return {"estimate": value, "std_error": error, "conf_low": low, "conf_high": high}
 
 
 def cell_names(grid: Grid) -> tuple[list[str], list[tuple[str, ...]]]:
-    """For a figure: the columns that tell the rows apart, and each row's levels."""
+    """The columns that tell a figure's rows apart, and each row's levels."""
     names = ["row"] if grid.keys[-1] == "data" else list(grid.settings)
     return names, list(zip(*(grid.names([name]) for name in names), strict=True)) or [()]

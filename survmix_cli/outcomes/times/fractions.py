@@ -7,7 +7,6 @@ from scipy import special
 from survmix_cli.arrays import Array
 from survmix_cli.assembly.columns import codes_or_values, treatments
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.figures.survival.curves import draw_curves
 from survmix_cli.inference.combinations import Combinations
 from survmix_cli.inference.grid import Grid
@@ -17,6 +16,7 @@ from survmix_cli.outcomes.times.curves import curve_plot
 from survmix_cli.outcomes.times.forecast import Forecast, kinds
 from survmix_cli.outcomes.times.plateau import follow_up_table
 from survmix_cli.results import Results
+from survmix_cli.summaries.interval_figure import interval_figure
 
 MOST_DRAWN, FEW_DOSES = 120, 12
 PROFILE_BUDGET = 300_000  # fractions × distinct rows
@@ -25,16 +25,11 @@ PROFILE_BUDGET = 300_000  # fractions × distinct rows
 def add_cure_results(fitted: Fitted, results: Results) -> None:
     names = treatments(fitted.job.dataset, {"incidence": fitted.formulas["incidence"]})
     columns, terms = fitted.job.dataset.columns, fitted.formulas["incidence"]
-    doses = [
-        n
-        for n in terms.columns
-        if n not in names and len(np.unique(codes_or_values(columns[n]))) <= FEW_DOSES
-    ]
-    grid = (
-        Grid.observed(fitted, [*names, *doses], ("incidence",))
-        if doses
-        else Grid.crossing(fitted, names, {}, ("incidence",))
-    )
+    numeric = [name for name in terms.columns if name not in names]
+    if doses := [n for n in numeric if len(np.unique(codes_or_values(columns[n]))) <= FEW_DOSES]:
+        grid = Grid.observed(fitted, [*names, *doses], ("incidence",))
+    else:
+        grid = Grid.crossing(fitted, names, {}, ("incidence",))
     add_fractions(grid.estimable(results, len(fitted.designs) - 1), results)
     results.tables["follow_up"] = follow_up_table(fitted)
     grid.explain(results)
@@ -45,7 +40,7 @@ def add_cure_results(fitted: Fitted, results: Results) -> None:
 
 
 def profiled_limits(logits: Combinations) -> Array:
-    """With a doubtful plateau, a parametric likelihood falls far more slowly towards π = 1 than Wald's."""
+    """Profile limits, if affordable: with a doubtful plateau the likelihood falls slowly towards π = 1."""
     affordable = len(logits.rows) * pooled(logits.fitted.fit.model).rows <= PROFILE_BUDGET
     return (logits.profile_limits if affordable else logits.limits)(t_critical(logits.df))
 
@@ -68,16 +63,12 @@ def add_fractions(grid: Grid, results: Results) -> None:
         tables.append(_table(grid, "marginal", np.where(logits.sides, value, marginal[0]), *limits))
     results.tables["fractions"] = pd.concat(tables, ignore_index=True)
     if grid.size <= MOST_DRAWN:
-        numbers = tables[-1][["susceptible", "susceptible_low", "susceptible_high"]].to_numpy()
-        marks = [
-            Interval("", name, x, low, high, "")
-            for name, (x, low, high) in zip(grid.names(), numbers, strict=True)
-        ]
-        axis = (
-            f"Fraction that is susceptible{', by ' * bool(grid.settings)}{', '.join(grid.settings)}"
-            + f" ({tables[-1].kind[0]})" * (len(tables) > 1)
-        )
-        results.figures["fractions"] = lambda figure: draw_intervals(figure, marks, axis, log=False)
+        by = f", by {', '.join(grid.settings)}" if grid.settings else ""
+        axis = f"Fraction that is susceptible{by}"
+        axis += f" ({tables[-1].kind[0]})" * (len(tables) > 1)
+        shown = tables[-1][["susceptible", "susceptible_low", "susceptible_high"]]
+        shown.columns = "estimate", "conf_low", "conf_high"
+        results.figures["fractions"] = interval_figure(shown, grid.names(), axis)
 
 
 def _table(
@@ -85,8 +76,5 @@ def _table(
 ) -> pd.DataFrame:
     names = [f"{name}{end}" for name in ("susceptible", "cured") for end in ("", "_low", "_high")]
     shares = dict(zip(names, special.expit([logit, low, high, -logit, -high, -low]), strict=True))
-    return grid.table(
-        {"kind": [kind] * grid.size}
-        | shares
-        | {"std_error": shares["susceptible"] * shares["cured"] * error}
-    )
+    shares["std_error"] = shares["susceptible"] * shares["cured"] * error
+    return grid.table({"kind": [kind] * grid.size} | shares)

@@ -12,7 +12,7 @@ from survmix_cli.spec.schema import UNIT, Random
 
 
 def warn_of_independent_units(fitted: Fitted, results: Results) -> None:
-    """For a count sheet whose units have no random effect."""
+    """Warn if a count sheet's units have no random effect, and test whether they differ."""
     job, spec = fitted.job, fitted.job.spec
     if not (spec.assumes("independent") and spec.response.counts) or UNIT in spec.strata:
         return

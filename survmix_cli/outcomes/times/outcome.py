@@ -8,7 +8,7 @@ import numpy as np
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.assembly.columns import as_factor, treatments
 from survmix_cli.assembly.random_part import RandomPart
-from survmix_cli.checks.safeguards.doubt import Doubt
+from survmix_cli.checks.safeguards.doubt import Doubt, random_entries
 from survmix_cli.checks.safeguards.inspections import tied_times
 from survmix_cli.checks.safeguards.terms import Fitter, unequal_spreads
 from survmix_cli.checks.safeguards.unused_columns import unused_by_curves
@@ -68,7 +68,7 @@ INFINITE = {  # by predictor and side
 class TimeOutcome(Outcome):
     truth: ClassVar[type[Truth]] = TimeTruth
     members, uninformative = "individuals", "weight 0, or censored at the start"
-    whose = ""  # the times are
+    whose = ""  # whose times the model describes, as in " of the susceptible"
     typical_group, unreached = "its random effects at zero", "never gets that common"
 
     @property
@@ -120,8 +120,7 @@ class TimeOutcome(Outcome):
 
     def unit_effect(self) -> tuple[Random | None, str]:
         """The effect that tests a count sheet's units, if any can, and the mend that adds it."""
-        entries = ["…" if entry.formulas() else entry.group.text for entry in self.spec.random]
-        mend = f"Add to the spec: `random: [{', '.join([*entries, UNIT])}]`"
+        mend = f"Add to the spec: `random: [{', '.join(random_entries(self.spec.random, UNIT))}]`"
         return Random.model_validate(UNIT), mend
 
     @property
@@ -188,10 +187,8 @@ class TimeOutcome(Outcome):
             return {}
         middle = means.on_scale(self.scale(grid.fitted, "location"))[0]
         if (middle > self.dataset.lifetimes.last_seen.max()).any():
-            message = (
-                "Some means lie beyond the end of follow-up, and rest on the distribution alone."
-            )
-            results.warn("extrapolated", message)
+            message = "Some means lie beyond the end of follow-up"
+            results.warn("extrapolated", f"{message}, and rest on the distribution alone.")
         if reshaped := _spread_columns(grid.fitted).intersection(of):
             message = "also changes the spread, which these means do not show."
             results.warn("location-only", f"{quoted(min(reshaped))} {message}")
@@ -209,9 +206,8 @@ class TimeOutcome(Outcome):
         names += [UNIT] * bool(spec.response.counts)
         codes = [as_factor(dataset.columns[name]).codes[rows] for name in names]
         strata = cross_codes([*codes, *(group.codes for group in model.groupings)], len(rows))[0]
-        scheme = FollowUpScheme(
-            times.lower, times.upper, times.entered, strata, *self.schedule(times)
-        )
+        schedule = self.schedule(times)
+        scheme = FollowUpScheme(times.lower, times.upper, times.entered, strata, *schedule)
         return TimeObserver(spec.envelope.residual or "deviance", scheme, fitted.fit.time_scale)
 
     def schedule(self, times: Lifetimes) -> tuple[float | None, float | None]:
@@ -283,11 +279,11 @@ class TimeOutcome(Outcome):
 
     def explain_curves(self, results: Results) -> None:
         if first_entry := self.dataset.lifetimes.entered.min():
-            results.warn(
-                "extrapolated",
-                f"Predictions count from time 0, but nobody was watched before {first_entry:g}. Survival up to "
-                f"then rests on the distribution alone.",
+            finding = (
+                f"Predictions count from time 0, but nobody was watched before {first_entry:g}."
             )
+            harm = "Survival up to then rests on the distribution alone."
+            results.warn("extrapolated", f"{finding} {harm}")
 
 
 def _spread_columns(fitted: Fitted) -> set[str]:

@@ -30,7 +30,7 @@ def add_time_residuals(
 
 
 def _cox_snell_hazard(residuals: pd.DataFrame) -> tuple[Array, Array]:
-    """Nelson and Aalen's estimate. The residuals of a true model are standard exponential."""
+    """The Nelson–Aalen hazard of the Cox–Snell residuals, which are standard exponential in a true model."""
     ordered = residuals.sort_values(["cox_snell", "event"], ascending=[True, False])
     event = ordered.event.to_numpy()
     times = ordered.cox_snell.to_numpy()[event]

@@ -39,7 +39,7 @@ class TimeTruth(Truth):
         return pilot.last_time
 
     def job_of(self, model: Loaded) -> Job:
-        """The model is told how follow-up goes."""
+        """Set up a model to be fitted, with the study's inspections and end of follow-up."""
         job = super().job_of(model)
         schedule = {"checked_every": self.follow_up.checked_every, "censor_at": self.settled.end}
         return job.with_spec(response=job.spec.response.model_copy(update=schedule))
@@ -50,7 +50,7 @@ class TimeTruth(Truth):
         return self.follow_up.model_copy(update={"end": end, "censored": 0.0})
 
     def _uncensored(self, count: int, rng: np.random.Generator) -> tuple[dict[str, Array], Array]:
-        """So many sets of lifetimes, on one draw of the covariates."""
+        """Draw `count` sets of uncensored lifetimes, on one draw of the covariates."""
         covariates, model, eta = self.predictors(count, rng)
         assert isinstance(model.family, Lifetime)
         entry = None if self.layout.entry is None else np.log(self.layout.entry)
@@ -74,11 +74,8 @@ class TimeTruth(Truth):
             mend = f"End follow-up by then, or give `{LOG_HAZARD}` for a constant one."
             raise self.error(("study", "follow_up"), f"{reason} {mend}")
         if self.layout.entry is not None and end <= self.layout.entry.max():
-            message = (
-                "follow-up would end before some of the pilot's rows enter. Give a later `end`."
-            )
-            raise self.error(("study", "follow_up"), message)
-
+            reason = "follow-up would end before some of the pilot's rows enter."
+            raise self.error(("study", "follow_up"), f"{reason} Give a later `end`.")
         return end
 
     def draw(self, rng: np.random.Generator) -> tuple[dict[str, Array], Lifetimes]:
@@ -118,8 +115,7 @@ class CureTruth(TimeTruth):
 
 
 def _follow_up_of(pilot: Pilot, stated: FollowUp) -> FollowUp:
-    """What the spec does not state stays as in the pilot."""
-
+    """The study's follow-up. What the spec does not state stays as in the pilot."""
     times = pilot.job.dataset.lifetimes
     given = stated.model_fields_set
     kept = dict[str, object]()

@@ -16,7 +16,7 @@ from survmix_cli.results import Results
 
 
 def against_control(grid: Grid, means: Combinations, controls: Array, scale: Scale) -> pd.DataFrame:
-    """`controls` is the row of each mean's control, or −1."""
+    """Tabulate each mean as a percentage of its control. `controls` is the row of each one's control, or −1."""
     rows = np.flatnonzero((controls >= 0) & (controls != np.arange(grid.size)))
     base, columns = controls[rows], dict[str, Array]()
     for name in ("percent_control", "abbott")[: 1 + scale.bounded]:
@@ -33,26 +33,21 @@ def _percent(name: str, scale: Scale, pairs: Array) -> Array:
 def add_to_value_means(
     grid: Grid, means: Combinations, scale: Scale, of: list[str], results: Results
 ) -> dict[str, Array]:
-    """The columns of the marginal means; and on the way, the table against the control."""
+    """Add the table against the control, and return the columns of the marginal means."""
     control = control_level(grid.fitted)
     zeros = grid.fitted.formulas.get("zero_inflation")
     if zeros and (also := set(zeros.columns).intersection(of)):
         message = f"{quoted(min(also))} also changes the share of structural zeros, which these means leave out."
-        results.warn(
-            "location-only",
-            f"{message} For overall means, and to compare with a control, use `predict`.",
-        )
+        mend = "For overall means, and to compare with a control, use `predict`."
+        results.warn("location-only", f"{message} {mend}")
     elif control and control[0] in of:
         _add_control(grid, means, np.array(controls_of(grid, of, results)), scale, results)
     if not has_marginal(grid.fitted, results):
         return {}
     results.note("`marginal` is the mean over all groups and rows.")
     marginal = expected(grid, marginal=True)
-    return {
-        "marginal": marginal["mean"],
-        "marginal_low": marginal["conf_low"],
-        "marginal_high": marginal["conf_high"],
-    }
+    limits = {"marginal_low": marginal["conf_low"], "marginal_high": marginal["conf_high"]}
+    return {"marginal": marginal["mean"]} | limits
 
 
 def _add_control(
@@ -61,9 +56,8 @@ def _add_control(
     if not scale.bounded and (scale.inverse(means.values)[controls] == 0).all():
         return  # nothing is a percentage of zero
     table = against_control(grid, means, controls, scale)
-    results.tables["control"] = pd.concat(
-        [*filter(len, [results.tables.get("control", ())]), table], ignore_index=True
-    )
+    earlier = filter(len, [results.tables.get("control", ())])
+    results.tables["control"] = pd.concat([*earlier, table], ignore_index=True)
     abbott = ", and `abbott` the rise as a percentage of what the control leaves" * scale.bounded
     results.note(
         f"`percent_control` is the fall from the control's mean{abbott}. Their limits are not adjusted."

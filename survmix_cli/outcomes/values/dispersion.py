@@ -1,4 +1,4 @@
-"""The commonest fault in a field trial's model: no room for plots to differ."""
+"""Tests of overdispersion. The commonest fault in a field trial's model is no room for plots to differ."""
 
 import numpy as np
 from scipy import special
@@ -6,6 +6,7 @@ from scipy import special
 from survmix_cli.arrays import Array, count_combinations, cross_codes
 from survmix_cli.assembly.columns import cross, treatments
 from survmix_cli.assembly.random_part import cluster_groups
+from survmix_cli.checks.safeguards.doubt import random_entries
 from survmix_cli.errors import p_words
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families.glms.glm import Glm
@@ -23,41 +24,35 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
     if cluster_groups(fitted.job) or not (model.effects or fixed_variance):
         return
     (y, n, _), weights = model.response[:, 0], model.weights[0]
-    mean, variance = model.family.moments(
-        n, model.linear_predictors(fit.theta, fit.group_effects.means)
-    )
+    eta = model.linear_predictors(fit.theta, fit.group_effects.means)
+    mean, variance = model.family.moments(n, eta)
     errors = (y / n - mean) * n
     variance = np.maximum(variance, 1e-300) * n * n
-    rows = weights.sum()
-    used = _parameters_used(fitted)
+    rows, used = weights.sum(), _parameters_used(fitted)
     finest = max((len(np.unique(g.codes)) for g in model.groupings), default=0)
     plots, name = _plots(fitted)
-
+    count, pearson = plots.max() + 1, weights @ (errors**2 / variance)
     # Without that assumption, plots have been given their effect.
-    as_written = spec.assumes("independent")
     if (
-        as_written
+        spec.assumes("independent")
         and model.effects
-        and finest < (count := plots.max() + 1) < rows
+        and finest < count < rows
         and count - used >= 1
     ):
         sums = np.bincount(plots, weights * errors)
         sizes = np.bincount(plots, weights * variance)
-        between, within = sums @ (sums / sizes), weights @ (errors**2 / variance)
-        if not fixed_variance and within - between < 1e-9 * within:
-            message = (
-                "A weight makes so many copies of its row, and here those are all that a plot has."
-            )
-            results.warn(
-                "overdispersion",
-                f"{message} For a proportion out of so many, give `successes` and `trials`.",
-            )
+        between = sums @ (sums / sizes)
+        within = pearson - between
+        if not fixed_variance and within < 1e-9 * pearson:
+            finding = "A weight makes that many copies of its row, and here a plot has no others."
+            mend = "For a proportion out of so many, give `successes` and `trials`."
+            results.warn("overdispersion", f"{finding} {mend}")
             return
         if fixed_variance and (n == 1).all() and model.family.bounded:
             ratio = between / (count - used)
             p_value, below = special.chdtrc(count - used, between), None
         else:  # against the rows of one plot, which may be overdispersed themselves
-            ratio = between / (count - used) / max((within - between) / (rows - count), 1e-300)
+            ratio = between / (count - used) / max(within / (rows - count), 1e-300)
             p_value, below = special.fdtrc(count - used, rows - count, ratio), rows - count
         results.tests.append(("plot-variation", name, ratio, count - used, p_value, below))
         if p_value < 0.05 and ratio > LEAST_RATIO:
@@ -66,26 +61,16 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
                 f"Each {name} has several rows, and those plots vary {ratio:.2g} times as much as the model allows "
                 f"({p_words(p_value)}), so its standard errors are too small. Write `{_with(fitted, name)}`.",
             )
-    if (
-        fixed_variance
-        and finest < rows
-        and rows - used >= 1
-        and ((n > 1).any() or not model.family.bounded)
-    ):
-        _test_rows(
-            fitted,
-            weights @ (errors**2 / variance),
-            rows - used,
-            variance,
-            name if plots.max() + 1 == rows else EACH_ROW,
-            results,
-        )
+    can_vary = (n > 1).any() or not model.family.bounded
+    if fixed_variance and finest < rows and rows - used >= 1 and can_vary:
+        unit = name if count == rows else EACH_ROW
+        _test_rows(fitted, pearson, rows - used, variance, unit, results)
 
 
 def _test_rows(
     fitted: Fitted, statistic: float, df: float, variance: Array, name: str, results: Results
 ) -> None:
-    """Small expected counts give χ² a longer tail, so it is matched to its first two moments."""
+    """Test Pearson's χ². Small expected counts lengthen its tail, so its first two moments are matched."""
     model = fitted.fit.model
     n, weights = model.response[1, 0], model.weights[0]
     bounded = fitted.job.spec.support == "trials"
@@ -95,11 +80,8 @@ def _test_rows(
     results.tests.append(("overdispersion", "rows", ratio, df, p_value))
     if p_value < 0.05 and ratio > LEAST_RATIO:
         other = "beta-binomial" if bounded else "negative-binomial"
-        quasi = "`quasi: true`, or " * (
-            len(fitted.designs) == 1
-            and not fitted.estimator.keeps_finite
-            and not fitted.fit.prepared.limits
-        )
+        all_finite = not (fitted.estimator.keeps_finite or fitted.fit.prepared.limits)
+        quasi = "`quasi: true`, or " * (len(fitted.designs) == 1 and all_finite)
         results.warn(
             "overdispersion",
             f"The rows vary {ratio:.2g} times as much as this model allows ({p_words(p_value)}), so its standard "
@@ -109,20 +91,18 @@ def _test_rows(
 
 
 def _with(fitted: Fitted, name: str) -> str:
-    entries = ["…" if entry.formulas() else entry.group.text for entry in fitted.job.spec.random]
-    return f"random: [{', '.join([*entries, name])}]"
+    return f"random: [{', '.join(random_entries(fitted.job.spec.random, name))}]"
 
 
 def _parameters_used(fitted: Fitted) -> float:
-    """A predicted effect counts by how little it is shrunk, less what the fixed terms already took."""
+    """Count parameters. A predicted effect counts by how little it is shrunk, less what the fixed terms took."""
     fit, used = fitted.fit, float(len(fitted.fit.model.designs[0]))
     variances = (fit.model.factor(fit.theta) ** 2).sum(axis=1)
     for d, effect in enumerate(fit.model.effects):
         if variances[d] and not effect.predictor:
             df, size, _ = fitted.design_strata.of_effect[d]
-            used += (
-                (1 - fit.group_effects.deviations[d] ** 2 / variances[d]).sum() * df / max(size, 1)
-            )
+            reliability = 1 - fit.group_effects.deviations[d] ** 2 / variances[d]
+            used += reliability.sum() * df / max(size, 1)
     return round(used, 2)
 
 

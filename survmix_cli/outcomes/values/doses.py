@@ -10,33 +10,28 @@ from survmix_cli.arrays import Array
 from survmix_cli.data.design import compute
 from survmix_cli.errors import quoted
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.figures.intervals import Interval, draw_intervals
 from survmix_cli.inference.combinations import Combinations
 from survmix_cli.inference.grid import Grid
 from survmix_cli.inference.scales import Scale
 from survmix_cli.results import Results
+from survmix_cli.summaries.interval_figure import interval_figure
+from survmix_cli.summaries.words import in_a_typical_group
 
 WIDEST = 70.0  # in log dose
 
 
 class Axis:
-    """x(dose): the one variable through which the dose enters the location."""
+    """The dose axis x(dose): the one variable through which the dose enters the location."""
 
     def __init__(self, fitted: Fitted, name: str) -> None:
         terms = fitted.formulas["location"]
         column = fitted.job.dataset.columns.get(name)
-        dose_variables = [
-            variable for variable in (*terms.variables, *terms.offsets) if name in variable.columns
-        ]
-        if (
-            len(dose_variables) == 1
-            and len(dose_variables[0].columns) == 1
-            and dose_variables[0] in terms.variables
-            and isinstance(column, np.ndarray)
-        ):
+        uses = [v for v in (*terms.variables, *terms.offsets) if name in v.columns]
+        alone = len(uses) == 1 and len(uses[0].columns) == 1 and uses[0] in terms.variables
+        if alone and isinstance(column, np.ndarray):
             self.doses = np.array([column.min(), column.max()])
-            self.plain = dose_variables[0].expression is None
-            self.x: Callable[[Array], Array] = lambda dose: compute(dose_variables[0], [dose])
+            self.plain = uses[0].expression is None
+            self.x: Callable[[Array], Array] = lambda dose: compute(uses[0], [dose])
             if (np.diff(self.x(np.linspace(column.min(), column.max(), 50))) > 0).all():
                 return
         raise fitted.job.loaded.source.error(
@@ -46,7 +41,7 @@ class Axis:
         )
 
     def dose(self, x: Array) -> Array:
-        """NaN where no dose gives this x."""
+        """Invert x(dose) by bisection. The result is NaN where no dose gives this x."""
         if self.plain:
             return x
         low, high = np.full(x.shape, -WIDEST), np.full(x.shape, WIDEST)
@@ -66,13 +61,9 @@ def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
     name = str(settings.dose)
     axis = Axis(fitted, name)
     at = {key: values for key, values in settings.at.items() if key != name}
-    grid = Grid.crossing(
-        fitted, [column for column in names if column != name], at, ("means", "of")
-    )
-    grids = [
-        replace(grid, settings=grid.settings | {name: np.full(grid.size, dose)})
-        for dose in axis.doses
-    ]
+    others = [column for column in names if column != name]
+    grid = Grid.crossing(fitted, others, at, ("means", "of"))
+    grids = [_at_dose(grid, name, dose) for dose in axis.doses]
     (first, second), (x0, x1) = (at_dose.rows() for at_dose in grids), axis.x(axis.doses)
     slopes = (second.designs[0] - first.designs[0]) / (x1 - x0)
     slope = fitted.combinations(0, slopes)
@@ -80,42 +71,30 @@ def add_doses(fitted: Fitted, names: list[str], results: Results) -> None:
     doses, potencies = [], []
     for response in settings.responses or (0.5, 0.9):
         if not np.isfinite(target := scale.forward(np.array(response))):
-            raise fitted.job.loaded.source.error(
-                ("means", "responses"), f"no dose gives {response:g}. Choose another."
-            )
+            message = f"no dose gives {response:g}. Choose another."
+            raise fitted.job.loaded.source.error(("means", "responses"), message)
         _refuse_a_share_of_no_whole(fitted, scale, response)
         needed = fitted.combinations(0, -origin, target - first.offsets[0])
         x, limits = needed.over(slope)
         dose, (low, high) = axis.dose(x), axis.dose(limits)
         extrapolated = ~((dose >= axis.doses[0]) & (dose <= axis.doses[1]))
-        columns = {
-            "response": np.full(grid.size, response),
-            "estimate": dose,
-            "conf_low": low,
-            "conf_high": high,
-        }
-        doses.append(grid.table(columns | {"slope": slope.estimate, "extrapolated": extrapolated}))
+        columns = {"response": np.full(grid.size, response), "estimate": dose}
+        columns |= {"conf_low": low, "conf_high": high, "slope": slope.estimate}
+        doses.append(grid.table(columns | {"extrapolated": extrapolated}))
         if grid.size > 1:
             potencies.append(_potency(grid, axis, needed, slope, response))
     table = results.tables["doses"] = pd.concat(doses, ignore_index=True)
     if potencies:
         results.tables["potency"] = pd.concat(potencies, ignore_index=True)
-    marks = [
-        Interval(
-            f"Response {row.response:g}",
-            label,
-            row.estimate,
-            row.conf_low,
-            row.conf_high,
-            "*" * row.extrapolated,
-        )
-        for label, row in zip(grid.names() * len(doses), table.itertuples(), strict=True)
-    ]
-    results.figures["doses"] = lambda figure: draw_intervals(
-        figure, marks, name, log=not axis.plain
-    )
+    panels = [f"Response {response:g}" for response in table.response]
+    labels, notes = grid.names() * len(doses), np.where(table.extrapolated, "*", "")
+    results.figures["doses"] = interval_figure(table, labels, name, not axis.plain, panels, notes)
     grids[0].explain(results)
     _explain(fitted, table, results)
+
+
+def _at_dose(grid: Grid, name: str, dose: float) -> Grid:
+    return replace(grid, settings=grid.settings | {name: np.full(grid.size, dose)})
 
 
 def _refuse_a_share_of_no_whole(fitted: Fitted, scale: Scale, response: float) -> None:
@@ -136,7 +115,7 @@ def _refuse_a_share_of_no_whole(fitted: Fitted, scale: Scale, response: float) -
 def _potency(
     grid: Grid, axis: Axis, needed: Combinations, slope: Combinations, response: float
 ) -> pd.DataFrame:
-    """The first treatment's dose over each other's. For parallel lines in log dose, that has Fieller's limits too."""
+    """Divide the first treatment's dose by each other's. Parallel lines in log dose give Fieller's limits."""
     fitted, x = grid.fitted, needed.over(slope)[0]
     ratio = axis.dose(x[:1]) / axis.dose(x)
     if axis.logarithmic and np.allclose(slope.rows, slope.rows[0]):
@@ -153,16 +132,12 @@ def _explain(fitted: Fitted, table: pd.DataFrame, results: Results) -> None:
     whom = " of those that would not have died naturally" * bool(spec.natural_mortality)
     kind = fitted.inference.ratio_limits
     results.note(
-        f"A dose gives its response{whom}{' in a typical group' * bool(fitted.random.effects)}, and has {kind} "
+        f"A dose gives its response{whom}{in_a_typical_group(fitted)}, and has {kind} "
         f"95% limits. A potency above 1 means that less is needed than of the first treatment."
     )
     if table.conf_low.isna().any():
-        results.warn(
-            "no-dose-limits",
-            "Where the slope is not shown to differ from zero, a dose has no limits.",
-        )
+        message = "Where the slope is not shown to differ from zero, a dose has no limits."
+        results.warn("no-dose-limits", message)
     if table.extrapolated.any():
-        results.warn(
-            "extrapolated",
-            "Some doses lie outside those that were tested, and rest on the model alone.",
-        )
+        message = "Some doses lie outside those that were tested, and rest on the model alone."
+        results.warn("extrapolated", message)

@@ -27,35 +27,22 @@ def has_marginal(fitted: Fitted, results: Results) -> bool:
 
 
 def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
-    fitted, rows, scale = (
-        grid.fitted,
-        grid.rows(),
-        grid.fitted.outcome.scale(grid.fitted, "location"),
-    )
+    fitted, rows = grid.fitted, grid.rows()
+    scale = fitted.outcome.scale(fitted, "location")
     location = fitted.combinations(0, rows.designs[0], rows.offsets[0])
     sides = [infinite_sides(fitted, k, x) for k, x in enumerate(rows.designs)]
-    if not marginal:  # the spread is then no part of the mean, and need not be known
-        sides = [
-            0 * np.isnan(side) if name == "scale" else side
-            for name, side in zip(fitted.designs, sides, strict=True)
-        ]
-    pinned = rows._replace(
-        designs=[
-            np.where(side[:, None], 0, x) for side, x in zip(sides, rows.designs, strict=True)
-        ],
-        offsets=[
-            np.where(side, PINNED * side, offset)
-            for side, offset in zip(sides, rows.offsets, strict=True)
-        ],
-    )
+    if not marginal and "scale" in fitted.designs:
+        # The spread is then no part of the mean, and need not be known.
+        k = list(fitted.designs).index("scale")
+        sides[k] = np.zeros(len(sides[k]), int)
+    designs = [np.where(side[:, None], 0, x) for side, x in zip(sides, rows.designs, strict=True)]
+    offsets = [np.where(s, PINNED * s, x) for s, x in zip(sides, rows.offsets, strict=True)]
+    pinned = rows._replace(designs=designs, offsets=offsets)
     expectation = Expectation(fitted.fit, pinned, marginal, transform_of(fitted.job.spec))
     inflation = np.where(location.testable, location.adjusted / location.error, 1)
-    linked = expectation.linked()
-    interval = linked.interval(
-        fitted.fit.covariance, (t_critical(location.df) * inflation)[:, None]
-    )
-    value = interval.value[:, 0]
-    error = interval.error[:, 0]
+    linked, critical = expectation.linked(), t_critical(location.df)
+    interval = linked.interval(fitted.fit.covariance, (critical * inflation)[:, None])
+    value, error = interval.value[:, 0], interval.error[:, 0]
     limits = np.array(interval[2:])[..., 0]
 
     infinite = location.sides != 0
@@ -66,19 +53,15 @@ def expected(grid: Grid, marginal: bool) -> dict[str, Array]:
     elif unmixed and (marginal or location.profiled):
         # The location's limits are carried over, widened for the variances, so that they keep their skew.
         location_error = np.abs(expectation.linked_after(location.error / 1000) - value) * 1000
-        shifts = (location.limits(t_critical(location.df)) - location.estimate) * np.fmax(
-            error / location_error, 1
-        )
+        widening = np.fmax(error / location_error, 1)
+        shifts = (location.limits(critical) - location.estimate) * widening
         limits = np.array([expectation.linked_after(shift) for shift in shifts])
     alone = unmixed and not marginal
     if alone and infinite.any():
-        limits = np.where(infinite, location.limits(t_critical(location.df)), limits)
+        limits = np.where(infinite, location.limits(critical), limits)
     elif "natural_mortality" not in fitted.designs:
         limits = np.where(infinite, np.nan, limits)
     low, high = scale.limits(limits, location.sides * alone)
-    return {
-        "mean": np.where(infinite, mean.round(12), mean),
-        "std_error": np.where(infinite & ~(error > 0), np.nan, np.abs(scale.slope(value)) * error),
-        "conf_low": low,
-        "conf_high": high,
-    }
+    mean = np.where(infinite, mean.round(12), mean)
+    error = np.where(infinite & ~(error > 0), np.nan, np.abs(scale.slope(value)) * error)
+    return {"mean": mean, "std_error": error, "conf_low": low, "conf_high": high}

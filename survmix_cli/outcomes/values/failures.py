@@ -15,14 +15,13 @@ from survmix_cli.model.model import Model
 
 
 def refuse_all_or_none(job: Job, prepared: Prepared) -> None:
-    if prepared.aside.all():
-        same = np.ptp(job.dataset.values.observed) == 0
-        raise EstimationError(
-            f"every response is {job.dataset.values.observed[0]:g}, so there is nothing to estimate. Check `response`."
-            if same
-            else "the terms in `location` tell exactly which rows are all or none, so every estimate is infinite. "
-            "Use fewer terms."
-        )
+    if not prepared.aside.all():
+        return
+    if np.ptp(y := job.dataset.values.observed) == 0:
+        message = f"every response is {y[0]:g}, so there is nothing to estimate. Check `response`."
+        raise EstimationError(message)
+    cause = "the terms in `location` tell exactly which rows are all or none"
+    raise EstimationError(f"{cause}, so every estimate is infinite. Use fewer terms.")
 
 
 def refuse_exact_fit(model: Model) -> None:
@@ -41,17 +40,13 @@ def explain_glm_failure(job: Job, designs: dict[str, Design], failure: NoMaximum
     assert isinstance(family, Glm)
 
     eta = model.fixed_part(solution.theta)
-
     if not family.open_ended:
         return (
             f"with the {family.link_name} link, the best fit takes a mean to the edge of its range, where there are "
             f"no valid errors. Remove `link`, to use the usual one."
         )
-    if (
-        "scale" in designs
-        and not family.vanishing_scale
-        and (collapsed := eta[1] < np.log(family.unit) - 9).any()
-    ):
+    has_variance = "scale" in designs and not family.vanishing_scale
+    if has_variance and (collapsed := eta[1] < np.log(family.unit) - 9).any():
         rows = in_dataset(job, prepared, collapsed)
         return (
             f"the residual variance of {describe_rows(job, [designs['scale']], rows)} shrinks to zero: those rows are "

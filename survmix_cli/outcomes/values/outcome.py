@@ -1,4 +1,4 @@
-"""Counts, proportions and measurements."""
+"""The Outcome classes for counts, proportions and measurements."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -116,7 +116,7 @@ class ValueOutcome(Outcome):
 
     @property
     def has_density(self) -> bool:
-        """Not if a value sits where its transformation is infinitely steep, as 0 does for the square root."""
+        """False if a value lies where its transformation is infinitely steep, as 0 does for the square root."""
         slopes = transform_of(self.spec).log_slope(self.dataset.values.observed)
         return bool(np.isfinite(slopes).all())
 
@@ -208,10 +208,9 @@ class ValueOutcome(Outcome):
 
     def data_sentence(self) -> str:
         weights, trials = self.dataset.weights, self.dataset.values.trials
+        name = self.spec.response.name
         out_of = "" if trials is None else f", out of {int(weights @ trials):,} trials in all"
-        return (
-            f"We analysed {int(weights.sum()):,} observations of {self.spec.response.name}{out_of}."
-        )
+        return f"We analysed {int(weights.sum()):,} observations of {name}{out_of}."
 
     def model_sentences(self, fitted: Fitted, terms: str) -> Iterator[str]:
         spec, link = self.spec, _glm(fitted).link_name

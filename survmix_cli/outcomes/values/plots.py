@@ -1,4 +1,4 @@
-"""The data of a trial, alone or under a fit."""
+"""Summaries and plots of observed values, alone or with the fitted means."""
 
 from dataclasses import replace
 
@@ -21,33 +21,23 @@ from survmix_cli.results import Results
 MOST_STRIPS, MOST_TRENDS = 120, 24
 
 
-def add_summaries(job: Job, names: list[str], results: Results) -> Results:
-    """`survmix describe`."""
+def add_summaries(job: Job, names: list[str], results: Results) -> None:
+    """Add the table and the figure of `describe`, for each cell of these columns."""
     dataset, values = job.dataset, job.dataset.values
     codes, cells = cross(_with_controls_apart(dataset), names)
     rows = [_summary(values.observed[rows], dataset.weights[rows]) for rows in members(codes)]
     columns = dict(pd.DataFrame(rows).items())
     if values.trials is not None:
-        successes, trials = (
-            np.bincount(codes, dataset.weights * counts).astype(int)
-            for counts in (values.y, values.trials)
-        )
+        successes = np.bincount(codes, dataset.weights * values.y).astype(int)
+        trials = np.bincount(codes, dataset.weights * values.trials).astype(int)
         columns |= {"successes": successes, "trials": trials, "proportion": successes / trials}
-    results.tables["counts"] = labelled(
-        dict(zip(names, zip(*cells, strict=True), strict=True)), columns
-    )
+    labels = dict(zip(names, zip(*cells, strict=True), strict=True))
+    results.tables["counts"] = labelled(labels, columns)
     if len(cells) <= MOST_STRIPS:
-        strips = _strips(
-            job,
-            codes,
-            cells,
-            np.ones(len(codes), bool),
-            np.c_[columns["mean"], np.full((len(cells), 2), np.nan)],
-        )
-        results.figures["observed"] = lambda figure: draw_strips(
-            figure, strips, response_name(job.spec), "Mean"
-        )
-    return results
+        marks = np.c_[columns["mean"], np.full((len(cells), 2), np.nan)]
+        strips = _strips(job, codes, cells, np.ones(len(codes), bool), marks)
+        axis = response_name(job.spec)
+        results.figures["observed"] = lambda figure: draw_strips(figure, strips, axis, "Mean")
 
 
 def _with_controls_apart(dataset: Dataset) -> Dataset:
@@ -61,12 +51,9 @@ def _with_controls_apart(dataset: Dataset) -> Dataset:
 def _summary(y: Array, weights: Array) -> dict[str, float]:
     n, mean = weights.sum(), np.average(y, weights=weights)
     low, high = np.quantile(y, [0.5 - 1e-12, 0.5 + 1e-12], weights=weights, method="inverted_cdf")
-    spread = {
-        "sd": np.sqrt(weights @ (y - mean) ** 2 / (n - 1)),
-        "min": y.min(),
-        "median": (low + high) / 2,
-    }
-    return {"n": int(n), "mean": mean} | spread | {"max": y.max(), "zeros": int(weights @ (y == 0))}
+    sd = np.sqrt(weights @ (y - mean) ** 2 / (n - 1))
+    quantiles = {"min": y.min(), "median": (low + high) / 2, "max": y.max()}
+    return {"n": int(n), "mean": mean, "sd": sd, **quantiles, "zeros": int(weights @ (y == 0))}
 
 
 def _strips(
@@ -84,19 +71,14 @@ def add_fit_figure(fitted: Fitted, results: Results) -> None:
     factors, names = treatments(dataset, {"location": terms}), list[str]()
     numeric = [name for name in terms.columns if name not in factors]
     for name in sorted(factors, key=lambda name: name.lower() in ("block", "rep", "replicate")):
-        if len(cross(dataset, [*names, name])[1]) <= (
-            MOST_TRENDS if numeric else MOST_STRIPS // 2 + 60 * (not names)
-        ):
+        most = MOST_TRENDS if numeric else MOST_STRIPS // 2 if names else MOST_STRIPS
+        if len(cross(dataset, [*names, name])[1]) <= most:
             names.append(name)
     axis = response_name(fitted.job.spec)
     if numeric:
+        x_name, log = numeric[0], _on_log_scale(fitted, numeric[0])
         results.figures["fitted"] = lambda figure: draw_trends(
-            figure,
-            _trends(fitted, names, numeric[0]),
-            names,
-            numeric[0],
-            axis,
-            _on_log_scale(fitted, numeric[0]),
+            figure, _trends(fitted, names, x_name), names, x_name, axis, log
         )
     else:
         results.figures["fitted"] = lambda figure: draw_strips(
@@ -111,10 +93,8 @@ def _lines(grid: Grid) -> Array:
 
 
 def _fitted_strips(fitted: Fitted, names: list[str]) -> list[Strip]:
-    lines = _lines(Grid.observed(fitted, names, ("location",)))
-    return _strips(
-        fitted.job, *cross(fitted.job.dataset, names), fitted.job.dataset.treated, lines.T
-    )
+    job, lines = fitted.job, _lines(Grid.observed(fitted, names, ("location",)))
+    return _strips(job, *cross(job.dataset, names), job.dataset.treated, lines.T)
 
 
 def _on_log_scale(fitted: Fitted, name: str) -> bool:
@@ -126,14 +106,12 @@ def _trends(fitted: Fitted, names: list[str], name: str) -> list[Trend]:
     dataset, grid = fitted.job.dataset, Grid.observed(fitted, names, ("location",))
     x = np.asarray(dataset.columns[name])
     codes, cells = cross(dataset, names)
-    trends = []
+    trends, spaced = [], np.geomspace if _on_log_scale(fitted, name) else np.linspace
     for cell, rows in enumerate(members(codes)):
         rows = rows[dataset.treated[rows]]
         if not len(rows):
             continue
-        along = (np.geomspace if _on_log_scale(fitted, name) else np.linspace)(
-            x[rows].min(), x[rows].max(), 40
-        )
+        along = spaced(x[rows].min(), x[rows].max(), 40)
         repeated = grid.take(np.full(len(along), cell))
         lines = _lines(replace(repeated, settings=repeated.settings | {name: along}))
         trends.append(Trend(cells[cell], x[rows], dataset.values.observed[rows], along, *lines))

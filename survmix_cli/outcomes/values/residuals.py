@@ -10,11 +10,7 @@ from survmix_cli.families.glms.glm import Glm
 from survmix_cli.figures.diagnostics import draw_value_residuals
 from survmix_cli.outcomes.values.response import transform_of
 from survmix_cli.results import Results
-from survmix_cli.simulation.value_residuals import (
-    KINDS,
-    glm_residuals,
-    has_deviance,
-)
+from survmix_cli.simulation.value_residuals import KINDS, glm_residuals, has_deviance
 
 ROW_BUDGET = 5_000_000  # rows × simulations
 
@@ -22,7 +18,7 @@ ROW_BUDGET = 5_000_000  # rows × simulations
 def add_residuals(
     fitted: Fitted, rng: np.random.Generator, results: Results
 ) -> tuple[Array, Array]:
-    """Returns each individual's row in the model, and the size of its residual."""
+    """Add the residuals, and return each individual's row in the model and the size of its residual."""
     fit, family = fitted.fit, fitted.fit.model.family
     assert isinstance(family, Glm)
     model, places = fit.model.individuals()
@@ -30,14 +26,10 @@ def add_residuals(
     response = model.response[:, 0]
     mean = transform_of(fitted.job.spec).inverse(family.moments(response[1], eta)[0])
     rows = fit.prepared.rows[places]
-    columns = {
-        "row": fitted.job.dataset.rows[rows] + 1,
-        "observed": fitted.job.dataset.values.observed[rows],
-    }
-    columns |= {
-        "fitted": mean,
-        "location": np.where(fitted.job.dataset.treated[rows], eta[0] * family.unit, np.nan),
-    }
+    dataset = fitted.job.dataset
+    columns = {"row": dataset.rows[rows] + 1, "observed": dataset.values.observed[rows]}
+    location = np.where(dataset.treated[rows], eta[0] * family.unit, np.nan)
+    columns |= {"fitted": mean, "location": location}
     for kind in KINDS:
         known = kind != "deviance" or has_deviance(family)
         columns[kind] = (
@@ -49,7 +41,7 @@ def add_residuals(
 
 
 def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: Results) -> None:
-    """Each simulation is refitted, so the shrinking of residuals towards a fit is allowed for."""
+    """Test dispersion and zeros against simulations, each refitted since residuals shrink towards a fit."""
     fit, job, family = fitted.fit, fitted.job, fitted.fit.model.family
     assert isinstance(family, Glm)
     if not family.discrete or fitted.estimator.why_no_simulation:
@@ -62,9 +54,8 @@ def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: R
     count = min(job.spec.diagnose.replicates, max(ROW_BUDGET // model.rows, 39))
     observed = simulator.observed(fit.group_effects.means, np.random.default_rng(seed))
     simulated = simulate(job, simulator, count, seed)[0]
-    above, below = (
-        (1 + (sign * (simulated - observed) >= -1e-9).sum(axis=0)) / (count + 1) for sign in (1, -1)
-    )
+    excess = simulated - observed
+    above, below = ((1 + (x >= -1e-9).sum(axis=0)) / (count + 1) for x in (excess, -excess))
     ratio = observed[0] / simulated[:, 0].mean()
     p_value = min(2 * min(above[0], below[0]), 1)
     results.tests += [
@@ -76,10 +67,6 @@ def add_simulated_tests(fitted: Fitted, seed: np.random.SeedSequence, results: R
         f"Dispersion, as a ratio, and excess zeros, as a count, are set against {count} {source} simulations."
     )
     if above[1] < 0.05:
-        mend = (
-            "Mend any overdispersion first, since it makes zeros too; then try `zero_inflation: 1`."
-        )
-        results.warn(
-            "excess-zeros",
-            f"There are more zeros than this model gives (p = {above[1]:.2g}). {mend}",
-        )
+        finding = f"There are more zeros than this model gives (p = {above[1]:.2g})."
+        mend = "Mend any overdispersion first, since it makes zeros too"
+        results.warn("excess-zeros", f"{finding} {mend}; then try `zero_inflation: 1`.")

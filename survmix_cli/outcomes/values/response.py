@@ -18,37 +18,27 @@ from survmix_cli.spec.schema import Spec
 
 AS_PROPORTION = "Divide a percentage by 100."
 COUNTED = "If it was counted, give `successes` and `trials` to `binomial`"
-RANGES: dict[
-    str, tuple[Callable[[Array], Array], str, str]
-] = {  # what each allows, in numbers and in words, and the mend for a value outside
+Range = tuple[Callable[[Array], Array], str, str]
+"""The values that are allowed, as a test and in words, and the mend for any other."""
+
+POSITIVE = (lambda y: y > 0), "only values above 0"
+OPEN_UNIT: Range = (
+    lambda y: (y > 0) & (y < 1),
+    "only proportions strictly between 0 and 1",
+    f"{COUNTED}; otherwise `normal` with `transform: angular` takes 0 and 1. {AS_PROPORTION}",
+)
+CLOSED_UNIT: Range = (lambda y: (y >= 0) & (y <= 1), "proportions from 0 to 1", AS_PROPORTION)
+RANGES: dict[str, Range] = {  # by support or transformation
     "count": (
         lambda y: (y >= 0) & (y % 1 == 0) & (y < 1e15),
         "whole numbers from 0",
         "For a rate, give the count and an `offset`.",
     ),
-    "positive": (
-        lambda y: y > 0,
-        "only values above 0",
-        "For zeros, use `normal` with `transform: sqrt`.",
-    ),
-    "log": (
-        lambda y: y > 0,
-        "only values above 0",
-        "For zeros, use `transform: sqrt`, or a distribution of counts.",
-    ),
+    "positive": (*POSITIVE, "For zeros, use `normal` with `transform: sqrt`."),
+    "log": (*POSITIVE, "For zeros, use `transform: sqrt`, or a distribution of counts."),
     "sqrt": (lambda y: y >= 0, "only values from 0", "Remove `transform`."),
-    **dict.fromkeys(
-        ("proportion", "logit"),
-        (
-            lambda y: (y > 0) & (y < 1),
-            "only proportions strictly between 0 and 1",
-            f"{COUNTED}; otherwise `normal` with `transform: angular` takes 0 and 1. {AS_PROPORTION}",
-        ),
-    ),
-    **dict.fromkeys(
-        ("angular", "piepho"),
-        (lambda y: (y >= 0) & (y <= 1), "proportions from 0 to 1", AS_PROPORTION),
-    ),
+    **dict.fromkeys(("proportion", "logit"), OPEN_UNIT),
+    **dict.fromkeys(("angular", "piepho"), CLOSED_UNIT),
 }
 
 
@@ -57,20 +47,21 @@ def response_name(spec: Spec) -> str:
 
 
 def transform_of(spec: Spec) -> Transform:
-    return (
-        load_transform(spec.transform.name, spec.transform.piepho)
-        if spec.transform
-        else load_transform(None)
-    )
+    stated = spec.transform
+    return load_transform(stated.name, stated.piepho) if stated else load_transform(None)
+
+
+def mixture_parts(fitted: Fitted) -> str:
+    """Name the model's zero inflation and natural mortality; empty if it has neither."""
+    names = (name for name in fitted.designs if name not in ("location", "scale"))
+    return " and ".join(names).replace("_", " ")
 
 
 def make_family(job: Job, adapt: Callable[[Glm], Glm]) -> tuple[Glm, Array]:
-    """With its response. A transformed one carries its Jacobian, where that is finite."""
+    """Return the family and its response. A transformed response carries its Jacobian, where that is finite."""
     spec, values, entry = job.spec, job.dataset.values, CATALOGUE[str(job.spec.distribution)]
-    link = spec.link or entry.links[0]
-    family = load_family(
-        str(spec.distribution), spec.predictors[len(entry.predictors) :], link=link
-    )
+    link, extras = spec.link or entry.links[0], spec.predictors[len(entry.predictors) :]
+    family = load_family(str(spec.distribution), extras, link=link)
     assert isinstance(family, Glm)
     family = adapt(family)
     if entry.support == "trials" and values.trials is not None:
@@ -99,9 +90,11 @@ def value_scale(fitted: Fitted, family: Glm) -> Scale:
 
     def inverse(eta: Array) -> Array:
         ends = np.where(eta > 0, 1 if family.bounded else np.inf, 0)
-        return np.where(
-            np.isinf(eta) & bool(link.open_sides), ends, transform.inverse(link.inverse(eta))
-        )
+        at_end = np.isinf(eta) & bool(link.open_sides)
+        return np.where(at_end, ends, transform.inverse(link.inverse(eta)))
+
+    def forward(mean: Array) -> Array:
+        return link.forward(transform.forward(mean))
 
     def slope(eta: Array) -> Array:
         return link.slope(eta) * np.exp(-transform.log_slope(inverse(eta)))
@@ -114,25 +107,9 @@ def value_scale(fitted: Fitted, family: Glm) -> Scale:
         words += ", and are those of a typical group." if fitted.random.effects else "."
     if name == "identity":
         words = "Means are adjusted for the model's other terms."
-    if extra := [
-        predictor.replace("_", " ")
-        for predictor in fitted.designs
-        if predictor not in ("location", "scale")
-    ]:
-        words += f" They leave out the {' and '.join(extra)}; `predict` includes it."
+    if extra := mixture_parts(fitted):
+        words += f" They leave out the {extra}; `predict` includes it."
     ratio = transform.ratio if spec.transform else link.ratio
     bounded = family.bounded or name in ("angular", "logit", "piepho")
-    kind = "transform" if spec.transform else link.name
-    return Scale(
-        "location",
-        0,
-        inverse,
-        slope,
-        response_name(spec),
-        words,
-        True,
-        kind,
-        lambda mu: link.forward(transform.forward(mu)),
-        ratio,
-        bounded,
-    )
+    kind, axis = "transform" if spec.transform else link.name, response_name(spec)
+    return Scale("location", 0, inverse, slope, axis, words, True, kind, forward, ratio, bounded)
