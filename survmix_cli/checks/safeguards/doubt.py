@@ -7,6 +7,7 @@ from survmix_cli.assembly.job import Job
 from survmix_cli.errors import Problem
 from survmix_cli.spec.schema import Assumption, Random
 from survmix_cli.spec.source import Keys
+from survmix_cli.spec.writing import inline
 
 # Each test that can stop a run is made at this level, so that together they stop few sound specs.
 CLEARLY = 0.005
@@ -44,6 +45,7 @@ def proportionality_doubt(keys: Keys, finding: str, mend: str) -> Doubt:
     return Doubt("non-proportional", keys, finding, mend, otherwise, "proportional-hazards")
 
 
-def random_entries(stated: Iterable[Random], group: str) -> list[str]:
-    """The entries of `random` with this group added, for a mend. One with formulas is shown as …."""
-    return [*("…" if entry.formulas() else entry.group.text for entry in stated), group]
+def random_line(stated: Iterable[Random], group: str) -> str:
+    """The spec's line for `random` with this group added. An entry with formulas is shown as …."""
+    entries = ["…" if entry.formulas() else entry.group.text for entry in stated]
+    return f"`random: {inline([*entries, group])}`"

@@ -28,7 +28,7 @@ from survmix_cli.checks.safeguards.cells import (
     look_planned,
     mostly_several,
 )
-from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt, independence_doubt
+from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt, independence_doubt, random_line
 from survmix_cli.data.dataset import MOST_ROW_EFFECTS
 from survmix_cli.errors import InputError, quoted
 from survmix_cli.estimators.dispatcher import choose_estimator
@@ -353,7 +353,7 @@ def _cannot_be_added(job: Job, unit: Unit, reason: str) -> Doubt:
     spec, each = job.spec, "row" if unit.name == EACH_ROW else unit.name
     because = reason.split(". ")[0].rstrip(".")
     finding = f"Each {each} needs an effect of its own, which this model cannot take: {because}."
-    line = f"`random: {inline([*(entry.group.text for entry in spec.random), unit.name])}`"
+    line = random_line(spec.random, unit.name)
     if needs_clusters(job):
         line = f"`method: {{name: gee, cluster: {unit.name}}}`"
     elif spec.frailty:

@@ -21,12 +21,11 @@ from survmix_cli.checks.safeguards.cells import (
     look_planned,
     mostly_several,
 )
-from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt, independence_doubt, random_entries
+from survmix_cli.checks.safeguards.doubt import CLEARLY, Doubt, independence_doubt, random_line
 from survmix_cli.checks.safeguards.units import Unit, groupings, missing_units, needs_clusters
 from survmix_cli.data.columns import MISSING
 from survmix_cli.errors import p_words, quoted
 from survmix_cli.spec.schema import EACH_ROW
-from survmix_cli.spec.writing import inline
 
 
 def unused_grouping(job: Job, treatments: dict[str, Array], known: list[Unit]) -> Iterator[Doubt]:
@@ -109,7 +108,7 @@ def unnamed_blocks(job: Job, treatments: dict[str, Array]) -> Iterator[Doubt]:
             plot = Unit((block, other), plots).name
             cells = f"The combinations of {quoted(block)} and {quoted(other)}"
             finding = f"{cells} differ clearly more than the terms allow ({p_words(p_value)})."
-            mend = f"If each was a plot or a batch, write `random: [{plot}]`."
+            mend = f"If each was a plot or a batch, write {random_line((), plot)}."
             mend += f" If the two interact, add the term `{plot}`"
             yield independence_doubt((job.spec.main,), finding, mend, "If neither is so")
             return
@@ -117,7 +116,7 @@ def unnamed_blocks(job: Job, treatments: dict[str, Array]) -> Iterator[Doubt]:
 
 def _doubt(job: Job, column: Unit, evidence: str) -> Doubt:
     stated = [entry for entry in job.spec.random if entry not in job.added]
-    line = f"`random: {inline(random_entries(stated, column.name))}`"
+    line = random_line(stated, column.name)
     if needs_clusters(job):
         line = f"`method: {{name: gee, cluster: {column.name}}}`"
     finding = f"The spec does not use the column {quoted(column.columns[0])}, which {evidence}."

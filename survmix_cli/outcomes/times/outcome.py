@@ -8,7 +8,7 @@ import numpy as np
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.assembly.columns import as_factor, treatments
 from survmix_cli.assembly.random_part import RandomPart
-from survmix_cli.checks.safeguards.doubt import Doubt, random_entries
+from survmix_cli.checks.safeguards.doubt import Doubt, random_line
 from survmix_cli.checks.safeguards.inspections import tied_times
 from survmix_cli.checks.safeguards.terms import Fitter, unequal_spreads
 from survmix_cli.checks.safeguards.unused_columns import unused_by_curves
@@ -120,7 +120,7 @@ class TimeOutcome(Outcome):
 
     def unit_effect(self) -> tuple[Random | None, str]:
         """The effect that tests a count sheet's units, if any can, and the mend that adds it."""
-        mend = f"Add to the spec: `random: [{', '.join(random_entries(self.spec.random, UNIT))}]`"
+        mend = f"Add to the spec: {random_line(self.spec.random, UNIT)}"
         return Random.model_validate(UNIT), mend
 
     @property

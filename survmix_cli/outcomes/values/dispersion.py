@@ -6,7 +6,7 @@ from scipy import special
 from survmix_cli.arrays import Array, count_combinations, cross_codes
 from survmix_cli.assembly.columns import cross, treatments
 from survmix_cli.assembly.random_part import cluster_groups
-from survmix_cli.checks.safeguards.doubt import random_entries
+from survmix_cli.checks.safeguards.doubt import random_line
 from survmix_cli.errors import p_words
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.families.glms.glm import Glm
@@ -59,7 +59,8 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
             results.warn(
                 "overdispersion",
                 f"Each {name} has several rows, and those plots vary {ratio:.2g} times as much as the model allows "
-                f"({p_words(p_value)}), so its standard errors are too small. Write `{_with(fitted, name)}`.",
+                f"({p_words(p_value)}), so its standard errors are too small. "
+                f"Write {random_line(fitted.job.spec.random, name)}.",
             )
     can_vary = (n > 1).any() or not model.family.bounded
     if fixed_variance and finest < rows and rows - used >= 1 and can_vary:
@@ -86,12 +87,8 @@ def _test_rows(
             "overdispersion",
             f"The rows vary {ratio:.2g} times as much as this model allows ({p_words(p_value)}), so its standard "
             f"errors may be {ratio**0.5:.2g} times too small and its p-values far too low. Write "
-            f"`{_with(fitted, name)}`; or else {quasi}`distribution: {other}`.",
+            f"{random_line(fitted.job.spec.random, name)}; or else {quasi}`distribution: {other}`.",
         )
-
-
-def _with(fitted: Fitted, name: str) -> str:
-    return f"random: [{', '.join(random_entries(fitted.job.spec.random, name))}]"
 
 
 def _parameters_used(fitted: Fitted) -> float:
