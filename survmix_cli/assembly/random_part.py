@@ -83,7 +83,7 @@ def _cells(job: Job, names: list[str]) -> Factor:
 def make_random_part(job: Job) -> RandomPart:
     groups: list[Group] = []
     groupings: list[Grouping] = []
-    found: dict[tuple[int, str], Effect] = {}
+    by_name: dict[tuple[int, str], Effect] = {}
     sources: dict[str, tuple[Design, int]] = {}
     for i, entry in enumerate(job.spec.random):
         with job.blaming("random", i):
@@ -102,10 +102,10 @@ def make_random_part(job: Job) -> RandomPart:
                     groups.append(Group(term, list(cells.levels), ("random", i)))
                     groupings.append(Grouping(cells.codes, len(cells.levels)))
                 grouping = [*known, set(term)].index(set(term))
-                _add_effects(job, found, varying, grouping, entry)
+                _add_effects(job, by_name, varying, grouping, entry)
     # With the location's effects last, a scale or shape varies along fewer axes of the node grid.
-    order = sorted(found, key=lambda key: (key[0], -found[key].predictor))
-    effects = tuple(found[key] for key in order)
+    order = sorted(by_name, key=lambda key: (key[0], -by_name[key].predictor))
+    effects = tuple(by_name[key] for key in order)
     names = [name for _, name in order]
     origins = [_origin(effect, effects) for effect in effects]
     effects = tuple(
@@ -134,17 +134,17 @@ def _origin(slope: Effect, effects: tuple[Effect, ...]) -> float:
 
 def _add_effects(
     job: Job,
-    found: dict[tuple[int, str], Effect],
+    by_name: dict[tuple[int, str], Effect],
     varying: dict[str, Design],
     grouping: int,
     entry: Random,
 ) -> None:
-    count, block = sum(len(design.columns) for design in varying.values()), len(found)
+    count, block = sum(len(design.columns) for design in varying.values()), len(by_name)
     if not count:
         raise ValueError(
             f"nothing varies by this group. Write `{job.spec.main}: 1` for an intercept."
         )
-    if len(found) + count > MOST_EFFECTS:
+    if len(by_name) + count > MOST_EFFECTS:
         raise ValueError(
             f"there are over {MOST_EFFECTS} random effects. For a factor that varies by group, "
             f"nest it: `block/treatment`."
@@ -152,13 +152,13 @@ def _add_effects(
     for predictor, design in varying.items():
         for column, covariate in zip(design.columns, design.matrix(), strict=True):
             key = grouping, f"{predictor}:{column.name}"
-            if key in found and count > 1:
+            if key in by_name and count > 1:
                 raise ValueError(
                     f"{key[1]} is given twice for one group. Write `0 +` in the second."
                 )
             if not covariate.any():
                 raise ValueError(f"{quoted(column.name)} is 0 in every row. Remove it.")
             index = job.spec.predictors.index(predictor)
-            own = block if entry.correlated else len(found)
+            effect_block = block if entry.correlated else len(by_name)
             laws = FLEXIBLE.get(entry.distribution), job.outcome.fixed_law(entry)
-            found.setdefault(key, Effect(index, covariate, grouping, own, *laws))
+            by_name.setdefault(key, Effect(index, covariate, grouping, effect_block, *laws))

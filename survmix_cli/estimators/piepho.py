@@ -25,8 +25,8 @@ class Delta:
                     "Use `transform: logit`, or a distribution of proportions."
                 )
         bounds = GRID[max(best - 1, 0)], GRID[best + 1]
-        found = minimize_scalar(lambda d: -self.loglik(d), bounds=bounds, options={"xatol": 1e-4})
-        self.estimate = float(found.x) if -found.fun > self.loglik(0.0) + 1e-7 else 0.0
+        optimum = minimize_scalar(lambda d: -self.loglik(d), bounds=bounds, options={"xatol": 1e-4})
+        self.estimate = float(optimum.x) if -optimum.fun > self.loglik(0.0) + 1e-7 else 0.0
 
     def ratio(self, delta: float) -> float:
         return 2 * (self.loglik(self.estimate) - self.loglik(abs(delta)))

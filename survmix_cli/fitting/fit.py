@@ -61,11 +61,11 @@ class Fit(ABC):
     @property
     def parameters(self) -> int:
         """Infinite estimates and variances at zero count; what the data say nothing of does not."""
-        whole, own = self.prepared.whole.designs, self.model.designs
+        whole, fitted = self.prepared.whole.designs, self.model.designs
         return (
             self.outside
             + self.model.size
-            + sum(len(whole[k]) - len(own[k]) for k in self.prepared.limits)
+            + sum(len(whole[k]) - len(fitted[k]) for k in self.prepared.limits)
         )
 
     def linear(self, predictor: int, contrasts: Array) -> tuple[Array, Array]:
@@ -87,13 +87,13 @@ class Fit(ABC):
         model, columns = self.model, columns[:, self.prepared.rows]
         weights, x = model.weights[0] / model.weights.sum(), model.designs[predictor]
         if model.baselines is None or predictor:
-            found = (x * weights) @ columns.T
+            vectors = (x * weights) @ columns.T
         else:
             sizes = np.maximum(np.bincount(model.baselines, weights), 1e-300)[:, None]
             within = x - (totals((x * weights).T, model.baselines) / sizes)[model.baselines].T
-            found = np.linalg.solve((within * weights) @ x.T, (within * weights) @ columns.T)
-        lengths = np.linalg.norm(found, axis=0)
-        return found / np.where(lengths > 1e-10 * np.abs(columns).max(axis=1), lengths, np.inf)
+            vectors = np.linalg.solve((within * weights) @ x.T, (within * weights) @ columns.T)
+        lengths = np.linalg.norm(vectors, axis=0)
+        return vectors / np.where(lengths > 1e-10 * np.abs(columns).max(axis=1), lengths, np.inf)
 
 
 @dataclass(frozen=True)

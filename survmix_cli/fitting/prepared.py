@@ -45,8 +45,8 @@ class Prepared:
         return np.flatnonzero(~self.aside)
 
     def same_limits(self, other: Prepared) -> bool:
-        def pinned(own: Prepared) -> dict[int, bytes]:
-            sides = {k: limit.sides[own.rows] for k, limit in own.limits.items()}
+        def pinned(prepared: Prepared) -> dict[int, bytes]:
+            sides = {k: limit.sides[prepared.rows] for k, limit in prepared.limits.items()}
             return {k: rows.astype(int).tobytes() for k, rows in sides.items() if rows.any()}
 
         same_rows = np.array_equal(self.aside, other.aside)
@@ -60,9 +60,9 @@ class Prepared:
             sides = known.copy()
             sides[self.rows[far != 0]] = far[far != 0]
             counted = (sides != 0) | ~self.aside
-            found = _separate(self.whole.designs[k], sides, counted)
-            if found and np.count_nonzero(found.sides) > np.count_nonzero(known):
-                return _in_the_limit(replace(self, limits=self.limits | {k: found}))
+            separation = _separate(self.whole.designs[k], sides, counted)
+            if separation and np.count_nonzero(separation.sides) > np.count_nonzero(known):
+                return _in_the_limit(replace(self, limits=self.limits | {k: separation}))
         return None
 
 
@@ -80,8 +80,8 @@ def prepare(build: Callable[[], Model], finite: bool = False) -> Prepared:
     )
     whole, bases = whitened(natural)
     units = [
-        own / (1 if e.predictor else whole.family.unit)
-        for own, e in zip(units, whole.effects, strict=True)
+        unit / (1 if e.predictor else whole.family.unit)
+        for unit, e in zip(units, whole.effects, strict=True)
     ]
     prepared = Prepared(
         whole, bases, whole, bases, np.array(units), build, np.zeros(whole.rows, bool)
@@ -91,10 +91,10 @@ def prepare(build: Callable[[], Model], finite: bool = False) -> Prepared:
     for k, sides in whole.family.open_sides(whole.response[:, 0]).items():
         if whole.family.semiparametric and not k:
             prepared = _with_ordering(prepared)
-        elif found := _separate(whole.designs[k], sides, ~prepared.aside):
-            certain = found.rows & whole.family.can_be_certain(whole.response[:, 0])
+        elif separation := _separate(whole.designs[k], sides, ~prepared.aside):
+            certain = separation.rows & whole.family.can_be_certain(whole.response[:, 0])
             prepared = replace(
-                prepared, limits=prepared.limits | {k: found}, aside=prepared.aside | certain
+                prepared, limits=prepared.limits | {k: separation}, aside=prepared.aside | certain
             )
     return _in_the_limit(prepared) if prepared.limits and not prepared.aside.all() else prepared
 
@@ -102,11 +102,11 @@ def prepare(build: Callable[[], Model], finite: bool = False) -> Prepared:
 def _separate(design: Array, sides: Array, counted: Array) -> Separation | None:
     if counted.all():
         return find_separation(design, sides)
-    found = find_separation(design[:, counted], sides[counted])
-    return found and replace(found, sides=_spread(found.sides, counted))
+    separation = find_separation(design[:, counted], sides[counted])
+    return separation and replace(separation, sides=_on_all_rows(separation.sides, counted))
 
 
-def _spread(values: Array, rows: Array) -> Array:
+def _on_all_rows(values: Array, rows: Array) -> Array:
     whole = np.zeros(len(rows), values.dtype)
     whole[rows] = values
     return whole
@@ -114,10 +114,10 @@ def _spread(values: Array, rows: Array) -> Array:
 
 def _with_ordering(prepared: Prepared) -> Prepared:
     whole, kept = prepared.whole, ~prepared.aside
-    if (found := find_ordering(whole if kept.all() else whole.take(prepared.rows))) is None:
+    if (ordering := find_ordering(whole if kept.all() else whole.take(prepared.rows))) is None:
         return prepared
-    limit = replace(found[0], sides=_spread(found[0].sides, kept))
-    tiers = _spread(found[1], kept)
+    limit = replace(ordering[0], sides=_on_all_rows(ordering[0].sides, kept))
+    tiers = _on_all_rows(ordering[1], kept)
     # Under the tail rule, outlasting the last event still shows a row to be cured.
     certain = limit.rows & ~(
         isinstance(whole.family, Cure) & in_tail(whole.response[:, 0], whole.baselines)

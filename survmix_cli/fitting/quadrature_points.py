@@ -12,7 +12,7 @@ from survmix_cli.likelihoods.quadrature.adaptive import Quadrature
 from survmix_cli.likelihoods.quadrature.nested import NestedQuadrature
 from survmix_cli.model.model import Model
 
-LADDER = (3, 5, 9, 15, 23, 35, 55, 85, 135, 201)
+POINT_COUNTS = (3, 5, 9, 15, 23, 35, 55, 85, 135, 201)
 MOST_NODES = 20_000  # for each group
 MOST_ROW_NODES = 20_000_000  # for the largest group
 STABLE = 1e-3  # a change in log-likelihood from one rule to the next
@@ -30,42 +30,44 @@ def _quadrature(
     return Quadrature(model, points, adaptive, textbook)
 
 
-def ladder(model: Model, adaptive: bool = True) -> list[int]:
+def point_counts(model: Model, adaptive: bool = True) -> list[int]:
     """Only bent nodes around a normal law are worth trying three of."""
     q, nested = len(model.effects), len(model.groupings) > 1
     largest = model.rows if nested else np.bincount(model.groupings[0].codes).max()
     affordable = min(MOST_NODES, MOST_ROW_NODES / largest)
-    rungs = LADDER[bool(nested or model.laws or not adaptive) :]
-    return [points for points in rungs if points <= 9 or points**q <= affordable]
+    counts = POINT_COUNTS[bool(nested or model.laws or not adaptive) :]
+    return [points for points in counts if points <= 9 or points**q <= affordable]
 
 
 def raise_points_until_stable(
     model: Model, start: Array, adaptive: bool = True, estimates_only: bool = False
 ) -> Maximum:
-    likelihood = _quadrature(model, LADDER[0], adaptive)
-    peaks: dict[int, float] = {}
-    change, rungs = np.inf, ladder(likelihood.model, adaptive)
-    for points in rungs:
+    likelihood = _quadrature(model, POINT_COUNTS[0], adaptive)
+    logliks: dict[int, float] = {}
+    change, counts = np.inf, point_counts(likelihood.model, adaptive)
+    for points in counts:
         likelihood = likelihood.with_points(points)
-        result = optimise(likelihood, start, *((STABLE / 10, 30) if peaks else (STABLE, 100)))
-        peak = float(result.value[0] + result.gain[0] * result.settled[0])
-        change = abs(peak - list(peaks.values())[-1]) if peaks else np.inf
+        result = optimise(likelihood, start, *((STABLE / 10, 30) if logliks else (STABLE, 100)))
+        loglik = float(result.value[0] + result.gain[0] * result.settled[0])
+        change = abs(loglik - list(logliks.values())[-1]) if logliks else np.inf
         move = (result.point + result.step * result.settled[:, None] - start)[0]
-        peaks[points], start = peak, start + move
-        still = change < 0.1 and -move @ result.hessian[0] @ move < _small_move(model, points) ** 2
+        logliks[points], start = loglik, start + move
+        steady = change < 0.1 and -move @ result.hessian[0] @ move < _small_move(model, points) ** 2
         if (
             estimates_only
-            and still
+            and steady
             and (solution := check_convergence(likelihood, result)).converged
         ):
             return Maximum(solution, likelihood, likelihood, solution.loglik, points)
         if model.laws and not result.settled[0]:  # a bound that is a trough holds a search too
             start = off_the_boundary(model, start)
         # A coarse rule may keep a search from settling; but so may a model with no maximum.
-        hopeless = not result.settled[0] and len(peaks) > 2 and points ** len(model.effects) > 50
-        if hopeless and len(model.effects) == 1:  # finer rules are cheap, if it looks like a peak
-            hopeless = not np.linalg.eigvalsh(-np.nan_to_num(result.hessian[0]))[0] > 10 * FLAT
-        if change < STABLE or hopeless or not np.isfinite(peak):
+        no_maximum = (
+            not result.settled[0] and len(logliks) > 2 and points ** len(model.effects) > 50
+        )
+        if no_maximum and len(model.effects) == 1:  # finer rules are cheap, if it looks like a peak
+            no_maximum = not np.linalg.eigvalsh(-np.nan_to_num(result.hessian[0]))[0] > 10 * FLAT
+        if change < STABLE or no_maximum or not np.isfinite(loglik):
             break
     if result.settled[0] and result.gain[0] >= likelihood.tolerance:
         result = optimise(likelihood, start)
@@ -73,9 +75,9 @@ def raise_points_until_stable(
             settled=result.settled | (result.gain < 1e-6)
         )  # the rule's own noise
     solution = check_convergence(likelihood, result)
-    working = _working_points(likelihood.model, rungs, peaks, solution.loglik)
+    working = _working_points(likelihood.model, counts, logliks, solution.loglik)
     cheaper = likelihood.with_points(working)
-    working_loglik = peaks.get(working, solution.loglik)
+    working_loglik = logliks.get(working, solution.loglik)
     return Maximum(solution, likelihood, cheaper, working_loglik, points, change)
 
 
@@ -89,12 +91,16 @@ def _small_move(model: Model, points: int) -> float:
     return 0.06 * (model.weights.sum() >= SMALL_GROUP * model.groupings[0].levels)
 
 
-def _working_points(model: Model, rungs: list[int], peaks: dict[int, float], loglik: float) -> int:
+def _working_points(
+    model: Model, counts: list[int], logliks: dict[int, float], loglik: float
+) -> int:
     """Differences of log-likelihoods need less than the value does, but take more where it is cheap."""
-    finest, q = max(peaks), len(model.effects)
-    enough = min((n for n, peak in peaks.items() if abs(peak - loglik) < 0.01), default=finest)
-    spare = [n for n in rungs if n**q * model.rows <= CHEAP_ROW_NODES and n <= max(finest, 9)]
-    return max(n for n in rungs if n <= max([enough, *spare]) and (n <= 9 or n**q <= WORKING_NODES))
+    finest, q = max(logliks), len(model.effects)
+    enough = min((n for n, value in logliks.items() if abs(value - loglik) < 0.01), default=finest)
+    spare = [n for n in counts if n**q * model.rows <= CHEAP_ROW_NODES and n <= max(finest, 9)]
+    return max(
+        n for n in counts if n <= max([enough, *spare]) and (n <= 9 or n**q <= WORKING_NODES)
+    )
 
 
 def at_fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> Maximum:
@@ -105,9 +111,9 @@ def at_fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> 
     likelihood: Likelihood = _quadrature(model, points, adaptive, textbook=True)
     if adaptive:
         likelihood = OwnGradient(likelihood, stable.working.branch(1))
-    found = maximum_from(likelihood, start)
-    error = abs(found.solution.loglik - stable.solution.loglik)
-    return found._replace(points=points, quadrature_error=error, fixed_points=True)
+    maximum = maximum_from(likelihood, start)
+    error = abs(maximum.solution.loglik - stable.solution.loglik)
+    return maximum._replace(points=points, quadrature_error=error, fixed_points=True)
 
 
 def best_shapes(model: Model, start: Array) -> Array:

@@ -21,8 +21,8 @@ def draw_effects(
     if model.fixed_law:
         return [model.fixed_law.draw_effects(theta[-1], (count, model.groupings[0].levels), rng)]
     u = [law(rng, (count, model.groupings[e.grouping].levels)) for e in model.effects]
-    for d, own, span in model.laws:
-        u[d] = own.draw(theta[span], u[d].shape, rng)
+    for d, flexible, span in model.laws:
+        u[d] = flexible.draw(theta[span], u[d].shape, rng)
     factor = model.factor(theta)
     return [
         sum(row[e] * u[e] for e in np.flatnonzero(row)) + 0 * u[d] for d, row in enumerate(factor)
@@ -48,23 +48,23 @@ class Refits(NamedTuple):
             np.zeros((len(self.theta), model.groupings[e.grouping].levels)) for e in model.effects
         ]
         if len(done):
-            found = self.likelihood.group_effects(self.theta[done], done).means
-            for whole, own in zip(effects, found, strict=True):
-                whole[done] = own
+            means = self.likelihood.group_effects(self.theta[done], done).means
+            for whole, predicted in zip(effects, means, strict=True):
+                whole[done] = predicted
         return model.linear_predictors(self.theta, effects)
 
     def responses(self) -> Array:
         """Each on its refit's own clock."""
-        model, clocked = self.model, np.full(self.model.response.shape, np.nan)
+        model, rescaled = self.model, np.full(self.model.response.shape, np.nan)
         for member in np.flatnonzero(self.settled).tolist():
             time_scale = self.likelihood.time_scale(self.theta[member], member)
-            clocked[:, member] = time_scale.response(model.response[:, member], model.baselines)
-        return clocked
+            rescaled[:, member] = time_scale.response(model.response[:, member], model.baselines)
+        return rescaled
 
 
-def refit(like: Likelihood, model: Model, start: Array, responses: Array) -> Refits:
+def refit(template: Likelihood, model: Model, start: Array, responses: Array) -> Refits:
     count, model = responses.shape[1], replace(model, response=responses)
-    likelihood = like.branch(count, model)
+    likelihood = template.branch(count, model)
     result = likelihood.optimise(np.tile(start, (count, 1)), TOLERANCE, ITERATIONS)
     short = result.settled & (np.abs(result.step).max(axis=1, initial=0) < 0.1)
     theta = np.where(result.settled[:, None], result.point + result.step * short[:, None], start)

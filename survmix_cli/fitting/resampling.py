@@ -15,7 +15,7 @@ from survmix_cli.model.model import Grouping, Model
 @dataclass(frozen=True)
 class Refitter:
     model: Model
-    like: Likelihood
+    likelihood: Likelihood
     start: Array
 
     @staticmethod
@@ -24,18 +24,20 @@ class Refitter:
 
     def estimates(self, model: Model, count: int) -> Array:
         """θ for each replicate in the model; NaN where it has no finite maximum."""
-        found = self.like.branch(count, model).optimise(np.tile(self.start, (count, 1)), 1e-8, 60)
+        result = self.likelihood.branch(count, model).optimise(
+            np.tile(self.start, (count, 1)), 1e-8, 60
+        )
         fixed = slice(model.coefficients)
         determined = (
-            np.linalg.eigvalsh(-np.nan_to_num(found.hessian[:, fixed, fixed])).min(1, initial=1)
+            np.linalg.eigvalsh(-np.nan_to_num(result.hessian[:, fixed, fixed])).min(1, initial=1)
             > 1e-4
         )
         sound = (
-            found.settled
+            result.settled
             & determined
-            & (np.abs(found.step[:, fixed]).max(axis=1, initial=0) < 0.01)
+            & (np.abs(result.step[:, fixed]).max(axis=1, initial=0) < 0.01)
         )
-        return np.where(sound[:, None], found.point + found.step, np.nan)
+        return np.where(sound[:, None], result.point + result.step, np.nan)
 
     def without_each(self, codes: Array, left_out: Array, one_individual: bool) -> Array:
         here = codes == left_out[:, None]
@@ -72,16 +74,16 @@ class Bootstrap:
             draws = [self._draw(rng) for _ in range(count)]
             if self._fill_slots(self.clusters):
                 return self.refitter.estimates(self._in_slots(np.array(draws)), count)
-            models = [self._alone(self.clusters, own) for own in draws]
-            if len({(own.structure, own.design_bytes) for own in models}) == 1:  # a balanced design
-                response = np.concatenate([own.response for own in models], axis=1)
+            models = [self._alone(self.clusters, draw) for draw in draws]
+            if len({(m.structure, m.design_bytes) for m in models}) == 1:  # a balanced design
+                response = np.concatenate([m.response for m in models], axis=1)
                 return self.refitter.estimates(replace(models[0], response=response), count)
             return np.concatenate([self.refitter.estimates(model, 1) for model in models])
         model = self.refitter.model
         weights = np.empty((count, model.rows))
         for rows in members(self.strata):
-            own = model.weights[0, rows]
-            weights[:, rows] = rng.multinomial(int(own.sum()), own / own.sum(), count)
+            sizes = model.weights[0, rows]
+            weights[:, rows] = rng.multinomial(int(sizes.sum()), sizes / sizes.sum(), count)
         return self.refitter.estimates(replace(model, weights=weights), count)
 
     @property
@@ -102,7 +104,7 @@ class Bootstrap:
         """Each cluster's rows, in an order that is alike in all."""
         clusters = np.asarray(self.clusters)
         order = np.lexsort(np.vstack([clusters, *self.refitter.model.designs]).round(9))
-        return [order[own] for own in members(clusters[order])]
+        return [order[rows] for rows in members(clusters[order])]
 
     def _draw(self, rng: np.random.Generator) -> Array:
         """Places among the clusters that have rows."""
@@ -110,11 +112,11 @@ class Bootstrap:
 
     def _fill_slots(self, clusters: Array) -> bool:
         """Whether the draws can be one batch: each cluster is a group, and about as large as any."""
-        model = self.refitter.like.model
-        if not self.refitter.like.takes_many_designs or len(model.groupings) != 1:
+        model = self.refitter.likelihood.model
+        if not self.refitter.likelihood.takes_many_designs or len(model.groupings) != 1:
             return False
         plain = all(e.is_intercept for e in model.effects) and all(
-            own is None for own in model.offsets
+            offset is None for offset in model.offsets
         )
         sizes = np.bincount(model.groupings[0].codes)
         same = np.array_equal(clusters, self.refitter.model.groupings[0].codes)
@@ -122,10 +124,12 @@ class Bootstrap:
 
     def _in_slots(self, draws: Array) -> Model:
         """Each cluster that is drawn fills one slot, padded with rows of weight zero."""
-        model = self.refitter.like.model
+        model = self.refitter.likelihood.model
         rows_of = members(model.groupings[0].codes)
         width, slots = max(map(len, rows_of)), draws.shape[1]
-        rows = np.array([np.resize(own, width) for own in rows_of])[draws].reshape(len(draws), -1)
+        rows = np.array([np.resize(group, width) for group in rows_of])[draws].reshape(
+            len(draws), -1
+        )
         real = np.arange(width) < np.array(list(map(len, rows_of)))[draws, None]
         return replace(
             model.take(rows[0]),

@@ -129,9 +129,9 @@ class Restricted(Likelihood):
         return self._with_penalty(self.plain.exactly(theta, members), theta)
 
     def branch(self, members: int, model: Model | None = None) -> Restricted:
-        twin = copy(self)
-        twin.plain = self.plain.branch(members, model)
-        return twin
+        branched = copy(self)
+        branched.plain = self.plain.branch(members, model)
+        return branched
 
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         return self.plain.group_effects(theta, members)

@@ -14,7 +14,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.fitting.fit import Fit, MaximumFit
 from survmix_cli.fitting.maximum import Maximum, maximum_from
 from survmix_cli.fitting.prepared import Prepared
-from survmix_cli.fitting.quadrature_points import ladder
+from survmix_cli.fitting.quadrature_points import point_counts
 from survmix_cli.fitting.restarts import restarts
 from survmix_cli.fitting.start import (
     effect_sizes,
@@ -155,23 +155,23 @@ def _best_of_restarts(maximise: Maximise, model: Model, maximum: Maximum) -> Max
     if not len(starts := restarts(model, maximum.solution)):
         return maximum
     short = optimise(maximum.working.branch(len(starts)), starts, 1e-3, 30)
-    heights = _by_a_fine_rule(maximum, short)
-    leads = np.fmax(short.value - maximum.working_loglik, heights - maximum.solution.loglik)
-    if not leads[best := leads.argmax()] > 1e-3:
+    logliks = _by_a_fine_rule(maximum, short)
+    gains = np.fmax(short.value - maximum.working_loglik, logliks - maximum.solution.loglik)
+    if not gains[best := gains.argmax()] > 1e-3:
         return maximum
     other = maximise(model, short.point[best])
-    if not other.solution.converged and other.solution.loglik < heights[best]:  # it lost its way
-        other = other._replace(solution=replace(other.solution, loglik=heights[best]))
+    if not other.solution.converged and other.solution.loglik < logliks[best]:  # it lost its way
+        other = other._replace(solution=replace(other.solution, loglik=logliks[best]))
     return higher(maximum, other)
 
 
 def _by_a_fine_rule(maximum: Maximum, others: NewtonResult) -> Array:
     """The log-likelihoods of close contenders, else NaN. A coarse rule may miss a far shape's edge."""
-    heights, working = np.full(len(others.value), np.nan), maximum.working
+    logliks, working = np.full(len(others.value), np.nan), maximum.working
     elsewhere = np.abs(others.point - maximum.solution.theta).max(axis=1) > 1
     close = np.flatnonzero(elsewhere & (others.value > maximum.working_loglik - 2))
     if len(close) and isinstance(working, Quadrature):
-        points = max(count for count in ladder(working.model) if count <= EDGE_POINTS)
-        finer = working.with_points(points).branch(len(heights))
-        heights[close] = finer(others.point[close], close).value
-    return heights
+        points = max(count for count in point_counts(working.model) if count <= EDGE_POINTS)
+        finer = working.with_points(points).branch(len(logliks))
+        logliks[close] = finer(others.point[close], close).value
+    return logliks

@@ -26,7 +26,10 @@ def coefficient_columns(fitted: Fitted) -> dict[str, Array]:
         }
         known |= dict(zip(("conf_low", "conf_high"), delta.interval, strict=True))
         parts.append(
-            {key: np.array([known.get(key, np.nan)], own.dtype) for key, own in parts[0].items()}
+            {
+                key: np.array([known.get(key, np.nan)], column.dtype)
+                for key, column in parts[0].items()
+            }
         )
     shown = slice(fitted.outcome.absorbed_columns, None)
     return {key: np.concatenate([part[key] for part in parts])[shown] for key in parts[0]}
@@ -34,28 +37,32 @@ def coefficient_columns(fitted: Fitted) -> dict[str, Array]:
 
 def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
     design, present = fitted.designs[predictor], fitted.fit.prepared.whole_bases[k].independent
-    each = np.eye(len(design.columns))
-    own = fitted.combinations(k, each)
-    own.infinite = np.flatnonzero(
-        present & np.isnan(own.estimate) & (own.df >= 1) & ~np.isnan(own.sides)
+    identity = np.eye(len(design.columns))
+    combined = fitted.combinations(k, identity)
+    combined.infinite = np.flatnonzero(
+        present & np.isnan(combined.estimate) & (combined.df >= 1) & ~np.isnan(combined.sides)
     )
-    own.infinite = own.infinite[own.infinite >= fitted.outcome.absorbed_columns * (not k)]
-    estimate, error, adjusted = np.where(present, [own.estimate, own.error, own.adjusted], np.nan)
-    df = np.where(np.isnan(estimate) | (own.df < 1), np.nan, own.df)
-    low, high = own.limits(t_critical(df))
-    statistic = np.where(present, own.statistics, np.nan)
+    combined.infinite = combined.infinite[
+        combined.infinite >= fitted.outcome.absorbed_columns * (not k)
+    ]
+    estimate, error, adjusted = np.where(
+        present, [combined.estimate, combined.error, combined.adjusted], np.nan
+    )
+    df = np.where(np.isnan(estimate) | (combined.df < 1), np.nan, combined.df)
+    low, high = combined.limits(t_critical(df))
+    statistic = np.where(present, combined.statistics, np.nan)
     return {
-        "predictor": np.full(len(each), predictor, object),
+        "predictor": np.full(len(identity), predictor, object),
         "term": np.array([column.name for column in design.columns], object),
         "estimate": estimate,
         "std_error": error,
         "adjusted_std_error": np.where(np.isfinite(df), adjusted, np.nan),
         "statistic": statistic,
         "df": np.where(np.isinf(df), np.nan, df),
-        "p_value": unadjusted(own.t_values, df).p_values,
+        "p_value": unadjusted(combined.t_values, df).p_values,
         "conf_low": low,
         "conf_high": high,
-    } | {name: np.where(present, x, np.nan) for name, x in own.further_columns().items()}
+    } | {name: np.where(present, x, np.nan) for name, x in combined.further_columns().items()}
 
 
 def coefficient_rows(fitted: Fitted) -> tuple[list[str], Array]:
@@ -80,9 +87,9 @@ def ratio_table(fitted: Fitted, predictor: str, estimates: pd.DataFrame) -> pd.D
     middles = np.where(np.isnan(coefficients.estimate), np.nan, coefficients.middle)
     # Beside an aliased column, a coefficient is no longer the comparison that its name says.
     estimable = fitted.fit.prepared.whole_bases[k].estimable(each)
-    for column, middle, meant in zip(design.columns, middles, estimable, strict=True):
+    for column, middle, is_estimable in zip(design.columns, middles, estimable, strict=True):
         differences = sum(level is None or reduced for _, level, reduced in column.parts)
-        if not (differences and meant):
+        if not (differences and is_estimable):
             continue
         compares = fitted.outcome.ratio_compares(fitted, predictor, column.term)
         if any(contains(term, column.term) for term in design.terms.terms):

@@ -106,8 +106,8 @@ class Combinations:
                 trace_profiles(fit.maximum.working, fit.maximum.working_loglik, ends)
             ).T
             ratios += [
-                2 * end.stiffness * (own - end.guess) ** 2
-                for end, own in zip(ends, psi, strict=True)
+                2 * end.stiffness * (reached - end.guess) ** 2
+                for end, reached in zip(ends, psi, strict=True)
             ]
             statistics[rows] = np.copysign(np.sqrt(ratios), statistics[rows])
         return statistics
@@ -118,7 +118,7 @@ class Combinations:
         if not self.profiled:
             return self.statistics
         return np.array(
-            [own.as_t(z * z) for own, z in zip(self.strata, self.statistics, strict=True)]
+            [stratum.as_t(z * z) for stratum, z in zip(self.strata, self.statistics, strict=True)]
         )
 
     def limits(self, critical: Array, alpha: float = 0.05) -> Array:
@@ -129,10 +129,11 @@ class Combinations:
 
     def _plain_limits(self, critical: Array, alpha: float = 0.05) -> Array:
         limits, rows = self.estimate + np.outer([-1, 1], critical * self.adjusted), self.infinite
-        if len(rows) and (own := self._by_likelihood):
-            ratios = [stratum.critical_ratio(alpha) for stratum in own.strata]
+        if len(rows) and (refitted := self._by_likelihood):
+            ratios = [stratum.critical_ratio(alpha) for stratum in refitted.strata]
             limits[:, rows] = (
-                one_sided_intervals(own.fitted.maximised, self.k, own.rows, ratios).T + own.offset
+                one_sided_intervals(refitted.fitted.maximised, self.k, refitted.rows, ratios).T
+                + refitted.offset
             )
         return limits
 
@@ -155,16 +156,19 @@ class Combinations:
                 )
         if ends:
             reached = find_ends(fit.maximum.working, fit.maximum.working_loglik, ends)
-            found = np.reshape(reached, (-1, 2)).T + self.offset[rows]
-            limits[:, rows] = np.where(np.isnan(found), limits[:, rows], found)
+            profiled = np.reshape(reached, (-1, 2)).T + self.offset[rows]
+            limits[:, rows] = np.where(np.isnan(profiled), limits[:, rows], profiled)
         return limits
 
     def infinite_p_values(self) -> Array:
-        if (own := self._by_likelihood) is None:
+        if (refitted := self._by_likelihood) is None:
             return np.full(len(self.infinite), np.nan)
-        ratios = ratios_against(own.fitted.maximised, self.k, own.rows, -own.offset)
+        ratios = ratios_against(refitted.fitted.maximised, self.k, refitted.rows, -refitted.offset)
         return np.array(
-            [stratum.p_value(ratio, 1) for stratum, ratio in zip(own.strata, ratios, strict=True)]
+            [
+                stratum.p_value(ratio, 1)
+                for stratum, ratio in zip(refitted.strata, ratios, strict=True)
+            ]
         )
 
     def further_columns(self) -> dict[str, Array]:
@@ -206,21 +210,23 @@ class Combinations:
         inflation = np.maximum(self.inflation, other.inflation)
         return t_critical(np.minimum(self.df, other.df)) * np.sqrt(inflation)
 
-    def over(self, bottom: Self) -> tuple[Array, Array]:
+    def over(self, denominator: Self) -> tuple[Array, Array]:
         """The ratios, with Fieller's limits, which are NaN where the bottom may be zero."""
-        square = self._critical_with(bottom) ** 2
-        a = bottom.estimate**2 - square * bottom.error**2
-        b = self.estimate * bottom.estimate - square * np.vecdot(self.root, bottom.root)
+        square = self._critical_with(denominator) ** 2
+        a = denominator.estimate**2 - square * denominator.error**2
+        b = self.estimate * denominator.estimate - square * np.vecdot(self.root, denominator.root)
         c = self.estimate**2 - square * self.error**2
         root = np.sqrt(np.where(a > 0, b * b - a * c, np.nan))
-        return self.estimate / bottom.estimate, np.array([b - root, b + root]) / a
+        return self.estimate / denominator.estimate, np.array([b - root, b + root]) / a
 
-    def relative_limits(self, bottom: Self, transform: Callable[[Array], Array]) -> Array:
+    def relative_limits(self, denominator: Self, transform: Callable[[Array], Array]) -> Array:
         """Delta-method limits of the first transformed ratio over each other."""
-        x, (low, _) = self.over(bottom)
+        x, (low, _) = self.over(denominator)
         steepness = np.log(transform(x + 1e-6) / transform(x - 1e-6)) / 2e-6
-        roots = (self.root - x[:, None] * bottom.root) * (steepness / bottom.estimate)[:, None]
-        margin = self._critical_with(bottom) * np.linalg.norm(roots[0] - roots, axis=1)
+        roots = (self.root - x[:, None] * denominator.root) * (steepness / denominator.estimate)[
+            :, None
+        ]
+        margin = self._critical_with(denominator) * np.linalg.norm(roots[0] - roots, axis=1)
         limits = transform(x[:1]) / transform(x) * np.exp(np.outer([-1, 1], margin))
         return np.where(np.isnan(low) | np.isnan(low[0]), np.nan, limits)
 

@@ -49,8 +49,8 @@ def controls_of(grid: Grid, of: list[str], results: Results) -> list[int]:
         if np.ptp(codes_or_values(grid.settings[n])[values == control[1]].tolist() or 0) == 0
     }
     others = grid.names([other for other in of if other not in (name, *tied)], "\0")
-    found = {other: row for row, other in enumerate(others) if values[row] == control[1]}
-    return [found.get(other, -1) for other in others]
+    control_rows = {other: row for row, other in enumerate(others) if values[row] == control[1]}
+    return [control_rows.get(other, -1) for other in others]
 
 
 def _only_the_control_has(grid: Grid, name: str) -> set[str]:

@@ -131,10 +131,12 @@ class Grid:
             for other in (*model_columns(self.fitted), *self.fitted.job.spec.strata)
             if other in settings
         ):
-            values, own = codes_or_values(columns[other]), settings[other]
+            values, setting = codes_or_values(columns[other]), settings[other]
             if np.array_equal(values == (value := values[np.argmax(is_control)]), is_control):
                 same = np.full(self.size, value)
-                settings[other] = Factor(same, own.levels) if isinstance(own, Factor) else same
+                settings[other] = (
+                    Factor(same, setting.levels) if isinstance(setting, Factor) else same
+                )
         return replace(self, settings=settings)
 
     def rows(self) -> Rows:

@@ -117,10 +117,10 @@ class Inference:
         spread = {column for name in SPREADS for column in formulas[name].columns}
         return self.tests_by_ratio and not spread.isdisjoint(formulas["location"].columns)
 
-    def ratio_distribution(self, kept: dict[int, Array], df: int) -> RatioDistribution:
+    def ratio_distribution(self, retained: dict[int, Array], df: int) -> RatioDistribution:
         """The null distribution against the model that keeps only these directions of θ."""
         shares: list[tuple[Stratum, int]] = []
-        for k, directions in kept.items():
+        for k, directions in retained.items():
             if self.strata:
                 shares += self.strata.shares(k, np.eye(len(directions)), directions)
         return RatioDistribution.of([share for share in shares if share[1]], df)

@@ -50,20 +50,24 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
         )
     if df <= 0:
         return LikelihoodRatio(statistic, df, np.nan, 1.0)
-    law = larger.inference.ratio_distribution(
+    reference = larger.inference.ratio_distribution(
         _kept(larger, smaller) if larger.inference.strata else {}, df
     )
-    if law.is_chi_squared and not same_rows:  # all that was dropped is infinite
-        law = RatioDistribution.of([(_coarsest_dropped(larger, smaller), df)], df)
-    below = law.shares[0][0].df if len(law.shares) == 1 and not law.is_chi_squared else np.nan
-    return LikelihoodRatio(statistic, df, below, law.p_value(statistic))
+    if reference.is_chi_squared and not same_rows:  # all that was dropped is infinite
+        reference = RatioDistribution.of([(_coarsest_dropped(larger, smaller), df)], df)
+    df_den = (
+        reference.shares[0][0].df
+        if len(reference.shares) == 1 and not reference.is_chi_squared
+        else np.nan
+    )
+    return LikelihoodRatio(statistic, df, df_den, reference.p_value(statistic))
 
 
 def _coarsest_dropped(larger: Fitted, smaller: Fitted) -> Stratum:
     dropped = (
         larger.inference.stratum(name, term)
-        for name, own in larger.formulas.items()
-        for term in own.terms
+        for name, formula in larger.formulas.items()
+        for term in formula.terms
         if name in smaller.formulas and term not in smaller.formulas[name].terms
     )
     return min(dropped, default=ASYMPTOTIC)
@@ -72,7 +76,7 @@ def _coarsest_dropped(larger: Fitted, smaller: Fitted) -> Stratum:
 def _kept(larger: Fitted, smaller: Fitted) -> dict[int, Array]:
     """For each predictor of the larger fit, the directions of its θ that the smaller model has."""
     none = np.zeros((0, larger.fit.prepared.whole.rows))
-    columns = {name: own.matrix() for name, own in smaller.designs.items()}
+    columns = {name: design.matrix() for name, design in smaller.designs.items()}
     return {
         k: larger.fit.directions(k, columns.get(name, none))
         for k, name in enumerate(larger.designs)
@@ -87,14 +91,14 @@ def _limit_moves(larger: Fitted, smaller: Fitted) -> bool:
     if (k := larger.outcome.incidence) is None:
         return False
     aside = smaller.fit.prepared.aside
-    one, two = (own.fit.prepared.limits.get(k) for own in (larger, smaller))
+    one, two = (fitted.fit.prepared.limits.get(k) for fitted in (larger, smaller))
     return bool(one and ((one.sides < 0) & aside & (two.sides == 0 if two else True)).any())
 
 
 def _wald_between(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     """In place of a likelihood ratio: the Wald test that the larger fit lies in the smaller model."""
     fit, stratum = larger.fit, _coarsest_difference(larger, smaller)
-    blocks = [null_space(own.T).T for own in _kept(larger, smaller).values()]
+    blocks = [null_space(kept.T).T for kept in _kept(larger, smaller).values()]
     df, lost = sum(map(len, blocks)), fit.parameters - smaller.fit.parameters
     if not df or df < lost:  # an infinite estimate has no Wald test
         return (
@@ -102,8 +106,8 @@ def _wald_between(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
             if lost
             else LikelihoodRatio(0.0, 0, np.nan, 1.0)
         )
-    own = slice(fit.model.coefficients)
-    statistic = chi_squared(block_diag(*blocks), fit.theta[own], fit.covariance[own, own])
+    fixed = slice(fit.model.coefficients)
+    statistic = chi_squared(block_diag(*blocks), fit.theta[fixed], fit.covariance[fixed, fixed])
     test = (
         larger.inference.wald_test(0, blocks[0], stratum)
         if len(blocks[0]) == df
@@ -157,8 +161,8 @@ def _fixed_inside(smaller: Fitted, larger: Fitted) -> bool:
     for k, name in enumerate(larger.designs):
         columns, offset = np.ones((1, large.rows)), None  # a predictor that it lacks is a constant
         if name in smaller.designs:
-            own = list(smaller.designs).index(name)
-            columns, offset = small.designs[own], small.offsets[own]
+            place = list(smaller.designs).index(name)
+            columns, offset = small.designs[place], small.offsets[place]
         one, two = (zero if part is None else part for part in (offset, large.offsets[k]))
         shift = one - two
         columns = np.vstack([columns, shift - shift @ weights * (name == "hazard")])
@@ -181,7 +185,7 @@ def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
     ):
         return False  # without the effect its shape means nothing, and the ratio is not χ²
     for name, effect in zip(small.names, small.effects, strict=True):
-        twins = [
+        matches = [
             other.block
             for other_name, other in zip(large.names, large.effects, strict=True)
             if name.split(":")[0] == other_name.split(":")[0]
@@ -196,7 +200,7 @@ def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
             )
         ]
         # A correlation would be lost.
-        if not twins or blocks.setdefault(effect.block, twins[0]) != twins[0]:
+        if not matches or blocks.setdefault(effect.block, matches[0]) != matches[0]:
             return False
     return True
 
@@ -205,8 +209,8 @@ def ratio_test(fitted: Fitted, predictor: str, label: str) -> tuple[Any, ...] | 
     """A row for `tests`, of a term whose Wald test is lost."""
     term = next((t for t in fitted.formulas[predictor].terms if term_label(t) == label), None)
     with suppress(EstimationError):
-        if term and (own := fitted.inference.by_likelihood).estimator.has_likelihood:
-            return _test_by_dropping(own, predictor, term)
+        if term and (refitted := fitted.inference.by_likelihood).estimator.has_likelihood:
+            return _test_by_dropping(refitted, predictor, term)
     return None
 
 

@@ -65,12 +65,12 @@ class PosteriorCombinations(Combinations):
         doubt = 1.0 - ((low > 0) | (high < 0))
         return FamilyTests(self.statistics, low, high, doubt, "simultaneous" if joint else "none")
 
-    def over(self, bottom: Self) -> tuple[Array, Array]:
-        summary = summarise(self.draws / bottom.draws)
+    def over(self, denominator: Self) -> tuple[Array, Array]:
+        summary = summarise(self.draws / denominator.draws)
         return summary[0], summary[2:]
 
-    def relative_limits(self, bottom: Self, transform: Callable[[Array], Array]) -> Array:
-        values = transform(self.draws / bottom.draws)
+    def relative_limits(self, denominator: Self, transform: Callable[[Array], Array]) -> Array:
+        values = transform(self.draws / denominator.draws)
         return np.nanquantile(values[:1] / values, TAILS, axis=1)
 
     def of_pairs(self, function: Callable[[Array], Array], rows: Array, base: Array) -> Array:

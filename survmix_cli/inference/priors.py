@@ -15,10 +15,10 @@ def prior_words(fitted: Fitted) -> str:
     random, stated, parts = fitted.random, fitted.estimator.settings.priors, []
     for name in fitted.designs:
         spread = SHAPE_SPREAD if name == "shape" else SPREAD
-        own = stated.of(name)
+        normal = stated.of(name)
         prior = (
-            f"normal({own[0]:g}, SD {own[1]:g})"
-            if own
+            f"normal({normal[0]:g}, SD {normal[1]:g})"
+            if normal
             else f"Zellner's normal prior, with SD {spread:g} for each term,"
         )
         parts.append(f"{prior} for the coefficients of the {name.replace('_', ' ')}")
@@ -35,19 +35,19 @@ def prior_words(fitted: Fitted) -> str:
 
 
 def warn_of_priors(fitted: Fitted, results: Results) -> None:
-    unaided = prepare(fitted.fit.prepared.build)  # as maximum likelihood would see it
+    without_priors = prepare(fitted.fit.prepared.build)  # as maximum likelihood would see it
     for k, (name, design) in enumerate(fitted.designs.items()):
-        if name in ("location", "incidence") and k in unaided.limits:
-            which = describe_rows(fitted.job, [design], unaided.limits[k].rows)
+        if name in ("location", "incidence") and k in without_priors.limits:
+            which = describe_rows(fitted.job, [design], without_priors.limits[k].rows)
             results.warn(
                 "prior",
                 f"The data bound `{name}` on one side only for {which}, as when none or all respond. Its "
                 f"estimate, and the far end of its interval, come from the prior.",
             )
-    if doubted := list(_far_from_the_data(fitted)):
+    if conflicting := list(_far_from_the_data(fitted)):
         results.warn(
             "prior",
-            f"In {listing(doubted)}, the stated prior is over 3 of its SDs from the data, and may decide "
+            f"In {listing(conflicting)}, the stated prior is over 3 of its SDs from the data, and may decide "
             f"the result. Priors are in the units of the coefficients; remove them to use ones that suit any units.",
         )
 

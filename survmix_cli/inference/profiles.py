@@ -30,12 +30,12 @@ def profile_table(fitted: Fitted, results: Results) -> pd.DataFrame:
             for z in REACH
         ]
     maximum = fit.maximum
-    found = (
+    points = (
         trace_profiles(maximum.working, maximum.working_loglik, [end for *_, end in ends])
         if ends
         else []
     )
-    for (name, estimate, error, _), (value, ratio) in zip(ends, found, strict=True):
+    for (name, estimate, error, _), (value, ratio) in zip(ends, points, strict=True):
         rows.append((name, value, ratio, ((value - estimate) / error) ** 2))
     if fitted.random.effects:
         rows += variance_profiles(fitted)

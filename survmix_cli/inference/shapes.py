@@ -26,13 +26,13 @@ class ShapeParameter(NamedTuple):
 
 
 def shape_parameters(fit: Fit) -> list[ShapeParameter]:
-    found = []
+    parameters = []
     for d, law, span in fit.model.laws:
         signs = law.signs(fit.theta[fit.model.diagonal[d]], law.bounded(fit.theta[span]))
-        found += [
+        parameters += [
             ShapeParameter(d, shape, span.start + j, signs[j]) for j, shape in enumerate(law.shapes)
         ]
-    return found
+    return parameters
 
 
 class Shapes:
@@ -48,48 +48,54 @@ class Shapes:
         regular = all(law.regular for _, law, _ in self.fit.model.laws)
         return special.chdtrc(len(self.parameters), self.statistic) if regular else np.nan
 
-    def on_bound(self, own: ShapeParameter) -> bool:
-        return bool(own.shape.on_bound(self.fit.theta[own.place]))
+    def on_bound(self, parameter: ShapeParameter) -> bool:
+        return bool(parameter.shape.on_bound(self.fit.theta[parameter.place]))
 
-    def estimate(self, own: ShapeParameter) -> tuple[float, float]:
+    def estimate(self, parameter: ShapeParameter) -> tuple[float, float]:
         """With its standard error."""
-        fit, x = self.fit, self.fit.theta[own.place]
-        if not fit.theta[fit.model.diagonal[own.effect]]:
+        fit, x = self.fit, self.fit.theta[parameter.place]
+        if not fit.theta[fit.model.diagonal[parameter.effect]]:
             return np.nan, np.nan
-        slope = abs(own.reported(x + 1e-5) - own.reported(x - 1e-5)) / 2e-5
-        known = not (self.on_bound(own) or fit.maximum.solution.held[own.place])
-        error = slope * np.sqrt(fit.covariance[own.place, own.place]) if known else np.nan
-        return float(own.reported(x)), error
+        slope = abs(parameter.reported(x + 1e-5) - parameter.reported(x - 1e-5)) / 2e-5
+        known = not (self.on_bound(parameter) or fit.maximum.solution.held[parameter.place])
+        error = (
+            slope * np.sqrt(fit.covariance[parameter.place, parameter.place]) if known else np.nan
+        )
+        return float(parameter.reported(x)), error
 
     @cached_property
     def intervals(self) -> Array:
         """(parameters, 2)."""
         maximum, limits = self.fit.maximum, np.full((len(self.parameters), 2), np.nan)
         searches = [
-            (j, end) for j, own in enumerate(self.parameters) for end in self._searches(own)
+            (j, end)
+            for j, parameter in enumerate(self.parameters)
+            for end in self._searches(parameter)
         ]
-        found = find_ends(maximum.working, maximum.working_loglik, [end for _, end in searches])
-        for (j, end), x in zip(searches, found, strict=True):
-            own = self.parameters[j]
-            outward = own.reported(end.limit) > own.reported(end.inside)
+        reached = find_ends(maximum.working, maximum.working_loglik, [end for _, end in searches])
+        for (j, end), x in zip(searches, reached, strict=True):
+            parameter = self.parameters[j]
+            outward = parameter.reported(end.limit) > parameter.reported(end.inside)
             if np.isfinite(x) and (end.limit - x) * end.side > 0:
-                limits[j, int(outward)] = own.reported(x)
+                limits[j, int(outward)] = parameter.reported(x)
         return limits
 
-    def _searches(self, own: ShapeParameter) -> list[End]:
+    def _searches(self, parameter: ShapeParameter) -> list[End]:
         """A mixture that is no better than one normal says nothing of its parts."""
-        fit, law = self.fit, self.fit.model.effects[own.effect].law
+        fit, law = self.fit, self.fit.model.effects[parameter.effect].law
         assert law
-        if np.isnan(self.estimate(own)[0]) or not (law.regular or self.statistic > Z_95**2):
+        if np.isnan(self.estimate(parameter)[0]) or not (law.regular or self.statistic > Z_95**2):
             return []
-        middle = own.shape.middle(x := fit.theta[own.place])
-        row = np.eye(fit.model.size)[own.place]
+        middle = parameter.shape.middle(x := fit.theta[parameter.place])
+        row = np.eye(fit.model.size)[parameter.place]
         covariance = positive_inverse(0.01 * np.eye(len(row)) - fit.maximum.solution.hessian)[0]
         scale, ends = min(np.sqrt(row @ covariance @ row), 0.5), []
         for side in (-1, 1):
             inward = side * (x - middle) < 0
-            if inward or not self.on_bound(own):
-                limit = middle + side * own.shape.width / 2 * (not (inward and own.shape.is_size))
+            if inward or not self.on_bound(parameter):
+                limit = middle + side * parameter.shape.width / 2 * (
+                    not (inward and parameter.shape.is_size)
+                )
                 end = linear_end(row, fit.theta, covariance, side)
                 guess = x + side * min(Z_95 * scale, abs(limit - x))
                 ends.append(replace(end, guess=guess, scale=scale, limit=limit))

@@ -20,8 +20,8 @@ def labelled(labels: Mapping[str, Any], columns: Mapping[str, Any]) -> pd.DataFr
 def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """A factor that only a later table has goes in beside the other factors."""
     order = list(tables[0])
-    for own in map(list, tables[1:]):
-        for before, name in pairwise([None, *own]):
+    for names in map(list, tables[1:]):
+        for before, name in pairwise([None, *names]):
             if name not in order:
                 order.insert(0 if before is None else order.index(before) + 1, name)
     return pd.concat(tables, ignore_index=True)[order]

@@ -53,7 +53,7 @@ def hypotheses(fitted: Fitted, predictor: str, term: Term) -> Iterator[Hypothesi
     cells, size = design.cells.crossing(names)
     means = design.indicators(cells, size) * _covariate_parts(fitted, design, slopes)
     linked = any(name in link.allowed for link in design.cells.links for name in names)
-    contrasts = _beyond(list(_margins(design, term, cells, size)), size)
+    contrasts = _interaction_contrasts(list(_margins(design, term, cells, size)), size)
     yield _testable(fitted, (predictor, label), contrasts @ means, term, linked)
     added = [link.controls[label] for link in design.cells.links if label in link.controls]
     if added:
@@ -120,7 +120,7 @@ def _margins(design: Design, term: Term, cells: dict[str, Factor], size: int) ->
             yield codes(link.apart[name][cells[name].codes], *others)
 
 
-def _beyond(margins: list[Array], size: int) -> Array:
+def _interaction_contrasts(margins: list[Array], size: int) -> Array:
     """Contrasts among the cells that vanish on every margin."""
     if margins and not any(codes.any() for codes in margins):
         return np.eye(size)[1:] - np.eye(size)[0]
@@ -147,8 +147,8 @@ def _testable(
             return Hypothesis(name, k, np.zeros((0, len(basis.coordinates))), len(rows), term)
         rows = left @ rows
     combinations, df = (
-        _orthonormal(rows @ basis.to_natural),
-        len(_orthonormal(rows @ whole.to_natural)),
+        _row_space(rows @ basis.to_natural),
+        len(_row_space(rows @ whole.to_natural)),
     )
     finite = (
         not fitted.fit.prepared.limits or (basis.estimable(rows) >= whole.estimable(rows)).all()
@@ -162,7 +162,7 @@ def _testable(
     )
 
 
-def _orthonormal(rows: Array) -> Array:
+def _row_space(rows: Array) -> Array:
     lengths = np.linalg.norm(rows, axis=1)
     _, sizes, axes = np.linalg.svd(
         rows[lengths > 0] / lengths[lengths > 0, None], full_matrices=False

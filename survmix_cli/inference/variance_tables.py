@@ -43,8 +43,8 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
         stated = random.group_of(part.effects[0]).keys[1] in range(
             len(fitted.job.spec.random) - len(fitted.job.added)
         )
-        moved = not np.isnan(part.adjusted) and part.adjusted != part.estimate
-        if part.on_boundary and stated and not moved and not np.isnan(part.estimate):
+        adjusted = not np.isnan(part.adjusted) and part.adjusted != part.estimate
+        if part.on_boundary and stated and not adjusted and not np.isnan(part.estimate):
             meaning = (
                 "the groups differ no more than chance would make them. Keep the effect if the "
                 "design has it; tests still count the groups"
@@ -85,9 +85,9 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
 def variance_tests(fitted: Fitted, variances: Variances, results: Results) -> list[tuple[Any, ...]]:
     random, rows = fitted.random, []
     for g, group in enumerate(random.groups):
-        own = tuple(d for d in random.reading_order if random.effects[d].grouping == g)
-        rows.append(("random-effect", group.name, *variances.test(own)))
-        for d in own if len(own) > 1 else ():
+        effects = tuple(d for d in random.reading_order if random.effects[d].grouping == g)
+        rows.append(("random-effect", group.name, *variances.test(effects)))
+        for d in effects if len(effects) > 1 else ():
             rows.append(
                 ("random-variance", f"{group.name}, {random.names[d]}", *variances.test((d,)))
             )
@@ -135,11 +135,15 @@ def note_reused_labels(fitted: Fitted, results: Results) -> None:
 def shape_rows(fitted: Fitted, shapes: Shapes, results: Results) -> list[tuple[Any, ...]]:
     """For the table `random`."""
     random, rows = fitted.random, []
-    for own, limits in zip(shapes.parameters, shapes.intervals, strict=True):
-        names = random.group_of(own.effect).name, random.names[own.effect], own.shape.name
-        estimate, error = shapes.estimate(own)
+    for parameter, limits in zip(shapes.parameters, shapes.intervals, strict=True):
+        names = (
+            random.group_of(parameter.effect).name,
+            random.names[parameter.effect],
+            parameter.shape.name,
+        )
+        estimate, error = shapes.estimate(parameter)
         rows.append((*names, estimate, error, np.nan, *limits))
-        if shapes.on_bound(own) and not np.isnan(estimate):
+        if shapes.on_bound(parameter) and not np.isnan(estimate):
             results.warn(
                 "boundary",
                 f"The {names[2]} of {names[1]} by {quoted(names[0])} is {estimate:.3g}, the most extreme that "

@@ -76,12 +76,12 @@ class Variances:
         Without them their shapes mean nothing, which would spoil the ratio's law: so they are normal.
         """
         if not self.model.laws:
-            return self._own_test(dropped)
+            return self._cached_test(dropped)
         if not (normal := self.as_normal):
             return BoundaryTest(np.nan, len(dropped), np.nan)
         return normal.test(dropped)
 
-    def _own_test(self, dropped: tuple[int, ...]) -> BoundaryTest:
+    def _cached_test(self, dropped: tuple[int, ...]) -> BoundaryTest:
         if dropped not in self._tests:
             self._tests[dropped] = self._test(dropped)
         return self._tests[dropped]
@@ -134,8 +134,8 @@ class Variances:
     @cached_property
     def _profiled(self) -> list[Component]:
         order = range(len(self.model.effects))
-        components = [self._point(own) for own in components_of(self.model.effects, order)]
-        zero_inside = [self._own_test((d,)).statistic < Z_95**2 for d in order]
+        components = [self._point(effects) for effects in components_of(self.model.effects, order)]
+        zero_inside = [self._cached_test((d,)).statistic < Z_95**2 for d in order]
         searches = []
         for component in components:
             doubtful = any(zero_inside[d] for d in component.effects)
@@ -145,8 +145,8 @@ class Variances:
             sides = ([1] if is_variance else []) if doubtful else [-1, 1]
             searches += [(component, self._end(component, side)) for side in sides]
         maximum = self.fit.maximum
-        found = find_ends(maximum.working, maximum.working_loglik, [end for _, end in searches])
-        for (component, end), psi in zip(searches, found, strict=True):
+        limits = find_ends(maximum.working, maximum.working_loglik, [end for _, end in searches])
+        for (component, end), psi in zip(searches, limits, strict=True):
             setattr(component, "low" if end.side < 0 else "high", self._natural(component, psi))
         return components
 
@@ -171,7 +171,7 @@ class Variances:
                 for psi, lr in trace_profiles(maximum.working, maximum.working_loglik, ends)
             ]
             at_zero = (
-                [(0.0, self._own_test((d,)).statistic)]
+                [(0.0, self._cached_test((d,)).statistic)]
                 if component.low == 0 < component.estimate
                 else []
             )
@@ -206,17 +206,17 @@ class Variances:
         model = self.model
         solution = self.fit.maximum.solution
         quantity = self._quantity(component.effects)
-        rugged = not all(law.regular for _, law, _ in model.laws)
-        still = (solution.held | rugged) & (
+        multimodal = not all(law.regular for _, law, _ in model.laws)
+        held_shapes = (solution.held | multimodal) & (
             np.arange(model.size) >= model.factor_span.stop
         )  # shapes
-        covariance = positive_inverse(np.diag(still * 1e6) - solution.hessian)[0]
+        covariance = positive_inverse(np.diag(held_shapes * 1e6) - solution.hessian)[0]
         # ψ is infinite on the boundary, so begin a standard error or so inside it.
         diagonal = model.diagonal
         nudge = np.minimum(np.sqrt(np.diag(covariance)[diagonal]), 2 * effect_sizes(model))
-        own = np.isin(np.arange(len(diagonal)), component.effects)
+        involved = np.isin(np.arange(len(diagonal)), component.effects)
         theta = solution.theta.copy()
-        theta[diagonal] += np.where(theta[diagonal] == 0, nudge * np.where(own, 0.5, 0.1), 0)
+        theta[diagonal] += np.where(theta[diagonal] == 0, nudge * np.where(involved, 0.5, 0.1), 0)
         psi, gradient, _ = quantity(theta)
         scale = min(np.sqrt(gradient @ covariance @ gradient), 0.6)
         inside = -side * np.inf if component.on_boundary else psi
@@ -224,9 +224,9 @@ class Variances:
         end = End(
             quantity, side, theta, covariance, psi + side * Z_95 * scale, scale, inside, limit
         )
-        end.slope, end.logarithmic, end.rugged = -side * Z_95 / scale, True, rugged
+        end.slope, end.logarithmic, end.multimodal = -side * Z_95 / scale, True, multimodal
         if len(component.effects) == 2 and side * component.estimate > np.tanh(FISHER_LIMIT):
-            end.found = side * np.inf
+            end.result = side * np.inf
         return end
 
 

@@ -30,8 +30,8 @@ def penalty(model: Model, eta: list[Array], members: Array) -> tuple[Array, list
 
     def weights(moved: int = 0, step: float = 0.0) -> Array:
         flat = [(part + step * (k == moved)).ravel() for k, part in enumerate(eta)]
-        own = model.family.location_weights(response, flat).reshape(eta[0].shape)
-        return own * of_members(model.weights, members)
+        per_row = model.family.location_weights(response, flat).reshape(eta[0].shape)
+        return per_row * of_members(model.weights, members)
 
     inverse, log_determinant, definite = positive_inverse(weighted_products(x, weights(), x))
     leverages = ((inverse @ x) * x).sum(axis=1)
@@ -52,9 +52,9 @@ class Firth(Secant):
         super().__init__(members)
 
     def branch(self, members: int, model: Model | None = None) -> Firth:
-        twin = type(self)(self.plain.branch(members, model))
-        twin.inherit(self, members)
-        return twin
+        branched = type(self)(self.plain.branch(members, model))
+        branched.inherit(self, members)
+        return branched
 
     def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
         plain = self.plain
@@ -73,7 +73,7 @@ class Firth(Secant):
     def _penalty(self, theta: Array, members: Array) -> tuple[Array, Array]:
         value, slopes = penalty(self.model, self.model.fixed_part(theta), members)
         return value, np.hstack(
-            [own @ x.T for own, x in zip(slopes, self.model.designs, strict=True)]
+            [slope @ x.T for slope, x in zip(slopes, self.model.designs, strict=True)]
         )
 
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:

@@ -112,11 +112,13 @@ class Model:
     @cached_property
     def laws(self) -> list[tuple[int, Flexible, slice]]:
         """Each effect that is not normal, its law, and where that law's shape sits in θ."""
-        found, place = [], self.factor_span.stop
+        flexible, place = [], self.factor_span.stop
         for d, effect in enumerate(self.effects):
             if effect.law:
-                found.append((d, effect.law, slice(place, place := place + len(effect.law.shapes))))
-        return found
+                flexible.append(
+                    (d, effect.law, slice(place, place := place + len(effect.law.shapes)))
+                )
+        return flexible
 
     @cached_property
     def size(self) -> int:
@@ -124,7 +126,7 @@ class Model:
 
     def law_density(self, d: int, theta: Array, z: Array) -> Array:
         """Of effect d, in units of its SD."""
-        for law, span in ((law, span) for own, law, span in self.laws if own == d):
+        for law, span in ((law, span) for effect, law, span in self.laws if effect == d):
             return law.density(z * np.copysign(1, theta[self.diagonal[d]]), theta[span])
         return np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
 
@@ -144,11 +146,11 @@ class Model:
     @property
     def structure(self) -> bytes:
         """All that the replicates of one model share, but for the designs."""
-        shapes = [own.shape for own in (self.response, *self.designs)]
+        shapes = [part.shape for part in (self.response, *self.designs)]
         effects = [
             (e.predictor, e.covariate, e.grouping, e.block, type(e.law)) for e in self.effects
         ]
-        codes = [own.codes for own in self.groupings], self.labels
+        codes = [part.codes for part in self.groupings], self.labels
         return pickle.dumps((self.family, shapes, self.offsets, self.weights, effects, codes))
 
     @property
@@ -198,8 +200,8 @@ class Model:
         member = np.array([index])
         response = of_members(self.response, member, 1)
         weights = of_members(self.weights, member)
-        own = replace(self, response=response, weights=weights)
-        return own if weights.all() else own.take(np.flatnonzero(weights))
+        single = replace(self, response=response, weights=weights)
+        return single if weights.all() else single.take(np.flatnonzero(weights))
 
     def individuals(self) -> tuple[Model, Array]:
         """With a row for each individual, and the row that each came from."""

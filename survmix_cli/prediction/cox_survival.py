@@ -20,7 +20,7 @@ BEFORE_ANY = -200.0  # the clock's reading, for a hazard ratio before the first 
 
 
 @dataclass(frozen=True)
-class Frail(Population):
+class FrailtyPopulation(Population):
     """Averaged over a frailty whose Laplace transform is known."""
 
     frailty: Frailty
@@ -62,12 +62,14 @@ class BaselineErrors:
 
     def _of_correlated(self, first: Array, last: Array) -> Array:
         wanted, places = np.unique(np.where(last > first, last, 0), return_inverse=True)
-        new = np.array([own for own in wanted.tolist() if own not in self.known], int)
+        new = np.array([index for index in wanted.tolist() if index not in self.known], int)
         steps, step = self.risk.steps, np.arange(self.risk.size)[:, None]
         for some in slices(len(new), TILE // self.baseline.model.rows):
-            own = (step < new[some]) & (step >= steps.opening(steps.strata[new[some] - 1]))
-            self.known |= zip(new[some].tolist(), self.of_sums(own * 1.0), strict=True)
-        return np.array([self.known[own] for own in wanted.tolist()])[places.reshape(last.shape)]
+            included = (step < new[some]) & (step >= steps.opening(steps.strata[new[some] - 1]))
+            self.known |= zip(new[some].tolist(), self.of_sums(included * 1.0), strict=True)
+        return np.array([self.known[index] for index in wanted.tolist()])[
+            places.reshape(last.shape)
+        ]
 
 
 class RobustBaselineErrors(BaselineErrors):
@@ -107,12 +109,14 @@ class StepPredictor(SurvivalPredictor):
         self.first = self.steps.opening(self.strata)
         self.end = self.baseline.end(self.strata)
         if marginal and isinstance(frailty := fit.model.fixed_law, Frailty):
-            own = self.population
-            self.population = Frail(own.family, own.eta, own.loadings, 1, frailty)
+            plain = self.population
+            self.population = FrailtyPopulation(plain.family, plain.eta, plain.loadings, 1, frailty)
 
     def estimate(self, quantity: Quantity, log_times: Array) -> Estimate:
-        found = self._after(quantity, self.steps.passed(log_times, self.strata))
-        return found._replace(value=np.where(log_times > self.end + 1e-9, np.nan, found.value))
+        estimate = self._after(quantity, self.steps.passed(log_times, self.strata))
+        return estimate._replace(
+            value=np.where(log_times > self.end + 1e-9, np.nan, estimate.value)
+        )
 
     def _after(self, quantity: Quantity, last: Array, near: Array | None = None) -> Estimate:
         """The baseline's relative error is taken from the step `near`, if one is given."""
@@ -128,7 +132,7 @@ class StepPredictor(SurvivalPredictor):
     def log_hazard(self, times: Array) -> Estimate:
         """As a multiple of the baseline's, which has no rate of its own."""
         return self.estimate(
-            lambda own, at: own.log_hazard(np.maximum(at, BEFORE_ANY)), np.log(times)
+            lambda population, at: population.log_hazard(np.maximum(at, BEFORE_ANY)), np.log(times)
         )
 
     def log_quantiles(self, probabilities: Array, reach: Array) -> Interval95:
@@ -140,9 +144,11 @@ class StepPredictor(SurvivalPredictor):
         high = stop + np.ones(len(target), int)
         while (searching := high - low > 1).any():
             middle = np.where(searching, (low + high) // 2, low)
-            found = self._after(Population.log_cumulative_hazard, middle, self._near(middle, stop))
-            edge = found.interval(self.fit.covariance, reach).high
-            reached = np.where(reach == 0, found.value, edge) >= target
+            estimate = self._after(
+                Population.log_cumulative_hazard, middle, self._near(middle, stop)
+            )
+            edge = estimate.interval(self.fit.covariance, reach).high
+            reached = np.where(reach == 0, estimate.value, edge) >= target
             low = np.where(searching & ~reached, middle, low)
             high = np.where(searching & reached, middle, high)
         value, earliest, latest = np.split(
@@ -178,12 +184,15 @@ class StepPredictor(SurvivalPredictor):
         widths = np.diff(np.r_[0, times, horizon])
         readings = self.baseline.reading(self.strata, np.arange(first, last + 1))
 
-        def log_area(own: Population, _: Array) -> Array:
-            return np.log(np.exp(own.log_survival(readings)) @ widths)[:, None]
+        def log_area(population: Population, _: Array) -> Array:
+            return np.log(np.exp(population.log_survival(readings)) @ widths)[:, None]
 
         value, gradient, *_ = super().estimate(log_area, np.zeros(1))
-        own, later = self.population, readings[:, 1:]
-        falls = np.exp(own.log_hazard(later) + own.log_survival(later) - value) * widths[1:]
+        population, later = self.population, readings[:, 1:]
+        falls = (
+            np.exp(population.log_hazard(later) + population.log_survival(later) - value)
+            * widths[1:]
+        )
         falls[later == np.inf] = 0
         weights = np.zeros((len(self.steps.times), len(value)))
         weights[first:last] = -np.cumsum(falls.T[::-1], axis=0)[::-1]  # a step lowers all after it

@@ -9,7 +9,7 @@ from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.glms.transforms import Transform
 from survmix_cli.fitting.fit import Fit
 from survmix_cli.likelihoods.quadrature.nodes import hermite_rule
-from survmix_cli.prediction.new_rows import Estimate, FittedLaw, NewRows, Nodes, Rows
+from survmix_cli.prediction.new_rows import Estimate, FittedDistribution, NewRows, Nodes, Rows
 
 LOCATION_NODES = 121
 FAR_TAIL = 12  # SDs
@@ -61,8 +61,8 @@ class Expectation(NewRows[ResponseMixture]):
 def tail_outweighs(fit: Fit) -> bool:
     """Whether the mean of exp(b) is infinite, or else rests on a tail far beyond any group."""
     model = fit.model
-    for d, law, span in (own for own in model.laws if not model.effects[own[0]].predictor):
-        z, weights = FittedLaw(law, fit.theta[span], 1).fine_rule(0)
+    for d, law, span in (entry for entry in model.laws if not model.effects[entry[0]].predictor):
+        z, weights = FittedDistribution(law, fit.theta[span], 1).fine_rule(0)
         terms = weights * np.exp(fit.theta[model.diagonal[d]] * model.family.unit * z)
         return bool(terms[np.abs(z) > FAR_TAIL].sum() > 0.01 * terms.sum())
     return False

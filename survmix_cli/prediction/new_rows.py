@@ -57,7 +57,7 @@ class Rows(NamedTuple):
     baselines: Array  # each row's stratum
 
     def take(self, rows: Array) -> Rows:
-        designs, offsets = ([part[rows] for part in own] for own in self[:2])
+        designs, offsets = ([part[rows] for part in parts] for parts in self[:2])
         return Rows(designs, offsets, self.covariates[rows], self.baselines[rows])
 
     def estimable(self, bases: Sequence[Basis]) -> Array:
@@ -66,7 +66,7 @@ class Rows(NamedTuple):
         return np.all(known, axis=0)
 
 
-class FittedLaw(NamedTuple):
+class FittedDistribution(NamedTuple):
     """Of an effect that is not normal. It is its predictor's only one."""
 
     kind: Flexible
@@ -92,7 +92,7 @@ class Nodes:
     eta: list[Array]  # (rows,)
     loadings: Array  # (rows, predictors, u): what the random effects add to η
     location_nodes: int
-    laws: dict[int, FittedLaw] = field(default_factory=dict, kw_only=True)  # by predictor
+    laws: dict[int, FittedDistribution] = field(default_factory=dict, kw_only=True)  # by predictor
 
     @cached_property
     def _grid(self) -> tuple[Array, Array]:
@@ -163,10 +163,10 @@ class NewRows[Mixture: Nodes]:
             ..., None, :, :
         ]
 
-    def _laws(self, theta: Array) -> dict[int, FittedLaw]:
+    def _laws(self, theta: Array) -> dict[int, FittedDistribution]:
         model = self.fit.model
         return {
-            model.effects[d].predictor: FittedLaw(law, theta[span], np.sign(sigma))
+            model.effects[d].predictor: FittedDistribution(law, theta[span], np.sign(sigma))
             for d, law, span in model.laws
             if self.marginal and (sigma := theta[model.diagonal[d]])
         }

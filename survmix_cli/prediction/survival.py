@@ -91,9 +91,9 @@ class SurvivalPredictor(NewRows[Population]):
         assert isinstance(family, Lifetime)
         self.susceptible = susceptible
         self.family = family.susceptible
-        kind, law = (Susceptible, self.family) if susceptible else (Population, family)
+        kind, lifetime = (Susceptible, self.family) if susceptible else (Population, family)
         nodes = self._location_nodes(self.eta, loadings)
-        self.population = kind(law, self.eta, loadings, nodes, laws=self._laws(self.theta))
+        self.population = kind(lifetime, self.eta, loadings, nodes, laws=self._laws(self.theta))
 
     def _location_nodes(self, eta: list[Array], loadings: Array) -> int:
         spreads = np.linalg.norm(loadings, axis=2)
@@ -105,13 +105,15 @@ class SurvivalPredictor(NewRows[Population]):
         return int(np.clip(30 * np.nanmax(spreads[:, 0] / narrowest), 21, MOST_LOCATION_NODES))
 
     def log_cumulative_hazard(self, times: Array) -> Estimate:
-        return self.estimate(lambda own, at: own.log_cumulative_hazard(at), np.log(times))
+        return self.estimate(
+            lambda population, at: population.log_cumulative_hazard(at), np.log(times)
+        )
 
     def susceptible_logit(self) -> Estimate:
         return NewRows.estimate(self, Population.susceptible_logit, np.zeros(1))
 
     def log_hazard(self, times: Array) -> Estimate:
-        return self.estimate(lambda own, at: own.log_hazard(at), np.log(times))
+        return self.estimate(lambda population, at: population.log_hazard(at), np.log(times))
 
     def log_restricted_mean(self, horizon: Array) -> Estimate:
         return self.estimate(Population.log_restricted_mean, np.log(horizon))
@@ -123,11 +125,11 @@ class SurvivalPredictor(NewRows[Population]):
                 self.fit.covariance, reach
             )
         here = self.population
-        found = here.log_quantiles(probabilities[None])
-        high = np.minimum(found, here.eta[0][:, None] + WIDEST)
+        quantiles = here.log_quantiles(probabilities[None])
+        high = np.minimum(quantiles, here.eta[0][:, None] + WIDEST)
         fall = np.exp(here.log_hazard(high) + high)  # −∂ log S/∂ log t
         gradient = self.estimate(Population.log_survival, high).gradient / fall[..., None]
-        interval = Estimate(found, gradient).interval(self.fit.covariance, reach)
+        interval = Estimate(quantiles, gradient).interval(self.fit.covariance, reach)
         return (
             self._beside_a_plateau(interval, probabilities, reach)
             if isinstance(here.family, Cure)
@@ -135,7 +137,7 @@ class SurvivalPredictor(NewRows[Population]):
         )
 
     def _beside_a_plateau(
-        self, found: Interval95, probabilities: Array, reach: Array
+        self, interval: Interval95, probabilities: Array, reach: Array
     ) -> Interval95:
         """If the curve may level off short of a share, its quantile has no upper limit and no error.
 
@@ -149,12 +151,12 @@ class SurvivalPredictor(NewRows[Population]):
 
         plateau = band(middle + WIDEST)
         if not (doubtful := (plateau.low < target) & (plateau.high > target)).any():
-            return found
-        low, high = middle - 20, np.minimum(found.value, middle + 20)
+            return interval
+        low, high = middle - 20, np.minimum(interval.value, middle + 20)
         for _ in range(22):
             early = ~(band(middle := (low + high) / 2).high > target)
             low, high = np.where(early, middle, low), np.where(early, high, middle)
-        open_ended = found.value, np.nan, high, np.inf
+        open_ended = interval.value, np.nan, high, np.inf
         return Interval95(
-            *(np.where(doubtful, *pair) for pair in zip(open_ended, found, strict=True))
+            *(np.where(doubtful, *pair) for pair in zip(open_ended, interval, strict=True))
         )

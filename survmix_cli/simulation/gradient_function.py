@@ -52,16 +52,16 @@ def gradients(likelihood: Likelihood, theta: Array, members: Array, widths: Arra
         posterior[batch, d] += _binned(b / sizes[batch, d, None, None], masses)
     kernels = np.exp(-0.5 * ((BINS[:, None] - GRID) / widths[:, None, None]) ** 2)
     kernels /= widths[:, None, None] * np.sqrt(2 * np.pi)
-    posterior, law = (
+    posterior, density = (
         ((mass / mass.sum(axis=-1, keepdims=True)).swapaxes(0, 1) @ kernels).swapaxes(0, 1)
-        for mass in (posterior, _laws(model, theta))
+        for mass in (posterior, _fitted_densities(model, theta))
     )
-    shown = np.broadcast_to(law > LEAST_DENSITY, posterior.shape)
+    shown = np.broadcast_to(density > LEAST_DENSITY, posterior.shape)
     varies = sizes[..., None] > 1e-6  # without variance the data say nothing against the law
-    return Gradients(np.where(shown & varies, posterior / law, 1.0), law * shown)
+    return Gradients(np.where(shown & varies, posterior / density, 1.0), density * shown)
 
 
-def _laws(model: Model, theta: Array) -> Array:
+def _fitted_densities(model: Model, theta: Array) -> Array:
     effects = range(len(model.effects))
     distinct = theta if model.laws else theta[:1]
     return np.array([[model.law_density(d, point, BINS) for d in effects] for point in distinct])
@@ -86,8 +86,8 @@ class GradientBootstrap:
     def __call__(self, count: int, rng: np.random.Generator) -> Gradients:
         """Of the simulations that could be refitted."""
         sim = self.simulator
-        refits = refit(sim.like, sim.model, sim.start, sim.responses(count, rng))
+        refits = refit(sim.likelihood, sim.model, sim.start, sim.responses(count, rng))
         if not len(done := np.flatnonzero(refits.settled)):
             return Gradients(*np.zeros((2, 0, len(self.widths), len(GRID))))
-        found = gradients(refits.likelihood, refits.theta[done], done, self.widths)
-        return Gradients(*(part[np.isfinite(found.values).all(axis=(1, 2))] for part in found))
+        result = gradients(refits.likelihood, refits.theta[done], done, self.widths)
+        return Gradients(*(part[np.isfinite(result.values).all(axis=(1, 2))] for part in result))

@@ -86,17 +86,17 @@ class Simulator(Simulation):
     """The parametric bootstrap: each simulated data set is refitted."""
 
     start: Array
-    like: Likelihood
+    likelihood: Likelihood
     batched: bool
 
     @property
     def batch_size(self) -> int:
-        effects, rough = self.model.effects, self.like.approximate_hessian
+        effects, rough = self.model.effects, self.likelihood.approximate_hessian
         most = 25 if not self.batched or (effects and not rough) else 500 if effects else 250
         return min(BATCH_ROWS // self.model.rows, most)
 
     def _with_fits(self, count: int, rng: np.random.Generator) -> tuple[Array, list[Array], Array]:
-        refits = refit(self.like, self.model, self.start, self.responses(count, rng))
+        refits = refit(self.likelihood, self.model, self.start, self.responses(count, rng))
         eta = refits.linear_predictors()
         return refits.responses(), eta, refits.settled
 
@@ -120,7 +120,7 @@ class PosteriorSimulator(Simulation):
         """Sorted residuals are averaged over draws, since those at the posterior mean are too small."""
         count = int(np.clip(2_000_000 // self.model.rows, 5, 200))
         eta = [part.ravel() for part in self._at_draws(count, rng)]
-        found = self.measure(np.tile(self.model.response[:, 0], count), eta, rng)
+        measures = self.measure(np.tile(self.model.response[:, 0], count), eta, rng)
         if not self.observer.residual:
-            return found.mean(axis=0)
-        return np.sort(found).mean(axis=0)[np.argsort(np.argsort(found.mean(axis=0)))]
+            return measures.mean(axis=0)
+        return np.sort(measures).mean(axis=0)[np.argsort(np.argsort(measures.mean(axis=0)))]

@@ -8,7 +8,7 @@ from survmix_cli.spec.source import Keys
 from survmix_cli.spec.suitability import Faults, lifetime_faults, value_faults
 
 CONJUGATES = {"gamma": ("poisson", "log"), "beta": ("binomial", "logit")}
-TWINS = {"location": "hazard", "hazard": "location"}
+COUNTERPARTS = {"location": "hazard", "hazard": "location"}
 
 
 def contradictions(spec: Spec) -> Faults:
@@ -41,7 +41,7 @@ def _flexible(spec: Spec) -> Faults:
 
 def why_only_normal(spec: Spec) -> str | None:
     """What keeps this model's effects from having a flexible law."""
-    effects = [own for entry in spec.random for own in entry.varying(spec.main).values()]
+    effects = [formula for entry in spec.random for formula in entry.varying(spec.main).values()]
     if not spec.random:
         return "there is no random effect to give a law. Add `random`."
     if spec.is_cox:
@@ -80,10 +80,10 @@ def _predictors(spec: Spec) -> Faults:
         named += [("select", key, name) for name in terms if name != "any"]
     for keys in named:
         if spec.distribution and (name := str(keys[-1])) not in spec.predictors:
-            others = [own for own, entry in CATALOGUE.items() if name in entry.predictors]
+            others = [family for family, entry in CATALOGUE.items() if name in entry.predictors]
             mend = f"Remove it, or use one of: {', '.join(others)}."
-            if name in TWINS and (spec.is_cox or name == "hazard"):
-                mend = f"Write `{TWINS[name]}` in its place."
+            if name in COUNTERPARTS and (spec.is_cox or name == "hazard"):
+                mend = f"Write `{COUNTERPARTS[name]}` in its place."
             if name in EXTRAS:
                 yield (
                     keys,

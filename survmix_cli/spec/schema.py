@@ -202,9 +202,9 @@ class Spec(Predictors):
     def predictors(self) -> tuple[str, ...]:
         if not self.distribution:
             return PREDICTORS
-        own = CATALOGUE[self.distribution].predictors
-        own += ("scale",) * (self.quasi and own == ("location",))
-        return own + self.extras
+        names = CATALOGUE[self.distribution].predictors
+        names += ("scale",) * (self.quasi and names == ("location",))
+        return names + self.extras
 
     @property
     def extras(self) -> tuple[str, ...]:

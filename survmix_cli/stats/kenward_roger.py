@@ -45,15 +45,17 @@ class SmallSample:
         self.kenward_roger = kenward_roger
         self.most_df = most_df
         self.beta, self.phi = theta[: len(self.point.x)], self.point.phi[0][0]
-        directions = [own for own in self._directions(held) if kenward_roger or not own.held]
+        directions = [
+            direction for direction in self._directions(held) if kenward_roger or not direction.held
+        ]
         y = self.point.y
         shape = len(directions), len(self.phi), len(self.phi)
         self.p, q = np.empty(shape), np.empty((len(directions), *shape))
         for j, other in enumerate(directions):
             moved = self._times(other, y)
             self.p[j], solved = -moved[0] @ y[0].T, self.point.v.solve(moved)
-            for i, own in enumerate(directions[: j + 1]):
-                q[i, j] = self._between(own, y, solved)
+            for i, direction in enumerate(directions[: j + 1]):
+                q[i, j] = self._between(direction, y, solved)
                 q[j, i] = q[i, j].T
         bent = q - self.p[:, None] @ self.phi @ self.p[None]
         expected = self._traces(directions) / 2
@@ -72,66 +74,71 @@ class SmallSample:
         for d, e, fixed in zip(*model.entries, held[model.coefficients :], strict=True):
             yield Direction(None, each[d] + each[e] * (d != e), bool(fixed))
 
-    def _mixed(self, own: Direction, columns: Array) -> Array:
-        assert own.effects is not None
+    def _mixed(self, direction: Direction, columns: Array) -> Array:
+        assert direction.effects is not None
         sums = self.point.v.group_sums(columns)
-        return sum((sums[d] for d in np.flatnonzero(own.effects)), np.zeros(1))
+        return sum((sums[d] for d in np.flatnonzero(direction.effects)), np.zeros(1))
 
-    def _times(self, own: Direction, solved: Array) -> Array:
+    def _times(self, direction: Direction, solved: Array) -> Array:
         """Vᵢ times columns that are summed over each row's copies."""
         v, design = self.point.v, self.point.design
-        if own.rows is not None:
-            return solved * (own.rows / v.frequencies)[:, None]
-        assert design and own.effects is not None
-        by_group = self._mixed(own, solved)
+        if direction.rows is not None:
+            return solved * (direction.rows / v.frequencies)[:, None]
+        assert design and direction.effects is not None
+        by_group = self._mixed(direction, solved)
         b = np.zeros((*solved.shape[:2], design.layout.size))
-        for d in np.flatnonzero(own.effects).tolist():
+        for d in np.flatnonzero(direction.effects).tolist():
             b[..., design.layout.of_level[d]] = by_group
         return design.shifts(design.by_cell(b))[0]
 
-    def _between(self, own: Direction, left: Array, right: Array) -> Array:
-        if own.rows is not None:
-            return self._times(own, left)[0] @ right[0].T
-        return self._mixed(own, left)[0] @ self._mixed(own, right)[0].T
+    def _between(self, direction: Direction, left: Array, right: Array) -> Array:
+        if direction.rows is not None:
+            return self._times(direction, left)[0] @ right[0].T
+        return self._mixed(direction, left)[0] @ self._mixed(direction, right)[0].T
 
     def _traces(self, directions: list[Direction]) -> Array:
         """tr(V⁻¹VᵢV⁻¹Vⱼ), which is minus the derivative of tr(V⁻¹Vᵢ) in σⱼ, by a one-sided difference."""
         v = self.point.v
 
-        def first(own: Covariance) -> Array:
+        def first(covariance: Covariance) -> Array:
             by_effects = (
-                np.linalg.solve(own.factor[0].T, own.traces[0].T).T
-                if own.design
+                np.linalg.solve(covariance.factor[0].T, covariance.traces[0].T).T
+                if covariance.design
                 else np.zeros((0, 0))
             )
             return np.array(
                 [
-                    np.vdot(own.diagonal, d.rows)
+                    np.vdot(covariance.diagonal, d.rows)
                     if d.effects is None
                     else d.effects @ by_effects @ d.effects
                     for d in directions
                 ]
             )
 
-        def moved(own: Direction, step: float) -> Covariance:
-            if own.rows is not None:
-                return Covariance(v.design, v.factor, v.variances + step * own.rows, v.frequencies)
-            root = triangle(np.vstack([v.factor[0].T, np.sqrt(step) * np.asarray(own.effects)])).T
+        def moved(direction: Direction, step: float) -> Covariance:
+            if direction.rows is not None:
+                return Covariance(
+                    v.design, v.factor, v.variances + step * direction.rows, v.frequencies
+                )
+            root = triangle(
+                np.vstack([v.factor[0].T, np.sqrt(step) * np.asarray(direction.effects)])
+            ).T
             return Covariance(v.design, root[None], v.variances, v.frequencies)
 
         here, columns = first(v), []
-        for j, own in enumerate(directions):
-            if own.effects is None:
-                step = STEP / np.abs(own.rows / v.variances).max()
+        for j, direction in enumerate(directions):
+            if direction.effects is None:
+                step = STEP / np.abs(direction.rows / v.variances).max()
             else:  # the variance of a typical group's estimate
                 model = self.point.model
                 step = (
                     STEP
-                    * model.groupings[model.effects[own.effects.argmax()].grouping].levels
+                    * model.groupings[model.effects[direction.effects.argmax()].grouping].levels
                     / here[j]
                 )
             columns.append(
-                (3 * here - 4 * first(moved(own, step)) + first(moved(own, 2 * step))) / (2 * step)
+                (3 * here - 4 * first(moved(direction, step)) + first(moved(direction, 2 * step)))
+                / (2 * step)
             )
         traces = np.reshape(columns, (len(columns), len(columns)))
         return (traces + traces.T) / 2
@@ -140,7 +147,9 @@ class SmallSample:
         point = self.point
         if not directions:
             return expected
-        moved = np.concatenate([self._times(own, point.solved) for own in directions], axis=1)
+        moved = np.concatenate(
+            [self._times(direction, point.solved) for direction in directions], axis=1
+        )
         cross = point.y[0] @ moved[0].T
         return point.v.solve(moved)[0] @ moved[0].T - cross.T @ self.phi @ cross - expected
 
@@ -148,12 +157,12 @@ class SmallSample:
         """For each combination of β on its own, where the two methods' formulas agree."""
         left = contrasts @ self.phi
         slopes = np.einsum("ika,ka->ki", left @ self.p, left)
-        found = (
+        df = (
             2
             * np.vecdot(left, contrasts) ** 2
             / np.maximum(np.vecdot(slopes @ self.w, slopes), 1e-300)
         )
-        return np.minimum(found, self.most_df)
+        return np.minimum(df, self.most_df)
 
     def test(self, hypothesis: Array) -> tuple[float, int, float, float]:
         """F, its two degrees of freedom and p, that these combinations of β are all zero."""
@@ -161,13 +170,13 @@ class SmallSample:
         statistic = (
             estimate @ np.linalg.solve(hypothesis @ self.covariance @ hypothesis.T, estimate) / q
         )
-        scale, below = (
+        scale, df_den = (
             self._kenward_roger(hypothesis)
             if self.kenward_roger
             else (1, self._satterthwaite(hypothesis))
         )
-        below = min(below, self.most_df)
-        return scale * statistic, q, below, special.fdtrc(q, below, scale * statistic)
+        df_den = min(df_den, self.most_df)
+        return scale * statistic, q, df_den, special.fdtrc(q, df_den, scale * statistic)
 
     def _satterthwaite(self, hypothesis: Array) -> float:
         """Fai and Cornelius's: match the mean of a sum of independent squared t's."""
@@ -192,8 +201,8 @@ class SmallSample:
         c1, c2, c3 = np.array([g, q - g, q + 2 - g]) / (3 * q + 2 * (1 - g))
         mean = 1 / (1 - a2 / q)
         variance = 2 / q * (1 + c1 * b) / ((1 - c2 * b) ** 2 * (1 - c3 * b))
-        below = 4 + (q + 2) / (q * variance / (2 * mean**2) - 1)
-        return (below / (mean * (below - 2)), below) if below > 2 else (1.0, 2 * q / a2)
+        df_den = 4 + (q + 2) / (q * variance / (2 * mean**2) - 1)
+        return (df_den / (mean * (df_den - 2)), df_den) if df_den > 2 else (1.0, 2 * q / a2)
 
 
 def _inverse(information: Array) -> Array:

@@ -161,8 +161,10 @@ def _fixed_point(improved: Callable[[Array], Array], hazard: Array) -> Array:
         slope, curvature = b - a, c - 2 * b + a
         length = np.sqrt((hazard @ slope**2) / max(hazard @ curvature**2, 1e-300)).clip(1, longest)
         longest *= 2 if length == longest < 1000 else 1
-        leap = np.exp(c + np.clip(a + 2 * length * slope + length**2 * curvature - c, -2, 2))
-        before, hazard = hazard, improved(np.minimum(leap, (1 + twice) / 2))
+        extrapolated = np.exp(
+            c + np.clip(a + 2 * length * slope + length**2 * curvature - c, -2, 2)
+        )
+        before, hazard = hazard, improved(np.minimum(extrapolated, (1 + twice) / 2))
         if np.abs(_levels(hazard) - _levels(before)).max() < 1e-7:
             break
     return hazard

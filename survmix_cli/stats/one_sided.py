@@ -20,8 +20,8 @@ def one_sided_intervals(fit: MaximumFit, k: int, contrasts: Array, ratios: list[
     likelihood, searches = _searches(fit, k, contrasts)
     intervals = np.full((len(contrasts), 2), np.nan)
     ends = [replace(end, root=np.sqrt(ratios[place])) for place, end in searches.items()]
-    found = find_ends(likelihood, fit.maximum.working_loglik, ends)
-    for (place, end), value in zip(searches.items(), found, strict=True):
+    limits = find_ends(likelihood, fit.maximum.working_loglik, ends)
+    for (place, end), value in zip(searches.items(), limits, strict=True):
         intervals[place, int(end.side > 0)] = value if np.isfinite(value) else np.nan
     return intervals
 

@@ -39,11 +39,13 @@ class End:
     limit: float  # reaching this, the interval is open
     outside: float = np.nan
     slope: float = 0.0
-    found: float | None = None  # NaN if the search failed, ±inf if the interval is open
-    stride: float = 1.5
+    result: float | None = None  # NaN if the search failed, ±inf if the interval is open
+    step_limit: float = 1.5
     root: float = Z_95  # of the likelihood ratio at the end
     logarithmic: bool = False  # ψ has no units, so a small `scale` means a well-determined estimate
-    rugged: bool = False  # a long stride may land on a lower ridge, so always set out from inside
+    multimodal: bool = (
+        False  # a long stride may land on a lower ridge, so always set out from inside
+    )
 
     @property
     def stiffness(self) -> float:
@@ -70,7 +72,7 @@ class End:
         psi = self.quantity(theta)[0]
         self.slope = self.stiffness * (psi - self.anchor)
         root = np.sqrt(2 * max(maximum - penalised - self.slope**2 / (2 * self.stiffness), 1e-12))
-        if not self.rugged:
+        if not self.multimodal:
             self.theta, self.covariance = theta, positive_inverse(-hessian)[0]
         elif root < self.root:
             self.theta = theta
@@ -79,16 +81,18 @@ class End:
         move = (root - self.root) * root / self.slope if usable else outward * np.inf
         near = NEAR_ENOUGH * (max(1, min(NARROW / self.scale * 2, 4)) if self.logarithmic else 1)
         if abs(root - self.root) < near and abs(move) < 0.1 * self.scale:
-            self.found = psi + move
+            self.result = psi + move
             return
         if root > self.root:
             self.outside = psi
         elif (psi - self.limit) * self.side > -0.1 * self.scale:
-            self.found = self.side * np.inf
+            self.result = self.side * np.inf
         else:
             self.inside = psi
-        self.guess = psi + np.clip(move, -self.stride * self.scale, self.stride * self.scale)
-        self.stride *= 1.5
+        self.guess = psi + np.clip(
+            move, -self.step_limit * self.scale, self.step_limit * self.scale
+        )
+        self.step_limit *= 1.5
         if (self.guess - self.inside) * (self.guess - self.outside) >= 0:
             self.guess = (self.inside + self.outside) / 2
         self.guess = self.side * min(self.side * self.guess, self.side * self.limit)
@@ -131,8 +135,10 @@ def ratios_of_hypotheses(
     """The likelihood ratio for each set of combinations of θ all being zero; NaN if it was not found."""
     batch = likelihood.branch(len(hypotheses))
     free = np.array([basis @ basis.T for basis in map(null_space, hypotheses)])  # projections
-    found = batch.optimise(free @ off_the_boundary(batch.model, theta), 1e-6, 100, free)
-    return np.where(found.settled, np.maximum(2 * (maximum - found.value - found.gain), 0), np.nan)
+    result = batch.optimise(free @ off_the_boundary(batch.model, theta), 1e-6, 100, free)
+    return np.where(
+        result.settled, np.maximum(2 * (maximum - result.value - result.gain), 0), np.nan
+    )
 
 
 def trace_profiles(
@@ -154,7 +160,7 @@ def find_ends(likelihood: Likelihood, maximum: float, ends: list[End]) -> list[f
     batch = likelihood.branch(len(ends))
     tolerance = _tolerance(batch, ends)
     for _ in range(30):
-        searching = np.flatnonzero([end.found is None for end in ends])
+        searching = np.flatnonzero([end.result is None for end in ends])
         if not len(searching):
             break
         starts = _starts(batch, [ends[member] for member in searching])
@@ -168,7 +174,7 @@ def find_ends(likelihood: Likelihood, maximum: float, ends: list[End]) -> list[f
                 ends[member].advance(point, hessian, value + gain, maximum)
             else:
                 ends[member].retreat()
-    return [np.nan if end.found is None else end.found for end in ends]
+    return [np.nan if end.result is None else end.result for end in ends]
 
 
 @dataclass

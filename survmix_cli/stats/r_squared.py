@@ -43,7 +43,7 @@ def _of_effects(fit: Fit) -> float:
         one, two = model.effects[d], model.effects[e]
         if not one.predictor and not two.predictor:
             codes = model.groupings[one.grouping].codes
-            sums = [np.bincount(codes, weights * own.covariate) for own in (one, two)]
+            sums = [np.bincount(codes, weights * effect.covariate) for effect in (one, two)]
             products = weights @ (one.covariate * two.covariate)
             total += covariance[d, e] * (products - sums[0] @ sums[1] / weights.sum())
     return total
@@ -54,28 +54,30 @@ def _residual_variance(fit: Fit) -> float:
     model, family, weights = fit.model, fit.model.family, fit.model.weights[0]
     if not isinstance(family, Glm):
         assert isinstance(family, Lifetime)
-        law = family.susceptible
-        return _of_log_time(law, model.fixed_part(fit.theta)[: len(law.predictors)], weights)
+        lifetime = family.susceptible
+        return _of_log_time(
+            lifetime, model.fixed_part(fit.theta)[: len(lifetime.predictors)], weights
+        )
     trials = model.response[1, 0]
     if family.discrete and (trials == 1).all() and family.link_name in LATENT:
         return LATENT[family.link_name]
     eta = fit.linear_predictors
     mu, scale, _ = family.parameters(eta)
-    own = (
+    mean = (
         family.link.inverse(eta[0] * family.unit)
         if "natural_mortality" in family.predictors
         else mu
     )
     variances = (
-        np.exp(family.log_variance(own, trials, Jet(scale)).value)
+        np.exp(family.log_variance(mean, trials, Jet(scale)).value)
         / family.location_slope(eta[0]) ** 2
     )
-    return np.average(variances, weights=weights * (own > 1e-12 if family.discrete else 1))
+    return np.average(variances, weights=weights * (mean > 1e-12 if family.discrete else 1))
 
 
 def _of_log_time(family: Lifetime, eta: list[Array], weights: Array) -> float:
     _, log_sigma, shape = (
-        own.value + 0 * weights for own in family.parameters([Jet(e) for e in eta])
+        jet.value + 0 * weights for jet in family.parameters([Jet(e) for e in eta])
     )
     log_hazard = np.linspace(-25, 4, 300)  # of the cumulative one, which has Gumbel's law
     chances = np.exp(log_hazard - np.exp(log_hazard))

@@ -45,10 +45,15 @@ class RatioDistribution(NamedTuple):
 
     def test(self, ratio: float) -> tuple[float, int, float, float]:
         """As it is reported: the F on the coarsest stratum that has its p-value, or else χ²."""
-        df, below, p_value = self.df, self.shares[0][0].df, self.p_value(ratio)
-        if np.isinf(below):
+        df, df_den, p_value = self.df, self.shares[0][0].df, self.p_value(ratio)
+        if np.isinf(df_den):
             return ratio, df, np.nan, p_value
         if len(self.shares) == 1:
-            return self.shares[0][0].as_t(ratio) ** 2 / df, df, below, p_value
-        share = special.betaincinv(below / 2, df / 2, p_value)
-        return (1 / share - 1) * below / df if p_value > 1e-300 else ratio / df, df, below, p_value
+            return self.shares[0][0].as_t(ratio) ** 2 / df, df, df_den, p_value
+        share = special.betaincinv(df_den / 2, df / 2, p_value)
+        return (
+            (1 / share - 1) * df_den / df if p_value > 1e-300 else ratio / df,
+            df,
+            df_den,
+            p_value,
+        )

@@ -75,8 +75,8 @@ def with_jackknife(fit: MarginalFit) -> MarginalFit:
         refitter.without_each(model.labels["cluster"], present[some], one_individual=False)
         for some in slices(len(present), BATCH_ROWS // model.rows)
     ]
-    pulls, count = maximum.solution.theta - np.concatenate(refits), len(present)
-    pulls = np.where(np.isnan(pulls), influence[present] * count / (count - 1), pulls)
+    changes, count = maximum.solution.theta - np.concatenate(refits), len(present)
+    changes = np.where(np.isnan(changes), influence[present] * count / (count - 1), changes)
     spread = np.zeros_like(influence)
-    spread[present] = (pulls - pulls.mean(axis=0)) * np.sqrt((count - 1) / count)
+    spread[present] = (changes - changes.mean(axis=0)) * np.sqrt((count - 1) / count)
     return replace(fit, spread=spread)
