@@ -28,7 +28,7 @@ def cross(dataset: Dataset, names: list[str]) -> tuple[Array, list[tuple[str, ..
 
 
 def is_categorical(column: Array | Factor) -> bool:
-    """A factor, or numbers with just two values."""
+    """Whether a column is a factor, or numbers with just two values."""
     if isinstance(column, Factor):
         return True
     return len(np.unique(column[:100])) < 3 and len(np.unique(column)) == 2

@@ -1,4 +1,4 @@
-"""What a command is given."""
+"""A job: the spec, the data and the settings that a command is given."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -15,10 +15,9 @@ from survmix_cli.model.model import Effect, Grouping, components_of
 from survmix_cli.spec.schema import Random
 from survmix_cli.spec.source import Keys
 
+Effects = dict[tuple[int, str], Effect]  # by grouping and name
 MOST_EFFECTS = 12
-FAR_FROM_ZERO = (
-    10  # SDs; a slope's covariate that is further out, as a calendar year is, is centred
-)
+FAR_FROM_ZERO = 10  # SDs; a slope's covariate that is further out, such as a year, is centred
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class RandomPart:
         return self.groups[self.effects[effect].grouping]
 
     def names_of(self, *effects: int) -> str:
-        """Of a variance's effect, or a correlation's two."""
+        """The name of a variance's effect, or the names of a correlation's two."""
         return ", ".join(self.names[d] for d in self.reading_order if d in effects)
 
     def label(self, *effects: int) -> str:
@@ -62,10 +61,8 @@ class RandomPart:
 
     @property
     def reading_order(self) -> list[int]:
-        effects = self.effects
-        return sorted(
-            range(len(effects)), key=lambda d: (effects[d].grouping, effects[d].predictor)
-        )
+        keys = [(effect.grouping, effect.predictor) for effect in self.effects]
+        return sorted(range(len(keys)), key=keys.__getitem__)
 
 
 def cluster_groups(job: Job) -> list[tuple[str, Factor]]:
@@ -75,7 +72,7 @@ def cluster_groups(job: Job) -> list[tuple[str, Factor]]:
 
 
 def _cells(job: Job, names: list[str]) -> Factor:
-    """Pooling two treatments does not make one cage of `A:1` and `B:1`."""
+    """The combinations of these columns. Pooling two treatments does not make one cage of `A:1` and `B:1`."""
     columns = job.dataset.columns | (job.dataset.unpooled if len(names) > 1 else {})
     return Factor.cross([as_factor(columns[name]) for name in names], ":")
 
@@ -83,19 +80,14 @@ def _cells(job: Job, names: list[str]) -> Factor:
 def make_random_part(job: Job) -> RandomPart:
     groups: list[Group] = []
     groupings: list[Grouping] = []
-    by_name: dict[tuple[int, str], Effect] = {}
+    by_name: Effects = {}
     sources: dict[str, tuple[Design, int]] = {}
     for i, entry in enumerate(job.spec.random):
         with job.blaming("random", i):
-            varying = {
-                name: Design.of(expand(f), job.dataset)
-                for name, f in entry.varying(job.spec.main).items()
-            }
-            sources |= {
-                f"{name}:{c.name}": (d, j)
-                for name, d in varying.items()
-                for j, c in enumerate(d.columns)
-            }
+            formulas = entry.varying(job.spec.main)
+            varying = {name: Design.of(expand(f), job.dataset) for name, f in formulas.items()}
+            for name, design in varying.items():
+                sources |= {f"{name}:{c.name}": (design, j) for j, c in enumerate(design.columns)}
             for term in expand(entry.group).without(INTERCEPT).terms:
                 if set(term) not in (known := [set(group.term) for group in groups]):
                     cells = _cells(job, [v.label for v in term])
@@ -108,54 +100,38 @@ def make_random_part(job: Job) -> RandomPart:
     effects = tuple(by_name[key] for key in order)
     names = [name for _, name in order]
     origins = [_origin(effect, effects) for effect in effects]
-    effects = tuple(
-        replace(e, covariate=e.covariate - x) if x else e
-        for e, x in zip(effects, origins, strict=True)
-    )
-    return RandomPart(
-        groups, tuple(groupings), effects, names, [sources[name] for name in names], origins
-    )
+    shifts = zip(effects, origins, strict=True)
+    effects = tuple(replace(e, covariate=e.covariate - x) if x else e for e, x in shifts)
+    columns = [sources[name] for name in names]
+    return RandomPart(groups, tuple(groupings), effects, names, columns, origins)
 
 
 def _origin(slope: Effect, effects: tuple[Effect, ...]) -> float:
-    """Beside a correlated intercept, the origin changes nothing but where that intercept is taken."""
-    values = slope.covariate
-    beside = any(
-        e.is_intercept and (e.block, e.predictor) == (slope.block, slope.predictor) for e in effects
-    )
-    if (
-        slope.is_intercept
-        or not beside
-        or not abs(values.mean()) > FAR_FROM_ZERO * values.std() > 0
-    ):
+    """Where a slope's covariate is centred. Beside a correlated intercept, this moves only that intercept."""
+    values, place = slope.covariate, (slope.block, slope.predictor)
+    beside = any(e.is_intercept and (e.block, e.predictor) == place for e in effects)
+    far = abs(values.mean()) > FAR_FROM_ZERO * values.std() > 0
+    if slope.is_intercept or not (beside and far):
         return 0.0
     return float(np.round(values.mean(), -int(np.floor(np.log10(values.std())))))
 
 
 def _add_effects(
-    job: Job,
-    by_name: dict[tuple[int, str], Effect],
-    varying: dict[str, Design],
-    grouping: int,
-    entry: Random,
+    job: Job, by_name: Effects, varying: dict[str, Design], grouping: int, entry: Random
 ) -> None:
     count, block = sum(len(design.columns) for design in varying.values()), len(by_name)
     if not count:
-        raise ValueError(
-            f"nothing varies by this group. Write `{job.spec.main}: 1` for an intercept."
-        )
+        message = f"nothing varies by this group. Write `{job.spec.main}: 1` for an intercept."
+        raise ValueError(message)
     if len(by_name) + count > MOST_EFFECTS:
-        raise ValueError(
-            f"there are over {MOST_EFFECTS} random effects. For a factor that varies by group, "
-            f"nest it: `block/treatment`."
-        )
+        reason = f"there are over {MOST_EFFECTS} random effects."
+        raise ValueError(f"{reason} For a factor that varies by group, nest it: `block/treatment`.")
     for predictor, design in varying.items():
         for column, covariate in zip(design.columns, design.matrix(), strict=True):
             key = grouping, f"{predictor}:{column.name}"
             if key in by_name and count > 1:
-                raise ValueError(
-                    f"{key[1]} is given twice for one group. Write `0 +` in the second."
-                )
+                message = f"{key[1]} is given twice for one group. Write `0 +` in the second."
+                raise ValueError(message)
             if not covariate.any():
                 raise ValueError(f"{quoted(column.name)} is 0 in every row. Remove it.")
             index = job.spec.predictors.index(predictor)

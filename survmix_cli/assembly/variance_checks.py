@@ -1,4 +1,4 @@
-"""Variances of random effects that the design cannot show."""
+"""Refusing variances of random effects that the design cannot show."""
 
 import numpy as np
 
@@ -15,9 +15,8 @@ def check_variances(job: Job, random: RandomPart, strata: ErrorStrata) -> None:
             continue
         group, ledger = random.group_of(d), job.dataset.ledger
         if ledger.dropped:
-            reason += (
-                f" ({ledger.dropped} rows were dropped for no value in {listing(ledger.missing)}.)"
-            )
+            missing = listing(ledger.missing)
+            reason += f" ({ledger.dropped} rows were dropped for no value in {missing}.)"
         message = f"the variance of {random.names[d]} by {quoted(group.name)} cannot be estimated:"
         raise job.loaded.source.error(group.keys, f"{message} {reason}")
 
@@ -44,26 +43,19 @@ def _undetermined_slope(random: RandomPart, d: int) -> str | None:
     Each adds a pattern to the covariance of a group's rows, and no pattern may be a sum of others.
     """
     effect = random.effects[d]
-    siblings = [
-        e
-        for e in random.effects
-        if (e.grouping, e.predictor) == (effect.grouping, effect.predictor)
-    ]
+    place = effect.grouping, effect.predictor
+    siblings = [e for e in random.effects if (e.grouping, e.predictor) == place]
     if effect.is_intercept or len(siblings) < 2:
         return None
     values, codes = effect.covariate, random.groupings[effect.grouping].codes
     if abs(values.mean()) > FAR_FROM_ZERO * values.std():
         name = random.names[d].split(":", 1)[1]
-        return (
-            f"{name} is so far from 0 that an independent slope is all but a second intercept. Remove "
-            f"`correlated: false`, or write `I({name} - {values.mean():.4g})`."
-        )
+        reason = f"{name} is so far from 0 that an independent slope is all but a second intercept."
+        return f"{reason} Remove `correlated: false`, or write `I({name} - {values.mean():.4g})`."
     z = np.array([e.covariate / np.sqrt(np.mean(e.covariate**2)) for e in siblings])
-    pairs = [
-        (i, j) for i, e in enumerate(siblings) for j in range(i + 1) if siblings[j].block == e.block
-    ]
+    blocks = np.array([e.block for e in siblings])
     products = np.array([totals((z * row).T, codes) for row in z]).swapaxes(0, 1)  # Z′Z by group
-    i, j = np.transpose(pairs)
+    i, j = np.nonzero(np.tril(blocks[:, None] == blocks))
     gram = sum(
         (products[:, a[:, None], c] * products[:, b[:, None], e]).sum(axis=0)
         for a, b, c, e in ((i, j, i, j), (i, j, j, i))

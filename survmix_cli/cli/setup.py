@@ -74,7 +74,7 @@ def _create(files: dict[Path, bytes]) -> None:
 @click.command()
 def schema() -> None:
     """Print the spec's JSON Schema, for an editor."""
-    from survmix_cli.spec.json_schema import json_schema
+    from survmix_cli.spec.schema import json_schema
 
     with endings("schema"):
         emit(json.dumps(json_schema(), indent=1))

@@ -11,13 +11,10 @@ from survmix_cli.numerics.replicates import Task, replicate
 
 
 def cluster_bootstrap(job: Job, names: list[str], fit: MaximumFit, clusters: Array) -> Bootstrap:
-    """Whole clusters are drawn within those of these treatments that were given to whole clusters."""
+    """A bootstrap of whole clusters, stratified by those of these treatments that were given to whole clusters."""
     rows, present = fit.prepared.rows, len(np.unique(clusters))
-    whole = [
-        n
-        for n in names
-        if count_combinations(clusters, cross(job.dataset, [n])[0][rows]) == present
-    ]
+    cells = {name: cross(job.dataset, [name])[0][rows] for name in names}
+    whole = [name for name in names if count_combinations(clusters, cells[name]) == present]
     strata = cross(job.dataset, whole)[0][rows]
     if present < 2 * len(np.unique(strata)):  # a cell's only cluster would be drawn every time
         strata = 0 * strata

@@ -10,13 +10,11 @@ from survmix_cli.spec.method import Method
 from survmix_cli.spec.method_limits import METHODS, SMALL_SAMPLE, refusal
 
 # In order of preference. Each Estimator says in `suits` when it is the one to use.
-DEFAULTS = tuple(
-    Method(name=name) for name in ("reml", "rspl", "h-likelihood", "ml", "quadrature", "laplace")
-)
+DEFAULTS = ("reml", "rspl", "h-likelihood", "ml", "quadrature", "laplace")
 
 
 def choose_estimator(job: Job, random: RandomPart, comparable: bool = False) -> Estimator:
-    """With `comparable`, a method whose likelihood compares with other models', if there is one."""
+    """The job's estimator. With `comparable`, one whose likelihood compares with other models', if there is one."""
     spec, asked = job.spec, job.spec.method
     comparable = comparable and not spec.lacks_likelihood
     if asked:
@@ -26,7 +24,7 @@ def choose_estimator(job: Job, random: RandomPart, comparable: bool = False) -> 
             estimator = kind(job, random, asked, "the spec asks for it")
             estimator.check()
             return estimator
-    for method in DEFAULTS:
+    for method in (Method(name=name) for name in DEFAULTS):
         kind = estimator_class(method.name)
         if refusal(spec, method) or ((comparable or asked) and not kind.has_likelihood):
             continue

@@ -1,4 +1,4 @@
-"""What a method is asked. It gives its likelihood and its name in words; the rest has defaults."""
+"""The interface of a method. Each gives its likelihood and its name in words; the rest has defaults."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -35,10 +35,10 @@ class Estimator(ABC):
     job: Job
     random: RandomPart
     settings: Method
-    why: str  # it was chosen
+    why: str  # the reason that this method was chosen
 
     inference: ClassVar[str] = "inference:Inference"  # its module in `inference`, and its class
-    has_likelihood: ClassVar[bool] = False  # that compares between models with other fixed terms
+    has_likelihood: ClassVar[bool] = False  # models with other fixed terms can be compared by it
     restricted: ClassVar[bool] = False  # its variances allow for the fixed terms, as REML's do
     keeps_finite: ClassVar[bool] = False  # a penalty or a prior bounds every estimate
     linearises: ClassVar[bool] = False  # it differs from ML even without random effects
@@ -61,7 +61,7 @@ class Estimator(ABC):
         return {}
 
     def estimate(self, prepared: Prepared, designs: dict[str, Design], near: Fit | None) -> Fit:
-        """`near` is a fit of a similar model to the same rows, to start from."""
+        """Fit the model. `near` is a fit of a similar model to the same rows, to start from."""
         fit = highest_maximum(self, prepared, near)
         fit = replace(fit, needs_adjusting=self.adjusts_variances and not self.restricted)
         return self._for_small_samples(fit) if self.df in SMALL_SAMPLE else fit
@@ -107,9 +107,8 @@ class Estimator(ABC):
         # Where the rows' variance is known, the formulas run to infinity; the rows do not.
         rows = max(fit.model.weights.sum() - len(fit.model.designs[0]), 1)
         most_df = MOST_DF if self.job.spec.assumes("all") else rows
-        return SmallSampleFit(
-            **vars(fit), kenward_roger=self.df == "kenward-roger", most_df=most_df
-        )
+        kenward_roger = self.df == "kenward-roger"
+        return SmallSampleFit(**vars(fit), kenward_roger=kenward_roger, most_df=most_df)
 
     @property
     def approximation(self) -> str | None:

@@ -13,10 +13,8 @@ from survmix_cli.likelihoods.convergence import FLAT
 
 def explain_failure(job: Job, designs: dict[str, Design], failure: NoMaximum) -> str:
     if failure.solution.converged:  # but only by a rule that is too coarse
-        return (
-            "the integral over the random effects was still changing at the most quadrature points "
-            "allowed. Use fewer random effects, or `method: laplace` for a rougher answer."
-        )
+        reason = "the integral over the random effects was still changing at the most quadrature points allowed."
+        return f"{reason} Use fewer random effects, or `method: laplace` for a rougher answer."
     if failure.prepared.model.laws:
         return (
             "the search found no maximum with this distribution of random effects. Its shape takes some dozens "
@@ -33,20 +31,16 @@ def in_dataset(job: Job, prepared: Prepared, rows: Array) -> Array:
 
 def flat_part(job: Job, designs: dict[str, Design], failure: NoMaximum) -> str:
     """Name what moves along the flattest direction."""
-    prepared = failure.prepared
-    model, solution = prepared.model, failure.solution
+    prepared, model, solution = failure.prepared, failure.prepared.model, failure.solution
     values, vectors = np.linalg.eigh(-solution.hessian + np.diag(solution.held * 1.0))
     flat = vectors[:, values <= max(values[0], FLAT)]
-    moves = [
-        np.abs(flat[s].T @ x).max(axis=0) for s, x in zip(model.spans, model.designs, strict=True)
-    ]
+    parts_of_theta = zip(model.spans, model.designs, strict=True)
+    moves = [np.abs(flat[span].T @ x).max(axis=0) for span, x in parts_of_theta]
     largest = max(1.0, *(move.max() for move in moves))
-    names = [name for name, move in zip(designs, moves, strict=True) if move.max() > largest / 50]
-    rows = np.max(moves, axis=0) > largest / 50
-    parts = [f"`{name}`" for name in names]
-    if np.abs(flat[model.coefficients :]).max(initial=0) > 0.02:
-        parts.append("the random effects")
-    if not names:
+    moving = [name for name, move in zip(designs, moves, strict=True) if move.max() > largest / 50]
+    if not moving:
         return "the random effects"
-    which = describe_rows(job, [designs[name] for name in names], in_dataset(job, prepared, rows))
-    return f"{' and '.join(parts)} for {which}"
+    parts = [f"`{name}`" for name in moving]
+    parts += ["the random effects"] * bool(np.abs(flat[model.coefficients :]).max(initial=0) > 0.02)
+    rows = in_dataset(job, prepared, np.max(moves, axis=0) > largest / 50)
+    return f"{' and '.join(parts)} for {describe_rows(job, [designs[n] for n in moving], rows)}"

@@ -76,8 +76,6 @@ def _estimate(
     except NoMaximum as failure:
         raise EstimationError(explain_failure(estimator.job, designs, failure)) from None
     except TooManyCrossedGroups:
-        message = (
-            "too many groups are crossed: the limit is about 60 million pairs. If one is nested in "
-            "another, write `outer/inner`; otherwise drop one."
-        )
-        raise estimator.job.loaded.source.error(("random",), message) from None
+        reason = "too many groups are crossed: the limit is about 60 million pairs."
+        mend = "If one is nested in another, write `outer/inner`; otherwise drop one."
+        raise estimator.job.loaded.source.error(("random",), f"{reason} {mend}") from None

@@ -72,8 +72,5 @@ class Fitted:
 
     def components(self, theta: Array) -> dict[tuple[int, ...], Array]:
         """Each variance and correlation in the data's units, for a batch of θ."""
-        units = self.fit.prepared.effect_units
-        return {
-            effects: self.fit.model.component(theta, effects, units)
-            for effects in self.random.components
-        }
+        model, units = self.fit.model, self.fit.prepared.effect_units
+        return {key: model.component(theta, key, units) for key in self.random.components}

@@ -69,26 +69,23 @@ class Gee(Estimator):
         cells = cross_codes([clusters.codes, positions.codes], len(clusters.codes))[0]
         for row in np.flatnonzero(np.bincount(cells, dataset.weights)[cells] > 1)[:1]:
             cluster, place = (factor.levels[factor.codes[row]] for factor in (clusters, positions))
-            raise error(
-                ("method", "order"),
-                f"cluster {quoted(cluster)} has several individuals at {self.settings.order} = {place} (see "
-                f"{dataset.sheet.place(dataset.rows[row])}). Give each a place of its own, or use "
-                f"`correlation: exchangeable`.",
-            )
+            line = dataset.sheet.place(dataset.rows[row])
+            at = f"{self.settings.order} = {place} (see {line})"
+            reason = f"cluster {quoted(cluster)} has several individuals at {at}."
+            mend = "Give each a place of its own, or use `correlation: exchangeable`."
+            raise error(("method", "order"), f"{reason} {mend}")
         count, most = len(positions.levels), min(MOST_POSITIONS, len(clusters.levels) - 1)
         if self.settings.correlation == "unstructured" and count > most:
-            raise error(
-                ("method", "order"),
-                f"{count} places make {count * (count - 1) // 2} correlations. `unstructured` takes at most "
-                f"{MOST_POSITIONS} places, and fewer than there are clusters. Use `ar1`.",
-            )
+            reason = f"{count} places make {count * (count - 1) // 2} correlations."
+            limit = f"at most {MOST_POSITIONS} places, and fewer than there are clusters"
+            raise error(("method", "order"), f"{reason} `unstructured` takes {limit}. Use `ar1`.")
 
     def row_labels(self) -> dict[str, Array]:
         factors = {"cluster": self.clusters, "position": self.positions}
         return {name: factor.codes for name, factor in factors.items() if factor}
 
     def estimate(self, prepared: Prepared, designs: dict[str, Design], near: Fit | None) -> Fit:
-        """The equations are solved from the fit that takes the rows as independent."""
+        """Solve the equations, starting from the fit that takes the rows as independent."""
         try:
             refuse_lone_clusters(prepared.model)
         except TooFewClusters as failure:
@@ -108,10 +105,9 @@ class Gee(Estimator):
         if correlation != "independence" or not likelihood.model.family.semiparametric:
             root = maximum_from(equations, independent.theta)
         if not root.solution.converged:
-            raise EstimationError(
-                "the estimating equations have no root near the estimates under independence. Use "
-                "`correlation: independence`, whose robust errors hold too, or fewer terms."
-            )
+            reason = "the estimating equations have no root near the estimates under independence."
+            mend = "Use `correlation: independence`, whose robust errors hold too, or fewer terms."
+            raise EstimationError(f"{reason} {mend}")
         return with_sandwich(independent.prepared, equations, root)
 
     def _with_bootstrap(self, fit: MarginalFit, designs: dict[str, Design], total: int) -> Fit:
@@ -120,30 +116,26 @@ class Gee(Estimator):
         task = cluster_bootstrap(job, names, fit, fit.model.labels["cluster"])
         thetas = finite_refits(job, task, total, BATCH, seed, "Resampling clusters")
         if (failed := total - len(thetas)) > 0.2 * total:
-            raise EstimationError(
-                f"{failed} of {total} resampled data sets had no finite estimate, so the bootstrap "
-                f"gives no errors to trust. Use `correction: jackknife` in its place."
-            )
+            reason = f"{failed} of {total} resampled data sets had no finite estimate"
+            mend = "Use `correction: jackknife` in its place."
+            raise EstimationError(f"{reason}, so the bootstrap gives no errors to trust. {mend}")
         spread = (thetas - thetas.mean(axis=0)) * task.stretch / np.sqrt(len(thetas) - 1)
         return replace(fit, spread=spread, failed=failed)
 
     def _explain(self, failure: TooFewClusters) -> str:
         name = quoted(self.cluster_name)
         if failure.alone is None:
+            reason = "robust errors come from differences between clusters, and need three or more."
             return (
-                f"robust errors come from differences between clusters, and need three or more. There are too "
-                f"few by {name}. Make it a fixed term, and remove `method`."
+                f"{reason} There are too few by {name}. Make it a fixed term, and remove `method`."
             )
         cluster = f"{name} {quoted(self.clusters.levels[failure.alone])}"
         if failure.among_events:
-            return (
-                f"{cluster} has all the events of its treatment, so nothing shows how their timing varies "
-                f"between clusters. Take that term out of `hazard`, or use a `subset`."
-            )
-        return (
-            f"{cluster} is the only one with its treatment, so nothing shows how such clusters vary. "
-            f"Leave it out with `subset`, or use `random` in place of `method`."
-        )
+            reason = "so nothing shows how their timing varies between clusters"
+            mend = "Take that term out of `hazard`, or use a `subset`."
+            return f"{cluster} has all the events of its treatment, {reason}. {mend}"
+        reason = f"{cluster} is the only one with its treatment, so nothing shows how such clusters vary."
+        return f"{reason} Leave it out with `subset`, or use `random` in place of `method`."
 
     def summary(self, fitted: Fitted) -> dict[str, Any]:
         fit, known = fitted.fit, self.job.outcome.has_qic
@@ -164,7 +156,7 @@ class Gee(Estimator):
     def warn(self, fitted: Fitted, results: Results) -> None:
         assert isinstance(fitted.fit, MarginalFit)
         if failed := fitted.fit.failed:
-            message = (
+            reason = (
                 f"{failed} of the bootstrap's data sets had no finite estimate, and are left out."
             )
-            results.warn("failed-refits", f"{message} The errors may be too small.")
+            results.warn("failed-refits", f"{reason} The errors may be too small.")

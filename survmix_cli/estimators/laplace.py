@@ -7,7 +7,7 @@ from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.estimators.ml import MaximumLikelihood
 from survmix_cli.estimators.quadrature import obstacle
 from survmix_cli.fitting.fit import MaximumFit
-from survmix_cli.fitting.restarts import SMALL
+from survmix_cli.fitting.start import SMALL
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.newton import NewtonResult
@@ -18,7 +18,7 @@ from survmix_cli.spec.method_limits import refusal
 class LaplaceApproximation(MaximumLikelihood):
     @staticmethod
     def suits(job: Job, random: RandomPart) -> str:
-        """It is the last resort, so the reason is why quadrature was passed over."""
+        """Why quadrature was passed over, since this method is the last resort."""
         reason = refusal(job.spec, Method(name="quadrature")) or obstacle(random)
         return reason.split(". ")[0] if reason else "quadrature is slow for nested groups"
 

@@ -57,7 +57,7 @@ class Rspl(Linear):
 
     @staticmethod
     def suits(job: Job, random: RandomPart) -> str | None:
-        """For binomial and Poisson trials, this follows the advice of Madden and Ojiambo (2024)."""
+        """Why this is the default. For binomial and Poisson trials it follows Madden and Ojiambo (2024)."""
         if job.spec.quasi:
             return "a variance with a free multiplier has no likelihood"
         if len(job.spec.predictors) > 1 or not random.effects or is_sparse(job, random):
@@ -74,7 +74,7 @@ class Rspl(Linear):
         return PseudoLikelihood(model, restricted=self.restricted)
 
     def mixed_maximum(self, model: Model, coefficients: Array, fixed: Solution) -> Maximum:
-        """Each start leads to other working data, so their heights cannot be compared."""
+        """The first fit that converges. Each start has other working data, so their likelihoods cannot be compared."""
         first = self.maximise(model, with_effects(model, coefficients, effect_sizes(model)))
         if first.solution.converged:
             return first

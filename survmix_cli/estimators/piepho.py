@@ -12,7 +12,7 @@ GRID = (0.0, 1.0, 2.0, 4.0, 7.0, 11.0, 16.0, 23.0, 32.0)
 
 
 class Delta:
-    """±δ fit equally well, so it is kept from 0 up."""
+    """The estimate of δ, with its error and interval. ±δ fit equally well, so it is kept from 0 up."""
 
     def __init__(self, loglik: Callable[[float], float]) -> None:
         from scipy.optimize import minimize_scalar
@@ -20,10 +20,9 @@ class Delta:
         self.loglik, best = cache(loglik), 0
         while self.loglik(GRID[best + 1]) > self.loglik(GRID[best]):
             if (best := best + 1) == len(GRID) - 1:
-                raise EstimationError(
-                    "the likelihood keeps rising with δ, so Piepho's transformation does not suit these data. "
-                    "Use `transform: logit`, or a distribution of proportions."
-                )
+                reason = "the likelihood keeps rising with δ, so Piepho's transformation does not suit these data."
+                mend = "Use `transform: logit`, or a distribution of proportions."
+                raise EstimationError(f"{reason} {mend}")
         bounds = GRID[max(best - 1, 0)], GRID[best + 1]
         optimum = minimize_scalar(lambda d: -self.loglik(d), bounds=bounds, options={"xatol": 1e-4})
         self.estimate = float(optimum.x) if -optimum.fun > self.loglik(0.0) + 1e-7 else 0.0

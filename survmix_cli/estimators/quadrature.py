@@ -83,12 +83,10 @@ class GaussHermite(Estimator):
         return search_with_effects(self.maximise, model, coefficients, fixed, spread_start(model))
 
     def _from_the_normal(self, model: Model, coefficients: Array, fixed: Solution) -> Maximum:
-        """Each flexible distribution contains the normal, whose fit starts all but the shapes."""
+        """The maximum with flexible effects. Each contains the normal, whose fit starts all but the shapes."""
         plain = model.with_normal_effects()
-        rough = partial(raise_points_until_stable, estimates_only=True)
-        normal = search_with_effects(
-            rough, plain, coefficients, fixed, spread_start(plain)
-        ).solution
+        rough, first = partial(raise_points_until_stable, estimates_only=True), spread_start(plain)
+        normal = search_with_effects(rough, plain, coefficients, fixed, first).solution
         start = with_effects(model, coefficients, effect_sizes(model))
         if normal.converged:
             start[: plain.size] = off_the_boundary(plain, normal.theta)

@@ -60,13 +60,10 @@ class Fit(ABC):
 
     @property
     def parameters(self) -> int:
-        """Infinite estimates and variances at zero count; what the data say nothing of does not."""
+        """The number of parameters. Infinite estimates and variances at zero count; aliased coefficients do not."""
         whole, fitted = self.prepared.whole.designs, self.model.designs
-        return (
-            self.outside
-            + self.model.size
-            + sum(len(whole[k]) - len(fitted[k]) for k in self.prepared.limits)
-        )
+        infinite = sum(len(whole[k]) - len(fitted[k]) for k in self.prepared.limits)
+        return self.outside + self.model.size + infinite
 
     def linear(self, predictor: int, contrasts: Array) -> tuple[Array, Array]:
         """Estimates of combinations of one predictor's own coefficients, and R with covariance RR′.
@@ -74,9 +71,7 @@ class Fit(ABC):
         An aliased coefficient counts as zero. A combination that is infinite is NaN.
         """
         basis, span = self.prepared.bases[predictor], self.model.spans[predictor]
-        known = (
-            basis.estimable(contrasts) if self.prepared.limits else np.ones(len(contrasts), bool)
-        )
+        known = basis.estimable(contrasts) if self.prepared.limits else [True] * len(contrasts)
         values, vectors = np.linalg.eigh(self.covariance[span, span])  # a sandwich may be singular
         rows, unknown = contrasts @ basis.to_natural, np.where(known, 0, np.nan)
         root = np.c_[rows @ (vectors * np.sqrt(np.maximum(values, 0))), unknown]

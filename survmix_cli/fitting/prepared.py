@@ -22,7 +22,7 @@ from survmix_cli.numerics.basis import Basis
 
 @dataclass(frozen=True)
 class Prepared:
-    """`model` is what is fitted. `whole` has every row, and no predictor at a limit."""
+    """A model ready to fit. `model` is what is fitted. `whole` has every row, and no predictor at a limit."""
 
     model: Model
     bases: tuple[Basis, ...]
@@ -32,7 +32,7 @@ class Prepared:
     build: Callable[[], Model]
     aside: Array
     limits: dict[int, Separation] = field(default_factory=dict)  # by predictor
-    tiers: Array | None = None  # of a Cox model
+    tiers: Array | None = None  # in a Cox model, the sets that infinite hazard ratios keep apart
 
     @property
     def tiered(self) -> bool:
@@ -53,7 +53,7 @@ class Prepared:
         return same_rows and self.tiered == other.tiered and pinned(self) == pinned(other)
 
     def at_further_limit(self, theta: Array) -> Prepared | None:
-        """If a search ended with some rows far out where the family has a limit, such as nobody cured."""
+        """The model at a further limit of its family, such as nobody cured, if a search ended far out towards one."""
         model = self.model
         for k, far in model.family.far_sides(model.response[:, 0], model.fixed_part(theta)).items():
             known = self.limits[k].sides if k in self.limits else np.zeros(self.whole.rows, int)
@@ -67,7 +67,7 @@ class Prepared:
 
 
 def prepare(build: Callable[[], Model], finite: bool = False) -> Prepared:
-    """`build` gives the model in its own units. Its designs are overwritten.
+    """Prepare the model that `build` gives in its own units. Its designs are overwritten.
 
     If a penalty or a prior keeps every estimate `finite`, nothing is taken to a limit.
     """
@@ -75,17 +75,10 @@ def prepare(build: Callable[[], Model], finite: bool = False) -> Prepared:
     weights = natural.weights[0]
     units = [(weights @ e.covariate**2 / weights.sum()) ** 0.5 for e in natural.effects]
     effects = zip(natural.effects, units, strict=True)
-    natural = replace(
-        natural, effects=tuple(replace(e, covariate=e.covariate / u) for e, u in effects)
-    )
-    whole, bases = whitened(natural)
-    units = [
-        unit / (1 if e.predictor else whole.family.unit)
-        for unit, e in zip(units, whole.effects, strict=True)
-    ]
-    prepared = Prepared(
-        whole, bases, whole, bases, np.array(units), build, np.zeros(whole.rows, bool)
-    )
+    scaled = tuple(replace(e, covariate=e.covariate / unit) for e, unit in effects)
+    whole, bases = whitened(replace(natural, effects=scaled))
+    effect_units = np.divide(units, [1 if e.predictor else whole.family.unit for e in scaled])
+    prepared = Prepared(whole, bases, whole, bases, effect_units, build, np.zeros(whole.rows, bool))
     if finite:
         return prepared
     for k, sides in whole.family.open_sides(whole.response[:, 0]).items():
@@ -93,9 +86,8 @@ def prepare(build: Callable[[], Model], finite: bool = False) -> Prepared:
             prepared = _with_ordering(prepared)
         elif separation := _separate(whole.designs[k], sides, ~prepared.aside):
             certain = separation.rows & whole.family.can_be_certain(whole.response[:, 0])
-            prepared = replace(
-                prepared, limits=prepared.limits | {k: separation}, aside=prepared.aside | certain
-            )
+            limits = prepared.limits | {k: separation}
+            prepared = replace(prepared, limits=limits, aside=prepared.aside | certain)
     return _in_the_limit(prepared) if prepared.limits and not prepared.aside.all() else prepared
 
 
@@ -119,18 +111,12 @@ def _with_ordering(prepared: Prepared) -> Prepared:
     limit = replace(ordering[0], sides=_on_all_rows(ordering[0].sides, kept))
     tiers = _on_all_rows(ordering[1], kept)
     # Under the tail rule, outlasting the last event still shows a row to be cured.
-    certain = limit.rows & ~(
-        isinstance(whole.family, Cure) & in_tail(whole.response[:, 0], whole.baselines)
-    )
+    cured = isinstance(whole.family, Cure) & in_tail(whole.response[:, 0], whole.baselines)
     main, bases = kept & (tiers == 0), prepared.whole_bases
     origin = np.average(whole.designs[0][:, main], 1, whole.weights[0, main])
-    return replace(
-        prepared,
-        limits=prepared.limits | {0: limit},
-        aside=prepared.aside | certain,
-        tiers=tiers,
-        whole_bases=(bases[0].measured_from(origin), *bases[1:]),
-    )
+    bases = bases[0].measured_from(origin), *bases[1:]
+    limits, aside = prepared.limits | {0: limit}, prepared.aside | (limit.rows & ~cured)
+    return replace(prepared, limits=limits, aside=aside, tiers=tiers, whole_bases=bases)
 
 
 def _in_the_limit(prepared: Prepared) -> Prepared:
@@ -149,21 +135,17 @@ def _in_the_limit(prepared: Prepared) -> Prepared:
 
 
 def whitened(model: Model, before: Sequence[Basis] = ()) -> tuple[Model, tuple[Basis, ...]]:
-    """Columns that were left out `before` stay out."""
-    bases = [
-        Basis.of(design, model.weights[0], before[k].independent if before else None)
-        for k, design in enumerate(model.designs)
-    ]
+    """The model with orthonormal designs, and their bases. Columns that were left out `before` stay out."""
+    kept = {k: basis.independent for k, basis in enumerate(before)}
+    bases = [Basis.of(x, model.weights[0], kept.get(k)) for k, x in enumerate(model.designs)]
     if model.family.semiparametric:
         bases[0] = bases[0].without_intercept()
-    designs = tuple(
-        basis.whiten(design) for basis, design in zip(bases, model.designs, strict=True)
-    )
+    designs = tuple(basis.whiten(x) for basis, x in zip(bases, model.designs, strict=True))
     return replace(model, designs=designs), (bases[0].in_units_of(model.family.unit), *bases[1:])
 
 
 def _in_tiers(model: Model, tiers: Array, count: int) -> Model:
-    """Each tier gets its own baselines. Moved to the first one's mean, it shows what is infinite as aliased."""
+    """Give each tier separate baselines. Moved to the first tier's mean, it shows what is infinite as aliased."""
     if not tiers.any():
         return model
     design, weights = model.designs[0], model.weights[0]

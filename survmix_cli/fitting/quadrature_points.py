@@ -22,16 +22,17 @@ CHEAP_ROW_NODES = 30_000
 SHAPE_POINTS = 23, 5  # for one effect, and for more
 
 
-def _quadrature(
-    model: Model, points: int, adaptive: bool, textbook: bool = False
-) -> Quadrature | NestedQuadrature:
+Rule = Quadrature | NestedQuadrature
+
+
+def _quadrature(model: Model, points: int, adaptive: bool, textbook: bool = False) -> Rule:
     if len(model.groupings) > 1:
         return NestedQuadrature(model, points)
     return Quadrature(model, points, adaptive, textbook)
 
 
 def point_counts(model: Model, adaptive: bool = True) -> list[int]:
-    """Only bent nodes around a normal law are worth trying three of."""
+    """The numbers of points to try in turn. Three are worth trying only if adaptive, for normal effects."""
     q, nested = len(model.effects), len(model.groupings) > 1
     largest = model.rows if nested else np.bincount(model.groupings[0].codes).max()
     affordable = min(MOST_NODES, MOST_ROW_NODES / largest)
@@ -52,55 +53,46 @@ def raise_points_until_stable(
         change = abs(loglik - list(logliks.values())[-1]) if logliks else np.inf
         move = (result.point + result.step * result.settled[:, None] - start)[0]
         logliks[points], start = loglik, start + move
-        steady = change < 0.1 and -move @ result.hessian[0] @ move < _small_move(model, points) ** 2
-        if (
-            estimates_only
-            and steady
-            and (solution := check_convergence(likelihood, result)).converged
-        ):
+        distance = -move @ result.hessian[0] @ move
+        may_stop = estimates_only and change < 0.1 and distance < _small_move(model, points) ** 2
+        if may_stop and (solution := check_convergence(likelihood, result)).converged:
             return Maximum(solution, likelihood, likelihood, solution.loglik, points)
-        if model.laws and not result.settled[0]:  # a bound that is a trough holds a search too
+        if model.laws and not result.settled[0]:  # a search also stops at a bound that is a minimum
             start = off_the_boundary(model, start)
         # A coarse rule may keep a search from settling; but so may a model with no maximum.
-        no_maximum = (
-            not result.settled[0] and len(logliks) > 2 and points ** len(model.effects) > 50
-        )
-        if no_maximum and len(model.effects) == 1:  # finer rules are cheap, if it looks like a peak
+        q = len(model.effects)
+        no_maximum = not result.settled[0] and len(logliks) > 2 and points**q > 50
+        if no_maximum and q == 1:  # finer rules are cheap, so go on if it looks like a maximum
             no_maximum = not np.linalg.eigvalsh(-np.nan_to_num(result.hessian[0]))[0] > 10 * FLAT
         if change < STABLE or no_maximum or not np.isfinite(loglik):
             break
     if result.settled[0] and result.gain[0] >= likelihood.tolerance:
         result = optimise(likelihood, start)
-        result = result._replace(
-            settled=result.settled | (result.gain < 1e-6)
-        )  # the rule's own noise
+        within_noise = result.gain < 1e-6  # of the rule itself
+        result = result._replace(settled=result.settled | within_noise)
     solution = check_convergence(likelihood, result)
     working = _working_points(likelihood.model, counts, logliks, solution.loglik)
-    cheaper = likelihood.with_points(working)
-    working_loglik = logliks.get(working, solution.loglik)
+    cheaper, working_loglik = likelihood.with_points(working), logliks.get(working, solution.loglik)
     return Maximum(solution, likelihood, cheaper, working_loglik, points, change)
 
 
 def _small_move(model: Model, points: int) -> float:
-    """In standard errors, from the rule before, if this one is to err by under a fiftieth.
+    """The largest move from the rule before, in standard errors, at which this rule errs by under a fiftieth.
 
-    A small group's posterior may have two peaks, which three points and five miss alike.
+    A small group's posterior may have two modes, which three points and five miss alike.
     """
     if points > 5:
         return 0.03
     return 0.06 * (model.weights.sum() >= SMALL_GROUP * model.groupings[0].levels)
 
 
-def _working_points(
-    model: Model, counts: list[int], logliks: dict[int, float], loglik: float
-) -> int:
-    """Differences of log-likelihoods need less than the value does, but take more where it is cheap."""
+def _working_points(model: Model, counts: list[int], logliks: dict[int, float], best: float) -> int:
+    """The points for profiles and refits. Differences need fewer than the value does, but get more if cheap."""
     finest, q = max(logliks), len(model.effects)
-    enough = min((n for n, value in logliks.items() if abs(value - loglik) < 0.01), default=finest)
+    enough = min((n for n in logliks if abs(logliks[n] - best) < 0.01), default=finest)
     spare = [n for n in counts if n**q * model.rows <= CHEAP_ROW_NODES and n <= max(finest, 9)]
-    return max(
-        n for n in counts if n <= max([enough, *spare]) and (n <= 9 or n**q <= WORKING_NODES)
-    )
+    most = max([enough, *spare])
+    return max(n for n in counts if n <= most and (n <= 9 or n**q <= WORKING_NODES))
 
 
 def at_fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> Maximum:
@@ -117,7 +109,7 @@ def at_fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> 
 
 
 def best_shapes(model: Model, start: Array) -> Array:
-    """A start for a model whose effects are not normal: each law's own, tried one law at a time."""
+    """A start for effects that are not normal: the best of each distribution's starts, one effect at a time."""
     for _, law, span in model.laws:
         starts = np.tile(start, (len(law.starts), 1))
         starts[:, span] = law.starts

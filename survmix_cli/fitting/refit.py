@@ -23,14 +23,12 @@ def draw_effects(
     u = [law(rng, (count, model.groupings[e.grouping].levels)) for e in model.effects]
     for d, flexible, span in model.laws:
         u[d] = flexible.draw(theta[span], u[d].shape, rng)
-    factor = model.factor(theta)
-    return [
-        sum(row[e] * u[e] for e in np.flatnonzero(row)) + 0 * u[d] for d, row in enumerate(factor)
-    ]
+    effects = [sum(row[e] * u[e] for e in np.flatnonzero(row)) for row in model.factor(theta)]
+    return [b + 0 * standard for b, standard in zip(effects, u, strict=True)]
 
 
 class Refits(NamedTuple):
-    """A refit has `settled` if its likelihood stops rising.
+    """A batch of refits. One has `settled` if its likelihood stops rising.
 
     An estimate may be infinite then, as for a simulated control without deaths, but the residuals
     have reached their limits.
@@ -42,11 +40,10 @@ class Refits(NamedTuple):
     settled: Array
 
     def linear_predictors(self) -> list[Array]:
-        """With the predicted group effects."""
+        """Each refit's linear predictors, with its predicted group effects."""
         model, done = self.model, np.flatnonzero(self.settled)
-        effects = [
-            np.zeros((len(self.theta), model.groupings[e.grouping].levels)) for e in model.effects
-        ]
+        levels = [model.groupings[effect.grouping].levels for effect in model.effects]
+        effects = [np.zeros((len(self.theta), count)) for count in levels]
         if len(done):
             means = self.likelihood.group_effects(self.theta[done], done).means
             for whole, predicted in zip(effects, means, strict=True):
@@ -54,7 +51,7 @@ class Refits(NamedTuple):
         return model.linear_predictors(self.theta, effects)
 
     def responses(self) -> Array:
-        """Each on its refit's own clock."""
+        """The responses, each on the time scale of its refit."""
         model, rescaled = self.model, np.full(self.model.response.shape, np.nan)
         for member in np.flatnonzero(self.settled).tolist():
             time_scale = self.likelihood.time_scale(self.theta[member], member)

@@ -24,19 +24,12 @@ class Refitter:
 
     def estimates(self, model: Model, count: int) -> Array:
         """θ for each replicate in the model; NaN where it has no finite maximum."""
-        result = self.likelihood.branch(count, model).optimise(
-            np.tile(self.start, (count, 1)), 1e-8, 60
-        )
+        starts = np.tile(self.start, (count, 1))
+        result = self.likelihood.branch(count, model).optimise(starts, 1e-8, 60)
         fixed = slice(model.coefficients)
-        determined = (
-            np.linalg.eigvalsh(-np.nan_to_num(result.hessian[:, fixed, fixed])).min(1, initial=1)
-            > 1e-4
-        )
-        sound = (
-            result.settled
-            & determined
-            & (np.abs(result.step[:, fixed]).max(axis=1, initial=0) < 0.01)
-        )
+        curvatures = np.linalg.eigvalsh(-np.nan_to_num(result.hessian[:, fixed, fixed]))
+        short = np.abs(result.step[:, fixed]).max(axis=1, initial=0) < 0.01
+        sound = result.settled & (curvatures.min(1, initial=1) > 1e-4) & short
         return np.where(sound[:, None], result.point + result.step, np.nan)
 
     def without_each(self, codes: Array, left_out: Array, one_individual: bool) -> Array:
@@ -47,7 +40,7 @@ class Refitter:
 
 @dataclass(frozen=True)
 class Perturbation:
-    """Every row's times since entry are multiplied by a lognormal error of their own."""
+    """Refits with each row's times since entry multiplied by an independent lognormal error."""
 
     refitter: Refitter
     noise: float
@@ -88,7 +81,7 @@ class Bootstrap:
 
     @property
     def stretch(self) -> float:
-        """Drawing n clusters from n understates a stratum's variance by (n − 1)/n."""
+        """The factor that corrects the SD: drawing n clusters from n understates a stratum's variance by (n − 1)/n."""
         if self.clusters is None:
             return 1.0
         count = len(np.unique(self.clusters))
@@ -107,7 +100,7 @@ class Bootstrap:
         return [order[rows] for rows in members(clusters[order])]
 
     def _draw(self, rng: np.random.Generator) -> Array:
-        """Places among the clusters that have rows."""
+        """One resample of the clusters, as places among those that have rows."""
         return np.concatenate([rng.choice(pool, len(pool)) for pool in self._pools])
 
     def _fill_slots(self, clusters: Array) -> bool:
@@ -115,21 +108,19 @@ class Bootstrap:
         model = self.refitter.likelihood.model
         if not self.refitter.likelihood.takes_many_designs or len(model.groupings) != 1:
             return False
-        plain = all(e.is_intercept for e in model.effects) and all(
-            offset is None for offset in model.offsets
-        )
+        no_offsets = all(offset is None for offset in model.offsets)
+        plain = no_offsets and all(effect.is_intercept for effect in model.effects)
         sizes = np.bincount(model.groupings[0].codes)
         same = np.array_equal(clusters, self.refitter.model.groupings[0].codes)
         return plain and same and sizes.max() < 3 * sizes.mean()
 
     def _in_slots(self, draws: Array) -> Model:
-        """Each cluster that is drawn fills one slot, padded with rows of weight zero."""
+        """The resamples as one model, in which each drawn cluster fills a slot, padded with rows of weight zero."""
         model = self.refitter.likelihood.model
         rows_of = members(model.groupings[0].codes)
         width, slots = max(map(len, rows_of)), draws.shape[1]
-        rows = np.array([np.resize(group, width) for group in rows_of])[draws].reshape(
-            len(draws), -1
-        )
+        padded = np.array([np.resize(group, width) for group in rows_of])
+        rows = padded[draws].reshape(len(draws), -1)
         real = np.arange(width) < np.array(list(map(len, rows_of)))[draws, None]
         return replace(
             model.take(rows[0]),

@@ -43,7 +43,7 @@ class Information:
         self.x, self.known = self.model.designs[k], strata.integrated if not k else np.zeros(0)
 
     def __call__(self, factor: Array, precision: Array) -> Array:
-        """For a batch of L, and of multiples of W."""
+        """The log-determinant for a batch of L, and of multiples of W."""
         rows = factor[:, self.effects]
         root = triangle(rows.mT).mT
         weights = self.model.weights + 0 * precision
@@ -59,29 +59,19 @@ class Penalty:
     """−½ log|X′V⁻¹X| over the predictors that have random effects, with W as it is at the fit."""
 
     def __init__(
-        self,
-        model: Model,
-        strata: ErrorStrata,
-        theta: Array,
-        eta: list[Array],
-        time_scale: TimeScale,
+        self, model: Model, strata: ErrorStrata, theta: Array, eta: list[Array], response: Array
     ) -> None:
         self.model, self.theta, self.eta = model, theta, eta
-        response = time_scale.response(model.response[:, 0], model.baselines)
-        terms = model.family.log_likelihood(
-            response, [Jet.variable(e, k) for k, e in enumerate(eta)]
-        )
+        variables = [Jet.variable(e, k) for k, e in enumerate(eta)]
+        terms = model.family.log_likelihood(response, variables)
         self.parts = []
         for k in sorted({effect.predictor for effect in model.effects}):
             weights = np.nan_to_num(-terms.second[k, k] + 0 * eta[k], posinf=0)
             if len(strata.model.designs[k]):
                 self.parts.append(Information(strata, k, np.maximum(weights, 1e-9)))
-        spread = [
-            model.spans[k] for k, name in enumerate(model.family.predictors) if name in SPREADS
-        ]
-        self.moving = np.hstack(
-            [np.arange(model.size)[s] for s in (*spread[:1], model.factor_span)]
-        )
+        names, places = model.family.predictors, np.arange(model.size)
+        spread = [model.spans[k] for k, name in enumerate(names) if name in SPREADS]
+        self.moving = np.hstack([places[span] for span in (*spread[:1], model.factor_span)])
         self.log_spread = self._log_spread(theta[None])
 
     def _log_spread(self, theta: Array) -> Array:
@@ -101,7 +91,7 @@ class Penalty:
         return -sum(parts, np.zeros(len(theta))) / 2
 
     def __call__(self, theta: Array) -> Evaluation:
-        """By differences. The Hessian's diagonal is enough for the search."""
+        """The penalty, with derivatives by differences. The Hessian's diagonal is enough for the search."""
         total, moving = Evaluation.zeros(*theta.shape), self.moving
         steps = STEP * np.eye(theta.shape[1])[moving]
         for member, point in enumerate(theta):
@@ -140,12 +130,11 @@ class Restricted(Likelihood):
 def restricted_maximum(
     model: Model, maximum: Maximum, eta: list[Array], time_scale: TimeScale
 ) -> Maximum | None:
-    """None if it would be the same as the plain one, or has no peak."""
+    """The maximum of the restricted likelihood; None if it has none, or would be the same as the plain one."""
     strata, theta = ErrorStrata(model), maximum.solution.theta
     if max(stratum.inflation for stratum in strata.of_effect) < NEGLIGIBLE:
         return None
-    likelihood = Restricted(
-        maximum.working.branch(1), Penalty(model, strata, theta, eta, time_scale)
-    )
+    response = time_scale.response(model.response[:, 0], model.baselines)
+    likelihood = Restricted(maximum.working.branch(1), Penalty(model, strata, theta, eta, response))
     solution = check_convergence(likelihood, optimise(likelihood, off_the_boundary(model, theta)))
     return Maximum.exact(likelihood, solution) if solution.converged else None

@@ -15,12 +15,12 @@ from survmix_cli.fitting.fit import Fit, MaximumFit
 from survmix_cli.fitting.maximum import Maximum, maximum_from
 from survmix_cli.fitting.prepared import Prepared
 from survmix_cli.fitting.quadrature_points import point_counts
-from survmix_cli.fitting.restarts import restarts
 from survmix_cli.fitting.start import (
     effect_sizes,
     least_squares_starts,
     off_the_boundary,
     project,
+    restarts,
     with_effects,
 )
 from survmix_cli.likelihoods.convergence import Solution, check_convergence, optimise
@@ -58,7 +58,7 @@ class NoMaximum(Exception):
 
 
 def highest_maximum(method: Maximiser, prepared: Prepared, near: Fit | None = None) -> MaximumFit:
-    """`near` is a fit of a similar model to the same rows, to start from."""
+    """Fit the model by this method. `near` is a fit of a similar model to the same rows, to start from."""
     try:
         fit = _from_nearby(method, prepared, near) if near else None
         return fit or _from_scratch(method, prepared)
@@ -101,7 +101,7 @@ def _from_scratch(method: Maximiser, prepared: Prepared) -> MaximumFit:
 
 
 def fixed_effects_maximum(likelihood_of: LikelihoodOf, model: Model) -> tuple[Maximum, Array]:
-    """The best of the family's starts, and sound coefficients even if that one ran away."""
+    """The best maximum from the family's starts, and usable coefficients even if that search diverged."""
     likelihood = likelihood_of(model)
     large = likelihood.model.rows > 4 * PILOT_ROWS
     starts = _pilot(likelihood_of, likelihood.model) if large else None
@@ -115,7 +115,7 @@ def fixed_effects_maximum(likelihood_of: LikelihoodOf, model: Model) -> tuple[Ma
 
 
 def _pilot(likelihood_of: LikelihoodOf, model: Model) -> Array | None:
-    """Take the early steps on a sample of the rows."""
+    """A start from the fit to a sample of the rows, where the early steps are cheap."""
     rows = np.random.default_rng(0).choice(model.rows, PILOT_ROWS, replace=False)
     solution = fixed_effects_maximum(likelihood_of, model.take(np.sort(rows)))[0].solution
     return solution.theta[None] if solution.converged else None
@@ -124,7 +124,7 @@ def _pilot(likelihood_of: LikelihoodOf, model: Model) -> Array | None:
 def search_with_effects(
     maximise: Maximise, model: Model, coefficients: Array, fixed: Solution, start: Array | None
 ) -> Maximum:
-    """From `start` if there is one, or else from these coefficients and moderate variances."""
+    """The maximum with random effects, from `start` or else from these coefficients and moderate variances."""
     first = with_effects(model, coefficients, effect_sizes(model)) if start is None else start
     solution = (maximum := maximise(model, first)).solution
     if start is not None and not solution.converged and solution.loglik > fixed.loglik + FAR_ABOVE:
@@ -151,7 +151,7 @@ def higher(first: Maximum, second: Maximum) -> Maximum:
 
 
 def _best_of_restarts(maximise: Maximise, model: Model, maximum: Maximum) -> Maximum:
-    """A restart is followed to its end only if a short search from it gets higher."""
+    """The best maximum after restarts. One is followed to its end only if a short search from it gets higher."""
     if not len(starts := restarts(model, maximum.solution)):
         return maximum
     short = optimise(maximum.working.branch(len(starts)), starts, 1e-3, 30)
@@ -160,13 +160,14 @@ def _best_of_restarts(maximise: Maximise, model: Model, maximum: Maximum) -> Max
     if not gains[best := gains.argmax()] > 1e-3:
         return maximum
     other = maximise(model, short.point[best])
-    if not other.solution.converged and other.solution.loglik < logliks[best]:  # it lost its way
+    # A search that failed, and fell below its start, keeps the start's log-likelihood.
+    if not other.solution.converged and other.solution.loglik < logliks[best]:
         other = other._replace(solution=replace(other.solution, loglik=logliks[best]))
     return higher(maximum, other)
 
 
 def _by_a_fine_rule(maximum: Maximum, others: NewtonResult) -> Array:
-    """The log-likelihoods of close contenders, else NaN. A coarse rule may miss a far shape's edge."""
+    """The log-likelihoods of nearly as good maxima, else NaN. A coarse rule may miss an extreme shape's edge."""
     logliks, working = np.full(len(others.value), np.nan), maximum.working
     elsewhere = np.abs(others.point - maximum.solution.theta).max(axis=1) > 1
     close = np.flatnonzero(elsewhere & (others.value > maximum.working_loglik - 2))

@@ -19,7 +19,7 @@ LEAST_ROWS = 3  # in a group, on average
 
 
 def spread_start(model: Model) -> Array | None:
-    """None if the model is of another kind."""
+    """A starting θ by reweighted least squares; None if the model is of another kind."""
     family, varied = model.family, sorted(effect.predictor for effect in model.effects)
     if not isinstance(family, Lifetime) or family.predictors[1:] not in (("scale",), ("shape",)):
         return None

@@ -1,21 +1,24 @@
-"""Where a search begins."""
+"""Where a search begins, and where it restarts to find the other local maxima that a small data set may have."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.family import PINNED, RoughData
+from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.model.model import Model
+
+SMALL = 2000  # rows
+WIDE_FRAILTY = 4.0  # an SD of log hazards
 
 
 def project(model: Model, eta: list[Array]) -> Array:
     """The coefficients nearest to these linear predictors; the designs are orthonormal."""
     weights = model.weights[0] / model.weights[0].sum()
-    parts = []
-    for design, offset, target in zip(model.designs, model.offsets, eta, strict=True):
-        parts.append(design @ (weights * (target if offset is None else target - offset)))
-    return np.concatenate(parts)
+    parts = zip(model.designs, model.offsets, eta, strict=True)
+    return np.concatenate([x @ (weights * (y if o is None else y - o)) for x, o, y in parts])
 
 
 def _regression(model: Model, weights: Array | None = None) -> tuple[Array, float]:
@@ -71,3 +74,44 @@ def within_bounds(model: Model, theta: Array) -> Array:
             middle, reach = shape.middle(theta[j]), 0.37 * shape.width
             moved[j] = np.clip(theta[j], middle - reach, middle + reach)
     return moved
+
+
+def restarts(model: Model, solution: Solution) -> Array:
+    if not solution.converged:
+        return _fresh_starts(model)
+    theta = solution.theta
+    starts = [*_with_variance(model, solution), *_family_restarts(model, theta)]
+    # If groups hardly overlap in time, their order alone says little of how far apart they are.
+    wide = np.abs(theta[model.diagonal]).max(initial=0) > WIDE_FRAILTY
+    if wide and model.family.semiparametric and model.rows < SMALL:
+        starts.append(3 * theta)
+    return np.reshape(starts, (len(starts), model.size))
+
+
+def _fresh_starts(model: Model) -> Array:
+    """Starts after a failed search. Groups that differ widely distort the shape in the fit without them."""
+    if "shape" not in model.family.predictors or model.rows >= SMALL:
+        return np.zeros((0, model.size))
+    wide = 2 * effect_sizes(model)
+    return np.array([with_effects(model, start, wide) for start in least_squares_starts(model)])
+
+
+def _with_variance(model: Model, solution: Solution) -> list[Array]:
+    """Starts off the boundary: with few groups, a variance of zero may hide a higher maximum inside."""
+    if not solution.held.any() or model.rows >= SMALL:
+        return []
+    wide = solution.theta.copy()
+    wide[model.diagonal] = np.maximum(np.abs(wide[model.diagonal]), 6 * effect_sizes(model))
+    if model.family.vanishing_scale:  # the dispersion took the groups' variation
+        eta = model.fixed_part(wide)
+        wide[: model.coefficients] = project(model, [eta[0], np.minimum(eta[1], -1), *eta[2:]])
+    return [off_the_boundary(model, solution.theta), wide]
+
+
+def _family_restarts(model: Model, theta: Array) -> Iterator[Array]:
+    sizes = model.spans[0].stop, sum(grouping.levels for grouping in model.groupings)
+    for eta, added_sd in model.family.restarts(rough_data(model), model.fixed_part(theta), *sizes):
+        start = np.r_[project(model, eta), theta[model.coefficients :]]
+        if added_sd:
+            start[model.diagonal] = np.hypot(start[model.diagonal], added_sd)
+        yield start if added_sd else off_the_boundary(model, start)

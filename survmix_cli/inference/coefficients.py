@@ -18,19 +18,11 @@ def coefficients(fitted: Fitted) -> pd.DataFrame:
 def coefficient_columns(fitted: Fitted) -> dict[str, Array]:
     parts = [_coefficients(fitted, k, name) for k, name in enumerate(fitted.designs)]
     if delta := fitted.delta:
-        known = {
-            "predictor": "transform",
-            "term": "delta",
-            "estimate": delta.estimate,
-            "std_error": delta.std_error,
-        }
-        known |= dict(zip(("conf_low", "conf_high"), delta.interval, strict=True))
-        parts.append(
-            {
-                key: np.array([known.get(key, np.nan)], column.dtype)
-                for key, column in parts[0].items()
-            }
-        )
+        low, high = delta.interval
+        row = {"predictor": "transform", "term": "delta", "conf_low": low, "conf_high": high}
+        row |= {"estimate": delta.estimate, "std_error": delta.std_error}
+        dtypes = {key: column.dtype for key, column in parts[0].items()}
+        parts.append({key: np.array([row.get(key, np.nan)], dtypes[key]) for key in dtypes})
     shown = slice(fitted.outcome.absorbed_columns, None)
     return {key: np.concatenate([part[key] for part in parts])[shown] for key in parts[0]}
 
@@ -39,15 +31,11 @@ def _coefficients(fitted: Fitted, k: int, predictor: str) -> dict[str, Array]:
     design, present = fitted.designs[predictor], fitted.fit.prepared.whole_bases[k].independent
     identity = np.eye(len(design.columns))
     combined = fitted.combinations(k, identity)
-    combined.infinite = np.flatnonzero(
-        present & np.isnan(combined.estimate) & (combined.df >= 1) & ~np.isnan(combined.sides)
-    )
-    combined.infinite = combined.infinite[
-        combined.infinite >= fitted.outcome.absorbed_columns * (not k)
-    ]
-    estimate, error, adjusted = np.where(
-        present, [combined.estimate, combined.error, combined.adjusted], np.nan
-    )
+    infinite = present & np.isnan(combined.estimate) & (combined.df >= 1)
+    infinite[: fitted.outcome.absorbed_columns * (not k)] = False
+    combined.infinite = np.flatnonzero(infinite & ~np.isnan(combined.sides))
+    numbers = combined.estimate, combined.error, combined.adjusted
+    estimate, error, adjusted = np.where(present, numbers, np.nan)
     df = np.where(np.isnan(estimate) | (combined.df < 1), np.nan, combined.df)
     low, high = combined.limits(t_critical(df))
     statistic = np.where(present, combined.statistics, np.nan)

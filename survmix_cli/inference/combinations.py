@@ -35,7 +35,7 @@ class FamilyTests(NamedTuple):
 
 
 class Combinations:
-    """By Wald's method, or by the profile likelihood where that is needed. An infinite one is NaN."""
+    """Estimates and limits by Wald's method, or by the profile likelihood where needed. An infinite one is NaN."""
 
     open_beyond = 12  # an interval that reaches this far from its estimate has no end
 
@@ -51,12 +51,8 @@ class Combinations:
     def columns(self) -> dict[str, Array]:
         designed = self.testable & np.isfinite(self.df)
         adjusted, df = np.where(designed, [self.adjusted, self.df], np.nan)
-        return {
-            "estimate": self.estimate,
-            "std_error": self.error,
-            "adjusted_std_error": adjusted,
-            "df": df,
-        }
+        estimates = {"estimate": self.estimate, "std_error": self.error}
+        return estimates | {"adjusted_std_error": adjusted, "df": df}
 
     @cached_property
     def sides(self) -> Array:
@@ -74,13 +70,13 @@ class Combinations:
 
     @cached_property
     def infinite(self) -> Array:
-        """Those that are profiled, having no standard error."""
+        """The rows whose estimates are infinite. They have no standard error, so they are profiled."""
         rows = np.flatnonzero((np.abs(self.sides) == 1) & ~(self.df < 1))
         return rows if len(rows) <= MOST_ONE_SIDED else rows[:0]
 
     @cached_property
     def _by_likelihood(self) -> Combinations | None:
-        """The infinite ones, in a fit that can be profiled."""
+        """The infinite combinations, in a fit that can be profiled."""
         try:
             fitted = self.fitted.inference.by_likelihood
         except EstimationError:
@@ -99,42 +95,32 @@ class Combinations:
         statistics = np.where(self.testable, self.estimate / self.adjusted, np.nan)
         rows = np.flatnonzero(np.abs(statistics) > 0.05)
         if self.profiled and len(rows):
-            fit = self.fitted.maximised
             ends = [self._end(row, -self.estimate[row] / self.error[row]) for row in rows.tolist()]
             ends = [replace(end, scale=end.scale / 10) for end in ends]  # to stop close to zero
-            psi, ratios = np.array(
-                trace_profiles(fit.maximum.working, fit.maximum.working_loglik, ends)
-            ).T
-            ratios += [
-                2 * end.stiffness * (reached - end.guess) ** 2
-                for end, reached in zip(ends, psi, strict=True)
-            ]
+            psi, ratios = np.array(trace_profiles(self.fitted.maximised.maximum, ends)).T
+            ratios += [2 * e.stiffness * (x - e.guess) ** 2 for e, x in zip(ends, psi, strict=True)]
             statistics[rows] = np.copysign(np.sqrt(ratios), statistics[rows])
         return statistics
 
     @property
     def t_values(self) -> Array:
-        """With the p-values of the statistics."""
+        """The t values that have the same p-values as the statistics."""
         if not self.profiled:
             return self.statistics
-        return np.array(
-            [stratum.as_t(z * z) for stratum, z in zip(self.strata, self.statistics, strict=True)]
-        )
+        return np.array([s.as_t(z * z) for s, z in zip(self.strata, self.statistics, strict=True)])
 
     def limits(self, critical: Array, alpha: float = 0.05) -> Array:
 
-        return (
-            self.profile_limits(critical) if self.profiled else self._plain_limits(critical, alpha)
-        )
+        if self.profiled:
+            return self.profile_limits(critical)
+        return self._plain_limits(critical, alpha)
 
     def _plain_limits(self, critical: Array, alpha: float = 0.05) -> Array:
         limits, rows = self.estimate + np.outer([-1, 1], critical * self.adjusted), self.infinite
         if len(rows) and (refitted := self._by_likelihood):
             ratios = [stratum.critical_ratio(alpha) for stratum in refitted.strata]
-            limits[:, rows] = (
-                one_sided_intervals(refitted.fitted.maximised, self.k, refitted.rows, ratios).T
-                + refitted.offset
-            )
+            ends = one_sided_intervals(refitted.fitted.maximised, self.k, refitted.rows, ratios)
+            limits[:, rows] = ends.T + refitted.offset
         return limits
 
     def _end(self, row: int, errors: float) -> End:
@@ -143,20 +129,17 @@ class Combinations:
         return linear_end(contrast, fit.theta, fit.covariance, errors)
 
     def profile_limits(self, critical: Array) -> Array:
-        """Limits of the finite ones from the profile likelihood; Wald's where that fails."""
+        """Profile-likelihood limits of the finite combinations; Wald's where the profile fails."""
         fit, limits = self.fitted.maximised, self._plain_limits(critical)
         rows, ends = np.flatnonzero(self.testable & np.isfinite(critical)), []
         for row in rows.tolist():
             root = np.sqrt(self.strata[row].as_ratio(critical[row]))
             for side in (-1, 1):
                 end = self._end(row, side * min(root, 2 / self.error[row]))
-                reach = side * self.open_beyond
-                ends.append(
-                    replace(end, root=root, scale=min(end.scale, 1), limit=end.inside + reach)
-                )
+                limit = end.inside + side * self.open_beyond
+                ends.append(replace(end, root=root, scale=min(end.scale, 1), limit=limit))
         if ends:
-            reached = find_ends(fit.maximum.working, fit.maximum.working_loglik, ends)
-            profiled = np.reshape(reached, (-1, 2)).T + self.offset[rows]
+            profiled = np.reshape(find_ends(fit.maximum, ends), (-1, 2)).T + self.offset[rows]
             limits[:, rows] = np.where(np.isnan(profiled), limits[:, rows], profiled)
         return limits
 
@@ -164,12 +147,7 @@ class Combinations:
         if (refitted := self._by_likelihood) is None:
             return np.full(len(self.infinite), np.nan)
         ratios = ratios_against(refitted.fitted.maximised, self.k, refitted.rows, -refitted.offset)
-        return np.array(
-            [
-                stratum.p_value(ratio, 1)
-                for stratum, ratio in zip(refitted.strata, ratios, strict=True)
-            ]
-        )
+        return np.array([s.p_value(lr, 1) for s, lr in zip(refitted.strata, ratios, strict=True)])
 
     def further_columns(self) -> dict[str, Array]:
         return {}
@@ -185,20 +163,14 @@ class Combinations:
         return self.fitted.combinations(self.k, rows, weights @ self.offset)
 
     def adjusted_tests(self, adjust: str, weights: Array) -> FamilyTests:
-        """These are contrasts, with such weights on the means. Infinite ones get Bonferroni's adjustment."""
+        """Tests of these contrasts, which have `weights` on the means. Infinite ones get Bonferroni's adjustment."""
         (p_value, critical), tested = np.full((2, len(self.rows)), np.nan), self.testable
         if tested.any():
             members = np.r_[np.flatnonzero(tested), self.infinite]
             means = int(np.count_nonzero(weights[members].any(axis=0)))
             unit_roots = (self.root / self.error[:, None])[tested]
-            p_value[tested], critical[tested] = _adjust(
-                adjust,
-                self.t_values[tested],
-                self.df[tested],
-                means,
-                unit_roots,
-                len(self.infinite),
-            )
+            t, df, infinite = self.t_values[tested], self.df[tested], len(self.infinite)
+            p_value[tested], critical[tested] = _adjust(adjust, t, df, means, unit_roots, infinite)
         bonferroni = 1 if adjust == "none" else len(self.rows)
         if len(self.infinite):
             p_value[self.infinite] = np.minimum(bonferroni * self.infinite_p_values(), 1)
@@ -206,12 +178,12 @@ class Combinations:
         return FamilyTests(p_value, low, high, p_value, adjust)
 
     def _critical_with(self, other: Self) -> Array:
-        """Standard errors to a 95% limit, in the coarser stratum of the two."""
+        """The number of standard errors to a 95% limit, in the coarser stratum of the two."""
         inflation = np.maximum(self.inflation, other.inflation)
         return t_critical(np.minimum(self.df, other.df)) * np.sqrt(inflation)
 
     def over(self, denominator: Self) -> tuple[Array, Array]:
-        """The ratios, with Fieller's limits, which are NaN where the bottom may be zero."""
+        """The ratios, with Fieller's limits, which are NaN where the denominator may be zero."""
         square = self._critical_with(denominator) ** 2
         a = denominator.estimate**2 - square * denominator.error**2
         b = self.estimate * denominator.estimate - square * np.vecdot(self.root, denominator.root)
@@ -223,9 +195,8 @@ class Combinations:
         """Delta-method limits of the first transformed ratio over each other."""
         x, (low, _) = self.over(denominator)
         steepness = np.log(transform(x + 1e-6) / transform(x - 1e-6)) / 2e-6
-        roots = (self.root - x[:, None] * denominator.root) * (steepness / denominator.estimate)[
-            :, None
-        ]
+        scale = (steepness / denominator.estimate)[:, None]
+        roots = (self.root - x[:, None] * denominator.root) * scale
         margin = self._critical_with(denominator) * np.linalg.norm(roots[0] - roots, axis=1)
         limits = transform(x[:1]) / transform(x) * np.exp(np.outer([-1, 1], margin))
         return np.where(np.isnan(low) | np.isnan(low[0]), np.nan, limits)
@@ -235,9 +206,8 @@ class Combinations:
 
         For a ratio, that gives Fieller's limits. A profiled contrast keeps its own, about the base's estimate.
         """
-        gap = self.fitted.combinations(
-            self.k, self.rows[rows] - self.rows[base], self.offset[rows] - self.offset[base]
-        )
+        difference = self.rows[rows] - self.rows[base]
+        gap = self.fitted.combinations(self.k, difference, self.offset[rows] - self.offset[base])
         radius = gap._critical_with(gap)[:, None]
         shared = np.vecdot(self.root[rows], self.root[base]) / self.error[base]
         apart = np.sqrt(np.maximum(self.error[rows] ** 2 - shared**2, 0))
@@ -250,10 +220,8 @@ class Combinations:
             second[profiled] = self.estimate[base[profiled], None]
             open_ends = gap.sides[profiled, None] * np.inf
             first[profiled] = second[profiled] + np.where(np.isnan(ends), open_ends, ends)
-        values = function(np.array([first, second]))
-        return np.array(
-            [function(self.values[[rows, base]]), values.min(axis=1), values.max(axis=1)]
-        )
+        values, estimates = function(np.array([first, second])), function(self.values[[rows, base]])
+        return np.array([estimates, values.min(axis=1), values.max(axis=1)])
 
 
 def infinite_sides(fitted: Fitted, k: int, rows: Array) -> Array:
@@ -274,7 +242,7 @@ def infinite_sides(fitted: Fitted, k: int, rows: Array) -> Array:
 def _adjust(
     method: str, statistics: Array, df: Array, means: int, unit_roots: Array, infinite: int
 ) -> Adjusted:
-    """Infinite contrasts are tested apart, but still count among the family."""
+    """Adjust the finite contrasts for multiplicity. Infinite ones are tested apart, but count among the family."""
     count = len(statistics)
     if method == "none" or count + infinite == 1:
         return unadjusted(statistics, df)

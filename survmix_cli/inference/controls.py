@@ -18,15 +18,14 @@ def control_level(fitted: Fitted) -> tuple[str, int | float] | None:
         column = axis_values(fitted, name, None, ("control",))
         levels = column.levels if isinstance(column, Factor) else tuple(map(show, column))
         number = to_number(level, ".")
-        if (
-            level not in levels
-            and (level := level if number is None else show(number)) not in levels
-        ):
-            message = f"{quoted(name)} has no level {quoted(level)}. {suggestion(level, levels, 'levels')}"
+        if level not in levels and number is not None:
+            level = show(number)
+        if level not in levels:
+            mend = suggestion(level, levels, "levels")
+            message = f"{quoted(name)} has no level {quoted(level)}. {mend}"
             raise fitted.job.loaded.source.error(("control",), message)
-        return name, levels.index(level) if isinstance(column, Factor) else float(
-            column[levels.index(level)]
-        )
+        code = levels.index(level)
+        return name, code if isinstance(column, Factor) else float(column[code])
     return None
 
 
@@ -39,30 +38,23 @@ def controls_of(grid: Grid, of: list[str], results: Results) -> list[int]:
     if not control or control[0] != name:
         control = name, 0 if isinstance(column, Factor) else values.min()
         reference = column.levels[0] if isinstance(column, Factor) else f"{values.min():g}"
-        results.note(
-            f"No `control` is set for {name}, so its reference level, {reference}, stands in."
-        )
-    tied = _only_the_control_has(grid, name)
-    tied = {
-        n
-        for n in tied
-        if np.ptp(codes_or_values(grid.settings[n])[values == control[1]].tolist() or 0) == 0
-    }
+        note = f"No `control` is set for {name}, so its reference level, {reference}, stands in."
+        results.note(note)
+    is_control, linked = values == control[1], _only_the_control_has(grid, name)
+    tied = [n for n in linked if len(set(codes_or_values(grid.settings[n])[is_control])) < 2]
     others = grid.names([other for other in of if other not in (name, *tied)], "\0")
-    control_rows = {other: row for row, other in enumerate(others) if values[row] == control[1]}
+    control_rows = {other: row for row, other in enumerate(others) if is_control[row]}
     return [control_rows.get(other, -1) for other in others]
 
 
 def _only_the_control_has(grid: Grid, name: str) -> set[str]:
     """The factors that have a level for the control alone."""
-    designs = grid.fitted.designs.values()
-    return {
-        other for other in grid.settings if any(d.cells.are_linked(name, other) for d in designs)
-    } - {name}
+    cells = [design.cells for design in grid.fitted.designs.values()]
+    return {n for n in grid.settings if n != name and any(c.are_linked(name, n) for c in cells)}
 
 
 def with_the_control_in_each(grid: Grid, slices: Array, by: list[str]) -> tuple[Grid, Array]:
-    """A control that has the rate 0 to itself is what every other rate is compared with."""
+    """Repeat the control in each slice, where it has the rate 0 to itself and every other rate is compared with it."""
     control = control_level(grid.fitted)
     if not control or control[0] in by or control[0] not in grid.settings:
         return grid, slices

@@ -21,12 +21,12 @@ from survmix_cli.results import Results
 from survmix_cli.spec.source import Keys
 
 MOST_ROWS = 10_000
-MOST_VALUES = 30  # of a numeric column that is taken at each of its own
+MOST_VALUES = 30  # the most distinct values of a numeric column that are each given a row
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Columns that are not set sit at their mean, or are averaged equally over their levels."""
+    """Rows to estimate for. Columns that are not set sit at their mean, or are averaged equally over their levels."""
 
     fitted: Fitted
     settings: dict[str, Array | Factor]
@@ -37,23 +37,18 @@ class Grid:
     def crossing(
         fitted: Fitted, names: Sequence[str], at: Mapping[str, Sequence[float]], keys: Keys
     ) -> Grid:
-        """The last name changes fastest."""
+        """Every combination of these columns' values that the design has. The last name changes fastest."""
         names = list(dict.fromkeys([*names, *at]))
         axes = [axis_values(fitted, name, at.get(name), keys) for name in names]
         sizes = [len(axis.codes if isinstance(axis, Factor) else axis) for axis in axes]
-        if prod(sizes) > MOST_ROWS:
-            message = (
-                f"{listing(names)} have {prod(sizes):,} combinations; the limit is {MOST_ROWS:,}."
-            )
-            raise fitted.job.loaded.source.error(
-                keys, f"{message} Name fewer columns in `{'.'.join(map(str, keys))}`."
-            )
-        places = np.indices(sizes).reshape(len(sizes), prod(sizes))
-        settings = {
-            name: axis[place] for name, axis, place in zip(names, axes, places, strict=True)
-        }
-        exist = [design.cells.exist(settings, prod(sizes)) for design in fitted.designs.values()]
-        return Grid(fitted, settings, prod(sizes), keys).take(np.flatnonzero(np.all(exist, axis=0)))
+        if (size := prod(sizes)) > MOST_ROWS:
+            message = f"{listing(names)} have {size:,} combinations; the limit is {MOST_ROWS:,}."
+            mend = f"Name fewer columns in `{'.'.join(map(str, keys))}`."
+            raise fitted.job.loaded.source.error(keys, f"{message} {mend}")
+        places = np.indices(sizes).reshape(len(sizes), size)
+        settings = {name: axis[at] for name, axis, at in zip(names, axes, places, strict=True)}
+        exist = [design.cells.exist(settings, size) for design in fitted.designs.values()]
+        return Grid(fitted, settings, size, keys).take(np.flatnonzero(np.all(exist, axis=0)))
 
     @staticmethod
     def observed(fitted: Fitted, names: Sequence[str], keys: Keys) -> Grid:
@@ -63,26 +58,16 @@ class Grid:
         return Grid(fitted, {name: dataset.columns[name][rows] for name in names}, len(rows), keys)
 
     def take(self, rows: Array) -> Grid:
-        return replace(
-            self,
-            settings={name: value[rows] for name, value in self.settings.items()},
-            size=len(rows),
-        )
+        settings = {name: value[rows] for name, value in self.settings.items()}
+        return replace(self, settings=settings, size=len(rows))
 
     def labels(self) -> dict[str, list[Any]]:
-        return {
-            name: [value.levels[code] for code in value.codes]
-            if isinstance(value, Factor)
-            else _plain(value)
-            for name, value in self.settings.items()
-        }
+        return {name: _labels(value) for name, value in self.settings.items()}
 
     def names(self, columns: Sequence[str] | None = None, joint: str = ", ") -> list[str]:
         labels = self.labels()
-        parts = [
-            [v if isinstance(v, str) else show(v) for v in labels[c]]
-            for c in (labels if columns is None else columns)
-        ]
+        shown = labels if columns is None else columns
+        parts = [[v if isinstance(v, str) else show(v) for v in labels[c]] for c in shown]
         return [joint.join(words) for words in zip(*parts, strict=True)] or [""] * self.size
 
     def _held(self) -> dict[str, tuple[float, Array]]:
@@ -97,12 +82,9 @@ class Grid:
 
     def _untreated(self, column: Array) -> Array:
         """The rows of a level that has all of this column's zeros and no other value: a control's dose."""
+        dataset = self.fitted.job.dataset
         for name, value in self.settings.items():
-            if (
-                isinstance(value, Factor)
-                and (factor := self.fitted.job.dataset.factor(name))
-                and not column.all()
-            ):
+            if isinstance(value, Factor) and (factor := dataset.factor(name)) and not column.all():
                 level = factor.codes[np.argmax(column == 0)]
                 if np.array_equal(factor.codes == level, column == 0):
                     return value.codes == level
@@ -112,51 +94,33 @@ class Grid:
         """The rows with a numeric value that the experiment did not cover."""
         beyond, columns = np.zeros(self.size, bool), self.fitted.job.dataset.columns
         for name, value in self.settings.items():
-            if isinstance(value, np.ndarray) and isinstance(
-                column := columns.get(name), np.ndarray
-            ):
-                beyond |= (
-                    (value < column.min())
-                    | (value > column.max())
-                    | (self._untreated(column) & (value != 0))
-                )
+            column = columns.get(name)
+            if isinstance(value, np.ndarray) and isinstance(column, np.ndarray):
+                beyond |= (value < column.min()) | (value > column.max())
+                beyond |= self._untreated(column) & (value != 0)
         return beyond
 
     def controls(self, name: str, level: float) -> Grid:
-        """For each row, the control that is otherwise like it. What only the control has goes with it."""
+        """The grid with each row moved to the control that is otherwise like it, in all that only the control has."""
         columns, settings = self.fitted.job.dataset.columns, dict(self.settings)
         is_control = codes_or_values(columns[name]) == level
-        for other in (
-            other
-            for other in (*model_columns(self.fitted), *self.fitted.job.spec.strata)
-            if other in settings
-        ):
-            values, setting = codes_or_values(columns[other]), settings[other]
+        used = *model_columns(self.fitted), *self.fitted.job.spec.strata
+        for other in (other for other in used if other in settings):
+            values, old = codes_or_values(columns[other]), settings[other]
             if np.array_equal(values == (value := values[np.argmax(is_control)]), is_control):
                 same = np.full(self.size, value)
-                settings[other] = (
-                    Factor(same, setting.levels) if isinstance(setting, Factor) else same
-                )
+                settings[other] = Factor(same, old.levels) if isinstance(old, Factor) else same
         return replace(self, settings=settings)
 
     def rows(self) -> Rows:
-        columns = self.settings | {
-            name: np.where(none, 0, mean) for name, (mean, none) in self._held().items()
-        }
+        held = {name: np.where(none, 0, mean) for name, (mean, none) in self._held().items()}
+        columns, random = self.settings | held, self.fitted.random
         with self.fitted.job.blaming(self.keys[0]):
             fixed = [design.at(columns, self.size) for design in self.fitted.designs.values()]
-            varying = [
-                design.at(columns, self.size)[0][:, j] - origin
-                for (design, j), origin in zip(
-                    self.fitted.random.sources, self.fitted.random.origins, strict=True
-                )
-            ]
-        return Rows(
-            [x for x, _ in fixed],
-            [offset for _, offset in fixed],
-            np.reshape(varying, (-1, self.size)).T,
-            self._baselines(),
-        )
+            varying = [design.at(columns, self.size)[0][:, j] for design, j in random.sources]
+        covariates = np.reshape(varying, (-1, self.size)).T - np.array(random.origins)
+        designs, offsets = map(list, zip(*fixed, strict=True))
+        return Rows(designs, offsets, covariates, self._baselines())
 
     def _baselines(self) -> Array:
         """Each row's stratum; −1 if the data have none like it."""
@@ -167,47 +131,42 @@ class Grid:
         return np.array([known.get(name, -1) for name in self.names(job.spec.strata, "\0")])
 
     def estimable(self, results: Results, predictor: int | None = None) -> Grid:
-        """Without the rows that the design says nothing about."""
-        rows = self.rows()
-        bases = self.fitted.fit.prepared.whole_bases
-        known = (
-            rows.estimable(bases) & (rows.baselines >= 0)
-            if predictor is None
-            else bases[predictor].estimable(rows.designs[predictor])
-        )
-        reason = (
-            "a combination of levels that they need has no rows, or two terms cannot be told apart"
-        )
+        """The grid without the rows that the design says nothing about."""
+        rows, bases = self.rows(), self.fitted.fit.prepared.whole_bases
+        if predictor is None:
+            known = rows.estimable(bases) & (rows.baselines >= 0)
+        else:
+            known = bases[predictor].estimable(rows.designs[predictor])
+        reason = "a combination of levels that they need has no rows"
+        reason += ", or two terms cannot be told apart"
         if not known.any():
             message = f"none of these can be estimated: {reason}. Name more factors here, or simplify the model."
             raise self.fitted.job.loaded.source.error(self.keys, message)
         if not known.all():
-            absent = listing(map(quoted, self.take(np.flatnonzero(~known)).names()))
-            results.warn("not-estimable", f"Nothing is shown for {absent}: {reason}.")
+            results.warn("not-estimable", f"Nothing is shown for {self._listed(~known)}: {reason}.")
         if (mixed := known & self._partly_infinite(rows, predictor or 0)).any():
-            absent = listing(map(quoted, self.take(np.flatnonzero(mixed)).names()))
-            message = f"{absent} would average infinite estimates with finite ones. Name the other factors in `by`."
+            reason = "would average infinite estimates with finite ones"
+            message = f"{self._listed(mixed)} {reason}. Name the other factors in `by`."
             if not (known := known & ~mixed).any():
                 raise self.fitted.job.loaded.source.error(self.keys, f"the means of {message}")
             results.warn("not-estimable", f"Nothing is shown where {message}")
         return self.take(np.flatnonzero(known))
 
+    def _listed(self, chosen: Array, most: int = 12) -> str:
+        return listing(map(quoted, self.take(np.flatnonzero(chosen)).names()), most)
+
     def _partly_infinite(self, rows: Rows, k: int) -> Array:
-        """Those that are infinite only through some of the cells that they average over."""
+        """The rows that are infinite only through some of the cells that they average over."""
         dataset, limit = self.fitted.job.dataset, self.fitted.fit.prepared.limits.get(k)
         mixed, columns = np.zeros(self.size, bool), list(self.fitted.formulas.values())[k].columns
-        if limit is None or not any(
-            dataset.factor(name) for name in columns if name not in self.settings
-        ):
+        averaged = (name for name in columns if name not in self.settings)
+        if limit is None or not any(map(dataset.factor, averaged)):
             return mixed
         for row in np.flatnonzero(np.abs(infinite_sides(self.fitted, k, rows.designs[k])) == 1):
             alike = dataset.treated & (limit.sides == 0)
             for name, value in self.settings.items():
-                alike &= (
-                    codes_or_values(dataset.columns[name]) == codes_or_values(value)[row]
-                    if name in columns
-                    else True
-                )
+                if name in columns:
+                    alike &= codes_or_values(dataset.columns[name]) == codes_or_values(value)[row]
             mixed[row] = alike.any()
         return mixed
 
@@ -215,32 +174,27 @@ class Grid:
         held = self._held()
         averaged = [name for name in model_columns(self.fitted) if name not in self.settings | held]
         if held:
-            means = (
-                f"{n} = {mean:.4g}" + (" (0 where none was given)" if none.any() else "")
-                for n, (mean, none) in held.items()
-            )
+            zeros = " (0 where none was given)"
+            means = (f"{n} = {x:.4g}" + zeros * bool(none.any()) for n, (x, none) in held.items())
             results.note(f"Held at their means: {listing(means)}.")
         if (beyond := self.beyond_the_data()).any():
-            rows = listing(map(quoted, self.take(np.flatnonzero(beyond)).names()), 6)
+            rows = self._listed(beyond, 6)
             results.warn("extrapolated", f"The experiment had no values like those of {rows}.")
         if averaged:
             links = [link for design in self.fitted.designs.values() for link in design.cells.links]
-            existing = " that the design has" * any(
-                set(averaged) & set(link.allowed) for link in links
-            )
-            results.note(
-                f"Averaged equally over the levels of {listing(averaged)}{existing}, on the link scale."
-            )
+            linked = any(set(averaged) & set(link.allowed) for link in links)
+            levels = f"the levels of {listing(averaged)}" + " that the design has" * linked
+            results.note(f"Averaged equally over {levels}, on the link scale.")
 
     def table(self, columns: Mapping[str, Any], repeats: int = 1) -> pd.DataFrame:
-        return labelled(
-            {name: np.repeat(np.array(v, object), repeats) for name, v in self.labels().items()},
-            columns,
-        )
+        labels = {n: np.repeat(np.array(v, object), repeats) for n, v in self.labels().items()}
+        return labelled(labels, columns)
 
 
-def _plain(values: Array) -> list[float]:
-    """Whole numbers read better without a decimal point."""
+def _labels(values: Array | Factor) -> list[Any]:
+    """Levels by name, and numbers without a decimal point if all are whole."""
+    if isinstance(values, Factor):
+        return [values.levels[code] for code in values.codes]
     whole = (values % 1 == 0).all() and (np.abs(values) < 1e15).all()
     return (values.astype(int) if whole else values).tolist()
 
@@ -258,20 +212,16 @@ def axis_values(
     if keys[0] != "means":
         known += fitted.job.spec.strata
     if name not in known:
-        mend = (
-            suggestion(name, known, "columns of the model")
-            if known
-            else f"Add it to `{fitted.job.spec.main}`."
-        )
+        mend = f"Add it to `{fitted.job.spec.main}`."
+        if known:
+            mend = suggestion(name, known, "columns of the model")
         raise source.error(keys, f"{quoted(name)} is not a fixed term of the model. {mend}")
     if isinstance(column := fitted.job.dataset.columns[name], Factor):
         if values is not None:
-            raise source.error(
-                (keys[0], "at"), f"{quoted(name)} is a factor. Move it from `at` to `by`."
-            )
+            message = f"{quoted(name)} is a factor. Move it from `at` to `by`."
+            raise source.error((keys[0], "at"), message)
         return Factor(np.arange(len(column.levels)), column.levels)
     if values is None and len(np.unique(column)) > MOST_VALUES:
-        raise source.error(
-            keys, f"{quoted(name)} has many values. Choose some: `at: {{{name}: [1, 2]}}`."
-        )
+        message = f"{quoted(name)} has many values. Choose some: `at: {{{name}: [1, 2]}}`."
+        raise source.error(keys, message)
     return np.unique(column if values is None else values)

@@ -60,7 +60,7 @@ class Inference:
         return fitted.design_strata if usual and df != "asymptotic" else None
 
     def stratum(self, predictor: str, term: Term) -> Stratum:
-        """Where in the design this term is tested."""
+        """The error stratum in which this term is tested."""
         if (predictor, term) not in self._known_strata:
             self._known_strata[predictor, term] = self._stratum(predictor, term)
         return self._known_strata[predictor, term]
@@ -107,7 +107,7 @@ class Inference:
         return small and self.estimator.has_likelihood and self.fitted.outcome.is_skewed
 
     def is_profiled(self, k: int) -> bool:
-        """Whether that holds for this predictor's single contrasts too.
+        """Whether this predictor's single contrasts need the profile likelihood in place of Wald's method.
 
         With a free shape the location may lie far out in a tail, where it trades against the scale.
         """
@@ -153,8 +153,7 @@ class Inference:
     def _likelihood_ratios(self, tested: list[Hypothesis]) -> dict[tuple[str, str], float]:
         fit, each = self.fitted.maximised, np.eye(self.fit.model.size)
         rows = [hypothesis.rows @ each[fit.model.spans[hypothesis.k]] for hypothesis in tested]
-        working, loglik = fit.maximum.working, fit.maximum.working_loglik
-        ratios = ratios_of_hypotheses(working, loglik, fit.theta, rows).tolist()
+        ratios = ratios_of_hypotheses(fit.maximum, rows).tolist()
         return {hypothesis.name: ratio for hypothesis, ratio in zip(tested, ratios, strict=True)}
 
     def add_term_tests(self, results: Results) -> None:
@@ -167,15 +166,12 @@ class Inference:
             else:
                 untested.append(f"{row.term} in `{row.predictor}`")
         if untested:
-            results.warn(
-                "no-test", f"There is no test of {listing(untested)}: {self._why_no_test()}"
-            )
+            message = f"There is no test of {listing(untested)}: {self._why_no_test()}"
+            results.warn("no-test", message)
 
     def _why_no_test(self) -> str:
-        return (
-            "it would involve a treatment that has no rows or an infinite estimate. To compare the other "
-            "treatments, leave that one out with `subset`."
-        )
+        reason = "it would involve a treatment that has no rows or an infinite estimate."
+        return f"{reason} To compare the other treatments, leave that one out with `subset`."
 
     @cached_property
     def variances(self) -> Variances:
@@ -223,7 +219,7 @@ class Inference:
             )
 
     def notes_on_tests(self, results: Results) -> Iterator[str]:
-        """How to read the tables of `fit`."""
+        """Notes on how to read the tables of `fit`."""
         if not self.strata:
             yield "Tests are z and χ². Intervals are 95%."
         elif not self.fitted.random.effects:
@@ -238,7 +234,7 @@ class Inference:
             yield "The type III tests are from likelihood ratios, which suit this model better than Wald's."
 
     def methods_sentences(self, results: Results) -> Iterator[str]:
-        """For the report's paragraph on methods."""
+        """Sentences for the report's paragraph on methods."""
         yield from self._sentences_on_terms(results)
         if any(code == "infinite-estimate" for code, _ in results.warnings):
             profiled = "; their tests and one-sided intervals are by likelihood ratios"
@@ -255,11 +251,8 @@ class Inference:
         kind = "likelihood-ratio" if self.tests_by_ratio else "Wald"
         few = "when groups are few" if self.fitted.random.effects else "in small samples"
         if len(results.tables["anova"]):
-            yield (
-                f"Terms were tested by type III {kind} F tests, with containment degrees of freedom and a "
-                f"correction for the bias of maximum likelihood {few}."
-                if self.strata
-                else f"Terms were tested by type III {kind} χ² tests."
-            )
+            corrected = f"a correction for the bias of maximum likelihood {few}"
+            f_tests = f"F tests, with containment degrees of freedom and {corrected}"
+            yield f"Terms were tested by type III {kind} {f_tests if self.strata else 'χ² tests'}."
         if self.is_profiled(0):
             yield "The location's coefficients, means and contrasts have profile-likelihood intervals."

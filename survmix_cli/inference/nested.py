@@ -15,6 +15,7 @@ from survmix_cli.families import CATALOGUE
 from survmix_cli.inference.type_three import chi_squared
 from survmix_cli.inference.variances import mixture_tail
 from survmix_cli.model.design_df import ASYMPTOTIC, Stratum
+from survmix_cli.model.model import Effect
 from survmix_cli.numerics.basis import null_space
 from survmix_cli.stats.ratio_distribution import RatioDistribution
 
@@ -27,7 +28,7 @@ class LikelihoodRatio(NamedTuple):
 
 
 def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
-    """Added variances get the boundary mixture, and terms between groups those groups' df."""
+    """The test between nested fits. Added variances get the boundary mixture, and terms their stratum's df."""
     one, two = larger.maximised, smaller.maximised
     if _limit_moves(larger, smaller):
         return LikelihoodRatio(np.nan, one.parameters - two.parameters, np.nan, np.nan)
@@ -36,55 +37,42 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     statistic = max(2 * (one.loglik - two.loglik), 0.0)
     # What is infinite in both is no difference.
     same_rows = one.prepared.same_limits(two.prepared)
-    df = (
-        one.model.size - two.model.size
-        if same_rows
-        else one.prepared.whole.size - two.prepared.whole.size
-    )
+    whole_df = one.prepared.whole.size - two.prepared.whole.size
+    df = one.model.size - two.model.size if same_rows else whole_df
     vanishing = len(_vanishing(smaller, larger))
     if variances := len(one.model.effects) - len(two.model.effects) + vanishing:
         independent = len(one.model.entries[0]) - len(two.model.entries[0]) + vanishing == variances
-        df = one.prepared.whole.size - two.prepared.whole.size if vanishing else df
-        return LikelihoodRatio(
-            statistic, df, np.nan, mixture_tail(statistic, df, variances, independent)
-        )
+        df = whole_df if vanishing else df
+        p_value = mixture_tail(statistic, df, variances, independent)
+        return LikelihoodRatio(statistic, df, np.nan, p_value)
     if df <= 0:
         return LikelihoodRatio(statistic, df, np.nan, 1.0)
-    reference = larger.inference.ratio_distribution(
-        _kept(larger, smaller) if larger.inference.strata else {}, df
-    )
+    kept = _kept(larger, smaller) if larger.inference.strata else {}
+    reference = larger.inference.ratio_distribution(kept, df)
     if reference.is_chi_squared and not same_rows:  # all that was dropped is infinite
         reference = RatioDistribution.of([(_coarsest_dropped(larger, smaller), df)], df)
-    df_den = (
-        reference.shares[0][0].df
-        if len(reference.shares) == 1 and not reference.is_chi_squared
-        else np.nan
-    )
+    is_f = len(reference.shares) == 1 and not reference.is_chi_squared
+    df_den = reference.shares[0][0].df if is_f else np.nan
     return LikelihoodRatio(statistic, df, df_den, reference.p_value(statistic))
 
 
 def _coarsest_dropped(larger: Fitted, smaller: Fitted) -> Stratum:
-    dropped = (
-        larger.inference.stratum(name, term)
-        for name, formula in larger.formulas.items()
-        for term in formula.terms
-        if name in smaller.formulas and term not in smaller.formulas[name].terms
-    )
-    return min(dropped, default=ASYMPTOTIC)
+    shared = [name for name in larger.formulas if name in smaller.formulas]
+    terms = [(name, term) for name in shared for term in larger.formulas[name].terms]
+    dropped = [(name, term) for name, term in terms if term not in smaller.formulas[name].terms]
+    return min((larger.inference.stratum(*pair) for pair in dropped), default=ASYMPTOTIC)
 
 
 def _kept(larger: Fitted, smaller: Fitted) -> dict[int, Array]:
     """For each predictor of the larger fit, the directions of its θ that the smaller model has."""
     none = np.zeros((0, larger.fit.prepared.whole.rows))
-    columns = {name: design.matrix() for name, design in smaller.designs.items()}
-    return {
-        k: larger.fit.directions(k, columns.get(name, none))
-        for k, name in enumerate(larger.designs)
-    }
+    matrices = {name: design.matrix() for name, design in smaller.designs.items()}
+    columns = [matrices.get(name, none) for name in larger.designs]
+    return {k: larger.fit.directions(k, matrix) for k, matrix in enumerate(columns)}
 
 
 def _limit_moves(larger: Fitted, smaller: Fitted) -> bool:
-    """Whether a treatment without events is fitted as well by an endless wait as by its cure.
+    """Whether a treatment without events is fitted as well by an infinite time to the event as by its cure.
 
     The two fits then differ only on the other treatments, which is no test of the term.
     """
@@ -96,24 +84,19 @@ def _limit_moves(larger: Fitted, smaller: Fitted) -> bool:
 
 
 def _wald_between(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
-    """In place of a likelihood ratio: the Wald test that the larger fit lies in the smaller model."""
+    """The Wald test that the larger fit lies in the smaller model, in place of a likelihood ratio."""
     fit, stratum = larger.fit, _coarsest_difference(larger, smaller)
     blocks = [null_space(kept.T).T for kept in _kept(larger, smaller).values()]
     df, lost = sum(map(len, blocks)), fit.parameters - smaller.fit.parameters
+    if not df and not lost:
+        return LikelihoodRatio(0.0, 0, np.nan, 1.0)
     if not df or df < lost:  # an infinite estimate has no Wald test
-        return (
-            LikelihoodRatio(np.nan, lost, np.nan, np.nan)
-            if lost
-            else LikelihoodRatio(0.0, 0, np.nan, 1.0)
-        )
+        return LikelihoodRatio(np.nan, lost, np.nan, np.nan)
     fixed = slice(fit.model.coefficients)
     statistic = chi_squared(block_diag(*blocks), fit.theta[fixed], fit.covariance[fixed, fixed])
-    test = (
-        larger.inference.wald_test(0, blocks[0], stratum)
-        if len(blocks[0]) == df
-        else stratum.wald_test(statistic, df)
-    )
-    return LikelihoodRatio(statistic, *test[1:])
+    if len(blocks[0]) == df:
+        return LikelihoodRatio(statistic, *larger.inference.wald_test(0, blocks[0], stratum)[1:])
+    return LikelihoodRatio(statistic, *stratum.wald_test(statistic, df)[1:])
 
 
 def _coarsest_difference(larger: Fitted, smaller: Fitted) -> Stratum:
@@ -134,7 +117,7 @@ def _vanishing(smaller: Fitted, larger: Fitted) -> list[str]:
 
 
 def is_nested(smaller: Fitted, larger: Fitted) -> bool:
-    """Judged from the columns themselves, so pooled levels and a slope inside a factor count."""
+    """Whether one model lies inside the other, by their columns: pooled levels and a slope inside a factor count."""
     names = smaller.job.spec.distribution, larger.job.spec.distribution
     related = names[0] == names[1] or names[0] in CATALOGUE[str(names[1])].contains
     aligned = np.array_equal(smaller.job.dataset.rows, larger.job.dataset.rows)
@@ -157,19 +140,17 @@ def _form(fitted: Fitted) -> tuple[object, ...]:
 
 def _fixed_inside(smaller: Fitted, larger: Fitted) -> bool:
     small, large = smaller.fit.prepared.whole, larger.fit.prepared.whole
-    weights, zero = large.weights[0] / large.weights.sum(), np.zeros(large.rows)
+    weights = large.weights[0] / large.weights.sum()
     for k, name in enumerate(larger.designs):
         columns, offset = np.ones((1, large.rows)), None  # a predictor that it lacks is a constant
         if name in smaller.designs:
             place = list(smaller.designs).index(name)
             columns, offset = small.designs[place], small.offsets[place]
-        one, two = (zero if part is None else part for part in (offset, large.offsets[k]))
-        shift = one - two
+        one, two = (0 if part is None else part for part in (offset, large.offsets[k]))
+        shift = np.zeros(large.rows) + one - two
         columns = np.vstack([columns, shift - shift @ weights * (name == "hazard")])
-        if (
-            np.abs(columns - (columns * weights) @ large.designs[k].T @ large.designs[k]).max()
-            > 1e-6
-        ):
+        projected = (columns * weights) @ large.designs[k].T @ large.designs[k]
+        if np.abs(columns - projected).max() > 1e-6:
             return False
     return True
 
@@ -179,25 +160,18 @@ def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
         return count_combinations(one, two) == one.max() + 1 == two.max() + 1
 
     small, large, blocks = smaller.random, larger.random, dict[int, int]()
-    if any(
-        e.law and name not in small.names
-        for name, e in zip(large.names, large.effects, strict=True)
-    ):
+    candidates = list(zip(large.names, large.effects, strict=True))
+    if any(effect.law and name not in small.names for name, effect in candidates):
         return False  # without the effect its shape means nothing, and the ratio is not χ²
     for name, effect in zip(small.names, small.effects, strict=True):
+        codes = small.groupings[effect.grouping].codes
         matches = [
             other.block
-            for other_name, other in zip(large.names, large.effects, strict=True)
+            for other_name, other in candidates
             if name.split(":")[0] == other_name.split(":")[0]
             and np.array_equal(effect.covariate, other.covariate)
-            and effect.fixed_law == other.fixed_law
-            and (
-                type(effect.law) is type(other.law)
-                or (not effect.law and other.law and other.law.regular)
-            )
-            and same_groups(
-                small.groupings[effect.grouping].codes, large.groupings[other.grouping].codes
-            )
+            and _distribution_inside(effect, other)
+            and same_groups(codes, large.groupings[other.grouping].codes)
         ]
         # A correlation would be lost.
         if not matches or blocks.setdefault(effect.block, matches[0]) != matches[0]:
@@ -205,8 +179,14 @@ def _random_inside(smaller: Fitted, larger: Fitted) -> bool:
     return True
 
 
+def _distribution_inside(small: Effect, large: Effect) -> bool:
+    normal_inside = bool(not small.law and large.law and large.law.regular)
+    same = type(small.law) is type(large.law)
+    return small.fixed_law == large.fixed_law and (same or normal_inside)
+
+
 def ratio_test(fitted: Fitted, predictor: str, label: str) -> tuple[Any, ...] | None:
-    """A row for `tests`, of a term whose Wald test is lost."""
+    """A row of the table `tests`: the likelihood-ratio test of a term that has no Wald test."""
     term = next((t for t in fitted.formulas[predictor].terms if term_label(t) == label), None)
     with suppress(EstimationError):
         if term and (refitted := fitted.inference.by_likelihood).estimator.has_likelihood:
@@ -215,19 +195,13 @@ def ratio_test(fitted: Fitted, predictor: str, label: str) -> tuple[Any, ...] | 
 
 
 def _test_by_dropping(fitted: Fitted, predictor: str, term: Term) -> tuple[Any, ...] | None:
-    """In a cure model, it may have to leave both parts before a treatment without events objects."""
+    """Test a term by dropping it; from both parts of a cure model, if a treatment without events needs that."""
     for names in ([predictor], list(dict.fromkeys([predictor, fitted.job.spec.main]))):
         if any(contains(other, term) for name in names for other in fitted.formulas[name].terms):
             return None
         dropped = {name: fitted.formulas[name].without(term) for name in names}
         test = likelihood_ratio(fitted, refit_formulas(fitted, fitted.formulas | dropped))
         if test.df and not np.isnan(test.lr):
-            return (
-                "likelihood-ratio",
-                f"{' and '.join(names)}, {term_label(term)}",
-                test.lr,
-                test.df,
-                test.p_value,
-                test.df_den,
-            )
+            subject = f"{' and '.join(names)}, {term_label(term)}"
+            return "likelihood-ratio", subject, test.lr, test.df, test.p_value, test.df_den
     return None

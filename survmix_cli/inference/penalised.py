@@ -32,9 +32,8 @@ class PenalisedInference(Inference):
         return np.nan, hypothesis.df, np.nan, np.nan
 
     def describe(self, results: Results) -> None:
-        results.note(
-            "Tests and intervals use penalised likelihood ratios. An estimate's statistic is the signed root."
-        )
+        note = "Tests and intervals use penalised likelihood ratios. An estimate's statistic is the signed root."
+        results.note(note)
 
     def notes_on_tests(self, results: Results) -> Iterator[str]:
         yield next(super().notes_on_tests(results))

@@ -1,4 +1,4 @@
-"""Inference from a posterior sample: central intervals in the place of tests."""
+"""Inference from a posterior sample: central intervals in place of tests, and notes and warnings on the priors."""
 
 from collections.abc import Callable, Container, Iterator
 from functools import cached_property
@@ -8,11 +8,15 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.arrays import Array
+from survmix_cli.assembly.columns import describe_rows
+from survmix_cli.errors import listing
+from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.chains import draw_chains
+from survmix_cli.fitting.prepared import prepare
+from survmix_cli.fitting.start import least_squares_starts
 from survmix_cli.inference.coefficients import coefficient_rows
 from survmix_cli.inference.combinations import Combinations, FamilyTests
 from survmix_cli.inference.inference import Inference, TermTest
-from survmix_cli.inference.priors import prior_words, warn_of_priors
 from survmix_cli.inference.scales import Scale
 from survmix_cli.inference.tables import table
 from survmix_cli.inference.variance_tables import COLUMNS
@@ -20,6 +24,7 @@ from survmix_cli.model.model import Model
 from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.results import Results
 from survmix_cli.sampling.draws import TAILS, PosteriorFit, simultaneous_limits, summarise
+from survmix_cli.sampling.priors import EFFECT_SPREAD, LKJ, SHAPE_SPREAD, SPREAD
 from survmix_cli.simulation.simulator import Observer, PosteriorSimulator, Simulation
 
 MOST_TRACES = 16
@@ -29,7 +34,7 @@ MOST_DRAWN = 10_000_000  # combinations × draws
 class PosteriorCombinations(Combinations):
     @cached_property
     def draws(self) -> Array:
-        """(combinations, draws)."""
+        """The draws of each combination, as (combinations, draws)."""
         fit = self.fitted.fit
         assert isinstance(fit, PosteriorFit)
         theta = fit.draws.thinned(max(MOST_DRAWN // len(self.rows), 1000))
@@ -59,7 +64,7 @@ class PosteriorCombinations(Combinations):
         return median, sd
 
     def adjusted_tests(self, adjust: str, weights: Array) -> FamilyTests:
-        """A contrast is shown to differ from zero if its interval leaves zero out."""
+        """Limits of contrasts, and no p-values. A contrast differs from zero if its interval leaves zero out."""
         joint = adjust != "none" and len(self.rows) > 1
         low, high = simultaneous_limits(self.draws) if joint else self.limits(self.df)
         doubt = 1.0 - ((low > 0) | (high < 0))
@@ -93,7 +98,7 @@ class PosteriorInference(Inference):
         return iter(())
 
     def add_term_tests(self, results: Results) -> None:
-        """A posterior has no tests."""
+        """Add nothing, since a posterior has no tests."""
 
     def _components(self) -> Iterator[tuple[str, str, str, Array]]:
         """Each variance and correlation, as (chains, draws)."""
@@ -103,10 +108,8 @@ class PosteriorInference(Inference):
             yield random.group_of(effects[0]).name, random.names_of(*effects), kind, values
 
     def add_variances(self, results: Results) -> None:
-        rows = [
-            (*names, values.mean(), values.std(), np.nan, *np.quantile(values, TAILS))
-            for *names, values in self._components()
-        ]
+        parts = self._components()
+        rows = [(*names, x.mean(), x.std(), np.nan, *np.quantile(x, TAILS)) for *names, x in parts]
         results.tables["random"] = table(rows, COLUMNS)
 
     def components(self) -> dict[tuple[int, ...], tuple[float, ...]]:
@@ -127,24 +130,63 @@ class PosteriorInference(Inference):
         shown = dict(list(traces.items())[-MOST_TRACES:])
         results.figures["chains"] = lambda figure: draw_chains(figure, shown)
 
-    def add_diagnostics(self, results: Results) -> None:
-        self.add_to_fit(results)
+    add_diagnostics = add_to_fit
 
     def describe(self, results: Results) -> None:
         draws = self.fit.draws
         row = *draws.chains.shape[:2], draws.divergences, draws.r_hat.max(), int(draws.ess.min())
         columns = "chains", "draws", "divergences", "largest_r_hat", "least_ess"
         results.tables["sampling"] = table([row], columns)
-        results.note(prior_words(self.fitted))
+        results.note(_prior_words(self.fitted))
         results.note(
             "Coefficients, contrasts and variances are posterior means, and what is on the data's scale is a "
             "posterior median. Errors are posterior SDs, and intervals hold the central 95%."
         )
-        warn_of_priors(self.fitted, results)
+        _warn_of_priors(self.fitted, results)
 
     def notes_on_tests(self, results: Results) -> Iterator[str]:
         return iter(())
 
     def methods_sentences(self, results: Results) -> Iterator[str]:
-        yield prior_words(self.fitted)
+        yield _prior_words(self.fitted)
         yield f"R-hat was at most {self.fit.draws.r_hat.max():.3f}. Intervals are central 95% posterior intervals."
+
+
+def _prior_words(fitted: Fitted) -> str:
+    random, stated, parts = fitted.random, fitted.estimator.settings.priors, []
+    for name in fitted.designs:
+        spread = SHAPE_SPREAD if name == "shape" else SPREAD
+        prior = f"Zellner's normal prior, with SD {spread:g} for each term,"
+        if normal := stated.of(name):
+            prior = f"normal({normal[0]:g}, SD {normal[1]:g})"
+        parts.append(f"{prior} for the coefficients of the {name.replace('_', ' ')}")
+    if random.effects:
+        scale, each = (stated.sd.scale, "SD") if stated.sd else (EFFECT_SPREAD, "standardised SD")
+        parts.append(f"half-normal({scale:g}) for each {each}")
+    if len({effect.block for effect in random.effects}) < len(random.effects):
+        parts.append(f"LKJ({LKJ:g}) for correlations")
+    return f"The priors were {'; '.join(parts)}."
+
+
+def _warn_of_priors(fitted: Fitted, results: Results) -> None:
+    without_priors = prepare(fitted.fit.prepared.build)  # as maximum likelihood would see it
+    for k, (name, design) in enumerate(fitted.designs.items()):
+        if name in ("location", "incidence") and k in without_priors.limits:
+            which = describe_rows(fitted.job, [design], without_priors.limits[k].rows)
+            reason = f"The data bound `{name}` on one side only for {which}, as when none or all respond."
+            effect = "Its estimate, and the far end of its interval, come from the prior."
+            results.warn("prior", f"{reason} {effect}")
+    if conflicting := list(_far_from_the_data(fitted)):
+        reason = "the stated prior is over 3 of its SDs from the data, and may decide the result."
+        mend = "Priors are in the units of the coefficients; remove them to use ones that suit any units."
+        results.warn("prior", f"In {listing(conflicting)}, {reason} {mend}")
+
+
+def _far_from_the_data(fitted: Fitted) -> Iterator[str]:
+    """The predictors whose stated prior is far from a rough fit to the data alone."""
+    fit, rough = fitted.fit, least_squares_starts(fitted.fit.model)[0]
+    for name, span, basis in zip(fitted.designs, fit.model.spans, fit.prepared.bases, strict=True):
+        if prior := fitted.estimator.settings.priors.of(name):
+            coefficients = basis.to_natural[basis.independent] @ rough[span]
+            if (abs(coefficients - prior[0]) > 3 * prior[1]).any():
+                yield f"`{name}`"

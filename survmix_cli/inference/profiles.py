@@ -25,16 +25,9 @@ def profile_table(fitted: Fitted, results: Results) -> pd.DataFrame:
         estimate = contrast @ fit.theta
         error = np.sqrt(contrast @ fit.covariance @ contrast)
         rows.append((name, estimate, 0.0, 0.0))
-        ends += [
-            (name, estimate, error, linear_end(contrast, fit.theta, fit.covariance, z))
-            for z in REACH
-        ]
-    maximum = fit.maximum
-    points = (
-        trace_profiles(maximum.working, maximum.working_loglik, [end for *_, end in ends])
-        if ends
-        else []
-    )
+        for z in REACH:
+            ends.append((name, estimate, error, linear_end(contrast, fit.theta, fit.covariance, z)))
+    points = trace_profiles(fit.maximum, [end for *_, end in ends])
     for (name, estimate, error, _), (value, ratio) in zip(ends, points, strict=True):
         rows.append((name, value, ratio, ((value - estimate) / error) ** 2))
     if fitted.random.effects:

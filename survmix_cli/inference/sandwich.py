@@ -44,7 +44,7 @@ class SandwichInference(Inference):
         return scores.T @ scores, len(scores)
 
     def add_to_fit(self, results: Results) -> None:
-        """The working correlations take the place of the table of random effects."""
+        """Add the working correlations, in place of the table of random effects."""
         gee, pairs = self.estimator, list[str | None]([None])
         if gee.positions and gee.settings.correlation == "unstructured":
             pairs = list(map(", ".join, combinations(gee.positions.levels, 2)))
@@ -54,15 +54,14 @@ class SandwichInference(Inference):
             for pair, value in zip(pairs, values, strict=False)
         ]
         if rows:
-            results.tables["random"] = table(
-                rows, ["group", "effect", "parameter", "pair", *NUMBERS]
-            )
+            columns = "group", "effect", "parameter", "pair", *NUMBERS
+            results.tables["random"] = table(rows, columns)
 
     def add_diagnostics(self, results: Results) -> None:
-        """There is no likelihood to profile."""
+        """Add nothing, since there is no likelihood to profile."""
 
     def notes_on_tests(self, results: Results) -> Iterator[str]:
-        yield "Errors are robust to likeness within clusters. Intervals are 95%."
+        yield "Errors are robust to correlation within clusters. Intervals are 95%."
         if "random" in results.tables and "hazard" in self.fitted.designs:
             yield "The working correlation of `hazard` only weights the rows. It is not one of lifetimes."
 

@@ -29,14 +29,13 @@ def shape_parameters(fit: Fit) -> list[ShapeParameter]:
     parameters = []
     for d, law, span in fit.model.laws:
         signs = law.signs(fit.theta[fit.model.diagonal[d]], law.bounded(fit.theta[span]))
-        parameters += [
-            ShapeParameter(d, shape, span.start + j, signs[j]) for j, shape in enumerate(law.shapes)
-        ]
+        for j, shape in enumerate(law.shapes):
+            parameters.append(ShapeParameter(d, shape, span.start + j, signs[j]))
     return parameters
 
 
 class Shapes:
-    """What does not exist is NaN: any shape of an effect without variance, or an end past a bound."""
+    """Inference on the shapes. Any shape of an effect without variance, and any end past a bound, is NaN."""
 
     def __init__(self, fit: MaximumFit, normal_loglik: float) -> None:
         self.fit, self.parameters = fit, shape_parameters(fit)
@@ -44,7 +43,7 @@ class Shapes:
 
     @property
     def p_value(self) -> float:
-        """Against normal effects. A mixture's likelihood ratio is not χ²."""
+        """The p-value against normal effects; NaN for a mixture, whose likelihood ratio is not χ²."""
         regular = all(law.regular for _, law, _ in self.fit.model.laws)
         return special.chdtrc(len(self.parameters), self.statistic) if regular else np.nan
 
@@ -52,27 +51,22 @@ class Shapes:
         return bool(parameter.shape.on_bound(self.fit.theta[parameter.place]))
 
     def estimate(self, parameter: ShapeParameter) -> tuple[float, float]:
-        """With its standard error."""
-        fit, x = self.fit, self.fit.theta[parameter.place]
+        """The estimate of a shape, and its standard error."""
+        fit, place = self.fit, parameter.place
+        x = fit.theta[place]
         if not fit.theta[fit.model.diagonal[parameter.effect]]:
             return np.nan, np.nan
         slope = abs(parameter.reported(x + 1e-5) - parameter.reported(x - 1e-5)) / 2e-5
-        known = not (self.on_bound(parameter) or fit.maximum.solution.held[parameter.place])
-        error = (
-            slope * np.sqrt(fit.covariance[parameter.place, parameter.place]) if known else np.nan
-        )
+        known = not (self.on_bound(parameter) or fit.maximum.solution.held[place])
+        error = slope * np.sqrt(fit.covariance[place, place]) if known else np.nan
         return float(parameter.reported(x)), error
 
     @cached_property
     def intervals(self) -> Array:
-        """(parameters, 2)."""
-        maximum, limits = self.fit.maximum, np.full((len(self.parameters), 2), np.nan)
-        searches = [
-            (j, end)
-            for j, parameter in enumerate(self.parameters)
-            for end in self._searches(parameter)
-        ]
-        reached = find_ends(maximum.working, maximum.working_loglik, [end for _, end in searches])
+        """The profile-likelihood limits, as (parameters, 2)."""
+        limits = np.full((len(self.parameters), 2), np.nan)
+        searches = [(j, end) for j, p in enumerate(self.parameters) for end in self._searches(p)]
+        reached = find_ends(self.fit.maximum, [end for _, end in searches])
         for (j, end), x in zip(searches, reached, strict=True):
             parameter = self.parameters[j]
             outward = parameter.reported(end.limit) > parameter.reported(end.inside)
@@ -81,21 +75,20 @@ class Shapes:
         return limits
 
     def _searches(self, parameter: ShapeParameter) -> list[End]:
-        """A mixture that is no better than one normal says nothing of its parts."""
+        """The searches for a shape's limits. There are none for a mixture that is no better than one normal."""
         fit, law = self.fit, self.fit.model.effects[parameter.effect].law
         assert law
         if np.isnan(self.estimate(parameter)[0]) or not (law.regular or self.statistic > Z_95**2):
             return []
-        middle = parameter.shape.middle(x := fit.theta[parameter.place])
+        shape, x = parameter.shape, fit.theta[parameter.place]
+        middle = shape.middle(x)
         row = np.eye(fit.model.size)[parameter.place]
         covariance = positive_inverse(0.01 * np.eye(len(row)) - fit.maximum.solution.hessian)[0]
         scale, ends = min(np.sqrt(row @ covariance @ row), 0.5), []
         for side in (-1, 1):
             inward = side * (x - middle) < 0
             if inward or not self.on_bound(parameter):
-                limit = middle + side * parameter.shape.width / 2 * (
-                    not (inward and parameter.shape.is_size)
-                )
+                limit = middle + side * shape.width / 2 * (not (inward and shape.is_size))
                 end = linear_end(row, fit.theta, covariance, side)
                 guess = x + side * min(Z_95 * scale, abs(limit - x))
                 ends.append(replace(end, guess=guess, scale=scale, limit=limit))

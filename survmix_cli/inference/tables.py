@@ -18,7 +18,7 @@ def labelled(labels: Mapping[str, Any], columns: Mapping[str, Any]) -> pd.DataFr
 
 
 def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """A factor that only a later table has goes in beside the other factors."""
+    """Join tables end to end. A factor that only a later table has goes in beside the other factors."""
     order = list(tables[0])
     for names in map(list, tables[1:]):
         for before, name in pairwise([None, *names]):

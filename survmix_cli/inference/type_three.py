@@ -23,9 +23,7 @@ from survmix_cli.spec.formula import Variable
 class Hypothesis(NamedTuple):
     name: tuple[str, str]  # of the predictor and the term
     k: int
-    rows: (
-        Array  # orthonormal combinations of that predictor's part of θ; none if it cannot be tested
-    )
+    rows: Array  # orthonormal combinations of that predictor's part of θ; none if untestable
     df: int
     term: Term | None  # if its own columns are what is tested
 
@@ -46,12 +44,11 @@ def all_hypotheses(fitted: Fitted, known: Container[str]) -> list[Hypothesis]:
 
 
 def hypotheses(fitted: Fitted, predictor: str, term: Term) -> Iterator[Hypothesis]:
-    """The term's own; and for a factor with an added control, that of the control against the rest."""
+    """The term's hypothesis; and for a factor with an added control, that of the control against the rest."""
     design, label = fitted.designs[predictor], term_label(term)
     names = [variable.label for variable in term if variable.label in design.factors]
-    slopes = {variable for variable in term if variable.label not in design.factors}
     cells, size = design.cells.crossing(names)
-    means = design.indicators(cells, size) * _covariate_parts(fitted, design, slopes)
+    means = design.indicators(cells, size) * _covariate_parts(fitted, design, term)
     linked = any(name in link.allowed for link in design.cells.links for name in names)
     contrasts = _interaction_contrasts(list(_margins(design, term, cells, size)), size)
     yield _testable(fitted, (predictor, label), contrasts @ means, term, linked)
@@ -64,25 +61,24 @@ def hypotheses(fitted: Fitted, predictor: str, term: Term) -> Iterator[Hypothesi
         yield _testable(fitted, name, contrasts @ means, term, linked)
 
 
-def _covariate_parts(fitted: Fitted, design: Design, slopes: set[Variable]) -> Array:
-    """For each column, the derivative of its covariates in these variables, at the data's means."""
+def _slopes(design: Design, term: Term) -> set[Variable]:
+    return {variable for variable in term if variable.label not in design.factors}
+
+
+def _covariate_parts(fitted: Fitted, design: Design, term: Term) -> Array:
+    """For each column, the derivative of its covariates in those of this term, at the data's means."""
     dataset = fitted.job.dataset
 
     def at_mean(variable: Variable) -> float:
-        weights = dataset.weights * dataset.treated
-        means = [
-            np.average(np.asarray(dataset.columns[c]), weights=weights) for c in variable.columns
-        ]
-        value = compute(variable, [np.array(mean) for mean in means])
-        return float(
-            value
-            if np.isfinite(value)
-            else np.average(np.asarray(design.values[variable]), weights=weights)
-        )
+        def mean(values: Array | Factor) -> float:
+            return np.average(np.asarray(values), weights=dataset.weights * dataset.treated)
+
+        value = compute(variable, [np.array(mean(dataset.columns[c])) for c in variable.columns])
+        return float(value if np.isfinite(value) else mean(design.values[variable]))
 
     means = {v: at_mean(v) for v in design.terms.variables if v.label not in design.factors}
     plain = {v.label: mean for v, mean in means.items() if v.power == 1}
-    wanted = {v.base: int(v.power) for v in slopes}
+    wanted = {v.base: int(v.power) for v in _slopes(design, term)}
 
     def part(column: DesignColumn) -> float:
         covariates = [variable for variable, level, _ in column.parts if level is None]
@@ -106,13 +102,10 @@ def _margins(design: Design, term: Term, cells: dict[str, Factor], size: int) ->
     def codes(*parts: Array) -> Array:
         return cross_codes(list(parts), size)[0]
 
-    def slopes(of: Term) -> set[Variable]:
-        return {variable for variable in of if variable.label not in design.factors}
-
-    if not slopes(term):
+    if not (slopes := _slopes(design, term)):
         yield codes()
     for other in design.terms.terms:
-        if slopes(other) == slopes(term) and not set(term) <= set(other):
+        if _slopes(design, other) == slopes and not set(term) <= set(other):
             yield codes(*(cells[v.label].codes for v in other if v.label in cells))
     for link in design.cells.links:
         for name in set(link.apart) & set(cells) if not set(link.allowed) <= set(cells) else ():
@@ -131,42 +124,30 @@ def _interaction_contrasts(margins: list[Array], size: int) -> Array:
 def _testable(
     fitted: Fitted, name: tuple[str, str], rows: Array, term: Term, linked: bool
 ) -> Hypothesis:
-    """With a lost cell, the highest term is tested on what is left, and its margins not at all."""
+    """The testable hypothesis. With a lost cell, the highest term is tested on what is left, and its margins not."""
     design, k = fitted.designs[name[0]], list(fitted.designs).index(name[0])
     whole, basis = fitted.fit.prepared.whole_bases[k], fitted.fit.prepared.bases[k]
     rows = np.where(np.abs(rows) > 1e-12 * np.abs(rows).max(axis=0, initial=0), rows, 0)
     if not whole.estimable(rows).all():
         # A term that only repeats earlier ones was left out, and is as if it had not been written.
-        live = np.array(
-            [(design.of_term(c.term) & whole.independent).any() for c in design.columns]
-        )
+        live = np.array([whole.independent[design.of_term(c.term)].any() for c in design.columns])
         null, rows = whole.null[:, live[~whole.independent]], rows * live
         sizes = np.maximum((np.abs(rows) @ np.abs(null)).max(axis=0), 1e-300)
         left = null_space((rows @ null / sizes).T, 1e-6).T if null.size else np.eye(len(rows))
         if len(left) < len(rows) and any(contains(other, term) for other in design.terms.terms):
             return Hypothesis(name, k, np.zeros((0, len(basis.coordinates))), len(rows), term)
         rows = left @ rows
-    combinations, df = (
-        _row_space(rows @ basis.to_natural),
-        len(_row_space(rows @ whole.to_natural)),
-    )
-    finite = (
-        not fitted.fit.prepared.limits or (basis.estimable(rows) >= whole.estimable(rows)).all()
-    )
-    return Hypothesis(
-        name,
-        k,
-        combinations[: df * (finite and len(combinations) == df)],
-        df,
-        None if linked else term,
-    )
+    combinations, df = _row_space(rows @ basis.to_natural), len(_row_space(rows @ whole.to_natural))
+    limits = fitted.fit.prepared.limits
+    finite = not limits or (basis.estimable(rows) >= whole.estimable(rows)).all()
+    tested = combinations[: df * (finite and len(combinations) == df)]
+    return Hypothesis(name, k, tested, df, None if linked else term)
 
 
 def _row_space(rows: Array) -> Array:
     lengths = np.linalg.norm(rows, axis=1)
-    _, sizes, axes = np.linalg.svd(
-        rows[lengths > 0] / lengths[lengths > 0, None], full_matrices=False
-    )
+    scaled = rows[lengths > 0] / lengths[lengths > 0, None]
+    _, sizes, axes = np.linalg.svd(scaled, full_matrices=False)
     return axes[sizes > 1e-9]
 
 

@@ -56,50 +56,41 @@ class Variances:
         return fixed_effects_maximum(self.estimator.without_effects, plain)[0].solution
 
     def _refit(self, model: Model) -> Maximum:
-        """A fresh search with other random effects."""
-        fixed = self._fixed
-        start = fixed.theta if fixed.converged else self.fit.theta[: model.coefficients]
-        return self.estimator.mixed_maximum(model, start, fixed)
+        """The maximum of a model with other random effects, from a fresh search."""
+        start = self._fixed.theta if self._fixed.converged else self.fit.theta[: model.coefficients]
+        return self.estimator.mixed_maximum(model, start, self._fixed)
 
     @cached_property
     def as_normal(self) -> Variances | None:
         """The variances of the fit that has normal effects in the place of the others."""
         plain = self.model.with_normal_effects()
-        normal = MaximumFit(
-            replace(self.fit.prepared, model=plain), self._refit(plain), self._fixed
-        )
+        prepared = replace(self.fit.prepared, model=plain)
+        normal = MaximumFit(prepared, self._refit(plain), self._fixed)
         return Variances(normal, self.estimator) if normal.converged else None
 
     def test(self, dropped: tuple[int, ...]) -> BoundaryTest:
         """The likelihood ratio against the model without these effects.
 
-        Without them their shapes mean nothing, which would spoil the ratio's law: so they are normal.
+        Without them their shapes mean nothing, which would spoil the ratio's distribution, so they are normal.
         """
         if not self.model.laws:
-            return self._cached_test(dropped)
+            return self._test(dropped)
         if not (normal := self.as_normal):
             return BoundaryTest(np.nan, len(dropped), np.nan)
         return normal.test(dropped)
 
-    def _cached_test(self, dropped: tuple[int, ...]) -> BoundaryTest:
-        if dropped not in self._tests:
-            self._tests[dropped] = self._test(dropped)
-        return self._tests[dropped]
-
     def _test(self, dropped: tuple[int, ...]) -> BoundaryTest:
+        if dropped in self._tests:
+            return self._tests[dropped]
         df = self.model.size - self.model.without(dropped).size
-        varies = self.model.factor(self.fit.theta)[list(dropped)].any()
-        statistic = (
-            np.maximum(2 * (self.fit.loglik - self._loglik_without(dropped)), 0.0)
-            if varies
-            else 0.0
-        )
-        return BoundaryTest(
-            statistic, df, mixture_tail(statistic, df, len(dropped), df == len(dropped))
-        )
+        varies = self.model.deviations(self.fit.theta)[list(dropped)].any()
+        gain = self.fit.loglik - self._loglik_without(dropped) if varies else 0.0
+        statistic, count = np.maximum(2 * gain, 0.0), len(dropped)
+        test = BoundaryTest(statistic, df, mixture_tail(statistic, df, count, df == count))
+        return self._tests.setdefault(dropped, test)
 
     def _loglik_without(self, dropped: tuple[int, ...]) -> float:
-        """The maximum without these effects; NaN if there is none."""
+        """The maximum log-likelihood without these effects; NaN if there is none."""
         if result := self._refit_without(dropped):
             return result.value[0] + result.gain[0] if result.settled[0] else np.nan
         reduced = self.model.without(dropped)
@@ -119,23 +110,18 @@ class Variances:
 
     @cached_property
     def components(self) -> list[Component]:
-        """The method's own estimates, with intervals that allow for the fixed terms if they should."""
-        adjusts = self.estimator.allows_for_fixed_terms
-        return [
-            replace(
-                self._point(c.effects),
-                low=c.low,
-                high=c.high,
-                adjusted=c.estimate if adjusts else np.nan,
-            )
-            for c in self._restricted._profiled
-        ]
+        """The method's estimates, with intervals that allow for the fixed terms if they should."""
+        adjusts, components = self.estimator.allows_for_fixed_terms, []
+        for c in self._restricted._profiled:
+            point, adjusted = self._point(c.effects), c.estimate if adjusts else np.nan
+            components.append(replace(point, low=c.low, high=c.high, adjusted=adjusted))
+        return components
 
     @cached_property
     def _profiled(self) -> list[Component]:
         order = range(len(self.model.effects))
         components = [self._point(effects) for effects in components_of(self.model.effects, order)]
-        zero_inside = [self._cached_test((d,)).statistic < Z_95**2 for d in order]
+        zero_inside = [self._test((d,)).statistic < Z_95**2 for d in order]
         searches = []
         for component in components:
             doubtful = any(zero_inside[d] for d in component.effects)
@@ -144,72 +130,63 @@ class Variances:
                 component.low, component.high = (0.0, np.nan) if is_variance else (-1.0, 1.0)
             sides = ([1] if is_variance else []) if doubtful else [-1, 1]
             searches += [(component, self._end(component, side)) for side in sides]
-        maximum = self.fit.maximum
-        limits = find_ends(maximum.working, maximum.working_loglik, [end for _, end in searches])
+        limits = find_ends(self.fit.maximum, [end for _, end in searches])
         for (component, end), psi in zip(searches, limits, strict=True):
-            setattr(component, "low" if end.side < 0 else "high", self._natural(component, psi))
+            limit = self._natural(component.effects, psi)
+            setattr(component, "low" if end.side < 0 else "high", limit)
         return components
 
     def profiles(self) -> list[list[tuple[float, float]]]:
         """For each effect, its variance and the likelihood ratio at points across its interval."""
         if self._restricted is not self:
             return self._restricted.profiles()
-        maximum, curves = self.fit.maximum, []
+        curves = []
         for d, component in enumerate(self._profiled[: len(self.model.effects)]):
             widest = component.high if np.isfinite(component.high) else 9 * component.estimate or 1
-            deviations = np.linspace(
-                0.7 * np.nan_to_num(component.low) ** 0.5, 1.25 * widest**0.5, 9
-            )
+            narrowest = np.nan_to_num(component.low)
+            deviations = np.linspace(0.7 * narrowest**0.5, 1.25 * widest**0.5, 9)
             if component.high < 1.5 * component.low:  # so narrow a profile is all but a parabola
                 deviations = np.sqrt([component.low * 0.98, component.high * 1.02])
             deviations = deviations[deviations > 0] * self.fit.prepared.effect_units[d]
-            ends = [
-                replace(self._end(component, 1), guess=np.log(sd), slope=0.0) for sd in deviations
-            ]
-            points = [
-                (self._natural(component, psi), lr)
-                for psi, lr in trace_profiles(maximum.working, maximum.working_loglik, ends)
-            ]
-            at_zero = (
-                [(0.0, self._cached_test((d,)).statistic)]
-                if component.low == 0 < component.estimate
-                else []
-            )
-            curves.append([(component.estimate, 0.0), *at_zero, *points])
+            upper = self._end(component, 1)
+            ends = [replace(upper, guess=np.log(sd), slope=0.0) for sd in deviations]
+            curve = [(component.estimate, 0.0)]
+            if component.low == 0 < component.estimate:
+                curve.append((0.0, self._test((d,)).statistic))
+            points = trace_profiles(self.fit.maximum, ends)
+            curves.append(curve + [(self._natural((d,), psi), lr) for psi, lr in points])
         return curves
 
-    def _natural(self, component: Component, psi: float) -> float:
-        if len(component.effects) == 2:
+    def _natural(self, effects: tuple[int, ...], psi: float) -> float:
+        """A correlation from its Fisher z, or a variance in the data's units from its log SD."""
+        if len(effects) == 2:
             return np.tanh(psi)
-        return np.exp(2 * psi) / self.fit.prepared.effect_units[component.effects[0]] ** 2
+        return np.exp(2 * psi) / self.fit.prepared.effect_units[effects[0]] ** 2
 
     def _quantity(self, effects: Sequence[int]) -> Quantity:
+        """The scale on which a component is profiled: log SD, or Fisher's z."""
         if len(effects) == 1:
             return partial(_log_sd, self.model, effects[0])
         return partial(_fisher_z, self.model, effects[0], effects[1])
 
     def _point(self, effects: tuple[int, ...]) -> Component:
-        rows = self.model.factor(self.fit.theta)[list(effects)]
-        lengths = np.linalg.norm(rows, axis=1)
-        if not lengths.all():
+        model, theta = self.model, self.fit.theta
+        if not model.deviations(theta)[list(effects)].all():
             return Component(effects, 0.0 if len(effects) == 1 else np.nan, on_boundary=True)
-        if len(effects) == 2 and abs(cosine := rows[0] @ rows[1] / lengths.prod()) > 1 - 1e-10:
-            return Component(effects, np.sign(cosine), on_boundary=True)
-        psi, gradient, _ = self._quantity(effects)(self.fit.theta)
-        component = Component(effects, np.nan)
-        component.estimate = value = self._natural(component, psi)
+        value = float(model.component(theta, effects, self.fit.prepared.effect_units))
+        if len(effects) == 2 and abs(value) > 1 - 1e-10:
+            return Component(effects, np.sign(value), on_boundary=True)
+        psi, gradient, _ = self._quantity(effects)(theta)
+        value = self._natural(effects, psi)
         slope = 2 * value if len(effects) == 1 else 1 - value**2
-        component.std_error = slope * np.sqrt(gradient @ self.fit.covariance @ gradient)
-        return component
+        return Component(effects, value, slope * np.sqrt(gradient @ self.fit.covariance @ gradient))
 
     def _end(self, component: Component, side: int) -> End:
-        model = self.model
-        solution = self.fit.maximum.solution
+        model, solution = self.model, self.fit.maximum.solution
         quantity = self._quantity(component.effects)
         multimodal = not all(law.regular for _, law, _ in model.laws)
-        held_shapes = (solution.held | multimodal) & (
-            np.arange(model.size) >= model.factor_span.stop
-        )  # shapes
+        is_shape = np.arange(model.size) >= model.factor_span.stop
+        held_shapes = is_shape & (solution.held | multimodal)
         covariance = positive_inverse(np.diag(held_shapes * 1e6) - solution.hessian)[0]
         # ψ is infinite on the boundary, so begin a standard error or so inside it.
         diagonal = model.diagonal
@@ -221,9 +198,8 @@ class Variances:
         scale = min(np.sqrt(gradient @ covariance @ gradient), 0.6)
         inside = -side * np.inf if component.on_boundary else psi
         limit = side * FISHER_LIMIT if len(component.effects) == 2 else psi + side * 10
-        end = End(
-            quantity, side, theta, covariance, psi + side * Z_95 * scale, scale, inside, limit
-        )
+        guess = psi + side * Z_95 * scale
+        end = End(quantity, side, theta, covariance, guess, scale, inside, limit)
         end.slope, end.logarithmic, end.multimodal = -side * Z_95 / scale, True, multimodal
         if len(component.effects) == 2 and side * component.estimate > np.tanh(FISHER_LIMIT):
             end.result = side * np.inf
@@ -244,7 +220,7 @@ class RestrictedVariances(Variances):
 def mixture_tail(statistic: float, df: int, variances: int, independent: bool) -> float:
     """P(LR ≥ statistic) when the null hypothesis lies on the boundary.
 
-    Independent variances mix χ² laws binomially. With covariances, an equal mixture of the two
+    Independent variances mix χ² distributions binomially. With covariances, an equal mixture of the two
     highest is exact for one effect (Stram and Lee 1994) and an upper bound for more.
     """
     if independent:

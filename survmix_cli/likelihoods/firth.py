@@ -25,7 +25,7 @@ STEP = 1e-4
 
 
 def penalty(model: Model, eta: list[Array], members: Array) -> tuple[Array, list[Array]]:
-    """With its slopes in each predictor. A row's weight moves it by half of x′I⁻¹x."""
+    """The penalty, and its slopes in each predictor. A row's weight moves it by half of x′I⁻¹x."""
     x, response = model.designs[0], flat_response(model.response, members)
 
     def weights(moved: int = 0, step: float = 0.0) -> Array:
@@ -35,9 +35,8 @@ def penalty(model: Model, eta: list[Array], members: Array) -> tuple[Array, list
 
     inverse, log_determinant, definite = positive_inverse(weighted_products(x, weights(), x))
     leverages = ((inverse @ x) * x).sum(axis=1)
-    slopes = [
-        leverages * (weights(k, STEP) - weights(k, -STEP)) / (4 * STEP) for k in range(len(eta))
-    ]
+    changes = (weights(k, STEP) - weights(k, -STEP) for k in range(len(eta)))
+    slopes = [leverages * change / (4 * STEP) for change in changes]
     return np.where(definite, log_determinant / 2, -np.inf), slopes
 
 
@@ -57,12 +56,10 @@ class Firth(Secant):
         return branched
 
     def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
-        plain = self.plain
-        value, gradient, hessian = (
-            plain.derivatives(theta, members, scoring)
-            if isinstance(plain, Secant)
-            else plain(theta, members)
-        )
+        if isinstance(self.plain, Secant):
+            value, gradient, hessian = self.plain.derivatives(theta, members, scoring)
+        else:
+            value, gradient, hessian = self.plain(theta, members)
         added, slope = np.zeros(len(theta)), np.zeros(theta.shape)
         fixed = slice(self.model.coefficients)
 
@@ -72,9 +69,8 @@ class Firth(Secant):
 
     def _penalty(self, theta: Array, members: Array) -> tuple[Array, Array]:
         value, slopes = penalty(self.model, self.model.fixed_part(theta), members)
-        return value, np.hstack(
-            [slope @ x.T for slope, x in zip(slopes, self.model.designs, strict=True)]
-        )
+        parts = zip(slopes, self.model.designs, strict=True)
+        return value, np.hstack([slope @ x.T for slope, x in parts])
 
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:
         return self.plain.group_effects(theta, members)
@@ -83,7 +79,7 @@ class Firth(Secant):
         return self.plain.time_scale(theta, member)
 
     def covariance(self, solution: Solution) -> Array:
-        """From the curvature of the plain likelihood at the estimate, if that is concave there."""
+        """The covariance from the plain likelihood's curvature at the estimate, if it is concave there."""
         at_estimate = self.plain.branch(1).exactly(solution.theta[None], np.zeros(1, int))
         plain = replace(solution, hessian=at_estimate.hessian[0]).covariance
         return plain if np.linalg.eigvalsh(plain).min(initial=0) > -1e-12 else solution.covariance

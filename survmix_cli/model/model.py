@@ -2,7 +2,7 @@
 
 θ holds each predictor's coefficients in turn, then the free entries of L, where a group's effects
 are b = Lu and u is standard normal. A variance of zero is then an ordinary point of the space.
-If an effect's u has another law, that law's shape comes last.
+If an effect's u has another distribution, its shape comes last.
 """
 
 import pickle
@@ -111,13 +111,12 @@ class Model:
 
     @cached_property
     def laws(self) -> list[tuple[int, Flexible, slice]]:
-        """Each effect that is not normal, its law, and where that law's shape sits in θ."""
+        """Each effect that is not normal, its distribution, and where that distribution's shape sits in θ."""
         flexible, place = [], self.factor_span.stop
         for d, effect in enumerate(self.effects):
             if effect.law:
-                flexible.append(
-                    (d, effect.law, slice(place, place := place + len(effect.law.shapes)))
-                )
+                span = slice(place, place := place + len(effect.law.shapes))
+                flexible.append((d, effect.law, span))
         return flexible
 
     @cached_property
@@ -125,9 +124,10 @@ class Model:
         return self.laws[-1][2].stop if self.laws else self.factor_span.stop
 
     def law_density(self, d: int, theta: Array, z: Array) -> Array:
-        """Of effect d, in units of its SD."""
-        for law, span in ((law, span) for effect, law, span in self.laws if effect == d):
-            return law.density(z * np.copysign(1, theta[self.diagonal[d]]), theta[span])
+        """The density of effect d, in units of its SD."""
+        for effect, law, span in self.laws:
+            if effect == d:
+                return law.density(z * np.copysign(1, theta[self.diagonal[d]]), theta[span])
         return np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
 
     def with_normal_effects(self) -> Model:
@@ -147,10 +147,8 @@ class Model:
     def structure(self) -> bytes:
         """All that the replicates of one model share, but for the designs."""
         shapes = [part.shape for part in (self.response, *self.designs)]
-        effects = [
-            (e.predictor, e.covariate, e.grouping, e.block, type(e.law)) for e in self.effects
-        ]
-        codes = [part.codes for part in self.groupings], self.labels
+        effects = [(e.predictor, e.covariate, e.grouping, e.block) for e in self.effects]
+        codes = [g.codes for g in self.groupings], self.labels, [type(e.law) for e in self.effects]
         return pickle.dumps((self.family, shapes, self.offsets, self.weights, effects, codes))
 
     @property
@@ -198,13 +196,12 @@ class Model:
     def replicate(self, index: int) -> Model:
         """One replicate alone, without its rows of weight zero."""
         member = np.array([index])
-        response = of_members(self.response, member, 1)
-        weights = of_members(self.weights, member)
+        response, weights = of_members(self.response, member, 1), of_members(self.weights, member)
         single = replace(self, response=response, weights=weights)
         return single if weights.all() else single.take(np.flatnonzero(weights))
 
     def individuals(self) -> tuple[Model, Array]:
-        """With a row for each individual, and the row that each came from."""
+        """The model with a row for each individual, and the row that each came from."""
         rows = np.repeat(np.arange(self.rows), self.weights[0].astype(int))
         return replace(self.take(rows), weights=np.ones((1, len(rows)))), rows
 
@@ -212,11 +209,8 @@ class Model:
         """The same model with these random effects removed."""
         kept = [effect for index, effect in enumerate(self.effects) if index not in dropped]
         used = sorted({effect.grouping for effect in kept})
-        return replace(
-            self,
-            groupings=tuple(self.groupings[index] for index in used),
-            effects=tuple(replace(e, grouping=used.index(e.grouping)) for e in kept),
-        )
+        effects = tuple(replace(e, grouping=used.index(e.grouping)) for e in kept)
+        return replace(self, groupings=tuple(self.groupings[g] for g in used), effects=effects)
 
     def without_effects(self) -> Model:
         return self.without(range(len(self.effects)))

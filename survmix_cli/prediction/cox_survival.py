@@ -21,7 +21,7 @@ BEFORE_ANY = -200.0  # the clock's reading, for a hazard ratio before the first 
 
 @dataclass(frozen=True)
 class FrailtyPopulation(Population):
-    """Averaged over a frailty whose Laplace transform is known."""
+    """A population averaged over a frailty whose Laplace transform is known."""
 
     frailty: Frailty
 
@@ -36,7 +36,7 @@ class FrailtyPopulation(Population):
 
 
 class BaselineErrors:
-    """Of sums of the baseline's steps: their slopes in θ, and their SDs apart from θ."""
+    """The errors of sums of the baseline's steps: their slopes in θ, and their SDs apart from θ."""
 
     def __init__(self, fit: Fit) -> None:
         self.fit, self.baseline = fit, baseline_of(fit)
@@ -54,7 +54,7 @@ class BaselineErrors:
         return np.cumsum(np.pad(by_step, ((1, 0), (0, 0))), axis=0)
 
     def of_cumulative(self, first: Array, last: Array) -> Array:
-        """Of the steps from `first`, which opens a stratum, up to `last`."""
+        """The slopes and SD of the sum of the steps from `first`, which opens a stratum, up to `last`."""
         if self.baseline.frailties:
             return self._of_correlated(first, last)
         sums = self._independent[last] - self._independent[first]
@@ -67,13 +67,12 @@ class BaselineErrors:
         for some in slices(len(new), TILE // self.baseline.model.rows):
             included = (step < new[some]) & (step >= steps.opening(steps.strata[new[some] - 1]))
             self.known |= zip(new[some].tolist(), self.of_sums(included * 1.0), strict=True)
-        return np.array([self.known[index] for index in wanted.tolist()])[
-            places.reshape(last.shape)
-        ]
+        rows = np.array([self.known[index] for index in wanted.tolist()])
+        return rows[places.reshape(last.shape)]
 
 
 class RobustBaselineErrors(BaselineErrors):
-    """The same for a marginal model, from each cluster's influence."""
+    """The baseline's errors in a marginal model, from each cluster's influence."""
 
     fit: MarginalFit
 
@@ -97,7 +96,7 @@ def baseline_of(fit: Fit) -> Baseline:
 
 
 class StepPredictor(SurvivalPredictor):
-    """Beyond the end of follow-up the baseline is unknown, and so is every prediction."""
+    """Predictions from a step baseline. Beyond the end of follow-up it is unknown, and so are they."""
 
     def __init__(
         self, errors: BaselineErrors, rows: Rows, marginal: bool, susceptible: bool
@@ -114,12 +113,14 @@ class StepPredictor(SurvivalPredictor):
 
     def estimate(self, quantity: Quantity, log_times: Array) -> Estimate:
         estimate = self._after(quantity, self.steps.passed(log_times, self.strata))
-        return estimate._replace(
-            value=np.where(log_times > self.end + 1e-9, np.nan, estimate.value)
-        )
+        return self._within_follow_up(estimate, log_times)
+
+    def _within_follow_up(self, estimate: Estimate, log_times: Array) -> Estimate:
+        unknown = log_times > self.end + 1e-9
+        return estimate._replace(value=np.where(unknown, np.nan, estimate.value))
 
     def _after(self, quantity: Quantity, last: Array, near: Array | None = None) -> Estimate:
-        """The baseline's relative error is taken from the step `near`, if one is given."""
+        """A quantity after the step `last`. The baseline's relative error is taken from the step `near`, if given."""
         readings = self.baseline.reading(self.strata, last)
         near = last if near is None else near
         value, gradient, *_ = super().estimate(quantity, readings)
@@ -130,10 +131,8 @@ class StepPredictor(SurvivalPredictor):
         return Estimate(value, gradient + moves[..., :-1], moves[..., -1])
 
     def log_hazard(self, times: Array) -> Estimate:
-        """As a multiple of the baseline's, which has no rate of its own."""
-        return self.estimate(
-            lambda population, at: population.log_hazard(np.maximum(at, BEFORE_ANY)), np.log(times)
-        )
+        """The log of the hazard as a multiple of the baseline's, which has no rate of its own."""
+        return self.estimate(lambda p, at: p.log_hazard(np.maximum(at, BEFORE_ANY)), np.log(times))
 
     def log_quantiles(self, probabilities: Array, reach: Array) -> Interval95:
         """The first death time at which the curve, or an edge of its band, gets there."""
@@ -144,20 +143,18 @@ class StepPredictor(SurvivalPredictor):
         high = stop + np.ones(len(target), int)
         while (searching := high - low > 1).any():
             middle = np.where(searching, (low + high) // 2, low)
-            estimate = self._after(
-                Population.log_cumulative_hazard, middle, self._near(middle, stop)
-            )
+            near = self._near(middle, stop)
+            estimate = self._after(Population.log_cumulative_hazard, middle, near)
             edge = estimate.interval(self.fit.covariance, reach).high
             reached = np.where(reach == 0, estimate.value, edge) >= target
             low = np.where(searching & ~reached, middle, low)
             high = np.where(searching & reached, middle, high)
-        value, earliest, latest = np.split(
-            np.r_[self.steps.times, np.inf][np.where(high > stop, -1, high - 1)], 3, axis=1
-        )
+        log_times = np.r_[self.steps.times, np.inf][np.where(high > stop, -1, high - 1)]
+        value, earliest, latest = np.split(log_times, 3, axis=1)
         return Interval95(value, np.nan * value, earliest, latest)
 
     def _near(self, last: Array, stop: Array) -> Array:
-        """Far along a long curve the error changes slowly, so steps 2% apart will do for it."""
+        """A nearby step to take the error from. Far along a long curve it changes slowly, so steps 2% apart will do."""
         count = np.maximum(last - self.first, 1)
         rounded = np.exp(np.round(np.log(count) / 0.02) * 0.02).astype(int)
         return np.where(count > EXACT_STEPS, np.minimum(self.first + rounded, stop), last)
@@ -167,17 +164,14 @@ class StepPredictor(SurvivalPredictor):
         whole = Estimate(np.empty(size), np.empty((*size, self.fit.model.size)), np.empty(size))
         for rows in members(self.rows.baselines):
             for some in slices(len(rows), TILE // self.baseline.model.rows):
-                part = StepPredictor(
-                    self.errors, self.rows.take(rows[some]), self.marginal, self.susceptible
-                )
+                chosen = self.rows.take(rows[some])
+                part = StepPredictor(self.errors, chosen, self.marginal, self.susceptible)
                 for known, new in zip(whole[:3], part._log_area(horizon[0]), strict=False):
                     np.asarray(known)[rows[some]] = new
-        return whole._replace(
-            value=np.where(np.log(horizon) > self.end + 1e-9, np.nan, whole.value)
-        )
+        return self._within_follow_up(whole, np.log(horizon))
 
     def _log_area(self, horizon: float) -> Estimate:
-        """Under the curves of rows that share a stratum."""
+        """The log of the area under the survival curves of rows that share a stratum."""
         first = self.first[0, 0]
         last = self.steps.passed(np.log([horizon]), self.strata[0])[0]
         times = np.minimum(np.exp(self.steps.times[first:last]), horizon)
@@ -189,10 +183,8 @@ class StepPredictor(SurvivalPredictor):
 
         value, gradient, *_ = super().estimate(log_area, np.zeros(1))
         population, later = self.population, readings[:, 1:]
-        falls = (
-            np.exp(population.log_hazard(later) + population.log_survival(later) - value)
-            * widths[1:]
-        )
+        log_density = population.log_hazard(later) + population.log_survival(later)
+        falls = np.exp(log_density - value) * widths[1:]
         falls[later == np.inf] = 0
         weights = np.zeros((len(self.steps.times), len(value)))
         weights[first:last] = -np.cumsum(falls.T[::-1], axis=0)[::-1]  # a step lowers all after it

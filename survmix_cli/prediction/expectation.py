@@ -42,15 +42,14 @@ class Expectation(NewRows[ResponseMixture]):
         assert isinstance(family, Glm)
         nodes = LOCATION_NODES if loadings[:, 0].any() else 1
         residuals, laws = marginal and transform.name != "none", self._laws(self.theta)
-        self.population = ResponseMixture(
-            family, self.eta, loadings, nodes, transform, residuals, laws=laws
-        )
+        mixture = family, self.eta, loadings, nodes, transform, residuals
+        self.population = ResponseMixture(*mixture, laws=laws)
 
     def mean(self) -> Array:
         return self.population.mean(np.zeros((len(self.covariates), 1)))[:, 0]
 
     def linked_after(self, shift: Array) -> Array:
-        """With each row's location moved by this much."""
+        """The mean on the link scale, with each row's location moved by this much."""
         eta = [self.eta[0] + shift, *self.eta[1:]]
         return replace(self.population, eta=eta).linked(np.zeros((len(shift), 1)))[:, 0]
 
@@ -61,7 +60,7 @@ class Expectation(NewRows[ResponseMixture]):
 def tail_outweighs(fit: Fit) -> bool:
     """Whether the mean of exp(b) is infinite, or else rests on a tail far beyond any group."""
     model = fit.model
-    for d, law, span in (entry for entry in model.laws if not model.effects[entry[0]].predictor):
+    for d, law, span in (x for x in model.laws if not model.effects[x[0]].predictor):
         z, weights = FittedDistribution(law, fit.theta[span], 1).fine_rule(0)
         terms = weights * np.exp(fit.theta[model.diagonal[d]] * model.family.unit * z)
         return bool(terms[np.abs(z) > FAR_TAIL].sum() > 0.01 * terms.sum())

@@ -16,14 +16,14 @@ from survmix_cli.numerics.basis import Basis
 from survmix_cli.sampling.draws import PosteriorFit, summarise
 
 STEP = 1e-5
-REACH = 30  # SDs, for a law with a long tail
+REACH = 30  # SDs, for a distribution with a long tail
 TILE = 60_000
 FEW_DRAWS, MANY_DRAWS = 500, 4000
 SPREAD_NODES, OTHER_NODES, LAW_NODES = 9, 41, 15
 
 
 class Interval95(NamedTuple):
-    """On the scale where the estimate is nearest to normal."""
+    """An estimate with its error and 95% limits, on the scale where it is nearest to normal."""
 
     value: Array
     error: Array
@@ -49,7 +49,7 @@ class Estimate(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """New rows, in each predictor's own columns."""
+    """New rows, as columns of each predictor's design."""
 
     designs: list[Array]  # (rows, columns)
     offsets: list[Array]
@@ -67,14 +67,14 @@ class Rows(NamedTuple):
 
 
 class FittedDistribution(NamedTuple):
-    """Of an effect that is not normal. It is its predictor's only one."""
+    """The distribution of an effect that is not normal. Such an effect is its predictor's only one."""
 
     kind: Flexible
     shape: Array
     sign: float
 
     def fine_rule(self, points: int) -> tuple[Array, Array]:
-        """At least as fine as so many points over twelve SDs."""
+        """Evenly spaced nodes and their weights, at least as fine as so many points over twelve SDs."""
         z = np.linspace(-REACH, REACH, max(points, 301) * 5)
         weights = self.kind.density(z, self.shape)
         return self.sign * z[weights > 1e-12], weights[weights > 1e-12]
@@ -103,17 +103,13 @@ class Nodes:
         z = np.linspace(-6, 6, self.location_nodes) if self.location_nodes > 1 else np.zeros(1)
         rules = [(z, np.exp(-z * z / 2))]
         for k, name in enumerate(self.family.predictors[1:], start=1):
-            z, log_weights = hermite_rule(
-                (SPREAD_NODES if name in ("scale", "shape") else OTHER_NODES)
-                if self.loadings[:, k].any()
-                else 1
-            )
+            points = SPREAD_NODES if name in ("scale", "shape") else OTHER_NODES
+            z, log_weights = hermite_rule(points if self.loadings[:, k].any() else 1)
             rules.append((z, np.exp(log_weights - z * z / 2)))
         for k, law in self.laws.items():
             rules[k] = law.gauss_rule() if k else law.fine_rule(self.location_nodes)
-        nodes, weights = (
-            np.reshape(np.meshgrid(*part), (len(rules), -1)) for part in zip(*rules, strict=True)
-        )
+        axes = zip(*rules, strict=True)
+        nodes, weights = (np.reshape(np.meshgrid(*part), (len(rules), -1)) for part in axes)
         return nodes, weights.prod(axis=0) / weights.prod(axis=0).sum()
 
     def _mix(self, function: Callable[[Array, list[Array]], Array], log_times: Array) -> Array:
@@ -126,42 +122,36 @@ class Nodes:
         row, flat = np.indices(log_times.shape)[0].ravel(), log_times.ravel()
         mixed = np.empty(len(flat))
         for some in slices(len(flat), TILE // len(weights)):
-            eta = [
-                (e[row[some], None] + root[row[some], k] @ nodes).ravel()
-                for k, e in enumerate(self.eta)
-            ]
+            rows = row[some]
+            eta = [(e[rows, None] + root[rows, k] @ nodes).ravel() for k, e in enumerate(self.eta)]
             values = function(flat[some].repeat(len(weights)), eta)
             mixed[some] = values.reshape(-1, len(weights)) @ weights
         return mixed.reshape(log_times.shape)
 
 
 class NewRows[Mixture: Nodes]:
-    """`marginal` averages over the random effects; otherwise they are zero."""
+    """Predictions for new rows. `marginal` averages over the random effects; otherwise they are zero."""
 
     population: Mixture
 
     def __init__(self, fit: Fit, rows: Rows, marginal: bool) -> None:
         self.fit, self.marginal = fit, marginal
         self.draws = fit.draws if isinstance(fit, PosteriorFit) else None
-        self.designs = [
-            x @ b.to_natural for x, b in zip(rows.designs, fit.prepared.bases, strict=True)
-        ]
+        bases = fit.prepared.bases
+        self.designs = [x @ basis.to_natural for x, basis in zip(rows.designs, bases, strict=True)]
         self.covariates = rows.covariates / fit.prepared.effect_units
-        spans = zip(self.designs, fit.model.spans, rows.offsets, strict=True)
         self.offsets = rows.offsets
         self.theta = fit.theta.copy()  # with the variances that allow for the fixed terms
         if marginal:
             self.theta[fit.model.coefficients :] = fit.restricted.theta[fit.model.coefficients :]
+        spans = zip(self.designs, fit.model.spans, rows.offsets, strict=True)
         self.eta = [x @ fit.theta[span] + offset for x, span, offset in spans]
 
     def _loadings(self, theta: Array) -> Array:
         model = self.fit.model
-        on = np.equal.outer(
-            range(len(self.designs)), [effect.predictor for effect in model.effects]
-        )
-        return (self.covariates[:, None, :] * on * self.marginal) @ model.factor(theta)[
-            ..., None, :, :
-        ]
+        on = np.equal.outer(range(len(self.designs)), [e.predictor for e in model.effects])
+        covariates = self.covariates[:, None, :] * on * self.marginal
+        return covariates @ model.factor(theta)[..., None, :, :]
 
     def _laws(self, theta: Array) -> dict[int, FittedDistribution]:
         model = self.fit.model
@@ -172,22 +162,19 @@ class NewRows[Mixture: Nodes]:
         }
 
     def over_draws(self, quantity: Callable[[Mixture, Array], Array], points: Array) -> Estimate:
-        """Each row under each draw is a row of one larger population."""
+        """A quantity's posterior draws. Each row under each draw is a row of one larger population."""
         assert self.draws
         rows = len(self.covariates)
         theta = self.draws.thinned(FEW_DRAWS if self.marginal or rows > 50 else MANY_DRAWS)
         parts = zip(self.designs, self.fit.model.spans, self.offsets, strict=True)
         eta = [(theta[:, span] @ x.T + offset).ravel() for x, span, offset in parts]
-        population = replace(
-            self.population, eta=eta, loadings=np.concatenate(self._loadings(theta))
-        )
-        values = quantity(
-            population, np.tile(np.broadcast_to(points, (rows, points.shape[-1])), (len(theta), 1))
-        )
+        loadings = np.concatenate(self._loadings(theta))
+        points = np.tile(np.broadcast_to(points, (rows, points.shape[-1])), (len(theta), 1))
+        values = quantity(replace(self.population, eta=eta, loadings=loadings), points)
         return Estimate.from_draws(np.moveaxis(values.reshape(len(theta), rows, -1), 0, -1))
 
     def estimate(self, quantity: Callable[[Mixture, Array], Array], log_times: Array) -> Estimate:
-        """A row's quantity depends on θ only through its own η and L, so few differences are needed."""
+        """A quantity and its gradient. It depends on θ only through each row's η and L, so few differences do."""
         if self.draws:
             return self.over_draws(quantity, log_times)
         here, model, theta = self.population, self.fit.model, self.theta
@@ -195,24 +182,20 @@ class NewRows[Mixture: Nodes]:
         value = quantity(here, log_times)
         gradient = np.zeros((*value.shape, model.size))
 
-        def slope(moved: Callable[[float], Mixture]) -> Array:
-            return (quantity(moved(STEP), log_times) - quantity(moved(-STEP), log_times)) / (
-                2 * STEP
-            )
+        def slope(up: Mixture, down: Mixture) -> Array:
+            return (quantity(up, log_times) - quantity(down, log_times)) / (2 * STEP)
 
-        def along_predictor(k: int) -> Callable[[float], Mixture]:
-            return lambda h: replace(here, eta=[e + h * (j == k) for j, e in enumerate(here.eta)])
+        def along_predictor(k: int, h: float) -> Mixture:
+            return replace(here, eta=[e + h * (j == k) for j, e in enumerate(here.eta)])
 
-        def along_entry(j: int) -> Callable[[float], Mixture]:
-            def moved(h: float) -> Mixture:
-                there = theta + h * np.eye(model.size)[j]
-                return replace(here, loadings=self._loadings(there), laws=self._laws(there))
-
-            return moved
+        def along_entry(j: int, h: float) -> Mixture:
+            there = theta + h * np.eye(model.size)[j]
+            return replace(here, loadings=self._loadings(there), laws=self._laws(there))
 
         for k, (design, span) in enumerate(zip(self.designs, model.spans, strict=True)):
-            gradient[..., span] = slope(along_predictor(k))[..., None] * design[:, None]
+            by_eta = slope(along_predictor(k, STEP), along_predictor(k, -STEP))
+            gradient[..., span] = by_eta[..., None] * design[:, None]
         for j in range(model.coefficients, model.size if self.marginal else 0):
             if self.fit.covariance[j, j]:
-                gradient[..., j] = slope(along_entry(j))
+                gradient[..., j] = slope(along_entry(j, STEP), along_entry(j, -STEP))
         return Estimate(value, gradient)

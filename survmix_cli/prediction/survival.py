@@ -54,7 +54,7 @@ class Population(Nodes):
         return log_times + np.log(survival @ (x * np.tile(weights, 32) / 32))
 
     def log_quantiles(self, probabilities: Array) -> Array:
-        """By bisection."""
+        """The log time by which each share has had the event, found by bisection."""
         target = np.log1p(-probabilities)
         low = self.eta[0][:, None] - WIDEST + 0 * target
         high = low + 2 * WIDEST
@@ -66,7 +66,7 @@ class Population(Nodes):
         return np.where(reached, high, np.inf)
 
     def susceptible_logit(self, at: Array) -> Array:
-        """Of a cure model."""
+        """The logit of the share that is susceptible, in a cure model."""
         cured = self._mix(lambda _, eta: special.expit(-eta[-1]), at)
         return np.log(self._mix(lambda _, eta: special.expit(eta[-1]), at) / cured)
 
@@ -89,8 +89,7 @@ class SurvivalPredictor(NewRows[Population]):
         super().__init__(fit, rows, marginal)
         family, loadings = fit.model.family, self._loadings(self.theta)
         assert isinstance(family, Lifetime)
-        self.susceptible = susceptible
-        self.family = family.susceptible
+        self.susceptible, self.family = susceptible, family.susceptible
         kind, lifetime = (Susceptible, self.family) if susceptible else (Population, family)
         nodes = self._location_nodes(self.eta, loadings)
         self.population = kind(lifetime, self.eta, loadings, nodes, laws=self._laws(self.theta))
@@ -105,9 +104,7 @@ class SurvivalPredictor(NewRows[Population]):
         return int(np.clip(30 * np.nanmax(spreads[:, 0] / narrowest), 21, MOST_LOCATION_NODES))
 
     def log_cumulative_hazard(self, times: Array) -> Estimate:
-        return self.estimate(
-            lambda population, at: population.log_cumulative_hazard(at), np.log(times)
-        )
+        return self.estimate(Population.log_cumulative_hazard, np.log(times))
 
     def susceptible_logit(self) -> Estimate:
         return NewRows.estimate(self, Population.susceptible_logit, np.zeros(1))
@@ -119,22 +116,19 @@ class SurvivalPredictor(NewRows[Population]):
         return self.estimate(Population.log_restricted_mean, np.log(horizon))
 
     def log_quantiles(self, probabilities: Array, reach: Array) -> Interval95:
-        """One that is never reached is +∞."""
+        """The log quantiles with their limits. One that is never reached is +∞."""
         if self.draws:
-            return self.over_draws(Population.log_quantiles, probabilities).interval(
-                self.fit.covariance, reach
-            )
+            drawn = self.over_draws(Population.log_quantiles, probabilities)
+            return drawn.interval(self.fit.covariance, reach)
         here = self.population
         quantiles = here.log_quantiles(probabilities[None])
         high = np.minimum(quantiles, here.eta[0][:, None] + WIDEST)
         fall = np.exp(here.log_hazard(high) + high)  # −∂ log S/∂ log t
         gradient = self.estimate(Population.log_survival, high).gradient / fall[..., None]
         interval = Estimate(quantiles, gradient).interval(self.fit.covariance, reach)
-        return (
-            self._beside_a_plateau(interval, probabilities, reach)
-            if isinstance(here.family, Cure)
-            else interval
-        )
+        if isinstance(here.family, Cure):
+            return self._beside_a_plateau(interval, probabilities, reach)
+        return interval
 
     def _beside_a_plateau(
         self, interval: Interval95, probabilities: Array, reach: Array
@@ -156,7 +150,5 @@ class SurvivalPredictor(NewRows[Population]):
         for _ in range(22):
             early = ~(band(middle := (low + high) / 2).high > target)
             low, high = np.where(early, middle, low), np.where(early, high, middle)
-        open_ended = interval.value, np.nan, high, np.inf
-        return Interval95(
-            *(np.where(doubtful, *pair) for pair in zip(open_ended, interval, strict=True))
-        )
+        pairs = zip((interval.value, np.nan, high, np.inf), interval, strict=True)
+        return Interval95(*(np.where(doubtful, *pair) for pair in pairs))

@@ -33,7 +33,7 @@ class Draws:
 
     @cached_property
     def mean(self) -> Array:
-        """Of the coefficients, and of the effects' covariance."""
+        """θ at the posterior means of the coefficients and of the effects' covariance."""
         model, factor = self.model, self.model.factor(self.theta)
         root = np.linalg.cholesky((factor @ factor.mT).mean(axis=0))
         return np.r_[self.theta[:, : model.coefficients].mean(axis=0), root[model.entries]]
@@ -44,10 +44,8 @@ class Draws:
 
     @property
     def converged(self) -> bool:
-        return (
-            bool((self.r_hat <= MOST_R_HAT).all() and (self.ess >= LEAST_ESS).all())
-            and not self.diverged
-        )
+        mixed = (self.r_hat <= MOST_R_HAT).all() and (self.ess >= LEAST_ESS).all()
+        return bool(mixed) and not self.diverged
 
 
 def too_divergent(divergences: int, draws: int) -> bool:

@@ -9,7 +9,7 @@ CERTAIN = 40.0  # a cumulative hazard that no draw exceeds
 
 
 class FollowUpScheme:
-    """Learnt from the recorded bounds. Rows of one stratum share their end of follow-up."""
+    """The censoring and inspections, learnt from the recorded bounds. A stratum shares its end of follow-up."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class FollowUpScheme:
         return lower, np.where(event, np.minimum(upper, stop), np.inf)
 
     def _stop(self, count: int, rng: np.random.Generator) -> Array:
-        """A censored row stops when it did. One that had its event would have been followed for
+        """When each row's follow-up stops. A censored row stops when it did. One with an event is followed for
         as long as rows like it that got that far (the conditional bootstrap of Davison and Hinkley).
         """
         stops = self.last_seen[~self.event]

@@ -1,7 +1,7 @@
 """The gradient function of Verbeke and Molenberghs (2013), and Drikvandi et al.'s (2017) statistic.
 
 Δ(b) is the mean over groups of f(y | b)/f(y), which is also their mean posterior density at b over
-the fitted law's. Where it exceeds 1, moving some of the law to b would raise the likelihood.
+the fitted density. Where it exceeds 1, moving some probability to b would raise the likelihood.
 Effects are in units of their SD here.
 """
 
@@ -22,7 +22,7 @@ LEAST_BANDWIDTH, RESOLUTION = 0.1, 0.4
 
 
 class Gradients(NamedTuple):
-    """Arrays are (members, effects, grid). Where the law is all but zero, so is `density`."""
+    """Gradient functions, as (members, effects, grid). `density` is zero where the fitted one is negligible."""
 
     values: Array
     density: Array
@@ -38,7 +38,7 @@ class Gradients(NamedTuple):
 
 
 def bandwidths(model: Model, theta: Array, deviations: list[Array]) -> Array:
-    """Groups that are known closely would make Δ a comb of spikes, so those are smoothed."""
+    """Each effect's smoothing bandwidth. Groups that are known closely would otherwise make Δ a row of spikes."""
     variances = model.deviations(theta) ** 2
     post_var = np.nan_to_num([np.median(sds) ** 2 for sds in deviations] / variances, nan=1)
     return np.sqrt(np.maximum(RESOLUTION**2 - post_var, LEAST_BANDWIDTH**2))
@@ -52,19 +52,17 @@ def gradients(likelihood: Likelihood, theta: Array, members: Array, widths: Arra
         posterior[batch, d] += _binned(b / sizes[batch, d, None, None], masses)
     kernels = np.exp(-0.5 * ((BINS[:, None] - GRID) / widths[:, None, None]) ** 2)
     kernels /= widths[:, None, None] * np.sqrt(2 * np.pi)
-    posterior, density = (
-        ((mass / mass.sum(axis=-1, keepdims=True)).swapaxes(0, 1) @ kernels).swapaxes(0, 1)
-        for mass in (posterior, _fitted_densities(model, theta))
-    )
+
+    def smoothed(mass: Array) -> Array:
+        shares = mass / mass.sum(axis=-1, keepdims=True)
+        return (shares.swapaxes(0, 1) @ kernels).swapaxes(0, 1)
+
+    distinct, effects = theta if model.laws else theta[:1], range(len(model.effects))
+    fitted = np.array([[model.law_density(d, point, BINS) for d in effects] for point in distinct])
+    posterior, density = smoothed(posterior), smoothed(fitted)
     shown = np.broadcast_to(density > LEAST_DENSITY, posterior.shape)
-    varies = sizes[..., None] > 1e-6  # without variance the data say nothing against the law
+    varies = sizes[..., None] > 1e-6  # without variance the data say nothing of the distribution
     return Gradients(np.where(shown & varies, posterior / density, 1.0), density * shown)
-
-
-def _fitted_densities(model: Model, theta: Array) -> Array:
-    effects = range(len(model.effects))
-    distinct = theta if model.laws else theta[:1]
-    return np.array([[model.law_density(d, point, BINS) for d in effects] for point in distinct])
 
 
 def _binned(values: Array, masses: Array) -> Array:
@@ -84,7 +82,7 @@ class GradientBootstrap:
     widths: Array
 
     def __call__(self, count: int, rng: np.random.Generator) -> Gradients:
-        """Of the simulations that could be refitted."""
+        """The gradient functions of the simulations that could be refitted."""
         sim = self.simulator
         refits = refit(sim.likelihood, sim.model, sim.start, sim.responses(count, rng))
         if not len(done := np.flatnonzero(refits.settled)):

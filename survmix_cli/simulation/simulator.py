@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.random import Generator
 
 from survmix_cli.arrays import Array
 from survmix_cli.fitting.refit import draw_effects, refit
@@ -24,11 +25,9 @@ class Observer(Protocol):
     def residual(self) -> str | None:
         """The kind of residual. Without one, `measure` gives the dispersion and the excess zeros."""
 
-    def draw(self, model: Model, eta: list[Array], rng: np.random.Generator) -> Array: ...
+    def draw(self, model: Model, eta: list[Array], rng: Generator) -> Array: ...
 
-    def measure(
-        self, model: Model, response: Array, eta: list[Array], rng: np.random.Generator
-    ) -> Array:
+    def measure(self, model: Model, response: Array, eta: list[Array], rng: Generator) -> Array:
         """A row for each data set, where `response` and `eta` hold several end to end."""
 
 
@@ -49,35 +48,35 @@ class Simulation(ABC):
     def batch_size(self) -> int:
         return min(BATCH_ROWS // self.model.rows, 25 if self.model.effects else 250)
 
-    def measure(self, response: Array, eta: list[Array], rng: np.random.Generator) -> Array:
+    def measure(self, response: Array, eta: list[Array], rng: Generator) -> Array:
         return self.observer.measure(self.model, response, eta, rng)
 
-    def observed(self, effects: list[Array], rng: np.random.Generator) -> Array:
+    def observed(self, effects: list[Array], rng: Generator) -> Array:
         """The measures of the real data."""
         response = self.time_scale.response(self.model.response[:, 0], self.model.baselines)
         return self.measure(response, self.model.linear_predictors(self.theta, effects), rng)[0]
 
-    def responses(self, count: int, rng: np.random.Generator) -> Array:
+    def responses(self, count: int, rng: Generator) -> Array:
         effects = draw_effects(self.model, self.theta, count, rng)
         return self._draw(self.model.linear_predictors(self.theta, effects), count, rng)
 
-    def _draw(self, eta: list[Array], count: int, rng: np.random.Generator) -> Array:
+    def _draw(self, eta: list[Array], count: int, rng: Generator) -> Array:
         return self.observer.draw(self.model, [eta[0] + np.zeros((count, 1)), *eta[1:]], rng)
 
     @abstractmethod
-    def _with_fits(self, count: int, rng: np.random.Generator) -> tuple[Array, list[Array], Array]:
+    def _with_fits(self, count: int, rng: Generator) -> tuple[Array, list[Array], Array]:
         """Simulated responses, their fitted predictors, and which of them could be fitted."""
 
-    def __call__(self, count: int, rng: np.random.Generator) -> Simulated:
-        """A failed refit is counted, and replaced by a new simulation."""
+    def __call__(self, count: int, rng: Generator) -> Simulated:
+        """Simulate so many data sets. A failed refit is counted, and replaced by a new simulation."""
         parts, done, failed = [], 0, 0
         while (wanted := count - done) and failed <= MOST_FAILURES * count + 20:
             responses, eta, succeeded = self._with_fits(wanted, rng)
             new = self.measure(responses.reshape(len(responses), -1), [x.ravel() for x in eta], rng)
             succeeded &= np.isfinite(new).all(axis=1) & (responses[1] < np.inf).any(axis=1)
             parts.append(np.sort(new[succeeded]) if self.observer.residual else new[succeeded])
-            done = done + len(parts[-1])
-            failed = failed + int(np.count_nonzero(~succeeded))
+            done += len(parts[-1])
+            failed += int(np.count_nonzero(~succeeded))
         return Simulated(np.concatenate(parts), failed, gave_up=done < count)
 
 
@@ -95,7 +94,7 @@ class Simulator(Simulation):
         most = 25 if not self.batched or (effects and not rough) else 500 if effects else 250
         return min(BATCH_ROWS // self.model.rows, most)
 
-    def _with_fits(self, count: int, rng: np.random.Generator) -> tuple[Array, list[Array], Array]:
+    def _with_fits(self, count: int, rng: Generator) -> tuple[Array, list[Array], Array]:
         refits = refit(self.likelihood, self.model, self.start, self.responses(count, rng))
         eta = refits.linear_predictors()
         return refits.responses(), eta, refits.settled
@@ -103,21 +102,21 @@ class Simulator(Simulation):
 
 @dataclass(frozen=True)
 class PosteriorSimulator(Simulation):
-    """Nothing is refitted: real and simulated data are each set against draws from the posterior."""
+    """The posterior predictive check: real and simulated data are each set against draws, and nothing is refitted."""
 
     draws: Draws
 
-    def _at_draws(self, count: int, rng: np.random.Generator) -> list[Array]:
+    def _at_draws(self, count: int, rng: Generator) -> list[Array]:
         chosen = rng.integers(len(self.draws.kept), size=count)
         theta = self.draws.theta[self.draws.kept[chosen]]
         return self.model.linear_predictors(theta, [b[chosen] for b in self.draws.effects])
 
-    def _with_fits(self, count: int, rng: np.random.Generator) -> tuple[Array, list[Array], Array]:
+    def _with_fits(self, count: int, rng: Generator) -> tuple[Array, list[Array], Array]:
         eta = self._at_draws(count, rng)
         return self._draw(eta, count, rng), eta, np.ones(count, bool)
 
-    def observed(self, effects: list[Array], rng: np.random.Generator) -> Array:
-        """Sorted residuals are averaged over draws, since those at the posterior mean are too small."""
+    def observed(self, effects: list[Array], rng: Generator) -> Array:
+        """The real data's measures, averaged over draws, since residuals at the posterior mean are too small."""
         count = int(np.clip(2_000_000 // self.model.rows, 5, 200))
         eta = [part.ravel() for part in self._at_draws(count, rng)]
         measures = self.measure(np.tile(self.model.response[:, 0], count), eta, rng)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from scipy import special
 
 from survmix_cli.arrays import Array
@@ -15,30 +16,30 @@ from survmix_cli.simulation.follow_up import FollowUpScheme
 
 
 def time_residuals(
-    kind: str, family: Family, response: Array, eta: list[Array], rng: np.random.Generator
+    kind: str, family: Family, response: Array, eta: list[Array], rng: Generator
 ) -> Array:
     return KINDS[kind](response[1] < np.inf, _cumulative_hazard(family, response, eta, rng), rng)
 
 
 def all_residuals(
-    family: Family, response: Array, eta: list[Array], rng: np.random.Generator
+    family: Family, response: Array, eta: list[Array], rng: Generator
 ) -> dict[str, Array]:
     hazard = _cumulative_hazard(family, response, eta, rng)
     return {kind: function(response[1] < np.inf, hazard, rng) for kind, function in KINDS.items()}
 
 
-def _deviance(event: Array, hazard: Array, _: np.random.Generator) -> Array:
-    """Positive for an early event."""
+def _deviance(event: Array, hazard: Array, _: Generator) -> Array:
+    """The deviance residual, which is positive for an early event."""
     martingale = event - hazard
     return np.sign(martingale) * np.sqrt(np.maximum(-2 * (martingale + event * np.log(hazard)), 0))
 
 
-def _quantile(event: Array, hazard: Array, rng: np.random.Generator) -> Array:
-    """Positive for a late one. Beyond a censoring time, the hazard still to come is exponential."""
+def _quantile(event: Array, hazard: Array, rng: Generator) -> Array:
+    """The quantile residual, positive for a late event. After censoring, the hazard still to come is exponential."""
     return -special.ndtri_exp(-hazard - ~event * rng.standard_exponential(hazard.shape))
 
 
-KINDS: dict[str, Callable[[Array, Array, np.random.Generator], Array]] = {
+KINDS: dict[str, Callable[[Array, Array, Generator], Array]] = {
     "cox_snell": lambda event, hazard, _: hazard,
     "martingale": lambda event, hazard, _: event - hazard,
     "deviance": _deviance,
@@ -46,18 +47,15 @@ KINDS: dict[str, Callable[[Array, Array, np.random.Generator], Array]] = {
 }
 
 
-def _cumulative_hazard(
-    family: Family, response: Array, eta: list[Array], rng: np.random.Generator
-) -> Array:
-    """At each row's time. An event known only to an interval is placed in it by a fitted draw."""
+def _cumulative_hazard(family: Family, response: Array, eta: list[Array], rng: Generator) -> Array:
+    """The cumulative hazard at each row's time. An event known only to an interval is placed in it by a draw."""
     assert isinstance(family, Lifetime)
     lower, upper = response[0], response[1]
     log_survival = family.log_survival(lower, eta)
     if (bracketed := (lower < upper) & (upper < np.inf)).any():
         fall = np.expm1(family.log_survival(upper, eta) - log_survival)
-        log_survival = log_survival + np.where(
-            bracketed, np.log1p(rng.random(lower.shape) * fall), 0
-        )
+        within = np.log1p(rng.random(lower.shape) * fall)
+        log_survival = log_survival + np.where(bracketed, within, 0)
     if len(response) > 2:
         log_survival = log_survival - family.log_survival(response[2], eta)
     return np.clip(-log_survival, 1e-300, 1e300)
@@ -69,9 +67,9 @@ def draw_log_times(
     entry: Array | None,
     time_scale: TimeScale,
     strata: Array | None,
-    rng: np.random.Generator,
+    rng: Generator,
 ) -> Array:
-    """Of rows that are alive at their log time of entry, if they have one."""
+    """Draw log lifetimes, given survival to each row's log time of entry, if it has one."""
     log_survival = -rng.standard_exponential(eta[0].shape)
     if entry is None:
         return time_scale.times(family.log_time(log_survival, eta), strata)
@@ -87,7 +85,7 @@ class TimeObserver(NamedTuple):
     follow_up: FollowUpScheme
     time_scale: TimeScale
 
-    def draw(self, model: Model, eta: list[Array], rng: np.random.Generator) -> Array:
+    def draw(self, model: Model, eta: list[Array], rng: Generator) -> Array:
         assert isinstance(model.family, Lifetime)
         entry = model.response[2:, 0]
         first = entry[0] if len(entry) else None
@@ -95,8 +93,6 @@ class TimeObserver(NamedTuple):
         bounds = np.log(self.follow_up.observe(np.clip(np.exp(times), 1e-300, 1e300), rng))
         return np.concatenate([bounds, np.broadcast_to(entry[:, None], (len(entry), *times.shape))])
 
-    def measure(
-        self, model: Model, response: Array, eta: list[Array], rng: np.random.Generator
-    ) -> Array:
+    def measure(self, model: Model, response: Array, eta: list[Array], rng: Generator) -> Array:
         values = time_residuals(self.residual, model.family, response, eta, rng)
         return values.reshape(-1, model.rows)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from scipy import special
 
 from survmix_cli.arrays import Array
@@ -14,14 +15,12 @@ KINDS = ("pearson", "deviance", "quantile")
 
 def has_deviance(family: Glm) -> bool:
     one = np.ones(1)
-    return (
-        "zero_inflation" not in family.predictors
-        and family.deviance(one, one, one / 2, one) is not None
-    )
+    inflated = "zero_inflation" in family.predictors
+    return not inflated and family.deviance(one, one, one / 2, one) is not None
 
 
 def glm_residuals(
-    kind: str, family: Glm, response: Array, eta: list[Array], rng: np.random.Generator
+    kind: str, family: Glm, response: Array, eta: list[Array], rng: Generator
 ) -> Array:
     y, n = response[:2]
     if kind == "quantile":  # a count is spread at random over its step of the distribution function
@@ -50,12 +49,10 @@ class ValueObserver(NamedTuple):
     residual: str | None
     family: Glm
 
-    def draw(self, model: Model, eta: list[Array], rng: np.random.Generator) -> Array:
+    def draw(self, model: Model, eta: list[Array], rng: Generator) -> Array:
         return self.family.simulate(model.response[1], eta, rng)
 
-    def measure(
-        self, model: Model, response: Array, eta: list[Array], rng: np.random.Generator
-    ) -> Array:
+    def measure(self, model: Model, response: Array, eta: list[Array], rng: Generator) -> Array:
         if not self.residual:
             return dispersion_and_zeros(self.family, response, eta, model.rows)
         return glm_residuals(self.residual, self.family, response, eta, rng).reshape(-1, model.rows)

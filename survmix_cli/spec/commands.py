@@ -21,6 +21,8 @@ from survmix_cli.spec.fields import (
 )
 from survmix_cli.spec.method import MOST_SIMULATIONS, Method
 
+EffectDistribution = Literal["normal", "log-gamma", "skew-normal", "mixture"]
+
 
 class Select(Section):
     alpha: Probability = 0.05
@@ -68,9 +70,8 @@ class Predict(Describe):
     @model_validator(mode="after")
     def _one_source_of_rows(self) -> Predict:
         if self.data and (self.by or self.at):
-            raise ValueError(
-                "the rows of `data` take the place of `by` and `at`. Keep one or the other."
-            )
+            message = "the rows of `data` take the place of `by` and `at`. Keep one or the other."
+            raise ValueError(message)
         return self
 
 
@@ -101,30 +102,24 @@ class Means(Section):
     def _adjustment_suits(self) -> Means:
         suited = {"tukey": "pairwise", "dunnett": "control"}.get(self.adjust or "", self.compare)
         if suited != self.compare:
-            raise ValueError(
-                f"`adjust: {self.adjust}` is for `compare: {suited}`. Change one, or use `holm`."
-            )
+            reason = f"`adjust: {self.adjust}` is for `compare: {suited}`."
+            raise ValueError(f"{reason} Change one, or use `holm`.")
         if self.responses and not self.dose:
-            raise ValueError(
-                "`responses` goes with `dose`, the column whose value is sought. Add it."
-            )
+            message = "`responses` goes with `dose`, the column whose value is sought. Add it."
+            raise ValueError(message)
         if both := set(self.of) & set(self.by):
             raise ValueError(f"{quoted(min(both))} is in both `of` and `by`. Keep it in one.")
         for name, weights in self.contrasts.items():
             size = sum(map(abs, weights.values()))
             if not size or abs(sum(weights.values())) > 1e-4 * size:
-                raise ValueError(
-                    f"the weights of {quoted(name)} must sum to zero, as in `{{A: 0.5, B: 0.5, water: -1}}`."
-                )
+                message = f"the weights of {quoted(name)} must sum to zero, as in `{{A: 0.5, B: 0.5, water: -1}}`."
+                raise ValueError(message)
         return self
 
 
 class Compare(Section):
     distributions: Annotated[tuple[Candidate, ...], BeforeValidator(as_list)] = ()
-    effects: Annotated[
-        tuple[Literal["normal", "log-gamma", "skew-normal", "mixture"], ...],
-        BeforeValidator(as_list),
-    ] = ()
+    effects: Annotated[tuple[EffectDistribution, ...], BeforeValidator(as_list)] = ()
     methods: Annotated[tuple[Method, ...], BeforeValidator(as_list), Field(max_length=12)] = ()
 
     @model_validator(mode="after")

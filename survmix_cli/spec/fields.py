@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
@@ -10,16 +11,14 @@ from survmix_cli.errors import quoted, suggestion
 from survmix_cli.families import CATALOGUE, FLEXIBLE_LAWS, FRAILTIES
 from survmix_cli.spec.formula import NAME, Formula, parse_formula
 
+NO_SCORES = "Scores on a scale are not covered. Count those past one score, as `binomial`."
 ALIASES = {
     "gaussian": "Write `normal`.",
     "quasibinomial": "Write `binomial`, and add the line `quasi: true`.",
     "quasipoisson": "Write `poisson`, and add the line `quasi: true`.",
     **dict.fromkeys(("negbin", "nbinom2", "nb"), "Write `negative-binomial`."),
     **dict.fromkeys(("logistic", "binary", "bernoulli"), "Write `binomial`."),
-    **dict.fromkeys(
-        ("ordinal", "multinomial"),
-        "Scores on a scale are not covered. Count those past one score, as `binomial`.",
-    ),
+    **dict.fromkeys(("ordinal", "multinomial"), NO_SCORES),
 }
 
 
@@ -47,21 +46,16 @@ def _distribution(value: Any, known: Collection[str] = CATALOGUE) -> str:
         if value in FRAILTIES:
             mend = f"For a frailty, write `distribution: cox` and `random: [{{group: cage, distribution: {value}}}]`."
         if value in FLEXIBLE_LAWS:
-            mend = "It is a law of random effects: name it in `random`, or in `compare.effects`."
+            mend = "It is for random effects: name it in `random`, or in `compare.effects`."
         raise ValueError(f"{quoted(value)} is not a distribution. {mend}")
     return value
-
-
-def _candidate(value: Any) -> str:
-    return _distribution(value, (*CATALOGUE, *FRAILTIES))
 
 
 def as_group(value: Any) -> Formula:
     if isinstance(value, str) and "|" in value:
         group = value.split("|")[-1].strip(" )")
-        raise ValueError(
-            f"write just the group, `{group}`; for a slope, `{{group: {group}, location: 1 + x}}`."
-        )
+        slope = f"{{group: {group}, location: 1 + x}}"
+        raise ValueError(f"write just the group, `{group}`; for a slope, `{slope}`.")
     if isinstance(value, str) and not set(value) & set(":/`+*") and not re.fullmatch(NAME, value):
         value = f"`{value}`"
     formula = _formula(value)
@@ -95,6 +89,7 @@ Times = Annotated[tuple[Positive, ...], ONE_OR_MORE, Field(max_length=1000)]
 Shares = Annotated[tuple[Probability, ...], ONE_OR_MORE, Field(min_length=1, max_length=100)]
 Values = Annotated[tuple[Finite, ...], ONE_OR_MORE, Field(min_length=1)]
 Distribution = Annotated[str, PlainValidator(_distribution, json_schema_input_type=str)]
+_candidate = partial(_distribution, known=(*CATALOGUE, *FRAILTIES))
 Candidate = Annotated[str, PlainValidator(_candidate, json_schema_input_type=str)]
 
 

@@ -83,16 +83,16 @@ def parse_formula(text: str) -> Formula:
     offsets: list[Variable] = []
     skeleton: list[str] = []
     while tokens:
-        kind, word = tokens[0]
+        (kind, word), is_call = tokens[0], tokens[1:2] == [("symbol", "(")]
         if kind != "name":
             skeleton.append(tokens.pop(0)[1])
-        elif word == "offset" and tokens[1:2] == [("symbol", "(")]:
+        elif word == "offset" and is_call:
             offsets.append(_call(tokens))
             if skeleton[-1:] not in ([], ["+"]) or (tokens and tokens[0][1] not in "+-"):
                 raise ValueError("an offset stands alone: write `dose + offset(log(n))`.")
             skeleton.append("offset")
         else:
-            variable = _call(tokens) if tokens[1:2] == [("symbol", "(")] else _column(tokens.pop(0))
+            variable = _call(tokens) if is_call else _column(tokens.pop(0)[1])
             if variable not in variables:
                 variables.append(variable)
             skeleton.append(f"v{variables.index(variable)}")
@@ -124,11 +124,9 @@ def _tokens(text: str) -> list[Token]:
         raise ValueError(f"the formula has more than {MOST_TOKENS} parts. Use fewer terms.")
     if "|" in words:
         group = "".join(words[words.index("|") + 1 :]).lstrip("|").split(")")[0]
-        raise ValueError(
-            f"random effects have their own key. Remove the bracket with `|`, and add the line "
-            f"`random: [{group}]`; for a slope, `random: [{{group: {group}, location: 1 + x}}]` "
-            f"(`hazard`, with `cox`)."
-        )
+        reason = "random effects have their own key. Remove the bracket with `|`, and add the line"
+        slope = f"`random: [{{group: {group}, location: 1 + x}}]` (`hazard`, with `cox`)"
+        raise ValueError(f"{reason} `random: [{group}]`; for a slope, {slope}.")
     if "~" in words:
         raise ValueError(f"write only what follows the `~`. {R_HABITS['Surv']}")
     for (kind, word), following in zip(tokens, words[1:], strict=False):
@@ -147,8 +145,8 @@ def _tokens(text: str) -> list[Token]:
     return [(kind, "^" if word == "**" else word) for kind, word in tokens]
 
 
-def _column(token: Token) -> Variable:
-    name = token[1].strip("`").strip()
+def _column(name: str) -> Variable:
+    name = name.strip("`").strip()
     return Variable(name, (name,))
 
 
@@ -163,7 +161,7 @@ def _call(tokens: list[Token]) -> Variable:
     python = []
     for (kind, word), (_, following) in zip(taken, [*taken[1:], ("", "")], strict=True):
         if kind == "name" and following != "(":
-            columns.append(_column((kind, word)).label)
+            columns.append(_column(word).label)
             python.append(f"c{len(columns) - 1}")
         elif kind == "number":
             python.append(repr(min(float(word), 1e308)))
@@ -171,10 +169,9 @@ def _call(tokens: list[Token]) -> Variable:
             python.append({"^": "**", "offset": "I"}.get(word, word))
     expression = " ".join(python)
     if not columns or len(taken) > 100 or not _is_arithmetic(expression):
-        raise ValueError(
-            f"{quoted(label)} is not arithmetic on a column. Inside a function use columns, "
-            f"numbers and + - * / ^, as in `log(dose + 1)` or `I(dose^2)`."
-        )
+        reason = f"{quoted(label)} is not arithmetic on a column."
+        mend = "Inside a function use columns, numbers and + - * / ^, as in `log(dose + 1)` or `I(dose^2)`."
+        raise ValueError(f"{reason} {mend}")
     return Variable(label, tuple(columns), expression)
 
 

@@ -1,28 +1,68 @@
-"""Loading a spec file, with the command line's overrides, as a checked Spec."""
+"""Loading a spec file, with the command line's overrides, as a checked Spec; and its errors in the user's terms."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
-from survmix_cli.errors import InputError, Problem, quoted
+from survmix_cli.errors import InputError, Problem, quoted, suggestion
 from survmix_cli.families import CATALOGUE
-from survmix_cli.spec.complaints import EXAMPLES, explain, missing_key
 from survmix_cli.spec.contradictions import contradictions
-from survmix_cli.spec.schema import Spec
+from survmix_cli.spec.formula import R_HABITS
+from survmix_cli.spec.response import Response
+from survmix_cli.spec.schema import Data, Spec
 from survmix_cli.spec.source import MOST_BYTES, Keys, Source, as_written, decode, parse, read_bytes
 from survmix_cli.spec.study import scenarios
 
 MAIN_KEY = {"data": "path", "response": "time", "method": "name"}
 UNDECIDED = "?"
-LABELLED = (  # sections that list a column's labels, of which "?" may be one
-    *(("data", key) for key in ("factors", "subset", "pool")),
-    *(("response", key) for key in ("event", "censored")),
-)
+# Sections that list a column's labels, of which "?" may be one.
+LABELLED = {"data": ("factors", "subset", "pool"), "response": ("event", "censored")}
+EXAMPLES = {
+    "data": "data: assay.csv",
+    "response": "response: {time: day, event: dead}",
+    "distribution": "distribution: weibull",
+    "path": "path: assay.csv",
+    "group": "group: cage",
+    "name": "name: quadrature",
+}
+CURE_HINT = "Write `incidence`, a formula for the logit of being susceptible."
+R_KEYS = {
+    "formula": "Split it into `response: {time: day, event: dead}`, `location: a + b` and `random: [cage]`.",
+    "dist": "Did you mean 'distribution'?",
+    "family": "Did you mean 'distribution'?",
+    "cure": CURE_HINT,
+    "cureform": CURE_HINT,
+    **dict.fromkeys(("ziformula", "zi"), "Did you mean 'zero_inflation'?"),
+    "dispformula": "Did you mean 'scale'?",
+    "offset": "Put it in the formula: `location: treatment + offset(log(area))`.",
+    "fixed": "Did you mean 'location'?",
+    "cluster": R_HABITS["cluster"],
+    "frailty": "Write `random: [{group: cage, distribution: gamma}]`.",
+    **{key: f"Put it inside `data`: `data: {{path: …, {key}: …}}`." for key in Data.model_fields},
+    **{k: f"Put it inside `response`: `response: {{…, {k}: …}}`." for k in Response.model_fields},
+}
+UNSUITED = {
+    "exact": "the exact rules cost far more and change little. Use `efron`.",
+    "lognormal": "that is a normal effect on the log scale. Write `normal`.",
+    "pql": "that is pseudo-likelihood. Write `rspl`, or `mspl` to match glmmPQL.",
+    "arcsine": "write `angular`, which is the arcsine of the square root.",
+}
+UNSUITED["gaussian"] = UNSUITED["lognormal"]
+EXPECTED = {
+    "string_type": "a single name or value",
+    "tuple_type": "a list, such as [a, b]",
+    "dict_type": "a mapping, such as {key: value}",
+    "model_type": "a mapping, such as {key: value}",
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number, with a point for decimals",
+}
 
 
 @dataclass(frozen=True)
@@ -89,11 +129,8 @@ def load_spec(
 
 def simulated_response(distribution: object) -> Any:
     family = CATALOGUE.get(distribution) if isinstance(distribution, str) else None
-    forms = {
-        "lifetime": {"time": "time", "event": "event"},
-        "trials": {"successes": "y", "trials": "trials"},
-    }
-    return forms.get(family.support, "y") if family else "y"
+    times, trials = {"time": "time", "event": "event"}, {"successes": "y", "trials": "trials"}
+    return {"lifetime": times, "trials": trials}.get(family.support, "y") if family else "y"
 
 
 def _read(path: Path, source: Source) -> dict[str, Any]:
@@ -121,9 +158,11 @@ def check_spec(
         spec, problems = Spec.model_validate(given), []
     except ValidationError as error:
         spec = _sound_part(given)
-        problems = [source.problem(tuple(fault["loc"]), explain(fault)) for fault in error.errors()]
+        problems = [
+            source.problem(tuple(fault["loc"]), _explain(fault)) for fault in error.errors()
+        ]
     if needs_model and "distribution" not in given:
-        problems.append(source.problem((), missing_key("distribution")))
+        problems.append(source.problem((), _missing_key("distribution")))
     problems += [source.problem(*fault) for fault in contradictions(spec)]
     if not spec.data:
         raise FaultySpec(problems, None)
@@ -135,7 +174,7 @@ def check_spec(
 
 def _undecided(node: Any, keys: Keys) -> Iterator[Keys]:
     """Where the spec still has the "?" that `init` writes for a choice that it cannot make."""
-    if any(keys[: len(section)] == section for section in LABELLED) and len(keys) > 2:
+    if len(keys) > 2 and keys[1] in LABELLED.get(str(keys[0]), ()):
         return
     if isinstance(node, dict | list):
         for key, value in node.items() if isinstance(node, dict) else enumerate(node):
@@ -183,3 +222,52 @@ def _override(written: dict[str, Any], source: Source, dotted: str, value: Any, 
     written[last] = value
     source.lines = {at: line for at, line in source.lines.items() if at[: len(keys)] != tuple(keys)}
     source.overrides[tuple(keys)] = place
+
+
+def _missing_key(key: str) -> str:
+    return f"`{key}` is missing. Add it, as in `{EXAMPLES[key]}`."
+
+
+def _explain(error: ErrorDetails) -> str:
+    names = [key for key in error["loc"] if isinstance(key, str) and key not in ("[key]", "any")]
+    kind, key, context = error["type"], names[-1] if names else "", error.get("ctx", {})
+    if kind == "extra_forbidden" and key.isdecimal():
+        return f"a comma has split a number. Write decimals with a point, as in 0.{key}."
+    if kind == "extra_forbidden":
+        misplaced = None if names[1:] else R_KEYS.get(key)
+        habit = "Put a space after the colon." if ":" in key else misplaced
+        known = [field.alias or name for name, field in _section(names[:-1]).model_fields.items()]
+        mend = habit or suggestion(key, known, "keys here")
+        return f"{quoted(key)} is not a key{f' of `{names[-2]}`' if names[1:] else ''}. {mend}"
+    if kind == "missing":
+        return _missing_key(key) if key in EXAMPLES else f"`{key}` lacks a value."
+    where = f"in `{'.'.join(names)}`,"
+    if kind == "value_error":
+        return f"{where} {context['error']}"
+    got = "nothing" if error["input"] is None else quoted(error["input"])
+    if kind == "literal_error" and (reason := UNSUITED.get(str(error["input"]))):
+        return f"{where} {got} does not apply: {reason}"
+    if kind == "literal_error":
+        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        mend = suggestion(str(error["input"]), choices, "choices")
+        if key == "effects" and str(error["input"]) == "skew-normal":
+            listed = ", ".join(choices)
+            mend = f"Give it as the `distribution` in `random`, or use one of: {listed}."
+        return f"{where} {got} is not a choice. {mend}"
+    wanted = EXPECTED.get(kind) or EXPECTED.get(kind.split("_")[0])
+    mend = f"Write {wanted}" if wanted else error["msg"].replace("Input", "It")
+    return f"{where} {got} will not do. {mend}."
+
+
+def _section(names: list[str]) -> type[BaseModel]:
+    def models(annotation: Any) -> Iterator[type[BaseModel]]:
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            yield annotation
+        for inner in get_args(annotation):
+            yield from models(inner)
+
+    section: type[BaseModel] = Spec
+    for name in names:
+        if name in section.model_fields:  # the others are the user's own, in a mapping
+            section = next(models(section.model_fields[name].annotation))
+    return section

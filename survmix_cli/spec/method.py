@@ -28,7 +28,7 @@ class HalfNormal(Section):
 
 
 class Priors(Section):
-    """A predictor's own takes the place of `coefficients` there."""
+    """The stated priors. One for a single predictor takes the place of `coefficients` there."""
 
     coefficients: Normal | None = None
     location: Normal | None = None
@@ -68,9 +68,8 @@ class Method(Section):
         if self.name == "bayes" and self.df:
             raise ValueError("a posterior interval needs no degrees of freedom. Remove `df`.")
         if self.name == "gee" and (not self.cluster or "/" in self.cluster.skeleton):
-            raise ValueError(
-                "name the one largest grouping whose rows may be alike: `method: {name: gee, cluster: cage}`."
-            )
+            message = "name the one largest grouping whose rows may be alike: `method: {name: gee, cluster: cage}`."
+            raise ValueError(message)
         if (self.correlation in ("ar1", "unstructured")) != bool(self.order):
             raise ValueError(
                 "`ar1` and `unstructured` need `order`, a column with each row's place in its cluster, and the "

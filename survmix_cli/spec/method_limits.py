@@ -24,7 +24,7 @@ ONLY_QUADRATURE = (
 
 
 def _needs_normal_effects(spec: Spec, method: Method, but: str = "") -> Reasons:
-    """`but` names the one other kind of random effect that the method takes."""
+    """The limits of a method for normal effects. `but` names the one other kind of effect that it takes."""
     name = method.name
     if spec.frailty and but != "frailty":
         yield f"this frailty integrates out exactly, so there is no need of `{name}`. Remove `method`."
@@ -59,10 +59,8 @@ def _ml(spec: Spec, method: Method) -> Reasons:
     yield from needs_a_likelihood(spec, method, but="frailty")
     if spec.random and not (spec.frailty or spec.is_linear):
         mend = "`laplace`" if spec.is_cox else "`quadrature` or `laplace`"
-        yield (
-            "with normal random effects this likelihood has no closed form, so `ml` does not apply. "
-            f"Use {mend}, or remove `method`."
-        )
+        reason = "with normal random effects this likelihood has no closed form"
+        yield f"{reason}, so `ml` does not apply. Use {mend}, or remove `method`."
 
 
 def _quadrature(spec: Spec, method: Method) -> Reasons:
@@ -76,10 +74,8 @@ def _quadrature(spec: Spec, method: Method) -> Reasons:
 def _reml(spec: Spec, method: Method) -> Reasons:
     yield from _needs_a_linear_model(spec, method)
     if spec.distribution and not spec.is_linear:
-        yield (
-            "`reml` is for a normal response whose random effects just add to it. Use `rspl`, its "
-            "counterpart for other models, or remove `method`."
-        )
+        reason = "`reml` is for a normal response whose random effects just add to it."
+        yield f"{reason} Use `rspl`, its counterpart for other models, or remove `method`."
 
 
 def _pseudo_likelihood(spec: Spec, method: Method) -> Reasons:
@@ -92,9 +88,8 @@ def beyond_the_location(spec: Spec) -> str | None:
     """Why pseudo-likelihood cannot fit this model's other predictors, if it has any."""
     varying = (name for entry in spec.random for name in entry.formulas() if name != "location")
     for name in (*spec.extras, *varying):
-        return (
-            f"pseudo-likelihood linearises the location alone, so it cannot estimate this `{name}`."
-        )
+        reason = "pseudo-likelihood linearises the location alone"
+        return f"{reason}, so it cannot estimate this `{name}`."
     return None
 
 

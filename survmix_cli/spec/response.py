@@ -29,11 +29,13 @@ class Flag(Section):
 
 
 def _complementary(one: Flag, two: Flag) -> bool:
-    listed = bool(one.values and two.values)
-    return listed and one.column == two.column and not {*(one.values or ())} & {*(two.values or ())}
+    disjoint = one.values and two.values and set(one.values).isdisjoint(two.values)
+    return one.column == two.column and bool(disjoint)
 
 
 FlagColumn = Annotated[Flag, BeforeValidator(_flag, json_schema_input_type=str | dict[str, Names])]
+TimeFormat = Literal["d/m/y", "m/d/y", "y/m/d", "h:mm", "m:ss", "h.mm", "m.ss", "decimal"]
+LOSSES = BeforeValidator(_losses, json_schema_input_type=str | dict[str, Time])
 CLOCK_KEYS = {"start", "time_unit", "time_format", "censor_at"}
 COUNT_KEYS = {"counts", "empty", "at_start", "survivors", "unit", "lost", "censor_at"}
 FORMS = {  # the key that marks each form, then the keys that it needs and those that it allows
@@ -61,9 +63,7 @@ class Response(Section):
     start: str | None = None
     end: str | None = None
     time_unit: Literal["seconds", "minutes", "hours", "days", "weeks"] | None = None
-    time_format: (
-        Literal["d/m/y", "m/d/y", "y/m/d", "h:mm", "m:ss", "h.mm", "m.ss", "decimal"] | None
-    ) = None
+    time_format: TimeFormat | None = None
     successes: str | None = None
     trials: str | None = None
     failures: str | None = None
@@ -74,10 +74,7 @@ class Response(Section):
     unit: Names = ()
     at_start: str | None = None
     survivors: str | None = None
-    lost: Annotated[
-        dict[str, Time | None],
-        BeforeValidator(_losses, json_schema_input_type=str | dict[str, Time]),
-    ] = {}
+    lost: Annotated[dict[str, Time | None], LOSSES] = {}
 
     @property
     def clock_column(self) -> str | None:
@@ -113,9 +110,8 @@ class Response(Section):
             mend = ", ".join(f"{key}: {name}" for key, name in zip(keys, names, strict=False))
             raise ValueError(f"write `response: {{{mend}}}` in place of `Surv(…)`.")
         if value and value.startswith("cbind("):
-            raise ValueError(
-                "write `response: {successes: dead, failures: alive}` in place of `cbind(…)`."
-            )
+            message = "write `response: {successes: dead, failures: alive}` in place of `cbind(…)`."
+            raise ValueError(message)
         return value
 
     @model_validator(mode="after")
@@ -125,13 +121,11 @@ class Response(Section):
             raise ValueError("`end` goes with `start`, in place of `time`.")
         given = {"time" if key == "end" else key for key in given}
         if (form := next((key for key in FORMS if key in given), None)) is None:
-            raise ValueError(
-                "name the columns, as in `{time: day, event: dead}` or `{successes: dead, trials: n}`."
-            )
+            message = "name the columns, as in `{time: day, event: dead}` or `{successes: dead, trials: n}`."
+            raise ValueError(message)
         if form == "successes" and bool(self.trials) == bool(self.failures):
-            raise ValueError(
-                "`successes` needs either `trials` (a column or a number) or `failures`."
-            )
+            message = "`successes` needs either `trials` (a column or a number) or `failures`."
+            raise ValueError(message)
         self._require_column_or_count("trials")
         if form == "time" and "counts" in given:
             raise ValueError("name the column that holds the counts, as in `count: dead`.")
@@ -145,13 +139,11 @@ class Response(Section):
                 "began on different days, give a row for each unit and inspection, with `count` and `start`."
             )
         if extra := sorted(given - needs - allows - {form}):
-            raise ValueError(
-                f"`{form}` does not go with `{'`, `'.join(extra)}`. Remove one or the other."
-            )
+            message = f"`{form}` does not go with `{'`, `'.join(extra)}`. Remove one or the other."
+            raise ValueError(message)
         if self.event and self.censored and not _complementary(self.event, self.censored):
-            raise ValueError(
-                "`event` and `censored` go together only as two lists of one column's values. Keep one."
-            )
+            reason = "`event` and `censored` go together only as two lists of one column's values."
+            raise ValueError(f"{reason} Keep one.")
         return self._sound_counts() if self.counts else self
 
     def _require_column_or_count(self, key: str) -> None:
@@ -163,17 +155,15 @@ class Response(Section):
         if self.survivors and (self.at_start or self.counts == "alive"):
             raise ValueError("the other keys already tell the survivors. Remove `survivors`.")
         if not (self.at_start or self.survivors or self.counts == "alive"):
-            raise ValueError(
-                "say how many there were: add `at_start` (a column or number) or `survivors`."
-            )
+            message = "say how many there were: add `at_start` (a column or number) or `survivors`."
+            raise ValueError(message)
         self._require_column_or_count("at_start")
         times, losses = list(self.inspections.values()), list(self.lost.values())
         if len(set(times)) < len(times):
             raise ValueError("two inspections have the same time. Give each its own.")
         if self.inspections and set(losses) - set(times):
-            raise ValueError(
-                "give each column of losses its inspection's time: `lost: {lost7: 7}`."
-            )
+            message = "give each column of losses its inspection's time: `lost: {lost7: 7}`."
+            raise ValueError(message)
         if self.count and losses not in ([], [None]):
             raise ValueError("`lost` is one column here, as in `lost: escaped`.")
         return self

@@ -1,26 +1,12 @@
-"""A spec, and its sections that state the data and the model."""
+"""A spec, its sections that state the data and the model, and its JSON Schema for editors."""
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from survmix_cli.errors import quoted
 from survmix_cli.families import CATALOGUE, FLEXIBLE_LAWS
-from survmix_cli.spec.commands import (
-    Compare,
-    Describe,
-    Diagnose,
-    Envelope,
-    Means,
-    Predict,
-    Select,
-    Selected,
-)
+from survmix_cli.spec import commands
 from survmix_cli.spec.fields import (
     Distribution,
     Group,
@@ -38,7 +24,7 @@ from survmix_cli.spec.response import Response
 from survmix_cli.spec.study import Study
 
 PREDICTORS: tuple[str, ...] = get_args(Predictor)
-EXTRAS = PREDICTORS[4:]  # that a spec adds to a distribution's own
+EXTRAS = PREDICTORS[4:]  # the predictors that a spec adds to a distribution's own
 UNIT = "unit"  # a count sheet's cage or dish, as a grouping factor
 EACH_ROW = "each_row"  # a grouping that gives every row an effect of its own
 
@@ -51,6 +37,12 @@ Assumption = Literal[
     "proportional-hazards",
     "all",
 ]
+ASSUMED = BeforeValidator(as_list, json_schema_input_type=Assumption | list[Assumption])
+FixedShape = Literal["gamma", "beta", "inverse-gaussian", "positive-stable", "pvf"]
+FreeShape = Literal["log-gamma", "skew-normal", "mixture"]
+Factors = Annotated[Levels, BeforeValidator(as_mapping, json_schema_input_type=Names | Levels)]
+SCALAR = {"type": ["string", "number", "boolean"]}  # an editor reads `1` and `yes` as it likes
+SCENARIO = {"type": "string", "pattern": r"^\$"}  # a study's $name
 
 
 class Data(Section):
@@ -58,9 +50,7 @@ class Data(Section):
 
     path: Annotated[str, Field(min_length=1)]
     sheet: str | None = None
-    factors: Annotated[
-        Levels, BeforeValidator(as_mapping, json_schema_input_type=Names | Levels)
-    ] = {}
+    factors: Factors = {}
     numbers: Names = ()
     subset: dict[str, Names] = {}
     weights: str | None = None
@@ -113,17 +103,7 @@ class Random(Predictors):
 
     group: Group
     correlated: bool = True
-    distribution: Literal[
-        "normal",
-        "gamma",
-        "beta",
-        "inverse-gaussian",
-        "positive-stable",
-        "pvf",
-        "log-gamma",
-        "skew-normal",
-        "mixture",
-    ] = "normal"
+    distribution: Literal["normal", FixedShape, FreeShape] = "normal"
     power: Annotated[float, Field(gt=-1, le=100)] | None = None
 
     def varying(self, main: str) -> dict[str, Formula]:
@@ -132,9 +112,8 @@ class Random(Predictors):
     @model_validator(mode="after")
     def _power_goes_with_pvf(self) -> Random:
         if self.distribution == "pvf" and self.power is None:
-            raise ValueError(
-                "`pvf` needs a `power` above −1: −0.5 is the inverse Gaussian, 0 the gamma."
-            )
+            message = "`pvf` needs a `power` above −1: −0.5 is the inverse Gaussian, 0 the gamma."
+            raise ValueError(message)
         if self.distribution != "pvf" and self.power is not None:
             raise ValueError("`power` belongs to `distribution: pvf`. Remove it.")
         return self
@@ -159,7 +138,7 @@ class Transform(Section):
 
 
 class EstimatedTransform(Transform):
-    """With δ at its estimate."""
+    """Piepho's transformation with δ at its estimate."""
 
     @property
     def free(self) -> bool:
@@ -179,20 +158,17 @@ class Spec(Predictors):
     ties: Literal["efron", "breslow", "grouped"] | None = None
     strata: Names = ()
     method: Method | None = None
-    select: Select = Select()
-    envelope: Envelope = Envelope()
-    describe: Describe = Describe()
-    predict: Predict = Predict()
-    means: Means = Means()
-    compare: Compare = Compare()
-    diagnose: Diagnose = Diagnose()
+    select: commands.Select = commands.Select()
+    envelope: commands.Envelope = commands.Envelope()
+    describe: commands.Describe = commands.Describe()
+    predict: commands.Predict = commands.Predict()
+    means: commands.Means = commands.Means()
+    compare: commands.Compare = commands.Compare()
+    diagnose: commands.Diagnose = commands.Diagnose()
     study: Study | None = None
     control: dict[str, str] = {}
-    assume: Annotated[
-        tuple[Assumption, ...],
-        BeforeValidator(as_list, json_schema_input_type=Assumption | list[Assumption]),
-    ] = ()
-    selected: Selected | None = None
+    assume: Annotated[tuple[Assumption, ...], ASSUMED] = ()
+    selected: commands.Selected | None = None
     seed: Annotated[int, Field(ge=0)] = 1
 
     def assumes(self, assumption: Assumption) -> bool:
@@ -234,7 +210,7 @@ class Spec(Predictors):
 
     @property
     def is_linear(self) -> bool:
-        """A normal response whose random effects just add to it."""
+        """Whether the response is normal, and its random effects just add to it."""
         added = all(set(entry.varying("location")) == {"location"} for entry in self.random)
         plain = self.distribution == "normal" and self.link in (None, "identity")
         return plain and added and not self.flexible
@@ -250,12 +226,12 @@ class Spec(Predictors):
 
     @property
     def frailty(self) -> Random | None:
-        """The entry of `random` whose effect is not normal."""
+        """In a Cox model, the entry of `random` whose effect is not normal."""
         return self._not_normal if self.is_cox else None
 
     @property
     def conjugate(self) -> Random | None:
-        """The same, for counts and proportions."""
+        """In a model of counts or proportions, the entry of `random` whose effect is conjugate."""
         return None if self.is_lifetime else self._not_normal
 
     @property
@@ -265,26 +241,49 @@ class Spec(Predictors):
 
     @property
     def flexible(self) -> bool:
-        """Whether some effect's law has a shape to estimate."""
+        """Whether some effect's distribution has a shape to estimate."""
         return any(entry.distribution in FLEXIBLE_LAWS for entry in self.random)
 
     def with_law(self, name: str) -> dict[str, Any]:
-        """The change that gives every random effect this law."""
+        """The change that gives every random effect this distribution."""
         return {"random": tuple(e.model_copy(update={"distribution": name}) for e in self.random)}
 
     @property
     def lacks_likelihood(self) -> bool:
-        """By any method."""
+        """Whether no method gives this model a likelihood."""
         return bool(self.quasi or self.cluster or self.conjugate)
 
     def fitted_by(self, method: Method) -> dict[str, Any]:
         """The changes that give this model to another method."""
-        return {
-            "method": method,
-            "random": () if method.cluster else self.random,
-            "compare": Compare(),
-        }
+        random = () if method.cluster else self.random
+        return {"method": method, "random": random, "compare": commands.Compare()}
 
     @property
     def cluster(self) -> Formula | None:
         return self.method.cluster if self.method else None
+
+
+def json_schema() -> dict[str, Any]:
+    document = Spec.model_json_schema()
+    for name, section in document["$defs"].items():
+        if main_key := getattr(globals().get(name), "main_key", None):
+            document["$defs"][name] = {"anyOf": [section["properties"][main_key], section]}
+    # Some versions of pydantic fail on a model inside `json_schema_input_type`, so these are here.
+    line, random = document["$defs"]["Line"], document["properties"]["random"]
+    document["properties"]["random"] = {"anyOf": [random["items"], random]}
+    document["$defs"]["Line"] = {"anyOf": [SCALAR, {"type": "array", "items": SCALAR}, line]}
+    document["properties"]["distribution"] = {"enum": list(CATALOGUE)}
+    document["anyOf"] = [{"required": document.pop("required")}, {"required": ["study"]}]
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "survmix spec"}
+    return head | _loosened(document)
+
+
+def _loosened(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_loosened(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    kept = {k: _loosened(v) for k, v in node.items() if k != "title" and v not in (None, {}, [])}
+    if kept.get("type") in ("number", "integer") or "enum" in kept:
+        return {"anyOf": [kept, SCENARIO]}
+    return kept | SCALAR if kept.get("type") == "string" else kept

@@ -24,6 +24,10 @@ MOST_SCENARIOS, MOST_ROWS = 10_000, 2_000_000
 OUTCOMES = ("time", "event", "lower", "upper", "y", "trials")  # the columns of a simulated response
 
 
+TrueEffects = Literal["normal", "uniform", "mixture", "exponential", "log-gamma", "lognormal"]
+Check = Literal["variances", "gradient", "envelope"]
+
+
 class Line(Section):
     """One column of a design. It repeats every row so far, or gives each of them a random value."""
 
@@ -36,9 +40,8 @@ class Line(Section):
     @model_validator(mode="after")
     def _one_kind(self) -> Line:
         if sum(value is not None for _, value in self) != 1:
-            raise ValueError(
-                "write a number of units, a list of levels, or one of `values`, `uniform` and `normal`."
-            )
+            message = "write a number of units, a list of levels, or one of `values`, `uniform` and `normal`."
+            raise ValueError(message)
         if self.levels and len(set(self.levels)) < len(self.levels):
             raise ValueError("list each level once.")
         return self
@@ -67,13 +70,11 @@ class FollowUp(Section):
         if self.end and self.censored:
             raise ValueError("`censored` chooses the `end`. Keep one.")
         if self.checked_at and (self.end or self.censored or self.checked_every):
-            raise ValueError(
-                "`checked_at` gives every inspection, and the last is the end. Remove the rest."
-            )
+            reason = "`checked_at` gives every inspection, and the last is the end."
+            raise ValueError(f"{reason} Remove the rest.")
         if self.end and self.checked_every and self.checked_every > self.end:
-            raise ValueError(
-                "follow-up ends before the first inspection. Give both in the same unit."
-            )
+            message = "follow-up ends before the first inspection. Give both in the same unit."
+            raise ValueError(message)
         return self
 
 
@@ -89,13 +90,9 @@ class Study(Section):
     trials: Annotated[int, Field(ge=1, le=10**9)] | None = None
     follow_up: FollowUp | None = None
     truth: dict[str, Finite] = {}
-    effects: Literal["normal", "uniform", "mixture", "exponential", "log-gamma", "lognormal"] = (
-        "normal"
-    )
+    effects: TrueEffects = "normal"
     models: Annotated[dict[str, dict[str, Any] | None], Field(max_length=20)] = {}
-    checks: Annotated[
-        tuple[Literal["variances", "gradient", "envelope"], ...], BeforeValidator(as_list)
-    ] = ()
+    checks: Annotated[tuple[Check, ...], BeforeValidator(as_list)] = ()
     scenarios: dict[str, Names] = {}
     replicates: Annotated[int, Field(ge=2, le=1_000_000)] = 1000
     power: Power | None = None
@@ -103,13 +100,11 @@ class Study(Section):
     @model_validator(mode="after")
     def _design_is_sound(self) -> Study:
         if (rows := prod(line.size for line in self.design.values())) > MOST_ROWS:
-            raise ValueError(
-                f"the design has {rows:,} rows; the limit is {MOST_ROWS:,}. Make it smaller."
-            )
+            message = f"the design has {rows:,} rows; the limit is {MOST_ROWS:,}. Make it smaller."
+            raise ValueError(message)
         for name in set(self.design).intersection(OUTCOMES):
-            raise ValueError(
-                f"{quoted(name)} is the name of a simulated response. Rename that line of `design`."
-            )
+            reason = f"{quoted(name)} is the name of a simulated response."
+            raise ValueError(f"{reason} Rename that line of `design`.")
         return self
 
 
@@ -138,9 +133,7 @@ def scenarios(
 
 def _filled(node: Any, keys: Keys, values: dict[str, str], used: set[str], source: Source) -> Any:
     if isinstance(node, dict):
-        return {
-            key: _filled(item, (*keys, key), values, used, source) for key, item in node.items()
-        }
+        return {k: _filled(item, (*keys, k), values, used, source) for k, item in node.items()}
     if isinstance(node, list):
         return [_filled(item, (*keys, i), values, used, source) for i, item in enumerate(node)]
     if not (isinstance(node, str) and node.startswith("$") and node[1:].isidentifier()):

@@ -16,6 +16,7 @@ from scipy.linalg import block_diag
 
 from survmix_cli.arrays import Array
 from survmix_cli.fitting.fit import MaximumFit
+from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.likelihoods.linear.covariance import Covariance
 from survmix_cli.likelihoods.linear.likelihood import LinearMixed, Point
 from survmix_cli.numerics.basis import triangle
@@ -36,20 +37,16 @@ class SmallSample:
     def __init__(
         self,
         likelihood: LinearMixed,
-        theta: Array,
-        held: Array,
+        solution: Solution,
         kenward_roger: bool,
         most_df: float,
     ) -> None:
+        theta, held = solution.theta, solution.held
         self.point = Point(likelihood, theta[None], np.zeros(1, int))
-        self.kenward_roger = kenward_roger
-        self.most_df = most_df
+        self.kenward_roger, self.most_df = kenward_roger, most_df
         self.beta, self.phi = theta[: len(self.point.x)], self.point.phi[0][0]
-        directions = [
-            direction for direction in self._directions(held) if kenward_roger or not direction.held
-        ]
-        y = self.point.y
-        shape = len(directions), len(self.phi), len(self.phi)
+        directions = [d for d in self._directions(held) if kenward_roger or not d.held]
+        y, shape = self.point.y, (len(directions), *self.phi.shape)
         self.p, q = np.empty(shape), np.empty((len(directions), *shape))
         for j, other in enumerate(directions):
             moved = self._times(other, y)
@@ -66,7 +63,7 @@ class SmallSample:
         self.covariance = self.phi + (extra + extra.T) * kenward_roger
 
     def _directions(self, held: Array) -> Iterator[Direction]:
-        """Kenward and Roger's method does not depend on which linear parameters are used."""
+        """Each Vᵢ. Kenward and Roger's method does not depend on which linear parameters are used."""
         point, model, v = self.point, self.point.model, self.point.v
         for column in model.designs[1] if len(model.designs) > 1 else ():
             yield Direction(v.variances * point.scale_slope * column, None)
@@ -98,31 +95,19 @@ class SmallSample:
 
     def _traces(self, directions: list[Direction]) -> Array:
         """tr(V⁻¹VᵢV⁻¹Vⱼ), which is minus the derivative of tr(V⁻¹Vᵢ) in σⱼ, by a one-sided difference."""
-        v = self.point.v
+        v, model = self.point.v, self.point.model
 
-        def first(covariance: Covariance) -> Array:
-            by_effects = (
-                np.linalg.solve(covariance.factor[0].T, covariance.traces[0].T).T
-                if covariance.design
-                else np.zeros((0, 0))
-            )
-            return np.array(
-                [
-                    np.vdot(covariance.diagonal, d.rows)
-                    if d.effects is None
-                    else d.effects @ by_effects @ d.effects
-                    for d in directions
-                ]
-            )
+        def first(moved: Covariance) -> Array:
+            by_effects = np.zeros((0, 0))
+            if moved.design:
+                by_effects = np.linalg.solve(moved.factor[0].T, moved.traces[0].T).T
+            return np.array([_trace(d, moved.diagonal, by_effects) for d in directions])
 
         def moved(direction: Direction, step: float) -> Covariance:
-            if direction.rows is not None:
-                return Covariance(
-                    v.design, v.factor, v.variances + step * direction.rows, v.frequencies
-                )
-            root = triangle(
-                np.vstack([v.factor[0].T, np.sqrt(step) * np.asarray(direction.effects)])
-            ).T
+            rows, effects, _ = direction
+            if rows is not None:
+                return Covariance(v.design, v.factor, v.variances + step * rows, v.frequencies)
+            root = triangle(np.vstack([v.factor[0].T, np.sqrt(step) * np.asarray(effects)])).T
             return Covariance(v.design, root[None], v.variances, v.frequencies)
 
         here, columns = first(v), []
@@ -130,56 +115,42 @@ class SmallSample:
             if direction.effects is None:
                 step = STEP / np.abs(direction.rows / v.variances).max()
             else:  # the variance of a typical group's estimate
-                model = self.point.model
-                step = (
-                    STEP
-                    * model.groupings[model.effects[direction.effects.argmax()].grouping].levels
-                    / here[j]
-                )
-            columns.append(
-                (3 * here - 4 * first(moved(direction, step)) + first(moved(direction, 2 * step)))
-                / (2 * step)
-            )
+                effect = model.effects[direction.effects.argmax()]
+                step = STEP * model.groupings[effect.grouping].levels / here[j]
+            once, twice = first(moved(direction, step)), first(moved(direction, 2 * step))
+            columns.append((3 * here - 4 * once + twice) / (2 * step))
         traces = np.reshape(columns, (len(columns), len(columns)))
         return (traces + traces.T) / 2
 
     def _observed(self, directions: list[Direction], expected: Array) -> Array:
-        point = self.point
         if not directions:
             return expected
-        moved = np.concatenate(
-            [self._times(direction, point.solved) for direction in directions], axis=1
-        )
+        point = self.point
+        moved = np.concatenate([self._times(d, point.solved) for d in directions], axis=1)
         cross = point.y[0] @ moved[0].T
         return point.v.solve(moved)[0] @ moved[0].T - cross.T @ self.phi @ cross - expected
 
     def df(self, contrasts: Array) -> Array:
-        """For each combination of β on its own, where the two methods' formulas agree."""
+        """The degrees of freedom of each combination of β on its own, where the two methods' formulas agree."""
         left = contrasts @ self.phi
         slopes = np.einsum("ika,ka->ki", left @ self.p, left)
-        df = (
-            2
-            * np.vecdot(left, contrasts) ** 2
-            / np.maximum(np.vecdot(slopes @ self.w, slopes), 1e-300)
-        )
-        return np.minimum(df, self.most_df)
+        variance = np.maximum(np.vecdot(slopes @ self.w, slopes), 1e-300)
+        return np.minimum(2 * np.vecdot(left, contrasts) ** 2 / variance, self.most_df)
 
     def test(self, hypothesis: Array) -> tuple[float, int, float, float]:
         """F, its two degrees of freedom and p, that these combinations of β are all zero."""
         estimate, q = hypothesis @ self.beta, len(hypothesis)
-        statistic = (
-            estimate @ np.linalg.solve(hypothesis @ self.covariance @ hypothesis.T, estimate) / q
-        )
-        scale, df_den = (
-            self._kenward_roger(hypothesis)
-            if self.kenward_roger
-            else (1, self._satterthwaite(hypothesis))
-        )
+        covariance = hypothesis @ self.covariance @ hypothesis.T
+        statistic = estimate @ np.linalg.solve(covariance, estimate) / q
+        if self.kenward_roger:
+            scale, df_den = self._kenward_roger(hypothesis)
+        else:
+            scale, df_den = 1, self._satterthwaite(hypothesis)
         df_den = min(df_den, self.most_df)
         return scale * statistic, q, df_den, special.fdtrc(q, df_den, scale * statistic)
 
     def _satterthwaite(self, hypothesis: Array) -> float:
-        """Fai and Cornelius's: match the mean of a sum of independent squared t's."""
+        """Fai and Cornelius's degrees of freedom, which match the mean of a sum of independent squared t's."""
         each = self.df(np.linalg.eigh(hypothesis @ self.phi @ hypothesis.T)[1].T @ hypothesis)
         if (each <= 2).any():
             return float(each.min())
@@ -205,13 +176,17 @@ class SmallSample:
         return (df_den / (mean * (df_den - 2)), df_den) if df_den > 2 else (1.0, 2 * q / a2)
 
 
+def _trace(direction: Direction, diagonal: Array, by_effects: Array) -> float:
+    """tr(V⁻¹Vᵢ), from the diagonal of V⁻¹ and the traces of Z′V⁻¹Z for each pair of effects."""
+    if direction.effects is None:
+        return np.vdot(diagonal, direction.rows)
+    return direction.effects @ by_effects @ direction.effects
+
+
 def _inverse(information: Array) -> Array:
     scale = np.sqrt(np.abs(np.diag(information)))
-    return (
-        np.linalg.pinv(information / scale / scale[:, None], 1e-9, hermitian=True)
-        / scale
-        / scale[:, None]
-    )
+    inverse = np.linalg.pinv(information / scale / scale[:, None], 1e-9, hermitian=True)
+    return inverse / scale / scale[:, None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -223,9 +198,9 @@ class SmallSampleFit(MaximumFit):
 
     @cached_property
     def small_sample(self) -> SmallSample:
-        likelihood, held = self.maximum.likelihood, self.maximum.solution.held
+        solution, likelihood, *_ = self.maximum
         assert isinstance(likelihood, LinearMixed)
-        return SmallSample(likelihood, self.theta, held, self.kenward_roger, self.most_df)
+        return SmallSample(likelihood, solution, self.kenward_roger, self.most_df)
 
     @cached_property
     def covariance(self) -> Array:

@@ -8,6 +8,7 @@ from scipy.sparse import csgraph
 
 from survmix_cli.arrays import Array
 from survmix_cli.stats.nonparametric import StepCurve
+from survmix_cli.stats.ratio_distribution import f_with_p_value
 
 
 class RankTest(NamedTuple):
@@ -18,7 +19,7 @@ class RankTest(NamedTuple):
 
 
 def log_rank(strata: list[tuple[StepCurve, Array]], cells: Array) -> RankTest:
-    """Each stratum has the curve of all its rows, and those rows. Individuals are the replicates."""
+    """The log-rank test, with individuals as replicates. Each stratum has its pooled curve, and its rows."""
     count = int(cells.max()) + 1
     overlap = any(pooled.shared.any() for pooled, _ in strata)
     moments = _by_permutation if overlap else _hypergeometric
@@ -88,8 +89,7 @@ def between_units(
     df, df_den = sum(test.df for test in tests), min(test.df_den or 0 for test in tests)
     chi_squared = sum(special.chdtri(test.df, max(test.p_value, 1e-300)) for test in tests)
     p_value = special.chdtrc(df, chi_squared)
-    share = special.betaincinv(df_den / 2, df / 2, max(p_value, 1e-300))
-    return RankTest((1 / share - 1) * df_den / df, df, p_value, df_den)
+    return RankTest(f_with_p_value(max(p_value, 1e-300), df, df_den), df, p_value, df_den)
 
 
 def _connected(cell: Array, block: Array) -> tuple[Array, Array]:
@@ -102,14 +102,14 @@ def _connected(cell: Array, block: Array) -> tuple[Array, Array]:
 
 
 def _anova(means: Array, noise: Array, cell: Array, block: Array, sets: int) -> RankTest:
-    """Of cells, after blocks. A mean's variance is its own noise and a share that all units have."""
+    """The F test of cells after blocks. A mean's variance is its own noise and a share that all units have."""
     df = int(cell.max()) + 1 - sets
     df_den = len(means) - int(block.max()) - 1 - df
     if df < 1 or df_den < 1:
         return RankTest(np.nan, df, np.nan)
 
     def sums_of_squares(weights: Array) -> tuple[float, float]:
-        """Explained by the cells, and left over."""
+        """The sums of squares explained by the cells, and left over."""
         in_block = np.bincount(block, weights)
         centred = means - (np.bincount(block, weights * means) / in_block)[block]
         shared = sparse.csr_array((weights, (cell, block)))

@@ -23,7 +23,7 @@ def unadjusted(statistics: Array, df: Array) -> Adjusted:
 
 
 def holm(statistics: Array, df: Array) -> Adjusted:
-    """Holm's steps have no intervals of their own, so these are Bonferroni's."""
+    """Holm's p-values. His steps have no intervals of their own, so these are Bonferroni's."""
     raw, count = unadjusted(statistics, df).p_values, len(statistics)
     order, adjusted = np.argsort(raw), np.empty(count)
     adjusted[order] = np.minimum(np.maximum.accumulate(raw[order] * (count - np.arange(count))), 1)
@@ -53,7 +53,7 @@ Tail = Callable[[Array], Array]  # P(the largest |Z| of the family > w)
 
 
 def _interpolated(w: Array, tail: Array) -> Tail:
-    """As a multiple of one test's tail, which is nearly constant far out."""
+    """Interpolate a tail as a multiple of one test's tail, which is nearly constant far out."""
     multiple = np.log(tail) - special.log_ndtr(-w)
     return lambda x: np.minimum(np.exp(np.interp(x, w, multiple)) * special.ndtr(-x), 1)
 
@@ -84,7 +84,7 @@ def _studentised(tail: Tail, statistics: Array, df: Array) -> Adjusted:
 
 
 def _chi_nodes(df: float) -> tuple[Array, Array]:
-    """The law of an estimated SD over the true one, on an even grid of its log."""
+    """The distribution of an estimated SD over the true one, on an even grid of its log."""
     if df >= LARGE_DF:
         return np.ones(1), np.ones(1)
     width = 1 / np.sqrt(2 * df)

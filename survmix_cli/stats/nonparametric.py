@@ -16,7 +16,7 @@ MOST_SHARED_STEPS = 2000  # for standard errors, which invert a matrix of steps 
 
 
 class StepCurve:
-    """Survival falls somewhere between each `start` and `stop`, which agree for exact times."""
+    """A survival curve that falls somewhere between each `start` and `stop`, which agree for exact times."""
 
     def __init__(
         self, lower: Array, upper: Array, entry: Array, weights: Array, groups: Array | None = None
@@ -34,7 +34,7 @@ class StepCurve:
 
     @property
     def survival(self) -> Array:
-        """Just after each step."""
+        """Survival just after each step."""
         return self.levels[1:]
 
     def passed(self, times: Array) -> Array:
@@ -78,7 +78,7 @@ class StepCurve:
 
     @cached_property
     def errors(self) -> Array:
-        """Of `levels`. Few groups may happen to agree, so it is never less than the individuals give."""
+        """The standard errors of `levels`: at least those among individuals, since few groups may happen to agree."""
         return np.maximum(self._between_individuals, self._between_groups[0])
 
     @cached_property
@@ -99,7 +99,7 @@ class StepCurve:
 
     @cached_property
     def _between_individuals(self) -> Array:
-        """Of `levels`, from the observed information. Without shared events that is Greenwood's formula."""
+        """The standard errors of `levels` from the observed information: Greenwood's, without shared events."""
         if not self.shared.any():
             deaths, at_risk = self.deaths, self.at_risk
             terms = np.where(deaths > 0, deaths / (at_risk * (at_risk - deaths)), 0)
@@ -152,7 +152,7 @@ def _levels(hazard: Array) -> Array:
 
 
 def _fixed_point(improved: Callable[[Array], Array], hazard: Array) -> Array:
-    """Plain repetition crawls, so every two steps are extrapolated (SQUAREM), on the log scale."""
+    """The fixed point of `improved`. Iteration is slow, so every two steps are extrapolated in logs (SQUAREM)."""
     longest = 4.0
     for _ in range(MOST_CYCLES):
         once = improved(hazard)
@@ -161,9 +161,8 @@ def _fixed_point(improved: Callable[[Array], Array], hazard: Array) -> Array:
         slope, curvature = b - a, c - 2 * b + a
         length = np.sqrt((hazard @ slope**2) / max(hazard @ curvature**2, 1e-300)).clip(1, longest)
         longest *= 2 if length == longest < 1000 else 1
-        extrapolated = np.exp(
-            c + np.clip(a + 2 * length * slope + length**2 * curvature - c, -2, 2)
-        )
+        log_move = np.clip(a + 2 * length * slope + length**2 * curvature - c, -2, 2)
+        extrapolated = np.exp(c + log_move)
         before, hazard = hazard, improved(np.minimum(extrapolated, (1 + twice) / 2))
         if np.abs(_levels(hazard) - _levels(before)).max() < 1e-7:
             break

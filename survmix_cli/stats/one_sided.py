@@ -6,6 +6,7 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.fitting.fit import MaximumFit
+from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.separation import find_separation
 from survmix_cli.numerics.newton import positive_inverse
@@ -17,30 +18,25 @@ def one_sided_intervals(fit: MaximumFit, k: int, contrasts: Array, ratios: list[
 
     The other end is where the likelihood ratio reaches its entry of `ratios`.
     """
-    likelihood, searches = _searches(fit, k, contrasts)
+    maximum, searches = _searches(fit, k, contrasts)
     intervals = np.full((len(contrasts), 2), np.nan)
     ends = [replace(end, root=np.sqrt(ratios[place])) for place, end in searches.items()]
-    limits = find_ends(likelihood, fit.maximum.working_loglik, ends)
-    for (place, end), value in zip(searches.items(), limits, strict=True):
+    for (place, end), value in zip(searches.items(), find_ends(maximum, ends), strict=True):
         intervals[place, int(end.side > 0)] = value if np.isfinite(value) else np.nan
     return intervals
 
 
 def ratios_against(fit: MaximumFit, k: int, contrasts: Array, values: Array) -> Array:
     """The likelihood ratio against each infinite combination's having this value; NaN if none is found."""
-    likelihood, searches = _searches(fit, k, contrasts)
+    maximum, searches = _searches(fit, k, contrasts)
     ratios = np.full(len(contrasts), np.nan)
-    if ends := [
-        replace(end, guess=values[place], scale=end.scale / 100) for place, end in searches.items()
-    ]:
-        ratios[list(searches)] = [
-            ratio for _, ratio in trace_profiles(likelihood, fit.maximum.working_loglik, ends)
-        ]
+    ends = [replace(end, guess=values[i], scale=end.scale / 100) for i, end in searches.items()]
+    ratios[list(searches)] = [ratio for _, ratio in trace_profiles(maximum, ends)]
     return ratios
 
 
-def _searches(fit: MaximumFit, k: int, contrasts: Array) -> tuple[Likelihood, dict[int, End]]:
-    """The likelihood of all rows, and a search for each combination that runs one known way."""
+def _searches(fit: MaximumFit, k: int, contrasts: Array) -> tuple[Maximum, dict[int, End]]:
+    """The maximum with the likelihood of all rows, and a search for each combination of known sign."""
     prepared, limit, searches = fit.prepared, fit.prepared.limits[k], {}
     likelihood = fit.maximum.working.branch(1, prepared.whole)
     span = prepared.whole.spans[k]
@@ -52,39 +48,27 @@ def _searches(fit: MaximumFit, k: int, contrasts: Array) -> tuple[Likelihood, di
             row = np.zeros(len(theta))
             row[span] = contrast
             slope = gradient[0, span] @ limit.direction / (contrast @ limit.direction)
-            if not abs(slope) > 1e-6:  # nothing objects
+            if not abs(slope) > 1e-6:  # the likelihood is flat in this direction
                 continue
             scale = min(2 / abs(slope), np.sqrt(row @ covariance @ row))
             psi = float(row @ theta)
-            searches[place] = End(
-                linear(row),
-                side,
-                theta,
-                covariance,
-                psi,
-                scale,
-                -side * np.inf,
-                psi + side * 100 * scale,
-            )
-    return likelihood, searches
+            inside, edge = -side * np.inf, psi + side * 100 * scale
+            searches[place] = End(linear(row), side, theta, covariance, psi, scale, inside, edge)
+    return fit.maximum._replace(working=likelihood), searches
 
 
 def _nearly_separated(fit: MaximumFit, k: int, likelihood: Likelihood) -> Array:
-    """The estimate, with the infinite part brought in until the likelihood starts to object."""
+    """The estimate, with its infinite part reduced until the likelihood starts to fall."""
     prepared = fit.prepared
-    parts = [
-        whole.coordinates @ basis.to_natural @ fit.theta[span]
-        for whole, basis, span in zip(
-            prepared.whole_bases, prepared.bases, fit.model.spans, strict=True
-        )
-    ]
+    bases = zip(prepared.whole_bases, prepared.bases, fit.model.spans, strict=True)
+    parts = [whole.coordinates @ basis.to_natural @ fit.theta[span] for whole, basis, span in bases]
     theta = np.concatenate([*parts, fit.theta[fit.model.coefficients :]])
     direction = np.zeros(len(theta))
     direction[prepared.whole.spans[k]] = prepared.limits[k].direction
     for other, limit in prepared.limits.items():
         if other != k:
             theta[prepared.whole.spans[other]] += 30 * limit.direction
-    # An endless wait may explain no events as well as cure does.
+    # An infinite time to the event may explain no events as well as cure does.
     if k and not fit.model.family.semiparametric:
         waiting = find_separation(prepared.whole.designs[0], prepared.aside * 1)
         theta[prepared.whole.spans[0]] += 30 * waiting.direction if waiting else 0

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.fitting.start import off_the_boundary, within_bounds
 from survmix_cli.likelihoods.differences import MANY_ROWS
 from survmix_cli.likelihoods.likelihood import Likelihood
@@ -41,11 +42,9 @@ class End:
     slope: float = 0.0
     result: float | None = None  # NaN if the search failed, ±inf if the interval is open
     step_limit: float = 1.5
-    root: float = Z_95  # of the likelihood ratio at the end
+    root: float = Z_95  # the square root of the likelihood ratio at the end
     logarithmic: bool = False  # ψ has no units, so a small `scale` means a well-determined estimate
-    multimodal: bool = (
-        False  # a long stride may land on a lower ridge, so always set out from inside
-    )
+    multimodal: bool = False  # a long step may reach a lower maximum, so always start from inside
 
     @property
     def stiffness(self) -> float:
@@ -57,7 +56,7 @@ class End:
         return self.guess - self.slope / self.stiffness
 
     def start(self) -> Array:
-        """Carry θ to the guess along the line of least resistance."""
+        """A starting θ whose ψ is at the guess, reached along the direction that loses least likelihood."""
         theta = self.theta
         for _ in range(20):
             value, gradient, _ = self.quantity(theta)
@@ -89,18 +88,16 @@ class End:
             self.result = self.side * np.inf
         else:
             self.inside = psi
-        self.guess = psi + np.clip(
-            move, -self.step_limit * self.scale, self.step_limit * self.scale
-        )
+        longest = self.step_limit * self.scale
+        self.guess = psi + np.clip(move, -longest, longest)
         self.step_limit *= 1.5
         if (self.guess - self.inside) * (self.guess - self.outside) >= 0:
             self.guess = (self.inside + self.outside) / 2
         self.guess = self.side * min(self.side * self.guess, self.side * self.limit)
 
     def retreat(self) -> None:
-        """The guess was too far to evaluate."""
-        last = self.quantity(self.theta)[0]
-        self.guess = (self.guess + last) / 2
+        """Move the guess halfway back, after it was too far to evaluate."""
+        self.guess = (self.guess + self.quantity(self.theta)[0]) / 2
 
 
 def linear(row: Array) -> Quantity:
@@ -109,14 +106,13 @@ def linear(row: Array) -> Quantity:
 
 def linear_end(row: Array, theta: Array, covariance: Array, errors: float) -> End:
     """A search that begins this many standard errors from the estimate of row·θ."""
-    estimate = float(row @ theta)
-    error = np.sqrt(row @ covariance @ row)
+    estimate, error = float(row @ theta), np.sqrt(row @ covariance @ row)
     side, guess = int(np.sign(errors)), estimate + errors * error
     return End(linear(row), side, theta, covariance, guess, error, estimate, side * np.inf)
 
 
 def _tolerance(likelihood: Likelihood, ends: list[End]) -> float:
-    """A rough Hessian misjudges the gain that is left, unless the profile is all but a parabola."""
+    """The search's tolerance. A rough Hessian misjudges the gain that is left, unless the profile is narrow."""
     narrow = all(end.logarithmic and end.scale < NARROW for end in ends)
     if narrow and likelihood.model.rows > MANY_ROWS:
         return 0.015
@@ -124,54 +120,51 @@ def _tolerance(likelihood: Likelihood, ends: list[End]) -> float:
 
 
 def _starts(likelihood: Likelihood, ends: list[End]) -> Array:
-    """A variance at zero has no gradient, but may have to grow as a coefficient is pulled away."""
+    """A variance at zero has no gradient, but may have to grow as a coefficient is moved away."""
     moves = [within_bounds if end.logarithmic else off_the_boundary for end in ends]
     return np.array([f(likelihood.model, end.start()) for f, end in zip(moves, ends, strict=True)])
 
 
-def ratios_of_hypotheses(
-    likelihood: Likelihood, maximum: float, theta: Array, hypotheses: list[Array]
-) -> Array:
+def ratios_of_hypotheses(maximum: Maximum, hypotheses: list[Array]) -> Array:
     """The likelihood ratio for each set of combinations of θ all being zero; NaN if it was not found."""
-    batch = likelihood.branch(len(hypotheses))
+    batch, theta = maximum.working.branch(len(hypotheses)), maximum.solution.theta
     free = np.array([basis @ basis.T for basis in map(null_space, hypotheses)])  # projections
     result = batch.optimise(free @ off_the_boundary(batch.model, theta), 1e-6, 100, free)
-    return np.where(
-        result.settled, np.maximum(2 * (maximum - result.value - result.gain), 0), np.nan
-    )
+    drop = maximum.working_loglik - result.value - result.gain
+    return np.where(result.settled, np.maximum(2 * drop, 0), np.nan)
 
 
-def trace_profiles(
-    likelihood: Likelihood, maximum: float, ends: list[End]
-) -> list[tuple[float, float]]:
-    """For each, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
-    batch, starts = likelihood.branch(len(ends)), _starts(likelihood, ends)
+def trace_profiles(maximum: Maximum, ends: list[End]) -> list[tuple[float, float]]:
+    """For each end, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
+    if not ends:
+        return []
+    batch, starts = maximum.working.branch(len(ends)), _starts(maximum.working, ends)
     penalised = _Penalised(batch, ends, np.arange(len(ends)))
     result = maximise(penalised, starts, _tolerance(batch, ends), 40, batch.noise)
     points = []
     for end, point, value, _, _, step, gain, settled in zip(ends, *result, strict=True):
         psi = end.quantity(point + step)[0]
-        ratio = 2 * (maximum - value - gain) - end.stiffness * (psi - end.anchor) ** 2
+        ratio = 2 * (maximum.working_loglik - value - gain)
+        ratio -= end.stiffness * (psi - end.anchor) ** 2
         points.append((psi, max(ratio, 0) if settled else np.nan))
     return points
 
 
-def find_ends(likelihood: Likelihood, maximum: float, ends: list[End]) -> list[float]:
-    batch = likelihood.branch(len(ends))
+def find_ends(maximum: Maximum, ends: list[End]) -> list[float]:
+    """ψ at each end of an interval: ±∞ if the interval is open, and NaN if the search failed."""
+    batch = maximum.working.branch(len(ends))
     tolerance = _tolerance(batch, ends)
     for _ in range(30):
-        searching = np.flatnonzero([end.result is None for end in ends])
-        if not len(searching):
+        if not len(searching := np.flatnonzero([end.result is None for end in ends])):
             break
         starts = _starts(batch, [ends[member] for member in searching])
-        penalised = _Penalised(batch, ends, searching)
-        result = maximise(penalised, starts, tolerance, 40, batch.noise)
+        result = maximise(_Penalised(batch, ends, searching), starts, tolerance, 40, batch.noise)
         for place, member in enumerate(searching):
             point, value, _, hessian, step, gain, _ = (part[place] for part in result)
             if gain < 0.02 and np.isfinite(value):
                 # A long last step is a drift along a flat direction, where it cannot be trusted.
                 point = point + step * (np.abs(step).max() < 0.3)
-                ends[member].advance(point, hessian, value + gain, maximum)
+                ends[member].advance(point, hessian, value + gain, maximum.working_loglik)
             else:
                 ends[member].retreat()
     return [np.nan if end.result is None else end.result for end in ends]

@@ -12,27 +12,23 @@ from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.fitting.fit import Fit
-from survmix_cli.model.model import Model
 from survmix_cli.model.separation import find_separation
 
 LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}  # behind a binary response
 
 
 def r_squared(fit: Fit, kept_finite: bool) -> float:
-    """NaN with an estimate that is infinite, or that only a penalty or a prior has `kept_finite`."""
+    """R²; NaN if an estimate is infinite, or only a penalty or a prior has `kept_finite`."""
     model, span, weights = fit.model, fit.model.spans[0], fit.model.weights[0]
-    if 0 in fit.prepared.limits or (kept_finite and _is_separated(model)):
+    sides = model.family.open_sides(model.response[:, 0]).get(0) if kept_finite else None
+    separated = sides is not None and find_separation(model.designs[0], sides) is not None
+    if 0 in fit.prepared.limits or separated:
         return np.nan
     count, beta = weights.sum(), fit.theta[span]
     mean = model.designs[0] @ weights / count
     centred = count * (np.eye(len(beta)) - np.outer(mean, mean))  # the design is orthonormal
     explained = beta @ centred @ beta - np.vdot(centred, fit.covariance[span, span])
     return explained / (explained + _of_effects(fit) + _residual_variance(fit) * (count - 1))
-
-
-def _is_separated(model: Model) -> bool:
-    sides = model.family.open_sides(model.response[:, 0]).get(0)
-    return sides is not None and find_separation(model.designs[0], sides) is not None
 
 
 def _of_effects(fit: Fit) -> float:
@@ -50,36 +46,28 @@ def _of_effects(fit: Fit) -> float:
 
 
 def _residual_variance(fit: Fit) -> float:
-    """The mean over rows. For a count or proportion it is that of the linearised response."""
+    """The mean residual variance. For a count or proportion it is that of the linearised response."""
     model, family, weights = fit.model, fit.model.family, fit.model.weights[0]
     if not isinstance(family, Glm):
         assert isinstance(family, Lifetime)
-        lifetime = family.susceptible
-        return _of_log_time(
-            lifetime, model.fixed_part(fit.theta)[: len(lifetime.predictors)], weights
-        )
+        eta = model.fixed_part(fit.theta)[: len(family.susceptible.predictors)]
+        return _of_log_time(family.susceptible, eta, weights)
     trials = model.response[1, 0]
     if family.discrete and (trials == 1).all() and family.link_name in LATENT:
         return LATENT[family.link_name]
     eta = fit.linear_predictors
-    mu, scale, _ = family.parameters(eta)
-    mean = (
-        family.link.inverse(eta[0] * family.unit)
-        if "natural_mortality" in family.predictors
-        else mu
-    )
-    variances = (
-        np.exp(family.log_variance(mean, trials, Jet(scale)).value)
-        / family.location_slope(eta[0]) ** 2
-    )
+    mean, scale, _ = family.parameters(eta)
+    if "natural_mortality" in family.predictors:
+        mean = family.link.inverse(eta[0] * family.unit)
+    variances = np.exp(family.log_variance(mean, trials, Jet(scale)).value)
+    variances = variances / family.location_slope(eta[0]) ** 2
     return np.average(variances, weights=weights * (mean > 1e-12 if family.discrete else 1))
 
 
 def _of_log_time(family: Lifetime, eta: list[Array], weights: Array) -> float:
-    _, log_sigma, shape = (
-        jet.value + 0 * weights for jet in family.parameters([Jet(e) for e in eta])
-    )
-    log_hazard = np.linspace(-25, 4, 300)  # of the cumulative one, which has Gumbel's law
+    parameters = family.parameters([Jet(e) for e in eta])
+    _, log_sigma, shape = (jet.value + 0 * weights for jet in parameters)
+    log_hazard = np.linspace(-25, 4, 300)  # the log cumulative hazard has a Gumbel distribution
     chances = np.exp(log_hazard - np.exp(log_hazard))
     z = family.inverse_survival(-np.exp(log_hazard), np.array(np.average(shape, weights=weights)))
     return np.average(np.exp(2 * log_sigma), weights=weights) * np.cov(z, aweights=chances, ddof=0)

@@ -1,4 +1,4 @@
-"""The null law of a likelihood ratio whose hypothesis may span several strata.
+"""The null distribution of a likelihood ratio whose hypothesis may span several strata.
 
 In a balanced normal design each stratum adds an independent part, size·log(1 + qF/df).
 """
@@ -13,12 +13,16 @@ from survmix_cli.model.design_df import ASYMPTOTIC, Stratum
 STEPS = 2000
 
 
+def f_with_p_value(p_value: float, df: int, df_den: float) -> float:
+    return (1 / special.betaincinv(df_den / 2, df / 2, p_value) - 1) * df_den / df
+
+
 class RatioDistribution(NamedTuple):
     shares: list[tuple[Stratum, int]]  # how much of the hypothesis is in each, the coarsest first
 
     @staticmethod
     def of(shares: list[tuple[Stratum, int]], df: int) -> RatioDistribution:
-        """What is infinite lies in no stratum, and goes with the coarsest."""
+        """The distribution for these shares. What is infinite lies in no stratum, and goes with the coarsest."""
         known = sorted(share for share in shares if share[0].df > 0) or [(ASYMPTOTIC, 0)]
         ends = np.cumsum([count for _, count in known])
         ends = np.minimum(ends + max(df - ends[-1], 0), df)
@@ -44,16 +48,11 @@ class RatioDistribution(NamedTuple):
         return float(total[-1])
 
     def test(self, ratio: float) -> tuple[float, int, float, float]:
-        """As it is reported: the F on the coarsest stratum that has its p-value, or else χ²."""
+        """The test as it is reported: the F on the coarsest stratum that has the same p-value, or else χ²."""
         df, df_den, p_value = self.df, self.shares[0][0].df, self.p_value(ratio)
         if np.isinf(df_den):
             return ratio, df, np.nan, p_value
         if len(self.shares) == 1:
             return self.shares[0][0].as_t(ratio) ** 2 / df, df, df_den, p_value
-        share = special.betaincinv(df_den / 2, df / 2, p_value)
-        return (
-            (1 / share - 1) * df_den / df if p_value > 1e-300 else ratio / df,
-            df,
-            df_den,
-            p_value,
-        )
+        statistic = f_with_p_value(p_value, df, df_den) if p_value > 1e-300 else ratio / df
+        return statistic, df, df_den, p_value

@@ -31,7 +31,7 @@ class MarginalFit(MaximumFit):
     influence: Array  # (clusters, θ): how far each cluster moves the estimates
     spread: Array  # R with covariance R′R; by cluster too, unless it is from a bootstrap
     correlations: list[Array]  # the working ones, for each predictor
-    failed: int = 0  # of a bootstrap's refits
+    failed: int = 0  # the number of a bootstrap's refits that failed
 
     @cached_property
     def covariance(self) -> Array:
@@ -42,11 +42,9 @@ def with_sandwich(prepared: Prepared, marginal: Marginal, root: Maximum) -> Marg
     """Liang and Zeger's (1986) covariance, J⁻¹(Σ UᵢUᵢ′)J⁻ᵀ, from each cluster's score Uᵢ."""
     state = marginal.state(root.solution.theta, 0)
     assert state is not None
-    equations = state.equations
-    influence = -np.linalg.solve(equations.jacobian(), equations.cluster_scores().T).T
-    return MarginalFit(
-        prepared, root, influence=influence, spread=influence, correlations=equations.correlations
-    )
+    equations, correlations = state.equations, state.equations.correlations
+    changes = -np.linalg.solve(equations.jacobian(), equations.cluster_scores().T).T
+    return MarginalFit(prepared, root, influence=changes, spread=changes, correlations=correlations)
 
 
 def refuse_lone_clusters(model: Model) -> None:
@@ -68,7 +66,7 @@ def refuse_lone_clusters(model: Model) -> None:
 
 
 def with_jackknife(fit: MarginalFit) -> MarginalFit:
-    """Where leaving a cluster out makes an estimate infinite, its first-order pull stands in."""
+    """The fit with jackknife errors. Where omitting a cluster makes an estimate infinite, its influence stands in."""
     model, maximum, influence = fit.model, fit.maximum, fit.influence
     present, refitter = np.unique(model.labels["cluster"]), Refitter.of(model, maximum)
     refits = [

@@ -28,7 +28,7 @@ def share_dead(baseline: Baseline) -> Array:
 
 
 def trend_in_time(baseline: Baseline, covariance: Array) -> Trend:
-    """`covariance` is that of θ from the likelihood."""
+    """The scores for trends in time. `covariance` is that of θ from the likelihood."""
     partial, x = baseline.partial, baseline.model.designs[0].T
     risk, means = partial.risk, partial.means(x)
     g = share_dead(baseline)[risk.step]
