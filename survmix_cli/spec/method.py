@@ -28,7 +28,7 @@ class HalfNormal(Section):
 
 
 class Priors(Section):
-    """The stated priors. One for a single predictor takes the place of `coefficients` there."""
+    """A predictor's own takes the place of `coefficients` there."""
 
     coefficients: Normal | None = None
     location: Normal | None = None
