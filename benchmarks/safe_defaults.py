@@ -1,9 +1,10 @@
 """Error rates of the defaults, with specs as a hurried user writes them.
 
-    python benchmarks/safe_defaults.py 2000 [WORD ...]
+    python benchmarks/safe_defaults.py 1000 [WORD ...] [SD ...]
 
 The data come from plain NumPy here, and share no code with the models. Only designs whose names
-have one of the words are run. A question is answered by the first line that it offers.
+have one of the words are run, and only at any SDs that are given.
+A question is answered by the first line that it offers.
 """
 
 import re
@@ -191,13 +192,14 @@ def replicate(name, sd, seed):
 
 
 if __name__ == "__main__":
-    sets, words = int(sys.argv[1]), sys.argv[2:] or [""]
+    sets, sds = int(sys.argv[1]), [float(x) for x in sys.argv[2:] if re.fullmatch(r"[\d.]+", x)]
+    words = [x for x in sys.argv[2:] if not re.fullmatch(r"[\d.]+", x)] or [""]
     columns = ["rejects", "covers", "variance", "asked", "failed"]
-    print(f"| design and spec | SD | {' | '.join(columns)} |\n|---|{'--:|' * 6}")
+    print(f"| design and spec | SD | sets | {' | '.join(columns)} |\n|---|{'--:|' * 7}")
     with ProcessPoolExecutor() as pool:
         for name in (name for name in DESIGNS if any(word in name for word in words)):
-            for sd in DESIGNS[name][2]:
+            for sd in (sd for sd in DESIGNS[name][2] if sd in sds or not sds):
                 found = pool.map(partial(replicate, name, sd), range(2 * sets), chunksize=20)
                 rates = 100 * pd.DataFrame(found, columns=columns).astype(float).mean()
                 cells = ["" if np.isnan(rate) else f"{rate:.1f}" for rate in rates]
-                print(f"| {name} | {sd} | {' | '.join(cells)} |", flush=True)
+                print(f"| {name} | {sd} | {sets} | {' | '.join(cells)} |", flush=True)
