@@ -51,6 +51,7 @@ class Outcome(ABC):
     takes_random_effects: ClassVar[bool] = True
     has_qic: ClassVar[bool] = False  # Pan's criterion, for comparing marginal models
     envelope_notes: ClassVar[tuple[str, ...]] = ()
+    prediction_sentences: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, job: Job) -> None:
         self.job, self.spec, self.dataset = job, job.spec, job.dataset
@@ -242,6 +243,10 @@ class Outcome(ABC):
     @property
     def likelihood_name(self) -> str:
         return "maximum likelihood"
+
+    @property
+    def contrast_scale(self) -> str:
+        return "the linear predictor"
 
     @property
     def ties_words(self) -> str:

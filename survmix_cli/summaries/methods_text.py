@@ -89,11 +89,13 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
         yield f"Effective doses have {inference.ratio_limits} 95% limits."
     if "mortality" in tables:
         yield f"Predicted survival and quantiles have 95% {inference.prediction_limits} intervals."
+        yield from fitted.outcome.prediction_sentences
         if "corrected" in tables["mortality"]:
             yield "Mortality was corrected for the control by Abbott's formula."
     if "contrasts" in tables:
         used = [ADJUSTMENTS[name] for name in tables["contrasts"].adjust.unique() if name != "none"]
         how = f"adjusted by {in_prose(used)}" if used else "without adjustment for multiplicity"
+        scale = fitted.outcome.contrast_scale
         yield f"Estimated marginal means were compared on the scale of the linear predictor, {how}."
 
 

@@ -72,6 +72,7 @@ TIES_WORDS = {
 class CoxOutcome(TimeOutcome):
     likelihoods, absorbed_columns = COX, 1
     unreached = "does not get that common during follow-up"
+    prediction_sentences = ("A quantile's limits are where those of its curve reach it.",)
     envelope_notes = (
         "A free baseline fits any shape, so this test is weak. `diagnose` tests proportional hazards.",
     )

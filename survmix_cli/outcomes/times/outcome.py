@@ -223,6 +223,10 @@ class TimeOutcome(Outcome):
         times = self.dataset.lifetimes
         return np.c_[times.lower, times.upper, times.entered]
 
+    @property
+    def contrast_scale(self) -> str:
+        return in_prose([self.predictor_words(name) for name in self.mean_predictors])
+
     def predictor_words(self, name: str) -> str:
         return PREDICTOR_WORDS.get(name, f"the {name} parameter")
 
