@@ -107,8 +107,8 @@ def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Resul
     batch, estimates = min(20, BATCH_ROWS // fit.model.rows), contrasts @ fit.theta
     thetas = finite_refits(job, task, settings.replicates, batch, seed, "Refitting to changed data")
     if failed := settings.replicates - len(thetas):
-        finding = f"{failed} of {settings.replicates} changed data sets had no finite estimate"
-        harm = "the estimates are more sensitive than the rest show"
+        finding = f"{failed} of {settings.replicates} resampled or perturbed data sets had no finite estimate"
+        harm = "the table, which leaves those out, understates the sensitivity"
         results.warn("failed-refits", f"{finding}, so {harm}.")
     if len(thetas) < 2:
         return

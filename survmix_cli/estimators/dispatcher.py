@@ -20,7 +20,8 @@ def choose_estimator(job: Job, random: RandomPart, comparable: bool = False) -> 
     if asked:
         kind = estimator_class(asked.name)
         # Without random effects, all the ways to the likelihood are plain maximum likelihood.
-        if bool(random.effects) if kind.has_likelihood else not comparable:
+        plain = kind.has_likelihood and kind.ends_without_effects and not random.effects
+        if not plain and (kind.has_likelihood or not comparable):
             estimator = kind(job, random, asked, "the spec asks for it")
             estimator.check()
             return estimator

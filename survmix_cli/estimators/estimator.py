@@ -41,7 +41,7 @@ class Estimator(ABC):
     has_likelihood: ClassVar[bool] = False  # models with other fixed terms can be compared by it
     restricted: ClassVar[bool] = False  # its variances allow for the fixed terms, as REML's do
     keeps_finite: ClassVar[bool] = False  # a penalty or a prior bounds every estimate
-    linearises: ClassVar[bool] = False  # it differs from ML even without random effects
+    ends_without_effects: ClassVar[bool] = False  # with none, `without_effects` gives its estimate
     batched: ClassVar[bool] = False  # a study gains by fitting many data sets at once
     population: ClassVar[str] = "conditional"  # what it predicts, with random effects at zero
     why_no_simulation: ClassVar[str | None] = None
@@ -71,6 +71,7 @@ class Estimator(ABC):
         return self.without_effects(model)
 
     def without_effects(self, model: Model) -> Likelihood:
+        """The likelihood of the model without its random effects, whose maximum starts the search."""
         return self.job.outcome.likelihoods.fixed(model)
 
     def maximise(self, model: Model, start: Array) -> Maximum:

@@ -8,7 +8,7 @@ from survmix_cli.model.model import Model
 
 class FirthPenalty(Estimator):
     inference = "penalised:PenalisedInference"
-    keeps_finite = True
+    keeps_finite = ends_without_effects = True
 
     def likelihood(self, model: Model) -> Likelihood:
         return self.job.outcome.likelihoods.penalised(model)

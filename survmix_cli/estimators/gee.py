@@ -37,7 +37,7 @@ BATCH = 10
 
 class Gee(Estimator):
     inference = "sandwich:SandwichInference"
-    population = "marginal"
+    population, ends_without_effects = "marginal", True
     why_no_simulation = (
         "a marginal model does not say how the rows of a cluster vary together, so nothing can be "
         "simulated from it. Check the same terms with `random` in place of `method`."
@@ -150,8 +150,9 @@ class Gee(Estimator):
         errors = {"none": "sandwich"}.get(self.correction, self.correction)
         working = self.settings.correlation.replace("ar1", "AR-1")
         ties = self.job.outcome.ties_words
-        start = f"estimating equations{ties}," if ties else "estimating equations with"
-        return f"{start} an {working} working correlation and cluster {errors} errors"
+        start = f"{ties}," if ties else " with"
+        details = f"an {working} working correlation and cluster {errors} errors"
+        return f"generalised estimating equations (GEE){start} {details}"
 
     def warn(self, fitted: Fitted, results: Results) -> None:
         assert isinstance(fitted.fit, MarginalFit)

@@ -24,7 +24,7 @@ FEW_BLOCKS, SOME_BLOCKS, MANY_TRIALS = 10, 50, 40
 
 class Linear(Estimator):
     inference = "restricted:RestrictedInference"
-    restricted = linearises = True
+    restricted = True
 
     @property
     def df(self) -> str:

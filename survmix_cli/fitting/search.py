@@ -41,7 +41,7 @@ LikelihoodOf = Callable[[Model], Likelihood]
 class Maximiser(Protocol):
     """What the search asks of an Estimator."""
 
-    linearises: ClassVar[bool]
+    ends_without_effects: ClassVar[bool]
 
     def without_effects(self, model: Model) -> Likelihood: ...
 
@@ -92,7 +92,7 @@ def _from_scratch(method: Maximiser, prepared: Prepared) -> MaximumFit:
     if maximum.solution.converged:
         maximum = _best_of_restarts(maximise_plain, plain, maximum)
     fixed = maximum.solution
-    if model.effects or method.linearises:
+    if model.effects or not method.ends_without_effects:
         maximum = method.mixed_maximum(model, coefficients, fixed)
     unstable = maximum.quadrature_error > UNSTABLE and not maximum.fixed_points
     if unstable or not maximum.solution.converged:

@@ -249,9 +249,9 @@ class Inference:
 
     def _sentences_on_terms(self, results: Results) -> Iterator[str]:
         kind = "likelihood-ratio" if self.tests_by_ratio else "Wald"
-        few = "when groups are few" if self.fitted.random.effects else "in small samples"
+
         if len(results.tables["anova"]):
-            corrected = f"a correction for the bias of maximum likelihood {few}"
+            corrected = "a correction for the small-sample bias of maximum likelihood"
             f_tests = f"F tests, with containment degrees of freedom and {corrected}"
             yield f"Terms were tested by type III {kind} {f_tests if self.strata else 'χ² tests'}."
         if self.is_profiled(0):

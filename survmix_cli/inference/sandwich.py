@@ -62,9 +62,18 @@ class SandwichInference(Inference):
 
     def notes_on_tests(self, results: Results) -> Iterator[str]:
         yield "Errors are robust to correlation within clusters. Intervals are 95%."
+        yield from self._inflation()
         if "random" in results.tables and "hazard" in self.fitted.designs:
             yield "The working correlation of `hazard` only weights the rows. It is not one of lifetimes."
 
     def _sentences_on_terms(self, results: Results) -> Iterator[str]:
         tests = "F tests, with degrees of freedom from the clusters" if self.strata else "χ² tests"
         yield f"Terms were tested by robust type III Wald {tests}."
+        yield from self._inflation()
+
+    def _inflation(self) -> Iterator[str]:
+        if self.strata and self.estimator.correction == "none":
+            yield (
+                "Tests and intervals use sandwich errors times the clusters over their degrees of freedom, "
+                "which is Mancl and DeRouen's correction for clusters of equal leverage."
+            )

@@ -52,8 +52,8 @@ def variance_table(fitted: Fitted, variances: Variances, results: Results) -> pd
             results.warn("profile", message)
     if fitted.fit.restricted is not fitted.fit:
         results.note(
-            "With few groups, maximum likelihood makes variances too small. `adjusted_estimate` and its "
-            "interval allow for the fixed terms, as REML does."
+            "Maximum likelihood does not allow for the fixed terms, and so tends to make variances too "
+            "small. The adjusted estimate and its interval allow for them, as REML does."
         )
     for name, centre in random.centres.items():
         note = f"The random intercept is that at {name} = {centre:g}, since 0 is far from the data."

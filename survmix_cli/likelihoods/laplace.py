@@ -1,4 +1,4 @@
-"""The Laplace approximation for any nested or crossed structure, with its exact gradient.
+"""The Laplace approximation (Madden and Ojiambo 2024, §7.2) for any structure, with its exact gradient.
 
 log L = ℓ(û) − û′û/2 − log|I + U′WU|/2,    W = −∂²ℓ/∂η², observed at the mode û.
 """

@@ -85,7 +85,9 @@ class Likelihood(ABC):
         """A new batch that starts from all that this one's first member has learnt."""
 
     def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        """The predicted random effects. A likelihood that has any must override this."""
+        """The predicted random effects."""
+        if self.model.effects:
+            raise NotImplementedError(f"{type(self).__name__} must give its `group_effects`")
         return GroupEffects([], [])
 
     def posterior_nodes(

@@ -2,6 +2,7 @@
 
 θ holds each predictor's coefficients in turn, then the free entries of L, where a group's effects
 are b = Lu and u is standard normal. A variance of zero is then an ordinary point of the space.
+The designs that are fitted are orthonormal: `Prepared.bases` turns θ into the reported coefficients.
 If an effect's u has another distribution, its shape comes last.
 """
 

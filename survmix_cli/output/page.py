@@ -23,7 +23,7 @@ CAPTIONS = {
     "predicted": "Predictions, with 95% intervals.",
     "quantiles": "Predicted quantiles, with 95% intervals.",
     "cumulative_hazards": "Predicted cumulative hazards.",
-    "ratio_curves": "Hazard ratios within a group, and in the population, where the frail die first.",
+    "ratio_curves": "Hazard ratios within a group, and in the population, where the frail have their events first.",
     "frailty_profile": "The profile likelihood of the frailty. Its 95% interval lies below the dashed line.",
     "schoenfeld": "Scaled Schoenfeld residuals. Under proportional hazards the trend is level.",
     "susceptible": "The same for the susceptible alone. Each observed curve is stretched to end with the fitted one.",
@@ -38,8 +38,9 @@ CAPTIONS = {
     "residuals": "Residuals. A true model follows the dashed lines.",
     "group_quantiles": "Predicted group effects against normal quantiles.",
     "profiles": "Profile likelihoods. Where one departs from the Wald lines, that interval is only rough.",
-    "influence": "How far the coefficients move when each is left out.",
-    "sensitivity": "Coefficients refitted to changed data.",
+    "influence": "How far the coefficients move when each group, or else each row, is left out.",
+    "sensitivity": "Coefficients refitted to resampled or perturbed data.",
+    "gradient": "The gradient function. It stays near 1 if the random effects follow their distribution.",
 }
 
 

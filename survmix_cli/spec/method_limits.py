@@ -42,11 +42,11 @@ def needs_a_likelihood(spec: Spec, method: Method, but: str = "") -> Reasons:
         yield f"{reason} Use `rspl`, or remove `quasi`."
 
 
-def _needs_a_full_likelihood(spec: Spec, method: Method, but: str = "") -> Reasons:
-    yield from needs_a_likelihood(spec, method, but)
+def needs_a_full_likelihood(spec: Spec, method: Method, but: str = "") -> Reasons:
     if spec.is_cox:
         reason = f"`{method.name}` needs a full likelihood, and a free baseline has none."
         yield f"{reason} Use a parametric distribution."
+    yield from needs_a_likelihood(spec, method, but)
 
 
 def _needs_a_linear_model(spec: Spec, method: Method) -> Reasons:
@@ -116,13 +116,13 @@ def _firth(spec: Spec, method: Method) -> Reasons:
 
 
 def _h_likelihood(spec: Spec, method: Method) -> Reasons:
-    yield from _needs_a_full_likelihood(spec, method, but="conjugate")
+    yield from needs_a_full_likelihood(spec, method, but="conjugate")
     if not spec.random:
         yield "an h-likelihood is that of the data and the random effects. Add `random`, or remove `method`."
 
 
 def _bayes(spec: Spec, method: Method) -> Reasons:
-    yield from _needs_a_full_likelihood(spec, method)
+    yield from needs_a_full_likelihood(spec, method)
     bounded = spec.support in ("trials", "proportion")
     leaves_range = spec.link in ("identity", "inverse") or (spec.link == "log" and bounded)
     if leaves_range and spec.distribution != "normal":

@@ -1,5 +1,6 @@
 """A commented spec for a data file, cut back until it runs."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -187,9 +188,10 @@ def _text(
         lines.append(
             f"# For an LC50, take {inline(dose.name)} out of `factors`, write log10() round it, and see `means.dose`."
         )
-    written = "\n".join(lines)
+    written = "\n".join(line.partition(" # ")[0] for line in lines if not line.startswith("#"))
+    spare = (c.name for c in reading.free(clues) if c.labels)
     if unused := [
-        inline(c.name) for c in reading.free(clues) if c.labels and c.name not in written
+        inline(n) for n in spare if not re.search(rf"(?<!\w){re.escape(n)}(?!\w)", written)
     ]:
         lines.append(f"# Columns not used: {listing(unused, 30)}")
     return "\n".join(lines) + "\n"

@@ -1,4 +1,4 @@
-"""Degrees of freedom from the uncertainty of the variances: Kenward and Roger's, or Satterthwaite's.
+"""Degrees of freedom from the uncertainty of the variances: Kenward and Roger's (1997), or Satterthwaite's.
 
 V is taken as linear in its parameters, V = Σ σᵢVᵢ near the estimate. With Φ = (X′V⁻¹X)⁻¹ and Y = V⁻¹X,
 

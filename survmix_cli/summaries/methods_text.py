@@ -55,6 +55,8 @@ def _model(fitted: Fitted) -> Iterator[str]:
     for name, clusters in cluster_groups(fitted.job):
         yield f"Each {name} (n = {len(clusters.levels):,}) was taken as a cluster."
     yield from outcome.random_sentences(fitted)
+    if added := [entry.group.text.replace(EACH_ROW, "row") for entry in fitted.job.added]:
+        yield f"The effect of each {in_prose(added)} allows for variation between experimental units."
     yield f"The model was fitted by {fitted.estimator.words(fitted)}."
     if selected := spec.selected:
         start = in_prose(_effects(fitted, selected.start) or ["no terms"])
@@ -96,7 +98,7 @@ def _inference(fitted: Fitted, results: Results) -> Iterator[str]:
         used = [ADJUSTMENTS[name] for name in tables["contrasts"].adjust.unique() if name != "none"]
         how = f"adjusted by {in_prose(used)}" if used else "without adjustment for multiplicity"
         scale = fitted.outcome.contrast_scale
-        yield f"Estimated marginal means were compared on the scale of the linear predictor, {how}."
+        yield f"Estimated marginal means were compared on the scale of {scale}, {how}."
 
 
 def _checks(fitted: Fitted, results: Results) -> Iterator[str]:

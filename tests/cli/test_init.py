@@ -164,3 +164,13 @@ def test_the_living_and_the_dead_give_each_cages_own_size(lab):
     pd.DataFrame(rows).to_csv("both.csv", index=False)
     drafted(lab, "both.csv")
     assert lab.json("fit", "specs/draft.yaml")["summary"][0]["n"] == 150
+
+
+def test_an_unused_column_is_listed_though_its_name_is_part_of_a_word_in_the_draft(lab):
+    rows = [
+        f"{2 + i % 9},{i % 3 > 0:d},{'ab'[i % 2]},{'pq'[i // 3 % 2] * (i > 0)}{i // 2}"
+        for i in range(60)
+    ]
+    Path("eyes.csv").write_text("\n".join(["time,status,spray,id", *rows]))
+    assert lab.cli("init", "eyes.csv").exit_code == 0
+    assert "# Columns not used: id" in Path("eyes.yaml").read_text(encoding="utf-8")

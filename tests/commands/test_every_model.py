@@ -82,14 +82,15 @@ def test_a_new_distribution_is_one_class_and_one_line(monkeypatch):
 
 TOY = """
 import sys, types
-from survmix_cli.spec.method_limits import METHODS, MethodEntry, needs_a_likelihood
-METHODS["toy"] = MethodEntry("toy:Toy", needs_a_likelihood)
+from survmix_cli.spec.method_limits import METHODS, MethodEntry, needs_a_full_likelihood
+METHODS["toy"] = MethodEntry("toy:Toy", needs_a_full_likelihood)
 
 import grid
 from survmix_cli import run
 from survmix_cli.api import COMMANDS
 from survmix_cli.estimators.estimator import Estimator
 from survmix_cli.likelihoods.laplace import Laplace
+from survmix_cli.likelihoods.likelihood import FixedLikelihood
 
 {example}
 sys.modules["survmix_cli.estimators.toy"] = types.SimpleNamespace(Toy=Toy)
@@ -97,6 +98,8 @@ toy, laplace = (grid.Cell("poisson", "plain", "intercept", name, "bare") for nam
 print(*(grid.outcome(toy, command) for command in COMMANDS))
 for cell in toy, laplace:
     print(run("fit", cell.spec, grid.generate(cell))["summary"].loglik[0])
+plain = toy._replace(random="none")
+print(run("fit", plain.spec | {{"assume": "all"}}, grid.generate(plain))["summary"].method[0])
 """
 
 
@@ -105,9 +108,9 @@ def test_a_new_method_is_the_manuals_class_and_one_line():
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     script = TOY.format(example=page.split("```python\n")[1].split("```")[0])
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "tests", text=True)
-    outcomes, toy, laplace = printed.splitlines()
+    outcomes, toy, laplace, without_effects = printed.splitlines()
     assert outcomes.split() == ["done"] * len(COMMANDS)
-    assert toy == laplace
+    assert toy == laplace and without_effects == "toy"
 
 
 def test_a_cox_cure_model_of_a_count_sheet_asks_for_clusters():

@@ -199,7 +199,9 @@ def _with_row_effects(job: Job) -> tuple[Job, list[Doubt]]:
     if not _rows_are_plots(job):
         return job, []
     rows = Unit((EACH_ROW,), np.arange(len(job.dataset.rows)))
-    return _with_effect(job, rows, (job.spec.main,), "real plots differ by more than chance")
+    return _with_effect(
+        job, rows, (job.spec.main,), "real counts vary by more than chance (overdispersion)"
+    )
 
 
 def _parts(job: Job) -> tuple[str, ...]:

@@ -1,4 +1,7 @@
-"""The Weibull distribution, and with σ = 1 the exponential: Z has the minimum Gumbel law."""
+"""The Weibull distribution, and with σ = 1 the exponential. Z = (log T − μ)/σ is minimum Gumbel:
+
+log f(z) = z − eᶻ,    log S(z) = −eᶻ.
+"""
 
 from collections.abc import Sequence
 

@@ -50,7 +50,7 @@ class FrailtyOutcome(CoxOutcome):
 
     @property
     def likelihood_name(self) -> str:
-        return "marginal likelihood"
+        return "maximum marginal likelihood"
 
     def random_sentences(self, fitted: Fitted) -> Iterator[str]:
         (group,), name = fitted.random.groups, distribution_name(self.entry.distribution)

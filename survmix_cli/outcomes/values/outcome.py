@@ -13,7 +13,7 @@ from survmix_cli.checks.safeguards.doubt import Doubt
 from survmix_cli.data.design import Design
 from survmix_cli.data.terms import Term
 from survmix_cli.estimators.fitted import Fitted
-from survmix_cli.families import DISCRETE
+from survmix_cli.families import CATALOGUE, DISCRETE
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.glms.quasi import Quasi
 from survmix_cli.fitting.prepared import Prepared
@@ -198,7 +198,10 @@ class ValueOutcome(Outcome):
         return np.c_[values.observed, values.observed, values.y - values.observed]
 
     def predictor_words(self, name: str) -> str:
-        return PREDICTOR_WORDS[name]
+        link = self.spec.link or CATALOGUE[str(self.spec.distribution)].links[0]
+        return PREDICTOR_WORDS[name] + f" ({link} scale)" * (
+            name == "location" and link != "identity"
+        )
 
     def infinite_finding(self, predictor: str, side: int) -> tuple[str, str]:
         if self.spec.natural_mortality and (predictor, side) == ("location", -1):
@@ -209,7 +212,11 @@ class ValueOutcome(Outcome):
     def data_sentence(self) -> str:
         weights, trials = self.dataset.weights, self.dataset.values.trials
         name = self.spec.response.name
-        out_of = "" if trials is None else f", out of {int(weights @ trials):,} trials in all"
+        out_of = (
+            ""
+            if trials is None or trials.max() == 1
+            else f", out of {int(weights @ trials):,} trials in all"
+        )
         return f"We analysed {int(weights.sum()):,} observations of {name}{out_of}."
 
     def model_sentences(self, fitted: Fitted, terms: str) -> Iterator[str]:
