@@ -110,8 +110,8 @@ def _explain_gradient(
     fitted: Fitted, test: GradientTest, subjects: dict[int, str], results: Results
 ) -> None:
     results.note(
-        "The gradient function is near 1 if the effects follow their distribution, and above 1 where the data want "
-        f"more groups. Its band and test are from {len(test.simulated.values)} refitted simulations."
+        "The gradient function is near 1 if the effects follow their distribution, and above 1 at values that "
+        f"are too common. Its band and test are from {len(test.simulated.values)} refitted simulations."
     )
     for d in (d for d in subjects if test.widths[d] > 1.5 * LEAST_BANDWIDTH):
         results.note(

@@ -1,11 +1,13 @@
-"""The sparse Hessian of crossed random effects, held as a few dense pieces.
+"""The sparse Hessian of crossed random effects.
 
-Groups that share no rows, such as the cages of different blocks, form independent components.
-Within one, the grouping with most effects has a block-diagonal Hessian D. It is eliminated first,
-which leaves a small dense matrix for the rest:
+The grouping with most effects, the main one, has a block-diagonal Hessian D. It is eliminated first,
+which leaves a smaller, dense matrix S for the rest:
 
     | D   C |
     | C′  E |        S = E − C′D⁻¹C
+
+C is held only where two groups share a row, and the inverse is worked out only there and on the
+diagonal. Groups that share no rows even indirectly, such as the cages of different sites, split S into blocks.
 """
 
 from collections.abc import Sequence
@@ -13,100 +15,111 @@ from collections.abc import Sequence
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.numerics.block_matrix import Factored, GroupSum, Slots, SparsePattern
+from survmix_cli.numerics.arrowhead_kernels import (
+    Entries,
+    selected_inverse,
+    subtract_eliminated,
+    subtract_product,
+)
+from survmix_cli.numerics.block_matrix import (
+    Factored,
+    GroupSum,
+    Slots,
+    SparsePattern,
+    TooManyCrossedGroups,
+)
 from survmix_cli.numerics.newton import positive_inverse
 
-MOST_ENTRIES = 60_000_000
-
-
-class TooManyCrossedGroups(Exception):
-    pass
+MOST_ENTRIES = 40_000_000  # of S
 
 
 class Arrowhead(SparsePattern):
-    """Where each effect of each group sits in u, and each row's curvature in the packed matrix."""
+    """u holds the main grouping's effects, group by group, and then the columns of S."""
 
     def __init__(self, effects: Sequence[Slots]) -> None:
         indices = [effect.grouping for effect in effects]
         _, first, owner = np.unique(indices, return_index=True, return_inverse=True)
-        widths, groupings = np.bincount(owner), [effects[d] for d in first]
+        widths, groupings = np.bincount(owner), [effects[d] for d in first.tolist()]
         main = int(np.argmax(widths * [grouping.levels for grouping in groupings]))
-        blocks = _diagonal_blocks(groupings, widths, main)
-        self.blocks = max(int(block.max()) for block in blocks) + 1
-        used = np.zeros((2, self.blocks), int)  # slots taken in the main and the dense part
-        slots = [np.empty(0)] * len(owner)
-        for g, block in enumerate(blocks):
-            part = used[int(g != main)]
-            start = part[block] + _rank_within(block) * widths[g]
-            part += np.bincount(block, minlength=self.blocks) * widths[g]
-            for place, effect in enumerate(np.flatnonzero(owner == g)):
-                slots[effect] = start + place
-        self.q, (self.main, self.rest) = int(widths[main]), used.max(axis=1).tolist()
-        sizes = [self.main * self.q, self.main * self.rest, self.rest**2]
-        self.edges = np.cumsum([0, *sizes]) * self.blocks
-        if self.edges[-1] > MOST_ENTRIES:
+        self.groups, self.q = groupings[main].levels, int(widths[main])
+        self.split = self.groups * self.q
+        starts, self.blocks, self.width = _columns_of_s(groupings, widths, main)
+        if self.blocks * self.width**2 > MOST_ENTRIES:
             raise TooManyCrossedGroups
-        self.size = self.blocks * (self.main + self.rest)
-        self.cost = int(self.edges[-1])
-        self._pack(effects, owner == main, [blocks[g] for g in owner], slots)
+        self.size = self.split + self.blocks * self.width
+        starts = [self.split + start for start in starts]
+        starts[main] = np.arange(self.groups) * self.q
+        places = zip(owner.tolist(), _rank_within(owner), strict=True)
+        self._place(effects, [starts[g] + place for g, place in places])
+        self._pack(owner == main, groupings[main].codes)
 
-    def _pack(
-        self, effects: Sequence[Slots], is_main: Array, blocks: list[Array], slots: list[Array]
-    ) -> None:
-        of_level = [
-            block * (self.main + self.rest) + slot + (0 if main else self.main)
-            for block, slot, main in zip(blocks, slots, is_main, strict=True)
-        ]
-        self._place(effects, of_level)
-        codes = [e.codes for e in effects]
-        block = blocks[0][codes[0]]
-        slot = [at[code] for at, code in zip(slots, codes, strict=True)]
+    def _pack(self, is_main: Array, group: Array) -> None:
+        """Work out where each row's curvature goes among the entries of D, C and E, laid end to end."""
+        at, q, count = self.of_row, self.q, self.size - self.split
+        keys, entry = np.unique(group * count + at[~is_main] - self.split, return_inverse=True)
+        groups, columns = np.divmod(keys, count)
+        ends = np.searchsorted(groups, np.arange(self.groups + 1))
+        indices = groups, columns, columns % self.width, ends, np.argsort(columns, kind="stable")
+        self.entries = Entries(
+            *(x.astype(np.uint32) for x in indices)
+        )  # unsigned, so never wrapped
+        self.edges = np.cumsum([self.split * q, len(keys) * q, count * self.width])
+        self.cost, place = int(self.edges[-1]), _rank_within(is_main * 1)
         self.stored = is_main[:, None] | ~is_main  # C′ is not stored
-        self.packed = np.empty((len(slot), len(slot), len(block)), np.intp)
+        self.packed = np.empty((len(at), *at.shape), np.intp)
         for i, j in np.argwhere(self.stored):
             if is_main[j]:
-                self.packed[i, j] = (block * self.main + slot[i]) * self.q + slot[j] % self.q
+                self.packed[i, j] = at[i] * q + place[j]
+            elif is_main[i]:
+                self.packed[i, j] = self.packed[j, i] = (
+                    self.edges[0] + entry[place[j]] * q + place[i]
+                )
             else:
-                edge = self.edges[1 if is_main[i] else 2]
-                height = self.main if is_main[i] else self.rest
-                self.packed[i, j] = edge + (block * height + slot[i]) * self.rest + slot[j]
-        for i, j in np.argwhere(~self.stored):
-            self.packed[i, j] = self.packed[j, i]
+                row, column = at[i] - self.split, (at[j] - self.split) % self.width
+                self.packed[i, j] = self.edges[1] + row * self.width + column
         self.into_packed = GroupSum(self.packed[self.stored].ravel(), self.cost)
 
     def factorise(self, by_row: Array) -> Factored:
-        packed = self.into_packed(by_row[:, self.stored].reshape(len(by_row), -1))
-        lead = (len(packed), self.blocks)
-        d, c, e = np.split(packed, self.edges[1:3], axis=1)
-        d = d.reshape(*lead, -1, self.q, self.q) + np.eye(self.q)
-        c = c.reshape(*lead, self.main, self.rest)
-        d_inverse, d_log, d_definite = positive_inverse(d)
-        coupling = _blocks_times(d_inverse, c.reshape(*d.shape[:-1], self.rest)).reshape(c.shape)
-        s = e.reshape(*lead, self.rest, self.rest) + np.eye(self.rest) - c.mT @ coupling
+        batch, q, width = len(by_row), self.q, self.width
+        packed = self.into_packed(by_row[:, self.stored].reshape(batch, -1))
+        d, c, s = map(np.ascontiguousarray, np.split(packed, self.edges[:2], axis=1))
+        d_inverse, d_log, d_definite = positive_inverse(d.reshape(batch, -1, q, q) + np.eye(q))
+        c, s = c.reshape(batch, -1, q), s.reshape(batch, self.blocks, width, width)
+        k = np.einsum("beij,bej->bei", d_inverse.take(self.entries.group, axis=1), c, order="C")
+        subtract_eliminated(s.reshape(batch, -1, width), c, k, self.entries)
+        np.einsum("...ii->...i", s)[:] += 1
         s_inverse, s_log, s_definite = positive_inverse(s)
-        definite = d_definite.all(axis=(1, 2)) & s_definite.all(axis=1)
-        log_determinant = d_log.sum(axis=(1, 2)) + s_log.sum(axis=1)
-        return Factored((d_inverse, coupling, s_inverse), log_determinant, np.asarray(definite))
+        definite = d_definite.all(axis=1) & s_definite.all(axis=1)
+        log_determinant = d_log.sum(axis=1) + s_log.sum(axis=1)
+        return Factored((d_inverse, k, s_inverse), log_determinant, np.asarray(definite))
 
     def solve(self, factored: Factored, vectors: Array) -> Array:
-        (d_inverse, coupling, s_inverse), (batch, k, _) = factored.parts, vectors.shape
-        top, bottom = np.split(vectors.mT.reshape(batch, self.blocks, -1, k), [self.main], axis=2)
-        bottom = s_inverse @ (bottom - coupling.mT @ top)
-        within = _blocks_times(d_inverse, top.reshape(*d_inverse.shape[:-1], k))
-        top = within.reshape(top.shape) - coupling @ bottom
-        return np.concatenate([top, bottom], axis=2).reshape(batch, -1, k).mT
+        (d_inverse, k, s_inverse), (batch, count, _) = factored.parts, vectors.shape
+        top, bottom = (part.copy() for part in np.split(vectors.mT, [self.split], axis=1))
+        top = top.reshape(batch, -1, self.q, count)
+        subtract_product(top, bottom, k, self.entries, True)
+        bottom = (s_inverse @ bottom.reshape(batch, self.blocks, -1, count)).reshape(bottom.shape)
+        top = d_inverse * top if self.q == 1 else d_inverse @ top
+        subtract_product(top, bottom, k, self.entries, False)
+        return np.concatenate([top.reshape(batch, -1, count), bottom], axis=1).mT
 
     def inverse_by_row(self, factored: Factored) -> Array:
-        d_inverse, coupling, s_inverse = factored.parts
-        cross, shape = coupling @ -s_inverse, (*d_inverse.shape[:-1], self.rest)
-        pair = cross.reshape(shape), coupling.reshape(shape)
-        within = d_inverse - np.einsum("...ir,...jr->...ij", *pair)
-        pieces = [piece.reshape(len(piece), -1) for piece in (within, cross, s_inverse)]
-        return np.concatenate(pieces, axis=1).take(self.packed, axis=1)
+        d_inverse, k, s_inverse = factored.parts
+        pieces = d_inverse.copy(), np.empty_like(k), s_inverse.reshape(len(k), -1, self.width)
+        selected_inverse(*pieces, k, self.entries)
+        entries = np.concatenate([piece.reshape(len(k), -1) for piece in pieces], axis=1)
+        return entries.take(self.packed, axis=1)
 
 
-def _blocks_times(blocks: Array, columns: Array) -> Array:
-    return blocks * columns if blocks.shape[-1] == 1 else blocks @ columns
+def _columns_of_s(groupings: list[Slots], widths: Array, main: int) -> tuple[list[Array], int, int]:
+    """The first column of each level of each grouping but the main, and S's blocks and their width."""
+    blocks = _diagonal_blocks(groupings, widths, main)
+    used, starts = np.zeros(max(int(block.max()) for block in blocks) + 1, int), []
+    for g, block in enumerate(blocks):
+        starts.append(used[block] + _rank_within(block) * widths[g])
+        used += np.bincount(block, minlength=len(used)) * widths[g] * (g != main)
+    width = int(used.max())
+    return [block * width + at for block, at in zip(blocks, starts, strict=True)], len(used), width
 
 
 def _rank_within(labels: Array) -> Array:
@@ -117,18 +130,16 @@ def _rank_within(labels: Array) -> Array:
 
 
 def _diagonal_blocks(groupings: list[Slots], widths: Array, main: int) -> list[Array]:
-    """Each level's tray. Trays are padded alike, so small components share one."""
+    """Each level's block of S. Blocks are padded to one width, so small components share one."""
     components = _components(groupings)
     count = max(int(labels.max()) for labels in components) + 1
-    loads = np.zeros((count, 2), int)
+    sizes = np.zeros(count, int)
     for g, labels in enumerate(components):
-        loads[:, int(g != main)] += widths[g] * np.bincount(labels, minlength=count)
-    room_main, room_rest = loads.max(axis=0).tolist()
-    blocks, block, held_main, held_rest = [], 0, 0, 0
-    for load_main, load_rest in loads.tolist():
-        held_main, held_rest = held_main + load_main, held_rest + load_rest
-        if held_main > room_main or held_rest > room_rest:
-            block, held_main, held_rest = block + 1, load_main, load_rest
+        sizes += widths[g] * np.bincount(labels, minlength=count) * (g != main)
+    blocks, block, held, room = [], 0, 0, sizes.max()
+    for size in sizes.tolist():
+        if (held := held + size) > room:
+            block, held = block + 1, size
         blocks.append(block)
     return [np.array(blocks)[labels] for labels in components]
 

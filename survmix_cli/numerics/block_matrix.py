@@ -13,6 +13,10 @@ from scipy import sparse
 from survmix_cli.arrays import Array
 
 
+class TooManyCrossedGroups(Exception):
+    pass
+
+
 class Slots(NamedTuple):
     """One effect: its grouping, and that grouping's level in each row."""
 

@@ -9,14 +9,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.numerics.arrowhead import Arrowhead
 from survmix_cli.numerics.block_matrix import Factored, GroupSum, Slots, SparsePattern
 from survmix_cli.numerics.newton import positive_inverse
 
 
 def make_layout(effects: Sequence[Slots]) -> SparsePattern:
-    nested = finest_grouping(effects)
-    return Nested(effects, *nested) if nested else Arrowhead(effects)
+    if nested := finest_grouping(effects):
+        return Nested(effects, *nested)
+    from survmix_cli.numerics.arrowhead import Arrowhead  # only crossed effects wait for numba
+
+    return Arrowhead(effects)
 
 
 def finest_grouping(effects: Sequence[Slots]) -> tuple[Slots, list[Slots]] | None:

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from survmix_cli.arrays import Array
+
+LARGE = 60  # rows of a matrix that is worth a call to LAPACK of its own
 
 
 class Evaluation(NamedTuple):
@@ -51,11 +54,29 @@ def positive_inverse(matrices: Array) -> tuple[Array, Array, Array]:
     if size == 2 and matrices.size > 100:
         return _two_by_two(matrices, finite)
     try:
-        pivots = np.diagonal(np.linalg.cholesky(matrices), axis1=-2, axis2=-1)
-        return np.linalg.inv(matrices), 2 * np.log(pivots).sum(-1), finite
+        inverse, pivots = (_by_cholesky if size > LARGE else _all_at_once)(matrices)
+        return inverse, 2 * np.log(pivots).sum(-1), finite
     except np.linalg.LinAlgError:
         inverse, log_determinant, definite = _by_eigenvalues(matrices)
     return inverse, log_determinant, finite & definite
+
+
+def _all_at_once(matrices: Array) -> tuple[Array, Array]:
+    pivots = np.diagonal(np.linalg.cholesky(matrices), axis1=-2, axis2=-1)
+    return np.linalg.inv(matrices), pivots
+
+
+def _by_cholesky(matrices: Array) -> tuple[Array, Array]:
+    """Inverting the Cholesky factor takes a third of the arithmetic of a general inverse."""
+    inverses, pivots = matrices.copy(), np.empty(matrices.shape[:-1])
+    for index in np.ndindex(matrices.shape[:-2]):
+        matrix = inverses[index].T  # in Fortran's order, so that LAPACK works in place
+        if lapack.dpotrf(matrix, overwrite_a=True)[1]:
+            raise np.linalg.LinAlgError
+        pivots[index] = matrix.diagonal()
+        lapack.dpotri(matrix, overwrite_c=True)
+        matrix += np.triu(matrix, 1).T
+    return inverses, pivots
 
 
 def _two_by_two(matrices: Array, finite: Array) -> tuple[Array, Array, Array]:
