@@ -18,6 +18,12 @@ class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
+    def analyze_scalar(self, scalar: str) -> Any:
+        """`block:spray` needs no quotes in a list, though PyYAML would add them."""
+        analysis = super().analyze_scalar(scalar)
+        analysis.allow_flow_plain |= all(part.isidentifier() for part in scalar.split(":"))
+        return analysis
+
 
 def _dump(value: Any, flow: bool | None) -> str:
     options: dict[str, Any] = {"allow_unicode": True, "sort_keys": False, "width": 1 << 30}

@@ -93,7 +93,7 @@ def test_a_sheets_units_get_their_effect_unless_they_are_unreplicated():
 
 def test_a_frailty_that_must_stand_alone_is_asked_about():
     frailty = [{"group": "rep", "distribution": "gamma"}]
-    assert "`random: [rep, 'rep:spray']`" in str(
+    assert "`random: [rep, rep:spray]`" in str(
         asked(in_reps(), COX, hazard="spray", random=frailty)
     )
 
