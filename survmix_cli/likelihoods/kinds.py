@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from survmix_cli.likelihoods.cox.cure import CureLikelihood
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
-from survmix_cli.likelihoods.cox.normal_frailty import NormalFrailty
 from survmix_cli.likelihoods.cox.shared_frailty import SharedFrailty
 from survmix_cli.likelihoods.firth import Firth, FirthCox, FirthLaplace
 from survmix_cli.likelihoods.gee.cox import MarginalCox
@@ -16,6 +15,9 @@ from survmix_cli.likelihoods.laplace import Laplace
 from survmix_cli.likelihoods.likelihood import FixedLikelihood, Likelihood
 from survmix_cli.likelihoods.linear.likelihood import LinearMixed
 from survmix_cli.model.model import Model
+
+if TYPE_CHECKING:
+    from survmix_cli.likelihoods.cox.normal_frailty import NormalFrailty
 
 
 class Likelihoods(NamedTuple):
@@ -31,14 +33,20 @@ def _penalised(model: Model) -> Likelihood:
     return FirthLaplace(model) if model.effects else Firth(FixedLikelihood(model))
 
 
+def _normal_frailty(model: Model) -> NormalFrailty:
+    from survmix_cli.likelihoods.cox.normal_frailty import NormalFrailty  # loads numba
+
+    return NormalFrailty(model)
+
+
 def _penalised_cox(model: Model) -> Likelihood:
-    with_frailty = SharedFrailty if model.fixed_law else NormalFrailty
+    with_frailty = SharedFrailty if model.fixed_law else _normal_frailty
     return FirthCox(with_frailty(model) if model.effects else PartialLikelihood(model))
 
 
 _linear = partial(LinearMixed, restricted=False)
 PARAMETRIC = Likelihoods(FixedLikelihood, _linear, Laplace, _penalised, MarginalGlm, True)
 COX = Likelihoods(
-    PartialLikelihood, SharedFrailty, NormalFrailty, _penalised_cox, MarginalCox, False
+    PartialLikelihood, SharedFrailty, _normal_frailty, _penalised_cox, MarginalCox, False
 )
 COX_CURE = COX._replace(fixed=CureLikelihood)

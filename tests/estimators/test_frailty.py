@@ -147,7 +147,6 @@ def test_estimates_errors_and_curves_match_the_full_likelihood(lab, name, law):
 @pytest.mark.parametrize("few", [0, 150])
 def test_normal_frailty_is_the_laplace_approximation(lab, monkeypatch, few):
     monkeypatch.setattr("survmix_cli.likelihoods.cox.normal_frailty.FEW", few)
-    monkeypatch.setattr("survmix_cli.likelihoods.cox.normal_frailty.TILE", 100)
     data = tied_assay().assign(day=lambda d: np.arange(len(d)) % 3)
     fit = fitted_spec(
         lab.spec(data, random=[{"group": "cage", "hazard": "1 + x"}, "day"], **FULL)

@@ -12,10 +12,16 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from survmix_cli.arrays import Array, slices
+from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood, Sample
 from survmix_cli.likelihoods.cox.partial import Partial
+from survmix_cli.likelihoods.cox.risk_set_kernels import (
+    Channels,
+    Coupling,
+    absorbed_half,
+    risk_set_terms,
+)
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
 from survmix_cli.likelihoods.likelihood import ModeMemory
 from survmix_cli.model.model import Model
@@ -23,7 +29,6 @@ from survmix_cli.model.random_design import GroupEffects
 from survmix_cli.numerics.conjugate_gradients import solve
 from survmix_cli.numerics.newton import Evaluation, maximise, positive_inverse
 
-TILE = 400_000  # channels × columns at once
 FEW = 150  # effects, for which forming H is quicker than conjugate gradients
 
 
@@ -134,18 +139,19 @@ class _Joint:
 
         return scale * solve(multiply, scale * targets)
 
-    def _tiles(self) -> list[slice]:
-        return list(slices(self.size, TILE // self.changes.shape[0]))
+    def _coupling(self) -> Coupling:
+        risk, (plain, cross, square) = self.partial.risk, self.partial.coupling
+        by_channel = (np.append(np.zeros(risk.size), part) for part in (cross, square))
+        return Coupling(np.cumsum(plain), risk.tied_channel[1:], *by_channel)
 
     def _at_fixed_baseline(self) -> Array:
         weighted = self._matrix(self.entries * self.partial.expected[:, None])
         return (self.transposed @ weighted).toarray() + np.eye(self.size)
 
     def _hessian(self) -> Array:
-        partial, changes, hessian = self.partial, self.changes, self._at_fixed_baseline()
-        for some in self._tiles():
-            hessian[:, some] -= changes.T @ partial.absorbed(changes[:, some].toarray("C"))
-        return hessian
+        half = np.zeros((self.size, self.size))
+        absorbed_half(Channels.of(self.changes), self._coupling(), half)
+        return self._at_fixed_baseline() - half - half.T
 
     @cached_property
     def inverse(self) -> tuple[Array, Array]:
@@ -207,23 +213,12 @@ class _Joint:
         """What the baseline absorbs of UH⁻¹ at each row's own effects; and t′H⁻¹t for each jump,
         where t is the total of U over its risk set.
         """
-        partial, risk, incidence = self.partial, self.partial.risk, self.partial.incidence
-        rows = np.repeat(np.arange(self.model.rows), np.diff(incidence.indptr))
-        columns, picked = self.places[rows], np.zeros((len(rows), self.places.shape[1]))
-        plain, cross, tied = np.zeros((3, risk.size))
-        for some in self._tiles():
-            totals = risk.backwards(self.changes[:, some].toarray("C"))
-            solved = risk.backwards(self.changes @ inverse[:, some])
-            plain += np.vecdot(totals[: risk.size], solved[: risk.size])
-            cross[risk.tied] += np.vecdot(totals[risk.tied], solved[risk.size :])
-            tied[risk.tied] += np.vecdot(totals[risk.size :], solved[risk.size :])
-            entry, effect = np.nonzero((columns >= some.start) & (columns < some.stop))
-            where = incidence.indices[entry], columns[entry, effect] - some.start
-            picked[entry, effect] = risk.forwards(partial.couple(solved))[where]
-        absorbed = [np.bincount(rows, v * incidence.data, self.model.rows) for v in picked.T]
-        step, spared = risk.step, risk.spared
-        squares = plain[step] - 2 * spared * cross[step] + spared**2 * tied[step]
-        return np.column_stack(absorbed), squares
+        changes, incidence = Channels.of(self.changes), Channels.of(self.partial.incidence)
+        absorbed, squares = risk_set_terms(
+            changes, self._coupling(), incidence, self.places, inverse
+        )
+        (plain, cross, tied), spared = squares[:, self.partial.risk.step], self.partial.risk.spared
+        return absorbed, plain - 2 * spared * cross + spared**2 * tied
 
     def effects(self) -> tuple[Array, Array]:
         inverse, levels = self.inverse[0], np.diff(self.edges)

@@ -26,15 +26,15 @@ class Partial:
         return self.risk.weighted(self.rates)
 
     @cached_property
-    def _coupling(self) -> tuple[Array, Array, Array]:
+    def coupling(self) -> tuple[Array, Array, Array]:
         """Σ deaths/total² over each step's jumps, times the spared share to the powers 0, 1 and 2."""
         risk, weights = self.risk, self.jumps / self.totals
         plain, spared = risk.shares @ weights, risk.shares @ (weights * risk.spared)
         return plain[: risk.size, None], plain[risk.size :, None], -spared[risk.size :, None]
 
-    def couple(self, totals: Array) -> Array:
+    def _couple(self, totals: Array) -> Array:
         """M·t, where t′Mt sums the squared mean of a covariate over the deaths' risk sets."""
-        (plain, cross, square), size, tied = self._coupling, self.risk.size, self.risk.tied
+        (plain, cross, square), size, tied = self.coupling, self.risk.size, self.risk.tied
         coupled = np.empty_like(totals)
         np.multiply(totals[:size], plain, out=coupled[:size])
         if len(tied):
@@ -44,14 +44,14 @@ class Partial:
 
     def absorbed(self, changes: Array) -> Array:
         """`incidence`′ of this is the part of a change in the expected deaths that the baseline undoes."""
-        return self.risk.forwards(self.couple(self.risk.backwards(changes)))
+        return self.risk.forwards(self._couple(self.risk.backwards(changes)))
 
     def information(self, x: Array) -> Array:
         """Minus the Hessian in the coefficients of these covariates."""
         totals = np.empty((self.incidence.shape[0], x.shape[1]), order="F")
         for total, column in zip(totals.T, x.T, strict=True):  # a long column alone stays in cache
             total[:] = self.risk.backwards(self.incidence @ column)
-        (plain, cross, square), (whole, spared) = self._coupling, np.split(totals, [self.risk.size])
+        (plain, cross, square), (whole, spared) = self.coupling, np.split(totals, [self.risk.size])
         mixed = _products(whole[self.risk.tied], cross, spared)
         means = _products(whole, plain, whole) + mixed + mixed.T + _products(spared, square, spared)
         return _products(x, self.expected[:, None], x) - means
