@@ -120,9 +120,10 @@ class Inference:
     def ratio_distribution(self, retained: dict[int, Array], df: int) -> RatioDistribution:
         """The null distribution against the model that keeps only these directions of θ."""
         shares: list[tuple[Stratum, int]] = []
+        at_zero = np.flatnonzero(self.fit.model.deviations(self.fit.theta) == 0).tolist()
         for k, directions in retained.items():
             if self.strata:
-                shares += self.strata.shares(k, np.eye(len(directions)), directions)
+                shares += self.strata.shares(k, np.eye(len(directions)), directions, at_zero)
         return RatioDistribution.of([share for share in shares if share[1]], df)
 
     @cached_property

@@ -5,6 +5,7 @@ the effects that it is nested in. A fixed term belongs to a stratum if any part 
 within that effect's groups. It takes the fewest of those strata, or else the residual.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -38,6 +39,15 @@ class Stratum(NamedTuple):
     def inflation(self) -> float:
         """Of a variance estimated in this stratum."""
         return self.size / self.df if 0 < self.df < self.size else 1.0
+
+    def pooled_with(self, coarser: Stratum) -> Stratum:
+        """Maximum likelihood pools a stratum whose variance is zero with the next finer one.
+
+        It does so just when that sum of squares is low by chance: by about √size mean squares.
+        """
+        if self.df == self.size:  # no variance was estimated here
+            return self
+        return self._replace(size=self.size + coarser.size**0.5)
 
     def wald_test(self, statistic: float, df: int) -> tuple[float, int, float, float]:
         """A Wald χ² as it is reported: the statistic, both degrees of freedom and p."""
@@ -92,7 +102,9 @@ class ErrorStrata:
         *between, (residual, _) = self.shares(predictor, term, others)
         return min((stratum for stratum, count in between if count), default=residual)
 
-    def shares(self, predictor: int, term: Array, others: Array) -> list[tuple[Stratum, int]]:
+    def shares(
+        self, predictor: int, term: Array, others: Array, at_zero: Collection[int] = ()
+    ) -> list[tuple[Stratum, int]]:
         """How many of the degrees of freedom that `term` adds lie in each stratum; the residual is last."""
         if not predictor and len(self.absorbed):
             room = (0, len(self.absorbed) - len(term)), (0, 0)
@@ -114,8 +126,14 @@ class ErrorStrata:
         residual = self._residual_for(predictor)
         if not predictor and not isinstance(self.model.family, Glm):
             residual = residual._replace(size=residual.size + self._cost_of_weights(added))
-        found = [(self._for_terms(d), count) for d, count in counts.items()]
-        return [*found, (residual, max(added.shape[1] - sum(counts.values()), 0))]
+        strata: dict[int | None, Stratum] = {d: self._for_terms(d) for d in counts}
+        strata[None] = residual
+        for e in set(counts).intersection(at_zero):
+            finer = (d for d in counts if d not in at_zero and self._spans(d, e))
+            below = next(finer, None)
+            strata[below] = strata[below].pooled_with(self.of_effect[e])
+        rest = max(added.shape[1] - sum(counts.values()), 0)
+        return list(zip(strata.values(), [*counts.values(), rest], strict=True))
 
     def _constant_within(self, span: Array, d: int) -> tuple[int, int]:
         """How many directions of the span are constant within effect d's groups; and how many nearly are.

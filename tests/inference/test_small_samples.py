@@ -7,6 +7,7 @@ from helpers import assay, loglik, row
 from scipy import stats
 
 from survmix_cli import run
+from survmix_cli.model.design_df import Stratum
 
 
 def predators(each=6):
@@ -64,6 +65,35 @@ def test_a_normal_frailty_has_allowed_for_the_baseline_already(law, spent):
     own = found["coefficients"].iloc[0]
     size = (own.adjusted_std_error / own.std_error) ** 2 * own.df
     assert size == pytest.approx(data.cage.nunique() - spent)
+
+
+def test_select_allows_for_blocks_that_were_pooled():
+    block, spray = np.indices((4, 4)).reshape(2, -1)
+    noise = np.random.default_rng(1).normal(size=(4, 4))
+    noise += noise.mean() - noise.mean(0) - noise.mean(1)[:, None]  # the blocks' means are equal
+    y = noise.ravel() + (spray == 3) * 1.5
+    data = pd.DataFrame({"block": block, "spray": np.array(list("abcd"))[spray], "y": y})
+    spec = {"response": "y", "distribution": "normal", "location": "spray", "random": ["block"]}
+    step, ratio = run("select", spec, data)["trace"].iloc[0], 16 * np.log1p(6.75 / (noise**2).sum())
+    assert step.lr == pytest.approx(ratio, rel=1e-5)
+    assert step.p_value == pytest.approx(stats.f.sf(3 * np.expm1(ratio / (12 + 2)), 3, 9), rel=1e-4)
+
+
+@pytest.mark.parametrize(("treatments", "blocks"), [(4, 4), (2, 4), (6, 2), (2, 40)])
+def test_ratios_keep_their_level_when_blocks_do_not_differ(treatments, blocks):
+    q, rng = treatments - 1, np.random.default_rng(0)
+    plots = Stratum(q * (blocks - 1), q * blocks)
+    between, error, of_blocks = (rng.chisquare(df, 50_000) for df in (q, plots.df, blocks - 1))
+
+    def deviance(error):
+        pooled, n = of_blocks / blocks < error / plots.size, plots.size + blocks
+        apart = plots.size * np.log(error / plots.size) + blocks * np.log(of_blocks / blocks)
+        return np.where(pooled, n * np.log((error + of_blocks) / n), apart), pooled
+
+    (larger, pooled), (smaller, _) = deviance(error), deviance(error + between)
+    allowing = plots.pooled_with(Stratum(blocks - 1, blocks))
+    p_values = np.where(pooled, *(s.p_value(smaller - larger, q) for s in (allowing, plots)))
+    assert 0.04 < np.mean(p_values < 0.05) < 0.06
 
 
 def test_few_lifetimes_get_one_test_from_every_command():
