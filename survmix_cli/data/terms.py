@@ -1,7 +1,7 @@
 """A formula's terms and their coding, as the formulaic library works them out."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from math import comb
 from typing import Any
 
@@ -37,11 +37,29 @@ class Terms:
     terms: tuple[Term, ...] = (INTERCEPT,)
     offsets: tuple[Variable, ...] = ()
 
+    @cached_property
+    def _by_variables(self) -> dict[frozenset[Variable], Term]:
+        return {frozenset(term): term for term in self.terms}
+
+    @cached_property
+    def _by_base(self) -> dict[str, list[Term]]:
+        found: dict[str, list[Term]] = {}
+        for term in self.terms:
+            for variable in term:
+                found.setdefault(variable.base, []).append(term)
+        return found
+
     def find(self, term: Term) -> Term | None:
-        return next((other for other in self.terms if set(other) == set(term)), None)
+        return self._by_variables.get(frozenset(term))
+
+    def protects(self, term: Term) -> bool:
+        """Whether this is a margin of one of the terms."""
+        sharing = self._by_base.get(term[0].base, []) if term else self.terms
+        return any(contains(other, term) for other in sharing)
 
     def without(self, term: Term) -> Terms:
-        return replace(self, terms=tuple(other for other in self.terms if set(other) != set(term)))
+        stated = self.find(term)
+        return replace(self, terms=tuple(other for other in self.terms if other != stated))
 
     def plus(self, term: Term) -> Terms:
         return replace(self, terms=tuple(sorted((*self.without(term).terms, term), key=len)))

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from survmix_cli.arrays import Array
-from survmix_cli.data.terms import contains
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.inference.tables import table
 from survmix_cli.model.design_df import t_critical
@@ -70,7 +69,8 @@ def ratio_table(fitted: Fitted, predictor: str, estimates: pd.DataFrame) -> pd.D
     """exp(coefficient), with what each one compares."""
     design, k, rows = fitted.designs[predictor], list(fitted.designs).index(predictor), []
     each, known = np.eye(len(design.columns)), estimates[estimates.predictor == predictor]
-    limits = known.set_index("term")[["conf_low", "conf_high"]].astype(float)
+    ends = known[["conf_low", "conf_high"]].to_numpy(float)
+    limits = dict(zip(known.term[::-1], ends[::-1], strict=True))  # the first of a name
     coefficients = fitted.combinations(k, each)
     middles = np.where(np.isnan(coefficients.estimate), np.nan, coefficients.middle)
     # Beside an aliased column, a coefficient is no longer the comparison that its name says.
@@ -80,11 +80,11 @@ def ratio_table(fitted: Fitted, predictor: str, estimates: pd.DataFrame) -> pd.D
         if not (differences and is_estimable):
             continue
         compares = fitted.outcome.ratio_compares(fitted, predictor, column.term)
-        if any(contains(term, column.term) for term in design.terms.terms):
+        if design.terms.protects(column.term):
             compares += ", at the reference of what it interacts with"
         elif differences > 1:
             compares += ", as a ratio of ratios"
-        ratio = np.exp([middle, *limits.loc[[column.name]].to_numpy()[0]])
+        ratio = np.exp([middle, *limits[column.name]])
         if not np.isnan(ratio).all():
             rows.append((column.name, *ratio, compares))
     return table(rows, ("term", "estimate", "conf_low", "conf_high", "compares"))

@@ -87,10 +87,10 @@ class Inference:
         """For each combination of coefficients, the coarsest stratum among the terms that it involves."""
         coarsest = [ASYMPTOTIC] * len(next(iter(designs.values())))
         for k, rows in designs.items() if self.strata else ():
-            name, design = list(self.fitted.designs.items())[k]
+            (name, design), involved = list(self.fitted.designs.items())[k], rows != 0
             for term in design.terms.terms:
                 stratum = self.stratum(name, term)
-                for row in np.flatnonzero(rows[:, design.of_term(term)].any(axis=1)).tolist():
+                for row in np.flatnonzero(involved[:, design.of_term(term)].any(axis=1)).tolist():
                     coarsest[row] = min(coarsest[row], stratum)
         return coarsest
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from survmix_cli.arrays import Array, count_combinations
-from survmix_cli.data.terms import Term, contains, term_label
+from survmix_cli.data.terms import Term, term_label
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimators.fit_spec import refit_formulas
 from survmix_cli.estimators.fitted import Fitted
@@ -197,7 +197,7 @@ def ratio_test(fitted: Fitted, predictor: str, label: str) -> tuple[Any, ...] | 
 def _test_by_dropping(fitted: Fitted, predictor: str, term: Term) -> tuple[Any, ...] | None:
     """Test a term by dropping it; from both parts of a cure model, if a treatment without events needs that."""
     for names in ([predictor], list(dict.fromkeys([predictor, fitted.job.spec.main]))):
-        if any(contains(other, term) for name in names for other in fitted.formulas[name].terms):
+        if any(fitted.formulas[name].protects(term) for name in names):
             return None
         dropped = {name: fitted.formulas[name].without(term) for name in names}
         test = likelihood_ratio(fitted, refit_formulas(fitted, fitted.formulas | dropped))

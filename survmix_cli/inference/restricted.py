@@ -6,6 +6,7 @@ from functools import cached_property
 from survmix_cli.arrays import Array, significant
 from survmix_cli.inference.inference import Inference
 from survmix_cli.model.design_df import ASYMPTOTIC, Stratum
+from survmix_cli.model.subspaces import product
 from survmix_cli.results import Results
 from survmix_cli.stats.kenward_roger import SmallSampleFit
 
@@ -56,7 +57,7 @@ class SmallSampleInference(RestrictedInference):
     def strata_of(self, designs: Mapping[int, Array]) -> list[Stratum]:
         if 0 not in designs:
             return super().strata_of(designs)
-        dfs = self.fit.small_sample.df(designs[0] @ self.fit.prepared.bases[0].to_natural)
+        dfs = self.fit.small_sample.df(product(designs[0], self.fit.prepared.bases[0].to_natural))
         return [Stratum(df, df) if df > 0 else ASYMPTOTIC for df in significant(dfs, 6).tolist()]
 
     def wald_test(self, k: int, rows: Array, stratum: Stratum) -> tuple[float, int, float, float]:

@@ -5,6 +5,7 @@ Other factors are averaged over, and other covariates are at their means. So a t
 """
 
 from collections.abc import Container, Iterator
+from itertools import compress
 from math import comb
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ import numpy as np
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.data.columns import Factor
 from survmix_cli.data.design import Design, DesignColumn, compute
-from survmix_cli.data.terms import Term, contains, term_label
+from survmix_cli.data.terms import Term, term_label
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.model.design_df import Stratum
+from survmix_cli.model.subspaces import inverse_form, product, row_space
 from survmix_cli.numerics.basis import null_space
 from survmix_cli.spec.formula import Variable
 
@@ -51,7 +53,7 @@ def hypotheses(fitted: Fitted, predictor: str, term: Term) -> Iterator[Hypothesi
     means = design.indicators(cells, size) * _covariate_parts(fitted, design, term)
     linked = any(name in link.allowed for link in design.cells.links for name in names)
     contrasts = _interaction_contrasts(list(_margins(design, term, cells, size)), size)
-    yield _testable(fitted, (predictor, label), contrasts @ means, term, linked)
+    yield _testable(fitted, (predictor, label), product(contrasts, means), term, linked)
     added = [link.controls[label] for link in design.cells.links if label in link.controls]
     if added:
         is_control = np.isin(cells[label].codes, np.concatenate(added))
@@ -130,27 +132,21 @@ def _testable(
     rows = np.where(np.abs(rows) > 1e-12 * np.abs(rows).max(axis=0, initial=0), rows, 0)
     if not whole.estimable(rows).all():
         # A term that only repeats earlier ones was left out, and is as if it had not been written.
-        live = np.array([whole.independent[design.of_term(c.term)].any() for c in design.columns])
+        present = {column.term for column in compress(design.columns, whole.independent)}
+        live = np.array([column.term in present for column in design.columns])
         null, rows = whole.null[:, live[~whole.independent]], rows * live
         sizes = np.maximum((np.abs(rows) @ np.abs(null)).max(axis=0), 1e-300)
         left = null_space((rows @ null / sizes).T, 1e-6).T if null.size else np.eye(len(rows))
-        if len(left) < len(rows) and any(contains(other, term) for other in design.terms.terms):
+        if len(left) < len(rows) and design.terms.protects(term):
             return Hypothesis(name, k, np.zeros((0, len(basis.coordinates))), len(rows), term)
         rows = left @ rows
-    combinations, df = _row_space(rows @ basis.to_natural), len(_row_space(rows @ whole.to_natural))
+    combinations = row_space(product(rows, basis.to_natural), 1e-9)
     limits = fitted.fit.prepared.limits
+    df = len(row_space(rows @ whole.to_natural, 1e-9) if limits else combinations)
     finite = not limits or (basis.estimable(rows) >= whole.estimable(rows)).all()
     tested = combinations[: df * (finite and len(combinations) == df)]
     return Hypothesis(name, k, tested, df, None if linked else term)
 
 
-def _row_space(rows: Array) -> Array:
-    lengths = np.linalg.norm(rows, axis=1)
-    scaled = rows[lengths > 0] / lengths[lengths > 0, None]
-    _, sizes, axes = np.linalg.svd(scaled, full_matrices=False)
-    return axes[sizes > 1e-9]
-
-
 def chi_squared(hypothesis: Array, theta: Array, covariance: Array) -> float:
-    estimate = hypothesis @ theta
-    return float(estimate @ np.linalg.lstsq(hypothesis @ covariance @ hypothesis.T, estimate)[0])
+    return inverse_form(hypothesis @ covariance @ hypothesis.T, hypothesis @ theta)

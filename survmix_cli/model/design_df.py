@@ -7,7 +7,7 @@ within that effect's groups. It takes the fewest of those strata, or else the re
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,10 @@ from survmix_cli.arrays import Array
 from survmix_cli.families.family import SPREADS
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.model.model import Effect, Grouping, Model
+from survmix_cli.model.subspaces import gram_rank, row_space
 from survmix_cli.numerics.basis import Basis, null_space
 
+CONSTANT = 1e-9  # a direction with no more of its variation within groups has none
 LARGE_DF = 1e9  # SciPy's t takes no infinity
 MOST_COLUMNS = 1500  # beyond this, further groups count in full, which errs towards fewer df
 MOST_BASELINES = 300  # beyond this, they count as one
@@ -92,7 +94,8 @@ class ErrorStrata:
             model = replace(model, weights=model.weights * model.designs[0].any(axis=0))
         self.model, self.absorbed = _with_baselines(model)
         self.columns = [self._columns(d) for d in range(len(model.effects))]
-        self.within = [self._within_gram(d, []) for d in range(len(model.effects))]
+        self._within, self._means = cache(self._within_gram), cache(self._group_means)
+        self._joint_rank = cache(self._rank_with)
         self.of_effect = [self._stratum(d) for d in range(len(model.effects))]
 
     def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
@@ -122,9 +125,9 @@ class ErrorStrata:
         for d in sorted(self._on(predictor), key=lambda d: self.columns[d].shape[1]):
             outer = sum(count for e, count in counts.items() if count and self._spans(d, e))
             counts[d] = max(between(d) - outer, 0)
-        added = with_term @ null_space(without.T @ with_term)
         residual = self._residual_for(predictor)
-        if not predictor and not isinstance(self.model.family, Glm):
+        if self._weighs_rows(predictor):
+            added = with_term @ null_space(without.T @ with_term)
             residual = residual._replace(size=residual.size + self._cost_of_weights(added))
         strata: dict[int | None, Stratum] = {d: self._for_terms(d) for d in counts}
         strata[None] = residual
@@ -132,8 +135,16 @@ class ErrorStrata:
             finer = (d for d in counts if d not in at_zero and self._spans(d, e))
             below = next(finer, None)
             strata[below] = strata[below].pooled_with(self.of_effect[e])
-        rest = max(added.shape[1] - sum(counts.values()), 0)
+        rest = max(with_term.shape[1] - without.shape[1] - sum(counts.values()), 0)
         return list(zip(strata.values(), [*counts.values(), rest], strict=True))
+
+    def possible(self, predictor: int) -> list[Stratum]:
+        """Every stratum that `shares` could give while no variance is zero, at its most cautious."""
+        residual = self._residual_for(predictor)
+        if self._weighs_rows(predictor):  # the cost is a mean of these leverages
+            leverages = (self.model.designs[1] ** 2).sum(axis=0)
+            residual = residual._replace(size=residual.size + 4 * leverages.max())
+        return [*map(self._for_terms, self._on(predictor)), residual]
 
     def _constant_within(self, span: Array, d: int) -> tuple[int, int]:
         """How many directions of the span are constant within effect d's groups; and how many nearly are.
@@ -141,9 +152,21 @@ class ErrorStrata:
         A cage's temperature is known from a dozen cages, however many readings differ by a tenth of
         a degree. Nearly means under a tenth of the variation within groups that chance would give.
         """
-        shares, rows = np.linalg.eigvalsh(span.T @ self.within[d] @ span), self.model.weights.sum()
-        by_chance = 1 - self.columns[d].shape[1] / rows
-        return int((shares <= 1e-9).sum()), int((shares <= max(by_chance / 10, 1e-9)).sum())
+        shares, rows = np.linalg.eigvalsh(self._within_span(span, d)), self.model.weights.sum()
+        nearly = max((1 - self.columns[d].shape[1] / rows) / 10, CONSTANT)
+        return int((shares <= CONSTANT).sum()), int((shares <= nearly).sum())
+
+    def _within_span(self, span: Array, d: int) -> Array:
+        """Cross-products within effect d's groups, of the part of a span that could be constant there."""
+        if not span.size:
+            return np.zeros((0, 0))
+        means = self._means(d)
+        if self.model.effects[d].predictor or span.shape[1] <= 4 * len(means):
+            return span.T @ self._within(d) @ span
+        # The design is orthonormal, so all that is at right angles to a few means is within groups.
+        span = span @ np.linalg.qr((means @ span).T)[0]
+        x, means = span.T @ self.model.designs[0] * self._root_weights, means @ span
+        return x @ x.T - means.T @ means
 
     def _for_terms(self, d: int) -> Stratum:
         """A flexible law fits the chance pattern of few groups, which makes their errors look small."""
@@ -166,6 +189,13 @@ class ErrorStrata:
         share = model.family.small_sample_share(predictor, model.response[:, 0], model.weights[0])
         return Stratum(df, df + (size - df) * share)
 
+    def _weighs_rows(self, predictor: int) -> bool:
+        """Whether this is the location of lifetimes whose spread has terms."""
+        model = self.model
+        has_spread = SPREADS.intersection(model.family.predictors[1:2])
+        varies = bool(has_spread) and len(model.designs[1]) > 1
+        return varies and not predictor and not isinstance(model.family, Glm)
+
     def _cost_of_weights(self, directions: Array) -> float:
         """Rows count by their estimated spreads, which makes errors larger than they look.
 
@@ -173,26 +203,24 @@ class ErrorStrata:
         column of the spread that turns the term into something that the location does not hold.
         """
         model, total = self.model, 0.0
-        if not SPREADS.intersection(model.family.predictors[1:2]) or len(model.designs[1]) < 2:
-            return total
         (x, spread, *_), weights = model.designs, self._root_weights**2
         for column in directions.T @ x:
             product = spread * column
             total += (product**2 @ weights).sum() - (((product * weights) @ x.T) ** 2).sum()
         return 4 * round(total / max(directions.shape[1], 1), 9)
 
-    def _on(self, predictor: int) -> list[int]:
-        return [d for d, effect in enumerate(self.model.effects) if effect.predictor == predictor]
+    def _on(self, predictor: int) -> tuple[int, ...]:
+        return tuple(d for d, e in enumerate(self.model.effects) if e.predictor == predictor)
 
     def _stratum(self, d: int) -> Stratum:
         k = self.model.effects[d].predictor
         spanned = [e for e in self._on(k) if self._spans(d, e)]
-        parents = [e for e in spanned if e < d or not self._spans(e, d)]
-        df = self._joint_rank(k, [d]) - self._joint_rank(k, parents)
+        parents = tuple(e for e in spanned if e < d or not self._spans(e, d))
+        df = self._joint_rank(k, (d,)) - self._joint_rank(k, parents)
         if df < 1:  # what little varies within groups is then all that there is to go on
-            added = self._joint_rank(k, [d], exact=True) - self._joint_rank(k, parents, exact=True)
+            added = self._joint_rank(k, (d,), exact=True) - self._joint_rank(k, parents, exact=True)
             df = min(added, 1)
-        size = self._joint_rank(k, [d], with_fixed=False)
+        size = self._joint_rank(k, (d,), with_fixed=False)
         size -= self._joint_rank(k, parents, with_fixed=False)
         return Stratum(float(df), float(size))
 
@@ -217,21 +245,28 @@ class ErrorStrata:
         shared = (self.columns[d].T @ self.columns[e]).data
         return abs(shared @ shared - self.columns[e].shape[1]) < 1e-6
 
-    def _within_gram(self, d: int, further: list[int]) -> Array:
-        """Cross-products of X and further effects, after effect d is regressed out."""
-        design = self.model.designs[self.model.effects[d].predictor]
-        x, absorbed = (design * self._root_weights).T, self.columns[d].T
-        means = absorbed @ x
-        gram = x.T @ x - means.T @ means
-        if not further:
-            return gram
-        z = sparse.hstack([self.columns[e] for e in further], format="csr")
-        overlap = absorbed @ z
-        cross = z.T @ x - overlap.T @ means
-        return np.block([[gram, cross.T], [cross, (z.T @ z - overlap.T @ overlap).toarray()]])
+    def _design(self, d: int) -> Array:
+        return self.model.designs[self.model.effects[d].predictor]
 
-    def _joint_rank(
-        self, predictor: int, effects: list[int], with_fixed: bool = True, exact: bool = False
+    def _group_means(self, d: int) -> Array:
+        """Z′X, for effect d's columns of unit length."""
+        return self.columns[d].T @ (self._design(d) * self._root_weights).T
+
+    def _within_gram(self, d: int) -> Array:
+        """Cross-products of X, after effect d is regressed out."""
+        x, means = self._design(d) * self._root_weights, self._means(d)
+        return x @ x.T - means.T @ means
+
+    def _joint_gram(self, fixed: Array, d: int, further: list[int]) -> Array:
+        """Cross-products of these directions of X and further effects, after effect d is regressed out."""
+        z = sparse.hstack([self.columns[e] for e in further], format="csr")
+        overlap = self.columns[d].T @ z
+        cross = (np.vstack(list(map(self._means, further))) - overlap.T @ self._means(d)) @ fixed
+        of_effects = (z.T @ z - overlap.T @ overlap).toarray()
+        return np.block([[fixed.T @ self._within(d) @ fixed, cross.T], [cross, of_effects]])
+
+    def _rank_with(
+        self, predictor: int, effects: tuple[int, ...], with_fixed: bool = True, exact: bool = False
     ) -> int:
         """The rank of [X Z] for these effects, or of Z with what the likelihood allows for itself."""
         each = np.eye(len(self.model.designs[predictor]))
@@ -241,15 +276,12 @@ class ErrorStrata:
             return fixed.shape[1]
         largest = max(effects, key=lambda d: self.columns[d].shape[1])
         further = [e for e in effects if e != largest and not self._spans(largest, e)]
-        count, gram = sum(self.columns[e].shape[1] for e in further), self.within[largest]
-        if 0 < count <= MOST_COLUMNS:
-            gram, count = self._within_gram(largest, further), 0
-        size = len(each)
-        gram = np.hstack([gram[:, :size] @ fixed, gram[:, size:]])
-        gram = np.vstack([fixed.T @ gram[:size], gram[size:]])
+        count = sum(self.columns[e].shape[1] for e in further)
         exactly, nearly = self._constant_within(fixed, largest)
-        discounted = 0 if exact else nearly - exactly
-        return self.columns[largest].shape[1] + _rank(gram) + count - discounted
+        within = fixed.shape[1] - exactly + count
+        if 0 < count <= MOST_COLUMNS:
+            within = gram_rank(self._joint_gram(fixed, largest, further), CONSTANT)
+        return self.columns[largest].shape[1] + within - (0 if exact else nearly - exactly)
 
     @cached_property
     def integrated(self) -> Array:
@@ -289,15 +321,8 @@ def _with_baselines(model: Model) -> tuple[Model, Array]:
     return replace(model, designs=designs), basis.coordinates[:, len(x) :]
 
 
-def _rank(gram: Array) -> int:
-    return int(np.count_nonzero(np.linalg.eigvalsh(gram) > 1e-9))
-
-
 def _orthonormal(columns: Array) -> Array:
-    lengths = np.linalg.norm(columns, axis=0)
-    scaled = columns[:, lengths > 0] / lengths[lengths > 0]
-    axes, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
-    return axes[:, sizes > 1e-8]
+    return row_space(columns.T).T
 
 
 def t_critical(df: Array | float, alpha: float = 0.05) -> Array:

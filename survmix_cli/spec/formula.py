@@ -7,6 +7,7 @@ The formula library sees only the skeleton, and no text of the user's is ever ru
 import ast
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from survmix_cli.errors import quoted, suggestion
 
@@ -48,13 +49,13 @@ class Variable:
         plain = self.expression or re.fullmatch(NAME, self.label)
         return self.label if plain else f"`{self.label}`"
 
-    @property
+    @cached_property
     def power(self) -> float:
         """The exponent: 3 for `I(x^3)`, and 1 for anything that is not a plain power."""
         match = POWER.fullmatch(self.label)
         return float(match[2]) if match and self.expression else 1
 
-    @property
+    @cached_property
     def base(self) -> str:
         match = POWER.fullmatch(self.label)
         return match[1].strip("`") if match and self.expression else self.label

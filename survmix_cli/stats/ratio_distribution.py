@@ -40,6 +40,8 @@ class RatioDistribution(NamedTuple):
     def p_value(self, ratio: float) -> float:
         if self.is_chi_squared:
             return float(special.chdtrc(self.df, ratio))
+        if len(self.shares) == 1:
+            return float(self.shares[0][0].p_value(ratio, self.df))
         edges = np.linspace(0, ratio, STEPS + 1)
         total, *tails = (s.p_value(edges, count) for s, count in self.shares)
         for tail in tails:  # P(A + B > x) = P(A > x) + Σ P(A in a step)·P(B > the rest of x)
