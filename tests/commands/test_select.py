@@ -1,9 +1,12 @@
 """`select`: its steps and the spec that it writes."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import ROOT
 from helpers import assay, codes, loglik, row
+
+from survmix_cli.commands.select import command, screening
 
 
 def trial(seed=5):
@@ -30,6 +33,46 @@ def test_each_step_is_the_likelihood_ratio_of_its_two_fits(lab):
         (2 * (first - before), steps.df[steps.accepted].sum())
     )
     assert "after-selection" in codes(tables)
+
+
+def covariates():
+    data, rng = assay(3, cages=20, insects=15), np.random.default_rng(3)
+    data = data.assign(**{name: rng.normal(size=len(data)) for name in "uvw"})
+    data["warmth"], data["diet"] = rng.normal(size=20)[data.cage], rng.choice(list("pqr"), 300)
+    return data.assign(twice=2 * data.u, count=rng.poisson(np.exp(0.5 * data.x - 2)))
+
+
+GEE = {"name": "gee", "cluster": "cage"}
+TERMS = "spray * x + diet + u * v + w + warmth"
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_screened"),
+    [
+        ({"location": TERMS, "random": ["cage"]}, True),
+        ({"location": TERMS, "scale": "u + diet", "select": {"joint": True}}, True),
+        ({"location": TERMS, "select": {"merge": ["diet"]}}, True),
+        ({"location": "0 + spray + diet + u + v + x"}, True),
+        ({"hazard": TERMS, "distribution": "cox"}, True),
+        ({"location": TERMS, "distribution": "poisson", "response": "count"}, True),
+        ({"location": "u + twice + u:twice + I(u^2) + x", "select": {"keep": "u:twice"}}, False),
+        ({"hazard": "u + v + x", "distribution": "cox", "method": GEE}, False),
+    ],
+)
+def test_screening_spares_refits_and_keeps_the_trace(lab, monkeypatch, keys, is_screened):
+    refits, refit = [], command.refit_formulas
+    monkeypatch.setattr(command, "refit_formulas", lambda *a: refits.append(a) or refit(*a))
+    screened, few = lab.run(covariates(), "select", **keys)["trace"], len(refits)
+    monkeypatch.setattr(screening.Screen, "floor", lambda *_: 0.0)
+    exhaustive = lab.run(covariates(), "select", **keys)["trace"]
+    pd.testing.assert_frame_equal(screened, exhaustive, check_exact=True)
+    assert (few < len(refits) - few) == is_screened
+
+
+@pytest.mark.parametrize("expected", [1e-9, 0.01, 0.3, 0.9, 1.1, 5, 100])
+def test_the_least_ratio_holds_for_a_single_event(expected):
+    wald, ratio = np.log(expected) ** 2, 2 * (expected - 1 - np.log(expected))
+    assert screening.least_ratio(wald) < ratio
 
 
 def test_keep_protects_a_term_and_its_margins(lab):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from survmix_cli.assembly.job import Job
 from survmix_cli.commands.fit import add_estimates
 from survmix_cli.commands.select.moves import Move, Rules
+from survmix_cli.commands.select.screening import Screen
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimators.fit_spec import fit_spec, refit_formulas
 from survmix_cli.estimators.fitted import Fitted
@@ -38,22 +39,38 @@ class Search:
     accepted: list[Move] = field(default_factory=list)
     untested: list[str] = field(default_factory=list)
 
+    def trial(self, move: Move, done: int, total: int) -> Trial | None:
+        move.job.progress(f"Step {len(self.trace) + 1}", done, total)
+        no_test = f"{move.words.capitalize()} could not be tested"
+        try:
+            fitted = refit_formulas(self.current, move.formulas, move.job)
+        except EstimationError as error:
+            self.untested.append(f"{no_test}: {error}")
+            return None
+        pair = (fitted, self.current) if move.action == "add" else (self.current, fitted)
+        if isnan((trial := Trial(move, fitted, *likelihood_ratio(*pair))).p_value):
+            self.untested.append(f"{no_test}: an estimate is infinite, or groups are few.")
+            return None
+        return trial
+
     def trials(self, moves: list[Move]) -> list[Trial]:
-        tested = []
-        for done, move in enumerate(moves):
-            move.job.progress(f"Step {len(self.trace) + 1}", done, len(moves))
-            no_test = f"{move.words.capitalize()} could not be tested"
-            try:
-                fitted = refit_formulas(self.current, move.formulas, move.job)
-            except EstimationError as error:
-                self.untested.append(f"{no_test}: {error}")
-                continue
-            pair = (fitted, self.current) if move.action == "add" else (self.current, fitted)
-            if isnan((trial := Trial(move, fitted, *likelihood_ratio(*pair))).p_value):
-                self.untested.append(f"{no_test}: an estimate is infinite, or groups are few.")
-            else:
-                tested.append(trial)
-        return tested
+        tried = (self.trial(move, done, len(moves)) for done, move in enumerate(moves))
+        return list(filter(None, tried))
+
+    def contenders(self, moves: list[Move]) -> list[Trial]:
+        """The trials of all the moves that could have the largest p-value, in the moves' order."""
+        screen = Screen(self.current)
+        floors = [screen.floor(move) for move in moves]
+        ceilings = list(map(screen.ceiling, moves, floors, strict=True))
+        trials, best, trusted = dict[int, Trial](), 0.0, True
+        for done, i in enumerate(sorted(range(len(moves)), key=lambda i: -ceilings[i])):
+            if trusted and ceilings[i] < best:
+                break
+            if trial := self.trial(moves[i], done, len(moves)):
+                trials[i], best = trial, max(best, trial.p_value)
+            # After one surprise, the other ceilings are not believed either.
+            trusted &= trial is not None and trial.lr >= floors[i] and trial.p_value <= ceilings[i]
+        return [trials[i] for i in sorted(trials)]
 
     def record(self, trial: Trial, accepted: bool) -> None:
         move, levels = trial.move, " with ".join(trial.move.levels) or None
@@ -64,7 +81,7 @@ class Search:
             self.accepted.append(move)
 
     def eliminate(self, rules: Rules) -> None:
-        while trials := self.trials([*rules.drops(self.current), *rules.merges(self.current)]):
+        while trials := self.contenders([*rules.drops(self.current), *rules.merges(self.current)]):
             # Of aliased terms, which all have p = 1, the last goes.
             best = max(reversed(trials), key=lambda t: (t.p_value, -t.lr / max(t.df, 1)))
             self.record(best, best.p_value > rules.settings.alpha)

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from survmix_cli.assembly.designs import Formulas, spec_formulas
 from survmix_cli.assembly.job import Job
-from survmix_cli.data.terms import INTERCEPT, Term, Terms, contains, expand, term_label
+from survmix_cli.data.terms import INTERCEPT, Term, Terms, expand, term_label
 from survmix_cli.errors import quoted, suggestion
 from survmix_cli.estimators.fitted import Fitted
 
@@ -21,6 +21,7 @@ class Move:
     formulas: Formulas
     job: Job
     levels: tuple[str, ...] = ()  # the two that a merge pools
+    dropped: tuple[tuple[str, Term], ...] = ()  # by predictor, as each formula states it
 
     @property
     def words(self) -> str:
@@ -95,12 +96,13 @@ class Rules:
         present = [(name, term) for name, terms in formulas.items() for term in terms.terms if term]
         for names, term in self._bundles(present):
             scope = list(formulas) if self.settings.joint else names
-            if any(contains(other, term) for name in scope for other in formulas[name].terms):
+            if any(formulas[name].protects(term) for name in scope):
                 continue
             if any(name in names and set(other) == set(term) for name, other in self.kept):
                 continue
             new = {name: _dropped(at, name, term) for name in names}
-            yield self._move("drop", names, term, at, new)
+            dropped = tuple((name, formulas[name].find(term) or term) for name in names)
+            yield replace(self._move("drop", names, term, at, new), dropped=dropped)
 
     def merges(self, at: Fitted) -> Iterator[Move]:
         """Every pooling of two levels. A factor's last two are not merged, since that is a drop."""
