@@ -1,11 +1,11 @@
 """`survmix means`: estimated marginal means, and their contrasts."""
 
 from dataclasses import replace
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from survmix_cli.arrays import Array
 from survmix_cli.assembly.columns import treatments
@@ -31,8 +31,17 @@ class ContrastFamily(NamedTuple):
     """Contrasts that are adjusted together."""
 
     names: list[str]
-    weights: Array  # (contrasts, means)
+    weights: sparse.csr_array  # (contrasts, means)
     adjust: str
+
+
+class Tested(NamedTuple):
+    columns: dict[str, Any]
+    doubt: Array
+
+
+Known = dict[bytes, Tested]
+"""The latest family of differences. Where `by` interacts with nothing, every slice has the same."""
 
 
 def run(job: Job) -> Results:
@@ -89,7 +98,8 @@ def _of_predictor(
     slices = pd.factorize(np.array(grid.names(by, "\0"), object))[0]
     grid, slices = with_the_control_in_each(grid, slices, by)
     grids = (grid.take(np.flatnonzero(slices == s)) for s in np.unique(slices))
-    parts = [_one_slice(part, scale, of, by, results) for part in grids]
+    known: Known = {}
+    parts = [_one_slice(part, scale, of, by, results, known) for part in grids]
     means = pd.concat([table for table, _ in parts], ignore_index=True)
     contrasts = [table for _, tables in parts for table in tables]
     if settings.compare == "control" and not contrasts:
@@ -109,7 +119,7 @@ def _of_predictor(
 
 
 def _one_slice(
-    grid: Grid, scale: Scale, of: list[str], by: list[str], results: Results
+    grid: Grid, scale: Scale, of: list[str], by: list[str], results: Results, known: Known
 ) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
     fitted, rows = grid.fitted, grid.rows()
     if grid.size > MOST_MEANS and fitted.job.spec.means.compare == "pairwise":
@@ -119,13 +129,13 @@ def _one_slice(
     tables, letters = [], np.full(grid.size, None)
     shared = {name: grid.settings[name] for name in by}
     one_row = replace(grid, settings=shared).take(np.full(1, -1))
-    for family in filter(None, (_standard(grid, of, results), _written(grid, of))):
-        contrasts = means.contrasts(family.weights)
-        tests = contrasts.adjusted_tests(family.adjust, family.weights)
-        columns = _contrast_columns(contrasts, tests, bool(scale.ratio))
-        tables.append(one_row.table({"contrast": family.names} | columns, len(family.names)))
-        if fitted.job.spec.means.compare == "pairwise" and len(tables) == 1 and grid.size > 1:
-            letters = _letters(means, tests.doubt, -1 if scale.name == "inverse" else 1)
+    if standard := _standard(grid, of, results):
+        tested = _differences(means, standard, scale, known)
+        tables.append(_table(one_row, standard, tested))
+        if fitted.job.spec.means.compare == "pairwise":
+            letters = _letters(means, tested.doubt, -1 if scale.name == "inverse" else 1)
+    if written := _written(grid, of):
+        tables.append(_table(one_row, written, _test(means, written, scale)))
     limits = scale.limits(fitted.outcome.mean_limits(means), means.sides)
     on_data_scale = *means.on_scale(scale), *limits
     names = "mean", "mean_std_error", "conf_low", "conf_high"
@@ -136,16 +146,18 @@ def _one_slice(
 def _standard(grid: Grid, of: list[str], results: Results) -> ContrastFamily | None:
     settings = grid.fitted.job.spec.means
     names = grid.names(of, " ")
-    each = np.eye(grid.size)
     if settings.compare == "control":
-        controls = controls_of(grid, of, results)
-        pairs = [(control, i) for i, control in enumerate(controls) if control not in (i, -1)]
+        controls = np.array(controls_of(grid, of, results))
+        second = np.flatnonzero((controls >= 0) & (controls != np.arange(grid.size)))
+        first = controls[second]
     else:
-        pairs = list(combinations(range(grid.size), 2)) if settings.compare == "pairwise" else []
-    if not pairs:
+        first, second = np.triu_indices(grid.size if settings.compare == "pairwise" else 0, 1)
+    if not len(first):
         return None
-    first, second = np.array(pairs).T
-    labels = [f"{names[j]} - {names[i]}" for i, j in pairs]
+    labels = [
+        f"{names[j]} - {names[i]}" for i, j in zip(first.tolist(), second.tolist(), strict=True)
+    ]
+    each = sparse.eye_array(grid.size, format="csr")
     return ContrastFamily(labels, each[second] - each[first], settings.adjustment)
 
 
@@ -159,7 +171,27 @@ def _written(grid: Grid, of: list[str]) -> ContrastFamily | None:
             raise job.loaded.source.error(("means", "contrasts", name), message)
     rows = np.array([[weights.get(level, 0.0) for level in names] for weights in written.values()])
     adjust = "none" if job.spec.means.adjust == "none" else "holm"
-    return ContrastFamily(list(written), rows, adjust) if written else None
+    return ContrastFamily(list(written), sparse.csr_array(rows), adjust) if written else None
+
+
+def _differences(means: Combinations, family: ContrastFamily, scale: Scale, known: Known) -> Tested:
+    """Test differences between means, which do not depend on what all the means share."""
+    weights, shared = family.weights, np.ptp(means.rows, axis=0) == 0
+    parts = np.where(shared, 0, means.rows), weights @ means.offset, weights.indices, weights.data
+    if (key := b"".join(part.tobytes() for part in parts)) not in known:
+        known.clear()
+        known[key] = _test(means, family, scale)
+    return known[key]
+
+
+def _test(means: Combinations, family: ContrastFamily, scale: Scale) -> Tested:
+    contrasts = means.contrasts(family.weights)
+    tests = contrasts.adjusted_tests(family.adjust, family.weights)
+    return Tested(_contrast_columns(contrasts, tests, bool(scale.ratio)), tests.doubt)
+
+
+def _table(one_row: Grid, family: ContrastFamily, tested: Tested) -> pd.DataFrame:
+    return one_row.table({"contrast": family.names} | tested.columns, len(family.names))
 
 
 def _contrast_columns(

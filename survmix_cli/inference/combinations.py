@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, slices
 from survmix_cli.errors import EstimationError
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.model.design_df import Stratum, t_critical
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from survmix_cli.inference.scales import Scale
 
 MOST_ONE_SIDED, MOST_PROFILED = 40, 500
-
+TILE = 2_000_000  # rows × coefficients that are worked on at once
 
 ANGLES = np.linspace(0, 2 * np.pi, 1440, endpoint=False)
 
@@ -41,12 +42,21 @@ class Combinations:
 
     def __init__(self, fitted: Fitted, k: int, rows: Array, offset: Array) -> None:
         self.fitted, self.k, self.rows, self.offset = fitted, k, rows, offset
-        estimate, self.root = fitted.fit.linear(k, rows)
-        self.estimate, self.error = estimate + offset, np.linalg.norm(self.root, axis=1)
-        self.strata: list[Stratum] = fitted.inference.strata_of({k: rows})
+        self.estimate, self.error = offset.astype(float), np.empty(len(rows))
+        self.strata: list[Stratum] = []
+        for some in slices(len(rows), TILE // max(rows.shape[1], 1)):
+            estimate, root = fitted.fit.linear(k, rows[some])
+            self.estimate[some] += estimate
+            self.error[some] = np.linalg.norm(root, axis=1)
+            self.strata += fitted.inference.strata_of({k: rows[some]})
         self.df, self.inflation = np.reshape([(s.df, s.inflation) for s in self.strata], (-1, 2)).T
         self.adjusted = self.error * np.sqrt(self.inflation)
         self.testable = (self.error > 0) & (self.df >= 1)
+
+    @cached_property
+    def root(self) -> Array:
+        """R, where RR′ is the covariance of the estimates."""
+        return self.fitted.fit.linear(self.k, self.rows)[1]
 
     def columns(self) -> dict[str, Array]:
         designed = self.testable & np.isfinite(self.df)
@@ -157,25 +167,36 @@ class Combinations:
         mean = scale.inverse(self.values if scale.closed else self.estimate)
         return mean, np.abs(scale.slope(self.estimate)) * self.error
 
-    def contrasts(self, weights: Array) -> Combinations:
-        rows = weights @ self.rows
-        rows[np.abs(rows) < 1e-12 * np.abs(self.rows).max(axis=0)] = 0
+    def contrasts(self, weights: sparse.csr_array) -> Combinations:
+        rows, rounding = weights @ self.rows, 1e-12 * np.abs(self.rows).max(axis=0)
+        rows[(rows < rounding) & (rows > -rounding)] = 0
         return self.fitted.combinations(self.k, rows, weights @ self.offset)
 
-    def adjusted_tests(self, adjust: str, weights: Array) -> FamilyTests:
+    def adjusted_tests(self, adjust: str, weights: sparse.csr_array) -> FamilyTests:
         """Tests of these contrasts, which have `weights` on the means. Infinite ones get Bonferroni's adjustment."""
         (p_value, critical), tested = np.full((2, len(self.rows)), np.nan), self.testable
         if tested.any():
-            members = np.r_[np.flatnonzero(tested), self.infinite]
-            means = int(np.count_nonzero(weights[members].any(axis=0)))
-            unit_roots = (self.root / self.error[:, None])[tested]
-            t, df, infinite = self.t_values[tested], self.df[tested], len(self.infinite)
-            p_value[tested], critical[tested] = _adjust(adjust, t, df, means, unit_roots, infinite)
+            p_value[tested], critical[tested] = self._adjusted(adjust, weights)
         bonferroni = 1 if adjust == "none" else len(self.rows)
         if len(self.infinite):
             p_value[self.infinite] = np.minimum(bonferroni * self.infinite_p_values(), 1)
         low, high = self.limits(critical, 0.05 / bonferroni)
         return FamilyTests(p_value, low, high, p_value, adjust)
+
+    def _adjusted(self, method: str, weights: sparse.csr_array) -> Adjusted:
+        """Adjust the finite contrasts. Infinite ones are tested apart, but count among the family."""
+        tested, infinite = np.flatnonzero(self.testable), len(self.infinite)
+        statistics, df = self.t_values[tested], self.df[tested]
+        if method == "none" or len(tested) + infinite == 1:
+            return unadjusted(statistics, df)
+        if method == "tukey":
+            return tukey(
+                statistics, df, len(np.unique(weights[np.r_[tested, self.infinite]].indices))
+            )
+        if method == "dunnett":
+            return dunnett(statistics, df, self.root[tested] / self.error[tested, None], infinite)
+        padded = holm(np.pad(statistics, (0, infinite)), np.pad(df, (0, infinite), "edge"))
+        return Adjusted(*(part[: len(tested)] for part in padded))
 
     def _critical_with(self, other: Self) -> Array:
         """The number of standard errors to a 95% limit, in the coarser stratum of the two."""
@@ -237,20 +258,3 @@ def infinite_sides(fitted: Fitted, k: int, rows: Array) -> Array:
                 known[key] = limit.side(contrast) or np.nan
             sides[row] = known[key]
     return sides
-
-
-def _adjust(
-    method: str, statistics: Array, df: Array, means: int, unit_roots: Array, infinite: int
-) -> Adjusted:
-    """Adjust the finite contrasts for multiplicity. Infinite ones are tested apart, but count among the family."""
-    count = len(statistics)
-    if method == "none" or count + infinite == 1:
-        return unadjusted(statistics, df)
-    if method == "tukey":
-        return tukey(statistics, df, means)
-    if method == "dunnett":
-        correlation = np.pad(unit_roots @ unit_roots.T, (0, infinite), constant_values=0.5)
-        np.fill_diagonal(correlation, 1)
-        return dunnett(statistics, df, correlation)
-    padded = holm(np.pad(statistics, (0, infinite)), np.pad(df, (0, infinite), "edge"))
-    return Adjusted(*(part[:count] for part in padded))

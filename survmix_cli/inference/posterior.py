@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from survmix_cli.arrays import Array
 from survmix_cli.assembly.columns import describe_rows
@@ -63,7 +64,7 @@ class PosteriorCombinations(Combinations):
         median, sd, *_ = summarise(scale.inverse(self.draws))
         return median, sd
 
-    def adjusted_tests(self, adjust: str, weights: Array) -> FamilyTests:
+    def adjusted_tests(self, adjust: str, weights: sparse.csr_array) -> FamilyTests:
         """Limits of contrasts, and no p-values. A contrast differs from zero if its interval leaves zero out."""
         joint = adjust != "none" and len(self.rows) > 1
         low, high = simultaneous_limits(self.draws) if joint else self.limits(self.df)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from survmix_cli.arrays import Array, significant
+from survmix_cli.arrays import Array, members, significant, slices
 from survmix_cli.model.design_df import LARGE_DF, t_critical
+
+TILE = 500  # tests at once, which keeps their integrands in the cache
 
 
 class Adjusted(NamedTuple):
@@ -35,9 +37,12 @@ def tukey(statistics: Array, df: Array, means: int) -> Adjusted:
     return _studentised(_range_tail(means), statistics, df)
 
 
-def dunnett(statistics: Array, df: Array, correlation: Array) -> Adjusted:
-    """Exact when the means are independent; otherwise Hsu's one-factor approximation."""
-    loadings = _one_factor(correlation)
+def dunnett(statistics: Array, df: Array, roots: Array, untested: int = 0) -> Adjusted:
+    """Exact when the means are independent; otherwise Hsu's one-factor approximation.
+
+    The statistics have the correlation RR′. Further `untested` ones are taken to have 0.5 with all.
+    """
+    loadings = _one_factor(roots, untested)
     w, z = np.linspace(0, 12, 301)[:, None], np.linspace(-12, 12, 241)
     log_inside = np.zeros((len(w), len(z)))
     for loading, count in zip(*np.unique(loadings.round(4), return_counts=True), strict=True):
@@ -72,14 +77,15 @@ def _range_tail(means: int) -> Tail:
 def _studentised(tail: Tail, statistics: Array, df: Array) -> Adjusted:
     p_values, critical = np.empty(len(df)), np.empty(len(df))
     df = significant(df, 4)  # each distinct value costs a search
-    for nu in np.unique(df):
-        scales, weights = _chi_nodes(nu)
-        p_values[df == nu] = tail(np.abs(statistics[df == nu])[:, None] * scales) @ weights
+    for rows in members(np.unique(df, return_inverse=True)[1]):
+        scales, weights = _chi_nodes(df[rows[0]])
+        for some in (rows[part] for part in slices(len(rows), TILE)):
+            p_values[some] = tail(np.abs(statistics[some])[:, None] * scales) @ weights
         low, high = 1.0, 1000.0
         for _ in range(40):
             middle = np.sqrt(low * high)
             low, high = (middle, high) if tail(middle * scales) @ weights > 0.05 else (low, middle)
-        critical[df == nu] = high
+        critical[rows] = high
     return Adjusted(np.minimum(p_values, 1), critical)
 
 
@@ -93,12 +99,15 @@ def _chi_nodes(df: float) -> tuple[Array, Array]:
     return np.exp(log_s), weights / weights.sum()
 
 
-def _one_factor(correlation: Array) -> Array:
+def _one_factor(roots: Array, untested: int) -> Array:
     """λ with λᵢλⱼ near each correlation, by alternating least squares."""
-    off_diagonal = correlation - np.eye(len(correlation))
-    loadings = np.full(len(correlation), 0.7)
+    loadings = np.full(len(roots) + untested, 0.7)
     for _ in range(200):
-        best = off_diagonal @ loadings / np.maximum(loadings @ loadings - loadings**2, 1e-12)
+        known, rest = np.split(loadings, [len(roots)])
+        others = np.r_[
+            roots @ (known @ roots) - known + rest.sum() / 2, (loadings.sum() - rest) / 2
+        ]
+        best = others / np.maximum(loadings @ loadings - loadings**2, 1e-12)
         loadings = np.clip((loadings + best) / 2, -0.995, 0.995)
     return loadings
 
@@ -111,17 +120,17 @@ def letters(means: Array, differ: Array) -> list[str]:
     while unshown.any():
         first = int(np.argmax(unshown.any(axis=1)))
         others = np.flatnonzero(unshown[first])
-        members, allowed = [], alike[first].copy()
+        group, allowed = [], alike[first].copy()
         for candidate in [first, *others, *range(len(means))]:
             if allowed[candidate]:
-                members.append(candidate)
+                group.append(candidate)
                 allowed &= alike[candidate]
                 allowed[candidate] = False
-        unshown[np.ix_(members, members)] = False
-        groups.append(sorted(members))
+        unshown[np.ix_(group, group)] = False
+        groups.append(sorted(group))
     shown = [""] * len(means)
-    for index, members in enumerate(sorted(groups)):
+    for index, group in enumerate(sorted(groups)):
         round_, letter = divmod(index, len(ascii_letters))
-        for member in members:
+        for member in group:
             shown[order[member]] += ascii_letters[letter] + (str(round_ + 1) if round_ else "")
     return shown

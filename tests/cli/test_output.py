@@ -2,16 +2,20 @@
 
 import csv
 import hashlib
+import io
 import json
 import re
 import shlex
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from conftest import ROOT
 from helpers import assay
 
 from survmix_cli import __version__
+from survmix_cli.output import formats
 
 SPECS = sorted((ROOT / "specs").glob("*.yaml"))
 
@@ -85,6 +89,19 @@ def test_a_failed_or_interrupted_run_leaves_earlier_results_whole(lab, monkeypat
     monkeypatch.setattr(Path, "write_bytes", interrupted)
     assert lab.cli("fit", spec, "--out", "out", "--no-figures").exit_code == 130
     assert contents("out") == before
+
+
+@pytest.mark.parametrize("copies", [1, formats.ROWS_AT_ONCE])
+def test_awkward_cells_are_read_back(copies):
+    cells = {"50%": ['a,"b"', "two\nlines", None], "x": [0.1, np.nan, 1e-30], "df": [3.0, 2.5, 1.0]}
+    table = pd.concat([pd.DataFrame(cells)] * copies, ignore_index=True)
+    read = pd.read_csv(io.BytesIO(formats.as_csv(table)))
+    pd.testing.assert_frame_equal(read, table, check_exact=True)
+    assert json.loads(formats.as_json({"t": table}))["t"] == copies * [
+        {"50%": 'a,"b"', "x": 0.1, "df": 3},
+        {"50%": "two\nlines", "x": None, "df": 2.5},
+        {"50%": None, "x": 1e-30, "df": 1},
+    ]
 
 
 def test_labels_stay_text(lab):

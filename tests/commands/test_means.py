@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assay, codes, loglik, row
 from hypothesis import given
@@ -53,6 +54,34 @@ def test_tukey_against_scipy(means, df):
     )
 
 
+def test_slices_share_their_contrasts_only_if_nothing_interacts(lab):
+    def by_trt(location):
+        keys = VETERAN | {"location": location, "means": {"of": "celltype", "by": "trt"}}
+        tables = lab.run("veteran", "means", **keys)
+        means = tables["means"].estimate.to_numpy().reshape(2, 4)
+        first, second = np.triu_indices(4, 1)
+        found = tables["contrasts"].estimate.to_numpy().reshape(2, 6)
+        assert found == pytest.approx(means[:, second] - means[:, first])
+        return found
+
+    assert np.array_equal(*by_trt("celltype + trt"))
+    assert not np.allclose(*by_trt("celltype * trt"))
+
+
+def test_all_pairs_of_many_means(lab):
+    rng, line = np.random.default_rng(1), np.repeat(np.arange(200), 3)
+    y = rng.normal(size=200)[line] + rng.normal(size=600)
+    data = pd.DataFrame({"line": [f"g{i:03}" for i in line], "y": y})
+    found = lab.run(data, "means", response="y", distribution="normal", location="line")[
+        "contrasts"
+    ]
+    cells, (first, second) = y.reshape(200, 3), np.triu_indices(200, 1)
+    means, error = cells.mean(axis=1), np.sqrt(cells.var(axis=1, ddof=1).mean() * 2 / 3)
+    assert found.statistic.to_numpy() == pytest.approx((means[second] - means[first]) / error)
+    exact = stats.studentized_range.sf(abs(found.statistic.iloc[-1]) * 2**0.5, 200, 400)
+    assert found.p_value.iloc[-1] == pytest.approx(exact, 1e-4)
+
+
 def test_dunnett_against_scipy():
     rng = np.random.default_rng(1)
     control, *treated = (
@@ -61,7 +90,9 @@ def test_dunnett_against_scipy():
     expected = stats.dunnett(*treated, control=control)
     loadings = np.array([len(t) / (len(t) + 8) for t in treated]) ** 0.5
     correlation = np.outer(loadings, loadings) + np.diag(1 - loadings**2)
-    found = multiplicity.dunnett(expected.statistic, np.full(3, 26.0), correlation)
+    found = multiplicity.dunnett(
+        expected.statistic, np.full(3, 26.0), np.linalg.cholesky(correlation)
+    )
     assert found.p_values == pytest.approx(expected.pvalue, abs=1e-3)  # SciPy's is a simulation
 
 
