@@ -94,7 +94,9 @@ Candidate = Annotated[str, PlainValidator(_candidate, json_schema_input_type=str
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", str_strip_whitespace=True, defer_build=True
+    )
     main_key: ClassVar[str | None] = None  # the section may be written as just this key's value
 
     @model_validator(mode="before")

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from ftfy import guess_bytes
 
 from survmix_cli.errors import InputError, Problem, quoted, suggestion
 
@@ -60,6 +59,10 @@ def read_bytes(path: Path, most: int, complain: Callable[[str], InputError]) -> 
 
 def decode(raw: bytes, encoding: str | None = None) -> tuple[str, str]:
     """Return the text, and the encoding that it was read in."""
+    if not encoding and raw.isascii():
+        return raw.decode(), "utf-8"
+    from ftfy import guess_bytes  # slow to import; it also registers the sloppy codecs
+
     text, encoding = (raw.decode(encoding), encoding) if encoding else guess_bytes(raw)
     return text.removeprefix("\ufeff"), encoding.removeprefix("sloppy-")
 
