@@ -41,6 +41,21 @@ def run(
     `scheduler` is the address of a Dask cluster. `resume_in` is a folder where a study keeps its progress.
     Raises InputError for a wrong spec or data, and EstimationError if there is no estimate.
     """
+    loaded = checked_specs(command, spec, data, settings, seed)
+    from survmix_cli.commands.run import analyse  # the numerical libraries load only now
+
+    folder = None if resume_in is None else Path(resume_in)
+    return analyse(command, loaded, jobs, progress, scheduler, folder)
+
+
+def checked_specs(
+    command: str,
+    spec: SpecLike | Sequence[SpecLike],
+    data: DataFrame | str | os.PathLike[str] | None,
+    settings: Sequence[str],
+    seed: int | None,
+) -> list[Loaded]:
+    """The specs, each with any data that were handed to it."""
     specs = [spec] if isinstance(spec, str | os.PathLike | Mapping) else list(spec)
     if command not in COMMANDS:
         message = f"{quoted(command)} is not a command. {suggestion(command, COMMANDS, 'commands')}"
@@ -64,10 +79,7 @@ def run(
     elif piped := [e for e in loaded if e.data_path is None and "data" in e.written]:
         content = "standard input", _standard_input(piped[0])
         loaded = [entry if entry.data_path else replace(entry, content=content) for entry in loaded]
-    from survmix_cli.commands.run import analyse  # the numerical libraries load only now
-
-    folder = None if resume_in is None else Path(resume_in)
-    return analyse(command, loaded, jobs, progress, scheduler, folder)
+    return loaded
 
 
 def _standard_input(loaded: Loaded) -> bytes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -15,6 +16,20 @@ Progress = Callable[[str, int, int | None], None]
 
 def no_progress(task: str, done: int, total: int | None) -> None:
     pass
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A drawing whose numbers are worked out only if it is drawn, or sent to another process."""
+
+    draw: Callable[..., None]
+    arguments: Callable[[], Iterable[Any]]
+
+    def __call__(self, figure: Figure) -> None:
+        self.draw(figure, *self.arguments())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Deferred, (self.draw, partial(tuple, tuple(self.arguments())))
 
 
 class Test(NamedTuple):

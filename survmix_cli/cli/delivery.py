@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ from survmix_cli.output import folder, formats
 from survmix_cli.output.display import TITLES, shown_columns
 from survmix_cli.output.manuscript import WRITERS
 from survmix_cli.output.messages import emit, say
+from survmix_cli.output.painter import Painter
 from survmix_cli.results import Progress, Results, warnings_table
 from survmix_cli.spec.writing import spec_text
 
-LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "formulaic", "matplotlib")
+LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "formulaic")
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Delivery:
     command: str
     out: Path
     as_json: bool
-    no_figures: bool
+    paint: Painter | None  # None if no figures are wanted
     figure_format: str
     table_formats: tuple[str, ...]
 
@@ -41,7 +43,7 @@ class Delivery:
         for name, spec in results.specs.items():
             files[f"{name}.yaml"] = spec_text(spec, self.out).encode()
         files |= {f"{name}.{kind}": image for name, image in images.items()}
-        record = _record(results)
+        record = _record(results, bool(images))
         if results.sections:
             from survmix_cli.output.page import MEDIA, as_page
 
@@ -52,22 +54,19 @@ class Delivery:
         return list(files)
 
     def _images(self, results: Results, kind: str, progress: Progress) -> dict[str, bytes]:
-        images, lacking = dict[str, bytes](), set[str]()
-        for name, draw in () if self.no_figures else results.figures.items():
-            from survmix_cli.output.images import render
-
-            progress("Drawing", len(images), len(results.figures))
-            with np.errstate(all="ignore"):
-                images[name], missing = render(draw, kind)
-            lacking |= missing
-        if lacking:
+        if not (self.paint and results.figures):
+            return {}
+        progress("Drawing", 0, None)
+        with np.errstate(all="ignore"):
+            images, missing = zip(*self.paint(list(results.figures.values()), kind), strict=True)
+        if lacking := set().union(*missing):
             results.warn(
                 "missing-glyphs",
                 f"No installed font has {listing(sorted(lacking), 8)}, so the figures show boxes for them. "
                 f"Install a font that does, such as Noto Sans CJK, and delete matplotlib's font cache.",
             )
             results.tables["warnings"] = warnings_table(results.warnings)
-        return images
+        return dict(zip(results.figures, images, strict=True))
 
     def show(self, results: Results, files: list[str]) -> None:
         if self.as_json:
@@ -93,8 +92,9 @@ def _readable(results: Results) -> Iterator[tuple[str, Any]]:
                 yield f"observed_{name}" if part[name].kind[0] == "observed" else name, part[name]
 
 
-def _record(results: Results) -> dict[str, Any]:
+def _record(results: Results, drawn: bool) -> dict[str, Any]:
     versions = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
+    versions |= {"matplotlib": version("matplotlib")} if drawn else {}
     return {
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         **results.inputs,

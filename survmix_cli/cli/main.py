@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +103,7 @@ def _run(
     jobs: int | None,
     scheduler: str | None,
     out: Path | None,
+    no_figures: bool,
     fail_on_misfit: bool = False,
     **delivery: Any,
 ) -> None:
@@ -111,20 +113,22 @@ def _run(
     atexit.register(gc.freeze)
     first = spec if isinstance(spec, Path) else spec[0]
     with endings(first):
-        from survmix_cli.api import run
+        from survmix_cli.api import checked_specs
         from survmix_cli.output import folder
         from survmix_cli.output.progress import progress_bar
 
         out = out or Path("results", first.stem, command)
         # Look for the commonest clash before any long work.
         folder.check(out, ["performance.csv" if command == "study" else "data.csv"])
-        with progress_bar() as progress:
-            options: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "resume_in": out}
-            options |= {"settings": settings, "seed": seed, "progress": progress}
-            results = run(command, spec, data, **options)
-            from survmix_cli.cli.delivery import Delivery
+        loaded = checked_specs(command, spec, data, settings, seed)
+        from survmix_cli.output.painter import painter
 
-            handler = Delivery(command, out, **delivery)
+        with nullcontext() if no_figures else painter(jobs) as paint, progress_bar() as progress:
+            from survmix_cli.cli.delivery import Delivery
+            from survmix_cli.commands.run import analyse
+
+            results = analyse(command, loaded, jobs, progress, scheduler, out)
+            handler = Delivery(command, out, paint=paint, **delivery)
             files = handler.save(results, progress)
         handler.show(results, files)
     if fail_on_misfit and results.gate_failed:

@@ -11,7 +11,9 @@ from typing import Any
 
 import matplotlib
 from matplotlib import font_manager
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from survmix_cli.output.formats import DPI
 
@@ -29,11 +31,7 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,  # journals ask for TrueType
     "svg.hashsalt": "survmix",
 }
-OPTIONS: dict[str, dict[str, Any]] = {
-    "png": {"pil_kwargs": {"compress_level": 2}},
-    "svg": {"metadata": {"Date": None}},
-    "pdf": {"metadata": {"CreationDate": None}},
-}
+UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 def render(draw: Callable[[Figure], None], kind: str) -> tuple[bytes, set[str]]:
@@ -53,9 +51,20 @@ def _render(draw: Callable[[Figure], None], kind: str, fonts: list[str]) -> tupl
         warnings.filterwarnings("always", MISSING_GLYPH.pattern)
         figure = Figure(layout="constrained")
         draw(figure)
-        figure.savefig(image, format=kind, dpi=DPI, **OPTIONS[kind])
+        if kind == "png":
+            _save_png(figure, image)
+        else:
+            figure.savefig(image, format=kind, dpi=DPI, metadata=UNDATED[kind])
     matches = (MISSING_GLYPH.match(str(warning.message)) for warning in caught)
     return image.getvalue(), {chr(int(glyph[1])) for glyph in matches if glyph}
+
+
+def _save_png(figure: Figure, image: io.BytesIO) -> None:
+    """`savefig` would draw twice, once for the layout, and compress an alpha channel that is all opaque."""
+    figure.set_dpi(DPI)
+    pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
+    opaque = Image.frombuffer("RGBA", size, pixels).convert("RGB")
+    opaque.save(image, "png", dpi=(DPI, DPI), compress_level=2)
 
 
 @cache

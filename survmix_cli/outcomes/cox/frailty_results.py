@@ -17,7 +17,7 @@ from survmix_cli.inference.variances import Component
 from survmix_cli.likelihoods.convergence import optimise
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
-from survmix_cli.results import Results
+from survmix_cli.results import Deferred, Results
 from survmix_cli.stats.score_tests import commenges_andersen
 
 
@@ -27,8 +27,9 @@ def is_shared(random: RandomPart) -> bool:
 
 def add_frailty_results(fitted: Fitted, results: Results) -> None:
     (group,), parameter = fitted.random.groups, fitted.outcome.variance_scale("variance")[0]
-    results.figures["frailty_profile"] = lambda figure: draw_frailty_profile(
-        figure, [row[1:3] for row in variance_profiles(fitted)], parameter, group.name
+    results.figures["frailty_profile"] = Deferred(
+        draw_frailty_profile,
+        lambda: [[row[1:3] for row in variance_profiles(fitted)], parameter, group.name],
     )
     if not fitted.fit.model.family.grouped:
         _test_heterogeneity(fitted, results)

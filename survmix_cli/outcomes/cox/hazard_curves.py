@@ -12,15 +12,16 @@ from survmix_cli.inference.grid import Grid
 from survmix_cli.outcomes.times.forecast import Forecast, cell_names, exponential
 from survmix_cli.outcomes.times.predictions import MOST_CURVES, prediction_times
 from survmix_cli.prediction.new_rows import Estimate
-from survmix_cli.results import Results
+from survmix_cli.results import Deferred, Results
 
 
 def add_hazard_curves(forecasts: list[Forecast], results: Results) -> None:
     grid = forecasts[0].grid
     times, drawn = prediction_times(grid.fitted.job), grid.size <= MOST_CURVES
     if drawn:
-        results.figures["cumulative_hazards"] = lambda figure: draw_hazards(
-            figure, _plot(forecasts, Forecast.log_cumulative_hazard, "Cumulative hazard", False)
+        results.figures["cumulative_hazards"] = Deferred(
+            draw_hazards,
+            lambda: [_plot(forecasts, Forecast.log_cumulative_hazard, "Cumulative hazard", False)],
         )
     if grid.fitted.random.effects:  # otherwise the ratios are those of `fit`, at all times
         _add_ratios(forecasts, times, drawn, results)
@@ -47,8 +48,8 @@ def _add_ratios(forecasts: list[Forecast], times: Array, drawn: bool, results: R
     results.tables["ratio_curves"] = pd.concat(tables, ignore_index=True)
     if drawn:
         name = f"Hazard ratio to the {'control' if grid.fitted.job.spec.control else 'first row'}"
-        results.figures["ratio_curves"] = lambda figure: draw_hazards(
-            figure, _plot(forecasts, log_ratio, name, True)
+        results.figures["ratio_curves"] = Deferred(
+            draw_hazards, lambda: [_plot(forecasts, log_ratio, name, True)]
         )
 
 

@@ -20,7 +20,7 @@ from survmix_cli.figures.survival.bands import Band, BandPlot, draw_bands
 from survmix_cli.figures.survival.curves import corners
 from survmix_cli.figures.survival.group_curves import GroupPanel, draw_group_curves
 from survmix_cli.inference.tables import labelled
-from survmix_cli.results import Results
+from survmix_cli.results import Deferred, Results
 from survmix_cli.stats.log_rank import between_units, log_rank, scores
 from survmix_cli.stats.nonparametric import StepCurve
 
@@ -115,12 +115,13 @@ def add_observed_curves(job: Job, names: list[str], results: Results) -> None:
     if len(cells) > 1:
         _test(job, names, codes, groups, results)
     if len(cells) <= MOST_DRAWN:
-        results.figures["observed"] = lambda figure: draw_bands(
-            figure, _band_plot(job, cells, names, times)
+        results.figures["observed"] = Deferred(
+            draw_bands, lambda: [_band_plot(job, cells, names, times)]
         )
         if group:
-            results.figures["groups"] = lambda figure: draw_group_curves(
-                figure, [_group_panel(cell, group[1]) for cell in cells], group[0], job.time_axis
+            results.figures["groups"] = Deferred(
+                draw_group_curves,
+                lambda: [[_group_panel(cell, group[1]) for cell in cells], group[0], job.time_axis],
             )
     _explain(cells, results)
     if groups:

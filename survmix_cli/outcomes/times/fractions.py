@@ -15,7 +15,7 @@ from survmix_cli.model.pooling import pooled
 from survmix_cli.outcomes.times.curves import curve_plot
 from survmix_cli.outcomes.times.forecast import Forecast, kinds
 from survmix_cli.outcomes.times.plateau import follow_up_table
-from survmix_cli.results import Results
+from survmix_cli.results import Deferred, Results
 from survmix_cli.summaries.interval_figure import interval_figure
 
 MOST_DRAWN, FEW_DOSES = 120, 12
@@ -33,7 +33,7 @@ def add_cure_results(fitted: Fitted, results: Results) -> None:
     add_fractions(grid.estimable(results, len(fitted.designs) - 1), results)
     results.tables["follow_up"] = follow_up_table(fitted)
     grid.explain(results)
-    results.figures["susceptible"] = lambda figure: draw_curves(figure, curve_plot(fitted, True))
+    results.figures["susceptible"] = Deferred(draw_curves, lambda: [curve_plot(fitted, True)])
     results.note(
         "`incidence` is the logit of being susceptible: a positive coefficient means fewer are cured."
     )

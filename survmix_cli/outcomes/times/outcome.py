@@ -42,7 +42,7 @@ from survmix_cli.outcomes.times.residuals import add_time_residuals
 from survmix_cli.outcomes.times.truth import TimeTruth
 from survmix_cli.prediction.new_rows import Rows
 from survmix_cli.prediction.survival import SurvivalPredictor
-from survmix_cli.results import Drawing, Results
+from survmix_cli.results import Deferred, Drawing, Results
 from survmix_cli.simulation.follow_up import FollowUpScheme
 from survmix_cli.simulation.simulator import Observer
 from survmix_cli.simulation.time_residuals import TimeObserver
@@ -165,7 +165,7 @@ class TimeOutcome(Outcome):
         return (_location_is(fitted) if reshapes else "every quantile") + self.whose
 
     def add_to_fit(self, fitted: Fitted, results: Results) -> None:
-        results.figures["curves"] = lambda figure: draw_curves(figure, curve_plot(fitted))
+        results.figures["curves"] = Deferred(draw_curves, lambda: [curve_plot(fitted)])
 
     def add_predictions(self, grid: Grid, results: Results) -> None:
         add_survival(grid, results)
@@ -217,7 +217,7 @@ class TimeOutcome(Outcome):
     def comparison_figure(self, fits: dict[str, Fitted]) -> Drawing | None:
         if not all(isinstance(fitted.outcome, TimeOutcome) for fitted in fits.values()):
             return None
-        return lambda figure: draw_curves(figure, overlay_plot(fits))
+        return Deferred(draw_curves, lambda: [overlay_plot(fits)])
 
     def bounds(self) -> Array:
         times = self.dataset.lifetimes

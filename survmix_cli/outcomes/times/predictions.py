@@ -18,7 +18,7 @@ from survmix_cli.outcomes.times.forecast import (
     time_outcome,
 )
 from survmix_cli.prediction.new_rows import Estimate, Interval95
-from survmix_cli.results import Drawing, Results
+from survmix_cli.results import Deferred, Drawing, Results
 from survmix_cli.summaries.interval_figure import interval_figure
 
 MOST_CURVES = 48
@@ -48,7 +48,7 @@ def add_survival(grid: Grid, results: Results) -> list[Forecast]:
     if grid.size <= MOST_CURVES:
         last, until = forecasts[-1], max(end, times[-1])
         axis = job.time_axis + f" ({last.kind})" * bool(fitted.random.effects)
-        results.figures["predicted"] = lambda figure: draw_bands(figure, _band_plot(last, until))
+        results.figures["predicted"] = Deferred(draw_bands, lambda: [_band_plot(last, until)])
         results.figures["quantiles"] = _quantile_figure(grid, parts["quantiles"][-1], axis)
     _explain(grid, results)
     return forecasts

@@ -6,7 +6,7 @@ import pandas as pd
 from survmix_cli.arrays import Array
 from survmix_cli.estimators.fitted import Fitted
 from survmix_cli.figures.diagnostics import draw_residuals
-from survmix_cli.results import Results
+from survmix_cli.results import Deferred, Results
 from survmix_cli.simulation.time_residuals import all_residuals, time_residuals
 
 
@@ -23,8 +23,8 @@ def add_time_residuals(
     if (bounds := fit.time_scale.bounds(recorded, model.baselines)) is not response:
         columns["quantile"] = time_residuals("quantile", model.family, bounds, eta, rng)
     table = results.tables["residuals"] = pd.DataFrame(columns)
-    results.figures["residuals"] = lambda figure: draw_residuals(
-        figure, table, *_cox_snell_hazard(table)
+    results.figures["residuals"] = Deferred(
+        draw_residuals, lambda: [table, *_cox_snell_hazard(table)]
     )
     return places, table.deviance.abs().to_numpy()
 

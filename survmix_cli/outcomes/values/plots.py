@@ -16,7 +16,7 @@ from survmix_cli.inference.grid import Grid
 from survmix_cli.inference.tables import labelled
 from survmix_cli.outcomes.values.expected import expected
 from survmix_cli.outcomes.values.response import response_name
-from survmix_cli.results import Results
+from survmix_cli.results import Deferred, Results
 
 MOST_STRIPS, MOST_TRENDS = 120, 24
 
@@ -77,12 +77,13 @@ def add_fit_figure(fitted: Fitted, results: Results) -> None:
     axis = response_name(fitted.job.spec)
     if numeric:
         x_name, log = numeric[0], _on_log_scale(fitted, numeric[0])
-        results.figures["fitted"] = lambda figure: draw_trends(
-            figure, _trends(fitted, names, x_name), names, x_name, axis, log
+        results.figures["fitted"] = Deferred(
+            draw_trends, lambda: [_trends(fitted, names, x_name), names, x_name, axis, log]
         )
     else:
-        results.figures["fitted"] = lambda figure: draw_strips(
-            figure, _fitted_strips(fitted, names), axis, "Fitted, with its 95% interval"
+        results.figures["fitted"] = Deferred(
+            draw_strips,
+            lambda: [_fitted_strips(fitted, names), axis, "Fitted, with its 95% interval"],
         )
 
 
