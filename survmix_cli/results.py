@@ -46,9 +46,11 @@ class Test(NamedTuple):
 def tests_table(rows: Iterable[tuple[Any, ...]]) -> DataFrame:
     from pandas import DataFrame
 
-    table = DataFrame([Test(*row) for row in rows], columns=Test._fields)
-    order = ["test", "subject", "statistic", "df", "df_den", "p_value"]
-    return table[order].astype({"df_den": float})
+    tests = [Test(*row) for row in rows]
+    cells = [(*test[:4], test.df_den, test.p_value) for test in tests]
+    table = DataFrame(cells, columns=[*Test._fields[:4], "df_den", "p_value"])
+    table["df_den"] = table.df_den.astype(float)
+    return table
 
 
 def warnings_table(rows: Iterable[tuple[str, str]]) -> DataFrame:

@@ -64,6 +64,19 @@ class Dataset:
     def values(self) -> Values:
         return self.outcome if isinstance(self.outcome, Values) else Values(self.outcome.upper)
 
+    def average(self, values: Array | Factor) -> float:
+        """The mean over the treated individuals."""
+        return float(np.average(np.asarray(values), weights=self.weights * self.treated))
+
+    def mean(self, name: str) -> float:
+        if name not in self._means:
+            self._means[name] = self.average(self.columns[name])
+        return self._means[name]
+
+    @cached_property
+    def _means(self) -> dict[str, float]:
+        return {}
+
     def factor(self, name: str) -> Factor | None:
         column = self.columns[name]
         return column if isinstance(column, Factor) else None

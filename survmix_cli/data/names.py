@@ -66,7 +66,11 @@ def choose_header(
     Failing any, it is the first row that is nearly as full of words as the fullest.
     """
     names = {fold(name) for name in wanted}
-    filled = [[c for c in map(fold, row) if c] for row in rows]
+    filled = []
+    for row in rows:
+        filled.append([cell for cell in map(fold, row) if cell])
+        if names and names.issubset(filled[-1]):
+            break
     matches = [len(names.intersection(cells)) for cells in filled]
     if any(matches):
         return (max(matches), 0), matches.index(max(matches))

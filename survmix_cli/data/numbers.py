@@ -20,7 +20,7 @@ def _mark(text: str) -> str | None:
 
 def decimal_mark(cells: Iterable[str], separator: str = "") -> str | None:
     """The decimal mark of a column or a file, if its cells agree on one."""
-    marks = {_mark(cell.strip()) for cell in cells} - {None}
+    marks = {_mark(cell.strip()) for cell in set(cells)} - {None}
     if len(marks) == 1:
         return marks.pop()
     return "." if not marks and separator == "," else None

@@ -72,11 +72,8 @@ def _covariate_parts(fitted: Fitted, design: Design, term: Term) -> Array:
     dataset = fitted.job.dataset
 
     def at_mean(variable: Variable) -> float:
-        def mean(values: Array | Factor) -> float:
-            return np.average(np.asarray(values), weights=dataset.weights * dataset.treated)
-
-        value = compute(variable, [np.array(mean(dataset.columns[c])) for c in variable.columns])
-        return float(value if np.isfinite(value) else mean(design.values[variable]))
+        value = compute(variable, [np.array(dataset.mean(c)) for c in variable.columns])
+        return float(value if np.isfinite(value) else dataset.average(design.values[variable]))
 
     means = {v: at_mean(v) for v in design.terms.variables if v.label not in design.factors}
     plain = {v.label: mean for v, mean in means.items() if v.power == 1}

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from survmix_cli.arrays import Array, significant
+from survmix_cli.arrays import Array, significant, slices
 from survmix_cli.data.columns import Column
 from survmix_cli.data.files.sheet import Cells
 from survmix_cli.data.numbers import show, to_number
@@ -227,5 +227,8 @@ def _rounding_errors(times: Array) -> tuple[Array, Array]:
 
 def _as_typed(times: Array) -> Array:
     """Round 0.600000000000001 to 0.6, so that it equals the 0.6 of a spec."""
-    short = significant(np.where(times > 0, times, 1.0), 6)
-    return np.where(np.abs(short - times) <= ROUNDING * times, short, times)
+    typed = times.copy()
+    for part in (typed[rows] for rows in slices(len(times), 16_384)):  # which stay in the cache
+        short = significant(np.where(part > 0, part, 1.0), 6)
+        np.copyto(part, short, where=np.abs(short - part) <= ROUNDING * part)
+    return typed
