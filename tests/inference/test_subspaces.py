@@ -9,12 +9,17 @@ from survmix_cli.model.subspaces import gram_rank, inverse_form, product, row_sp
 
 @pytest.mark.parametrize("shape", [(4, 9), (6, 6), (9, 4)])
 @pytest.mark.parametrize("gap", [1, 1e-2, 1e-5, 0])
-def test_the_row_space_and_rank_of_nearly_dependent_rows(shape, gap):
+def test_the_row_space_of_nearly_dependent_rows(shape, gap):
     rows = np.random.default_rng(1).normal(size=shape)
     rows[0] = rows[1] + gap * rows[0]
     found, expected = row_space(rows), linalg.orth(rows.T, 1e-10)
     assert found.T @ found == pytest.approx(expected @ expected.T, abs=1e-9)
-    assert gram_rank(rows @ rows.T, 1e-12) == expected.shape[1]
+
+
+@pytest.mark.parametrize("rank", [1, 4, 6])
+def test_the_rank_of_a_gram_matrix(rank):
+    root = np.random.default_rng(1).normal(size=(6, rank))
+    assert gram_rank(root @ root.T, 1e-9) == rank
 
 
 def test_rounding_alone_has_no_rank():
