@@ -22,8 +22,7 @@ from survmix_cli.fitting.maximum import maximum_from
 from survmix_cli.fitting.quadrature_points import raise_points_until_stable
 from survmix_cli.fitting.search import NoMaximum
 from survmix_cli.fitting.start import least_squares_starts, with_effects
-from survmix_cli.likelihoods.convergence import optimise
-from survmix_cli.likelihoods.likelihood import FixedLikelihood
+from survmix_cli.likelihoods.fixed import FixedLikelihood
 from survmix_cli.likelihoods.quadrature.adaptive import Quadrature
 from survmix_cli.spec.load import load_spec
 from survmix_cli.summaries.fit_summary import fit_and_describe
@@ -87,10 +86,10 @@ def best_of_many(likelihood, maximise, theta, peak, seed):
     rng, model = np.random.default_rng(seed), likelihood.model
     starts = theta + rng.normal(0, 1, (STARTS, model.size)) * rng.choice([0.5, 1.5], (STARTS, 1))
     starts[:, model.diagonal] = np.exp(rng.uniform(-2.5, 1.5, (STARTS, len(model.diagonal))))
-    found = optimise(likelihood.branch(STARTS), starts, 1e-4, 40)
-    if not found.value.max() > peak + MARGIN / 2:
+    found = max((likelihood.clone().optimise(x, 1e-4, 40) for x in starts), key=lambda x: x.value)
+    if not found.value > peak + MARGIN / 2:
         return None
-    return maximise(model, found.point[found.value.argmax()]).solution
+    return maximise(model, found.point).solution
 
 
 def beaten(fitted, seed):

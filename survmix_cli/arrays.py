@@ -58,3 +58,10 @@ def significant(values: Array, digits: int = 10) -> Array:
 def keep_freed_memory() -> None:
     """Allocate and free one large block, so that glibc stops handing temporaries back and faulting them in again."""
     np.empty(30 << 20, np.uint8)
+
+
+def is_nested(inner: Array, outer: Array) -> bool:
+    """Whether rows with one inner code all have one outer code."""
+    parents = np.zeros(inner.max() + 1, outer.dtype)
+    parents[inner] = outer
+    return bool((parents[inner] == outer).all())

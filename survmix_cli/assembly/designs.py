@@ -41,5 +41,5 @@ def make_model(job: Job, designs: dict[str, Design], random: RandomPart, **label
         offsets[0] = np.where(dataset.treated, 0 if offset is None else offset, -PINNED)
     if (strata := baseline_codes(job)[0]) is not None:
         labels["stratum"] = strata
-    arrays = matrices, tuple(offsets), response[:, None], dataset.weights[None]
+    arrays = matrices, tuple(offsets), response, dataset.weights
     return Model(family, *arrays, random.groupings, random.effects, labels)

@@ -58,11 +58,11 @@ def gradient_test(fitted: Fitted, seed: np.random.SeedSequence) -> GradientTest:
     simulator = make_simulator(fitted, for_residuals=False)[0]
     assert isinstance(simulator, Simulator)
     widths = bandwidths(fit.model, fit.theta, fit.group_effects.deviations)
-    observed = gradients(fit.maximum.likelihood, fit.theta[None], np.zeros(1, int), widths)
+    observed = gradients([(fit.maximum.likelihood, fit.theta)], widths)
     affordable = max(ROW_BUDGET // simulator.model.rows, LEAST_SIMULATIONS)
     total = min(job.spec.diagnose.simulations, affordable)
     task = GradientBootstrap(simulator, widths)
-    batches = replicate(task, total, simulator.batch_size, seed, job.jobs)
+    batches = replicate(task, total, simulator.batch_size, seed, job.jobs, simulator.compiled)
     doing = "Checking the distribution of the effects"
     parts = with_progress(batches, job.progress, doing, total, lambda part: len(part.values))
     simulated = Gradients(*map(np.concatenate, zip(*parts, strict=True)))

@@ -74,7 +74,8 @@ def simulate(
 ) -> tuple[Array, int]:
     model, batch = simulator.model, simulator.batch_size
     curves, done, failed = np.empty((total, model.rows if simulator.observer.residual else 2)), 0, 0
-    parts, doing = replicate(simulator, total, batch, seed, job.jobs), "Simulating and refitting"
+    parts = replicate(simulator, total, batch, seed, job.jobs, simulator.compiled)
+    doing = "Simulating and refitting"
     for part in with_progress(parts, job.progress, doing, total, lambda part: len(part.residuals)):
         curves[done : done + len(part.residuals)] = part.residuals
         done, failed = done + len(part.residuals), failed + part.failed

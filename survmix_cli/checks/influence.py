@@ -84,7 +84,8 @@ def _influence(
     refitter = Refitter.of(fit.model, fitted.maximised.maximum)
     task = partial(refitter.without_each, units.codes, one_individual=one_individual)
     batches = [left_out[some] for some in slices(len(left_out), BATCH_ROWS // fit.model.rows)]
-    runs, doing = run_each(task, batches, fitted.job.jobs), f"Leaving out each {units.name}"
+    runs = run_each(task, batches, fitted.job.jobs, refitter.likelihood.compiled)
+    doing = f"Leaving out each {units.name}"
     thetas = list(with_progress(runs, fitted.job.progress, doing, len(left_out), len))
     names, contrasts = coefficient_rows(fitted)
     change, fixed = np.concatenate(thetas) - fit.theta, slice(fit.model.coefficients)
@@ -129,7 +130,7 @@ def add_sensitivity(fitted: Fitted, seed: np.random.SeedSequence, results: Resul
 
 def _change(fitted: Fitted) -> tuple[Bootstrap | Perturbation, str]:
     job, settings = fitted.job, fitted.job.spec.diagnose
-    refitter = Refitter.of(fitted.fit.model, fitted.maximised.maximum)
+    refitter = Refitter.for_simulation(fitted.fit.model, fitted.maximised.maximum)
     if settings.sensitivity == "perturb":
         words = f"with each time off by about {100 * settings.noise:g}%"
         return Perturbation(refitter, settings.noise), words

@@ -21,7 +21,7 @@ from survmix_cli.output.painter import Painter
 from survmix_cli.results import Progress, Results, warnings_table
 from survmix_cli.spec.writing import spec_text
 
-LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "formulaic")
+LIBRARIES = ("numpy", "scipy", "numba", "pandas", "pyarrow", "formulaic")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import atexit
 import gc
 import sys
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ import click
 from survmix_cli import __version__
 from survmix_cli.cli import setup
 from survmix_cli.cli.endings import endings
+from survmix_cli.numerics.waiting import COMPILING
+from survmix_cli.output.messages import say
 
 SHARED = (
     click.option(
@@ -94,6 +97,16 @@ GATE = click.option(
 )
 
 
+def _explain_the_wait() -> None:
+    from survmix_cli.numerics.compiler.cache import is_writable
+
+    lost = "there is nowhere to keep it. Set SURVMIX_CACHE to a folder that can be written to."
+    say(
+        "compiling",
+        f"the code for this kind of model; {'later runs reuse it.' if is_writable() else lost}",
+    )
+
+
 def _run(
     command: str,
     spec: Path | tuple[Path, ...],
@@ -123,6 +136,8 @@ def _run(
         loaded = checked_specs(command, spec, data, settings, seed)
         from survmix_cli.output.painter import painter
 
+        COMPILING.set(cache(_explain_the_wait))
+
         with nullcontext() if no_figures else painter(jobs) as paint, progress_bar() as progress:
             from survmix_cli.cli.delivery import Delivery
             from survmix_cli.commands.run import analyse
@@ -147,5 +162,11 @@ def _command(name: str) -> click.Command:
     return click.command(name, help=ANALYSES[name])(function)
 
 
-for command in (setup.init, *map(_command, ANALYSES), setup.schema, setup.completion):
+for command in (
+    setup.init,
+    *map(_command, ANALYSES),
+    setup.compile_models,
+    setup.schema,
+    setup.completion,
+):
     main.add_command(command)

@@ -1,4 +1,4 @@
-"""Commands that help to write a spec."""
+"""Commands that come before an analysis."""
 
 import json
 from pathlib import Path
@@ -69,6 +69,22 @@ def _create(files: dict[Path, bytes]) -> None:
                 created.unlink()
             message = f"cannot create this file: {error.strerror}. Choose another place with --out."
             raise InputError(Problem(str(path), None, message)) from None
+
+
+@click.command("compile")
+def compile_models() -> None:
+    """Compile all the fitters now, so that no analysis waits for that."""
+    with endings("compile"):
+        from survmix_cli.numerics.compiler import cache
+        from survmix_cli.output.progress import progress_bar
+        from survmix_cli.starter.rehearsal import rehearse
+
+        if not cache.is_writable():
+            message = "cannot write here. Set SURVMIX_CACHE to a folder for the compiled code."
+            raise InputError(Problem(str(cache.folder()), None, message))
+        with progress_bar() as progress:
+            rehearse(progress)
+        say("saved", f"the compiled fitters in {cache.folder()}")
 
 
 @click.command()

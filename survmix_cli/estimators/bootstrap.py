@@ -6,8 +6,8 @@ from survmix_cli.arrays import Array, count_combinations
 from survmix_cli.assembly.columns import cross
 from survmix_cli.assembly.job import Job
 from survmix_cli.fitting.fit import MaximumFit
-from survmix_cli.fitting.resampling import Bootstrap, Refitter
-from survmix_cli.numerics.replicates import Task, replicate
+from survmix_cli.fitting.resampling import Bootstrap, Perturbation, Refitter
+from survmix_cli.numerics.replicates import replicate
 
 
 def cluster_bootstrap(job: Job, names: list[str], fit: MaximumFit, clusters: Array) -> Bootstrap:
@@ -18,15 +18,20 @@ def cluster_bootstrap(job: Job, names: list[str], fit: MaximumFit, clusters: Arr
     strata = cross(job.dataset, whole)[0][rows]
     if present < 2 * len(np.unique(strata)):  # a cell's only cluster would be drawn every time
         strata = 0 * strata
-    return Bootstrap(Refitter.of(fit.model, fit.maximum), strata, clusters)
+    return Bootstrap(Refitter.for_simulation(fit.model, fit.maximum), strata, clusters)
 
 
 def finite_refits(
-    job: Job, task: Task[Array], total: int, batch: int, seed: np.random.SeedSequence, doing: str
+    job: Job,
+    task: Bootstrap | Perturbation,
+    total: int,
+    batch: int,
+    seed: np.random.SeedSequence,
+    doing: str,
 ) -> Array:
     """θ from each changed data set that has an estimate."""
     thetas: list[Array] = []
-    for part in replicate(task, total, batch, seed, job.jobs):
+    for part in replicate(task, total, batch, seed, job.jobs, task.refitter.likelihood.compiled):
         thetas += list(part)
         job.progress(doing, len(thetas), total)
     return np.array([theta for theta in thetas if np.isfinite(theta).all()])

@@ -42,7 +42,6 @@ class Estimator(ABC):
     restricted: ClassVar[bool] = False  # its variances allow for the fixed terms, as REML's do
     keeps_finite: ClassVar[bool] = False  # a penalty or a prior bounds every estimate
     ends_without_effects: ClassVar[bool] = False  # with none, `without_effects` gives its estimate
-    batched: ClassVar[bool] = False  # a study gains by fitting many data sets at once
     population: ClassVar[str] = "conditional"  # what it predicts, with random effects at zero
     why_no_simulation: ClassVar[str | None] = None
     variance_caveats: ClassVar[tuple[str, ...]] = ()
@@ -88,7 +87,7 @@ class Estimator(ABC):
     ) -> NewtonResult | None:
         """The fit without these random effects, if it needs no search from scratch."""
         likelihood = fit.maximum.likelihood.without(dropped)
-        return maximise(likelihood, start[None], 1e-5) if likelihood else None
+        return maximise(likelihood, start, 1e-5) if likelihood else None
 
     @property
     def df(self) -> str | None:

@@ -18,7 +18,7 @@ from survmix_cli.fitting.fit import Fit
 from survmix_cli.fitting.prepared import Prepared, prepare
 from survmix_cli.fitting.search import NoMaximum
 from survmix_cli.model.design_df import ErrorStrata
-from survmix_cli.numerics.block_matrix import TooManyCrossedGroups
+from survmix_cli.numerics.sparse_cholesky import TooManyCrossedGroups
 from survmix_cli.spec.schema import EstimatedTransform
 
 
@@ -76,6 +76,6 @@ def _estimate(
     except NoMaximum as failure:
         raise EstimationError(explain_failure(estimator.job, designs, failure)) from None
     except TooManyCrossedGroups:
-        reason = "too many groups are crossed: all but the largest grouping may have 6,300 effects between them."
+        reason = "too many groups are crossed: all but the largest grouping may have 10,000 effects between them."
         mend = "If one is nested in another, write `outer/inner`; otherwise drop one."
         raise estimator.job.loaded.source.error(("random",), f"{reason} {mend}") from None

@@ -71,6 +71,6 @@ class Fitted:
         return self.inference.combinations(self, k, rows, offset)
 
     def components(self, theta: Array) -> dict[tuple[int, ...], Array]:
-        """Each variance and correlation in the data's units, for a batch of θ."""
+        """Each variance and correlation in the data's units, for several θ."""
         model, units = self.fit.model, self.fit.prepared.effect_units
         return {key: model.component(theta, key, units) for key in self.random.components}

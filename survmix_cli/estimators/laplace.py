@@ -32,7 +32,7 @@ class LaplaceApproximation(MaximumLikelihood):
         reduced = fit.model.without(dropped)
         if not reduced.effects or reduced.rows <= SMALL:
             return None
-        return fit.maximum.likelihood.branch(1, reduced).optimise(start[None], 1e-3, 200)
+        return fit.maximum.likelihood.clone(reduced).optimise(start, 1e-3)
 
     @property
     def approximation(self) -> str:

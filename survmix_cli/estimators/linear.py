@@ -50,7 +50,6 @@ class Reml(Linear):
 
 
 class Rspl(Linear):
-    batched = True
     variance_caveats = (
         "The variances' tests and intervals are from the last linearised model, so they are approximate.",
     )

@@ -9,7 +9,7 @@ from survmix_cli.model.model import Model
 
 
 class MaximumLikelihood(Estimator):
-    has_likelihood = ends_without_effects = batched = True
+    has_likelihood = ends_without_effects = True
 
     @staticmethod
     def suits(job: Job, random: RandomPart) -> str:

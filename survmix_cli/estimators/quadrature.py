@@ -34,7 +34,7 @@ ENOUGH_EVENTS = 5  # in a group, and as many without the event
 
 
 class GaussHermite(Estimator):
-    has_likelihood = ends_without_effects = batched = True
+    has_likelihood = ends_without_effects = True
 
     @staticmethod
     def suits(job: Job, random: RandomPart) -> str | None:

@@ -53,6 +53,12 @@ class Family(ABC):
     def __init__(self, predictors: tuple[str, ...]) -> None:
         self.predictors = predictors
 
+    @property
+    def form(self) -> tuple[object, ...]:
+        """All that its formulas depend on, but for the unit. Families of one form share compiled code."""
+        settings = (x for name, x in vars(self).items() if name != "unit")
+        return type(self), *(x.form if isinstance(x, Family) else x for x in settings)
+
     @abstractmethod
     def log_likelihood(self, response: Array, eta: Sequence[Jet]) -> Jet:
         """Each row's log-likelihood, constants included."""
@@ -70,8 +76,8 @@ class Family(ABC):
         """By predictor: +1 for a row whose likelihood keeps rising as that grows, −1 as it falls, else 0."""
 
     @abstractmethod
-    def location_weights(self, response: Array, eta: Sequence[Array]) -> Array:
-        """Each row's information on its location, apart from any dispersion."""
+    def location_weights(self, response: Array, eta: Sequence[Jet]) -> Jet:
+        """Each row's information on its location, apart from any dispersion; to the first order."""
 
     @abstractmethod
     def log_spread(self, response: Array, eta: Sequence[Jet]) -> Array:
@@ -99,7 +105,7 @@ class Family(ABC):
 
     def known_shifts(self, response: Array, eta: Sequence[Array]) -> tuple[Array, Array]:
         """How far each row lies from its location, and how precisely it says so; for a start."""
-        return np.zeros(1), np.zeros(1)
+        return np.zeros(()), np.zeros(())
 
     def far_sides(self, response: Array, eta: list[Array]) -> dict[int, Array]:
         """By predictor, ±1 for the rows that are all but at a limit which the data alone do not show."""

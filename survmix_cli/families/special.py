@@ -1,74 +1,73 @@
 """Special functions of jets."""
 
+from collections.abc import Iterator
+from itertools import count
+from math import factorial
+
 import numpy as np
 from scipy import special
 
-from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet, exp, log, where
+from survmix_cli.families.jet import Jet, Part, by_rows, exp, log, log1p, primitive, through
 
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B₂, B₄, …
+SHIFT = 8  # of the gamma function's argument, to where Stirling's series has thirteen digits
 
 
-def log_gamma(x: Jet) -> Jet:
-    value, curvature = special.gammaln(x.value), trigamma(x.value) if x.curved else 0.0
-    return x.chain(value, special.digamma(x.value), curvature) if x.first else Jet(value)
+def polynomial[Number: (Jet, Part)](x: Number, coefficients: tuple[float, ...]) -> Number:
+    """By Horner's rule; the constant comes first."""
+    total = x * coefficients[-1]
+    for coefficient in coefficients[-2:0:-1]:
+        total = (total + coefficient) * x
+    return total + coefficients[0]
+
+
+def stirling_series[Number: (Jet, Part)](r: Number, order: int = 0) -> Number:
+    """log Γ(k) less Stirling's approximation to it, at a large k = 1/r; or its derivative in k over (−r)ⁿ."""
+    sizes = (b * factorial(2 * j + order) / factorial(2 * j + 2) for j, b in enumerate(BERNOULLI))
+    return polynomial(r * r, tuple(sizes)) * r
+
+
+def _polygammas(x: Part, first: int) -> Iterator[Part]:
+    """ψ⁽ⁿ⁾(x) for n from `first` on, by recurrence and series: SciPy's cannot be vectorised."""
+    steps, r = [1 / (x + shift) for shift in range(SHIFT)], 1 / (x + SHIFT)
+    for n in count(first):
+        leading = r**n * factorial(n - 1) if n else -np.log(x + SHIFT)
+        later = r ** (n + 1) * (stirling_series(r, n + 1) + factorial(n) / 2)
+        recurrence = sum(step ** (n + 1) for step in steps) * factorial(n)
+        yield (leading + later + recurrence) * (-1) ** (n + 1)
+
+
+@primitive
+def log_gamma(x: Part) -> Iterator[Part]:
+    yield special.gammaln(x)
+    yield from _polygammas(x, 0)
 
 
 def polygamma(order: int, x: Jet) -> Jet:
-    orders = range(order, order + (3 if x.first else 1))
-    value, *slopes = (special.polygamma(n, x.value) for n in orders)
-    return x.chain(value, *slopes) if slopes else Jet(value)
+    return primitive(lambda value: _polygammas(value, order))(x)
 
 
-def trigamma(x: Array) -> Array:
-    """ψ′(x) to ten digits, by recurrence and series: SciPy's polygamma is twenty times slower."""
-    total = sum(1 / (x + shift) ** 2 for shift in range(7))
-    r = 1 / (x + 7)
-    r2 = r * r
-    return total + r * (1 + r / 2 + r2 * (1 / 6 - r2 * (1 / 30 - r2 * (1 / 42 - r2 / 30))))
-
-
-def log_rising(log_base: Jet, count: Array) -> Jet:
+def log_rising(log_base: Jet, count: Part) -> Jet:
     """log[Γ(a + count)/(Γ(a)·a^count)], which tends to 0 as a grows, with all its digits."""
-    a = np.exp(log_base.value) + 0 * count
-    large = a > 20
-    small, big = np.where(large, 1.0, a), np.where(large, a, 21.0)
-    end, growth = big + count, np.log1p(count / big)
-    (end_0, end_1, end_2), (big_0, big_1, big_2) = _stirling_in_k(end), _stirling_in_k(big)
-    value = np.where(
-        large,
-        (end - 0.5) * growth - count + end_0 - big_0,
-        special.gammaln(small + count) - special.gammaln(small) - count * np.log(small),
-    )
-    if not log_base.first:
-        return Jet(value)
-    share = count / end
-    by_series = big * (growth + end_1 - big_1) - count + share / 2
-    by_gamma = small * (special.digamma(small + count) - special.digamma(small)) - count
-    slope = np.where(large, by_series, by_gamma)
-    if not log_base.curved:
-        return log_base.chain(value, slope, 0.0)
-    series_2 = by_series + share * (count - 0.5 * big / end - 0.5) + big * big * (end_2 - big_2)
-    gamma_2 = by_gamma + count + small * small * (trigamma(small + count) - trigamma(small))
-    return log_base.chain(value, slope, np.where(large, series_2, gamma_2))
+
+    def by_series(log_a: Jet, count: Part) -> Jet:
+        a, r = exp(log_a), exp(-log_a)
+        errors = stirling_series(r / (1 + r * count)) - stirling_series(r)
+        return (a + count - 0.5) * log1p(r * count) - count + errors
+
+    def by_gammas(log_a: Jet, count: Part) -> Jet:
+        return log_gamma(exp(log_a) + count) - log_gamma(exp(log_a)) - log_a * count
+
+    return through(lambda x: by_rows(x.value > 3, by_series, by_gammas, x, count), log_base)
 
 
 def stirling_error(r: Jet) -> Jet:
     """log Γ(k) less Stirling's approximation to it, at k = 1/r. It is smooth through r = 0."""
-    small = r.value < 0.04
-    log_k = -log(where(small, Jet(1.0), r))
-    k = exp(log_k)
-    direct = log_gamma(k) - (k - 0.5) * log_k + k - LOG_ROOT_2PI
-    return where(small, r.chain(*_stirling_series(r.value)), direct)
 
+    def directly(r: Jet) -> Jet:
+        log_k = -log(r)
+        k = exp(log_k)
+        return log_gamma(k) - (k - 0.5) * log_k + k - LOG_ROOT_2PI
 
-def _stirling_series(r: Array) -> tuple[Array, Array, Array]:
-    """The series of `stirling_error` for small r, with its two derivatives in r."""
-    r2 = r * r
-    value = r * (1 / 12 - r2 * (1 / 360 - r2 / 1260))
-    return value, 1 / 12 - r2 * (1 / 120 - r2 / 252), r * (r2 / 63 - 1 / 60)
-
-
-def _stirling_in_k(k: Array) -> tuple[Array, Array, Array]:
-    value, slope, curvature = _stirling_series(r := 1 / k)
-    return value, -r * r * slope, r * r * r * (2 * slope + r * curvature)
+    return through(lambda x: by_rows(x.value < 0.08, stirling_series, directly, x), r)

@@ -11,9 +11,11 @@ from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.fitting.prepared import Prepared
 from survmix_cli.fitting.restricted import restricted_maximum
 from survmix_cli.likelihoods.convergence import Solution
+from survmix_cli.model.group_effects import GroupEffects
 from survmix_cli.model.model import Model
-from survmix_cli.model.random_design import GroupEffects
+from survmix_cli.model.subspaces import product
 from survmix_cli.model.time_scale import TimeScale
+from survmix_cli.numerics.basis import square_root
 
 
 @dataclass(frozen=True)
@@ -72,15 +74,22 @@ class Fit(ABC):
         """
         basis, span = self.prepared.bases[predictor], self.model.spans[predictor]
         known = basis.estimable(contrasts) if self.prepared.limits else [True] * len(contrasts)
-        values, vectors = np.linalg.eigh(self.covariance[span, span])  # a sandwich may be singular
-        rows, unknown = contrasts @ basis.to_natural, np.where(known, 0, np.nan)
-        root = np.c_[rows @ (vectors * np.sqrt(np.maximum(values, 0))), unknown]
+        rows, unknown = product(contrasts, basis.to_natural), np.where(known, 0, np.nan)
+        root = np.c_[product(contrasts, self._natural_roots[predictor]), unknown]
         return rows @ self.theta[span] + unknown, root
+
+    @cached_property
+    def _natural_roots(self) -> list[Array]:
+        """By predictor, R with RR′ the covariance of its own coefficients."""
+        pairs = zip(self.prepared.bases, self.model.spans, strict=True)
+        return [
+            basis.to_natural @ square_root(self.covariance[span, span]) for basis, span in pairs
+        ]
 
     def directions(self, predictor: int, columns: Array) -> Array:
         """Columns of a design for every row, as unit vectors of θ; zero for what a baseline absorbs."""
         model, columns = self.model, columns[:, self.prepared.rows]
-        weights, x = model.weights[0] / model.weights.sum(), model.designs[predictor]
+        weights, x = model.weights / model.weights.sum(), model.designs[predictor]
         if model.baselines is None or predictor:
             vectors = (x * weights) @ columns.T
         else:
@@ -117,8 +126,7 @@ class MaximumFit(Fit):
 
     @cached_property
     def group_effects(self) -> GroupEffects:
-        batch = self.maximum.likelihood.group_effects(self.theta[None], np.zeros(1, int))
-        return GroupEffects(*([part[0] for part in parts] for parts in batch))
+        return self.maximum.likelihood.group_effects(self.theta)
 
     @cached_property
     def restricted(self) -> MaximumFit:
@@ -130,4 +138,4 @@ class MaximumFit(Fit):
 
     @cached_property
     def time_scale(self) -> TimeScale:
-        return self.maximum.likelihood.time_scale(self.theta, 0)
+        return self.maximum.likelihood.time_scale(self.theta)

@@ -14,7 +14,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.families.family import PINNED
 from survmix_cli.families.lifetimes.cure import Cure
 from survmix_cli.likelihoods.cox.ordering import find_ordering
-from survmix_cli.likelihoods.cox.risk_sets import in_tail
+from survmix_cli.likelihoods.cox.steps import in_tail
 from survmix_cli.model.model import Model
 from survmix_cli.model.separation import Separation, find_separation
 from survmix_cli.numerics.basis import Basis
@@ -55,7 +55,7 @@ class Prepared:
     def at_further_limit(self, theta: Array) -> Prepared | None:
         """The model at a further limit of its family, such as nobody cured, if a search ended far out towards one."""
         model = self.model
-        for k, far in model.family.far_sides(model.response[:, 0], model.fixed_part(theta)).items():
+        for k, far in model.family.far_sides(model.response, model.fixed_part(theta)).items():
             known = self.limits[k].sides if k in self.limits else np.zeros(self.whole.rows, int)
             sides = known.copy()
             sides[self.rows[far != 0]] = far[far != 0]
@@ -72,7 +72,7 @@ def prepare(build: Callable[[], Model], finite: bool = False) -> Prepared:
     If a penalty or a prior keeps every estimate `finite`, nothing is taken to a limit.
     """
     natural = build()
-    weights = natural.weights[0]
+    weights = natural.weights
     units = [(weights @ e.covariate**2 / weights.sum()) ** 0.5 for e in natural.effects]
     effects = zip(natural.effects, units, strict=True)
     scaled = tuple(replace(e, covariate=e.covariate / unit) for e, unit in effects)
@@ -81,11 +81,11 @@ def prepare(build: Callable[[], Model], finite: bool = False) -> Prepared:
     prepared = Prepared(whole, bases, whole, bases, effect_units, build, np.zeros(whole.rows, bool))
     if finite:
         return prepared
-    for k, sides in whole.family.open_sides(whole.response[:, 0]).items():
+    for k, sides in whole.family.open_sides(whole.response).items():
         if whole.family.semiparametric and not k:
             prepared = _with_ordering(prepared)
         elif separation := _separate(whole.designs[k], sides, ~prepared.aside):
-            certain = separation.rows & whole.family.can_be_certain(whole.response[:, 0])
+            certain = separation.rows & whole.family.can_be_certain(whole.response)
             limits = prepared.limits | {k: separation}
             prepared = replace(prepared, limits=limits, aside=prepared.aside | certain)
     return _in_the_limit(prepared) if prepared.limits and not prepared.aside.all() else prepared
@@ -111,9 +111,9 @@ def _with_ordering(prepared: Prepared) -> Prepared:
     limit = replace(ordering[0], sides=_on_all_rows(ordering[0].sides, kept))
     tiers = _on_all_rows(ordering[1], kept)
     # Under the tail rule, outlasting the last event still shows a row to be cured.
-    cured = isinstance(whole.family, Cure) & in_tail(whole.response[:, 0], whole.baselines)
+    cured = isinstance(whole.family, Cure) & in_tail(whole.response, whole.baselines)
     main, bases = kept & (tiers == 0), prepared.whole_bases
-    origin = np.average(whole.designs[0][:, main], 1, whole.weights[0, main])
+    origin = np.average(whole.designs[0][:, main], 1, whole.weights[main])
     bases = bases[0].measured_from(origin), *bases[1:]
     limits, aside = prepared.limits | {0: limit}, prepared.aside | (limit.rows & ~cured)
     return replace(prepared, limits=limits, aside=aside, tiers=tiers, whole_bases=bases)
@@ -137,7 +137,7 @@ def _in_the_limit(prepared: Prepared) -> Prepared:
 def whitened(model: Model, before: Sequence[Basis] = ()) -> tuple[Model, tuple[Basis, ...]]:
     """The model with orthonormal designs, and their bases. Columns that were left out `before` stay out."""
     kept = {k: basis.independent for k, basis in enumerate(before)}
-    bases = [Basis.of(x, model.weights[0], kept.get(k)) for k, x in enumerate(model.designs)]
+    bases = [Basis.of(x, model.weights, kept.get(k)) for k, x in enumerate(model.designs)]
     if model.family.semiparametric:
         bases[0] = bases[0].without_intercept()
     designs = tuple(basis.whiten(x) for basis, x in zip(bases, model.designs, strict=True))
@@ -148,7 +148,7 @@ def _in_tiers(model: Model, tiers: Array, count: int) -> Model:
     """Give each tier separate baselines. Moved to the first tier's mean, it shows what is infinite as aliased."""
     if not tiers.any():
         return model
-    design, weights = model.designs[0], model.weights[0]
+    design, weights = model.designs[0], model.weights
     sums = np.array([np.bincount(tiers, x * weights) for x in design])
     means = sums / np.bincount(tiers, weights)
     moved = design + (means[:, :1] - means)[:, tiers]

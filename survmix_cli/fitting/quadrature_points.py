@@ -5,7 +5,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.fitting.maximum import Maximum, maximum_from
 from survmix_cli.fitting.start import off_the_boundary
-from survmix_cli.likelihoods.convergence import FLAT, check_convergence, optimise
+from survmix_cli.likelihoods.convergence import FLAT, check_convergence
 from survmix_cli.likelihoods.differences import OwnGradient
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.likelihoods.quadrature.adaptive import Quadrature
@@ -48,32 +48,34 @@ def raise_points_until_stable(
     change, counts = np.inf, point_counts(likelihood.model, adaptive)
     for points in counts:
         likelihood = likelihood.with_points(points)
-        result = optimise(likelihood, start, *((STABLE / 10, 30) if logliks else (STABLE, 100)))
-        loglik = float(result.value[0] + result.gain[0] * result.settled[0])
+        result = likelihood.optimise(start, *((STABLE / 10, 30) if logliks else (STABLE, 100)))
+        loglik = float(result.value + result.gain * result.settled)
         change = abs(loglik - list(logliks.values())[-1]) if logliks else np.inf
-        move = (result.point + result.step * result.settled[:, None] - start)[0]
+        move = result.point + result.step * result.settled - start
         logliks[points], start = loglik, start + move
-        distance = -move @ result.hessian[0] @ move
+        distance = -move @ result.hessian @ move
         may_stop = estimates_only and change < 0.1 and distance < _small_move(model, points) ** 2
         if may_stop and (solution := check_convergence(likelihood, result)).converged:
             return Maximum(solution, likelihood, likelihood, solution.loglik, points)
-        if model.laws and not result.settled[0]:  # a search also stops at a bound that is a minimum
+        if model.laws and not result.settled:  # a search also stops at a bound that is a minimum
             start = off_the_boundary(model, start)
         # A coarse rule may keep a search from settling; but so may a model with no maximum.
         q = len(model.effects)
-        no_maximum = not result.settled[0] and len(logliks) > 2 and points**q > 50
+        no_maximum = not result.settled and len(logliks) > 2 and points**q > 50
         if no_maximum and q == 1:  # finer rules are cheap, so go on if it looks like a maximum
-            no_maximum = not np.linalg.eigvalsh(-np.nan_to_num(result.hessian[0]))[0] > 10 * FLAT
+            no_maximum = not np.linalg.eigvalsh(-np.nan_to_num(result.hessian))[0] > 10 * FLAT
         if change < STABLE or no_maximum or not np.isfinite(loglik):
             break
-    if result.settled[0] and result.gain[0] >= likelihood.tolerance:
-        result = optimise(likelihood, start)
+    if result.settled and result.gain >= likelihood.tolerance:
+        result = likelihood.optimise(start)
         within_noise = result.gain < 1e-6  # of the rule itself
         result = result._replace(settled=result.settled | within_noise)
     solution = check_convergence(likelihood, result)
-    working = _working_points(likelihood.model, counts, logliks, solution.loglik)
+    enough = min((n for n in logliks if abs(logliks[n] - solution.loglik) < 0.01), default=points)
+    working = _working_points(likelihood.model, counts, enough, points)
     cheaper, working_loglik = likelihood.with_points(working), logliks.get(working, solution.loglik)
-    return Maximum(solution, likelihood, cheaper, working_loglik, points, change)
+    coarse = likelihood.with_points(min(enough, working))
+    return Maximum(solution, likelihood, cheaper, working_loglik, points, change, coarse=coarse)
 
 
 def _small_move(model: Model, points: int) -> float:
@@ -86,10 +88,9 @@ def _small_move(model: Model, points: int) -> float:
     return 0.06 * (model.weights.sum() >= SMALL_GROUP * model.groupings[0].levels)
 
 
-def _working_points(model: Model, counts: list[int], logliks: dict[int, float], best: float) -> int:
-    """The points for profiles and refits. Differences need fewer than the value does, but get more if cheap."""
-    finest, q = max(logliks), len(model.effects)
-    enough = min((n for n in logliks if abs(logliks[n] - best) < 0.01), default=finest)
+def _working_points(model: Model, counts: list[int], enough: int, finest: int) -> int:
+    """The points for profiles. Differences need fewer than the value does, but get more if cheap."""
+    q = len(model.effects)
     spare = [n for n in counts if n**q * model.rows <= CHEAP_ROW_NODES and n <= max(finest, 9)]
     most = max([enough, *spare])
     return max(n for n in counts if n <= most and (n <= 9 or n**q <= WORKING_NODES))
@@ -102,7 +103,7 @@ def at_fixed_points(model: Model, points: int, adaptive: bool, start: Array) -> 
         start = stable.solution.theta
     likelihood: Likelihood = _quadrature(model, points, adaptive, textbook=True)
     if adaptive:
-        likelihood = OwnGradient(likelihood, stable.working.branch(1))
+        likelihood = OwnGradient(likelihood, stable.working.clone())
     maximum = maximum_from(likelihood, start)
     error = abs(maximum.solution.loglik - stable.solution.loglik)
     return maximum._replace(points=points, quadrature_error=error, fixed_points=True)
@@ -114,6 +115,6 @@ def best_shapes(model: Model, start: Array) -> Array:
         starts = np.tile(start, (len(law.starts), 1))
         starts[:, span] = law.starts
         likelihood = Quadrature(model, SHAPE_POINTS[len(model.effects) > 1])
-        result = optimise(likelihood.branch(len(starts)), starts, 10 * STABLE, 40)
-        start = result.point[np.argmax(result.value)]
+        results = [likelihood.clone().optimise(point, 10 * STABLE, 40) for point in starts]
+        start = max(results, key=lambda result: result.value).point
     return start

@@ -8,8 +8,10 @@ import numpy as np
 from survmix_cli.arrays import Array, count_combinations, cross_codes, members
 from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.fitting.start import off_the_boundary
-from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.likelihoods.likelihood import Likelihood, Replicates
 from survmix_cli.model.model import Grouping, Model
+
+TIGHT = 1e-8
 
 
 @dataclass(frozen=True)
@@ -17,25 +19,32 @@ class Refitter:
     model: Model
     likelihood: Likelihood
     start: Array
+    tolerance: float = 1e-5
 
     @staticmethod
     def of(model: Model, maximum: Maximum) -> Refitter:
         return Refitter(model, maximum.working, off_the_boundary(model, maximum.solution.theta))
 
-    def estimates(self, model: Model, count: int) -> Array:
-        """θ for each replicate in the model; NaN where it has no finite maximum."""
-        starts = np.tile(self.start, (count, 1))
-        result = self.likelihood.branch(count, model).optimise(starts, 1e-8, 60)
-        fixed = slice(model.coefficients)
-        curvatures = np.linalg.eigvalsh(-np.nan_to_num(result.hessian[:, fixed, fixed]))
-        short = np.abs(result.step[:, fixed]).max(axis=1, initial=0) < 0.01
-        sound = result.settled & (curvatures.min(1, initial=1) > 1e-4) & short
-        return np.where(sound[:, None], result.point + result.step, np.nan)
+    @staticmethod
+    def for_simulation(model: Model, maximum: Maximum) -> Refitter:
+        """Only the spread of its estimates is used, which needs less precision than one shift does."""
+        return replace(Refitter.of(model, maximum), likelihood=maximum.for_refits, tolerance=1e-4)
+
+    def estimates(self, replicates: Replicates) -> Array:
+        """θ for each; NaN where it has no finite maximum."""
+        refits = self.likelihood.refits(replicates, self.start, self.tolerance, predict=False)
+        fixed = slice(self.model.coefficients)
+        curvatures = np.linalg.eigvalsh(-np.nan_to_num(refits.hessian[:, fixed, fixed]))
+        short = np.abs(refits.step[:, fixed]).max(axis=1, initial=0) < 0.01
+        if self.tolerance > TIGHT and (refits.settled & ~short).any():  # slow, or sliding away?
+            return replace(self, tolerance=TIGHT).estimates(replicates)
+        sound = refits.settled & (curvatures.min(1, initial=1) > 1e-4) & short
+        return np.where(sound[:, None], refits.theta, np.nan)
 
     def without_each(self, codes: Array, left_out: Array, one_individual: bool) -> Array:
         here = codes == left_out[:, None]
         weights = self.model.weights - here if one_individual else self.model.weights * ~here
-        return self.estimates(replace(self.model, weights=weights), len(left_out))
+        return self.estimates(Replicates.of(self.model, weights=weights))
 
 
 @dataclass(frozen=True)
@@ -47,11 +56,11 @@ class Perturbation:
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         model = self.refitter.model.individuals()[0]
-        times = np.exp(model.response)
+        times = np.exp(model.response[:, None])
         errors = rng.lognormal(0, self.noise, (count, model.rows))
         entry = times[2] if len(times) > 2 else 0
         response = np.log(entry + (times - entry) * errors)
-        return self.refitter.estimates(replace(model, response=response), count)
+        return self.refitter.estimates(Replicates.of(model, response))
 
 
 @dataclass(frozen=True)
@@ -64,20 +73,14 @@ class Bootstrap:
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         if self.clusters is not None:
-            draws = [self._draw(rng) for _ in range(count)]
-            if self._fill_slots(self.clusters):
-                return self.refitter.estimates(self._in_slots(np.array(draws)), count)
-            models = [self._alone(self.clusters, draw) for draw in draws]
-            if len({(m.structure, m.design_bytes) for m in models}) == 1:  # a balanced design
-                response = np.concatenate([m.response for m in models], axis=1)
-                return self.refitter.estimates(replace(models[0], response=response), count)
-            return np.concatenate([self.refitter.estimates(model, 1) for model in models])
+            models = [self._resample(self.clusters, self._draw(rng)) for _ in range(count)]
+            return np.concatenate([self.refitter.estimates(Replicates.of(m)) for m in models])
         model = self.refitter.model
         weights = np.empty((count, model.rows))
         for rows in members(self.strata):
-            sizes = model.weights[0, rows]
+            sizes = model.weights[rows]
             weights[:, rows] = rng.multinomial(int(sizes.sum()), sizes / sizes.sum(), count)
-        return self.refitter.estimates(replace(model, weights=weights), count)
+        return self.refitter.estimates(Replicates.of(model, weights=weights))
 
     @property
     def stretch(self) -> float:
@@ -94,43 +97,13 @@ class Bootstrap:
 
     @cached_property
     def _rows_of(self) -> list[Array]:
-        """Each cluster's rows, in an order that is alike in all."""
-        clusters = np.asarray(self.clusters)
-        order = np.lexsort(np.vstack([clusters, *self.refitter.model.designs]).round(9))
-        return [order[rows] for rows in members(clusters[order])]
+        return members(np.asarray(self.clusters))
 
     def _draw(self, rng: np.random.Generator) -> Array:
         """One resample of the clusters, as places among those that have rows."""
         return np.concatenate([rng.choice(pool, len(pool)) for pool in self._pools])
 
-    def _fill_slots(self, clusters: Array) -> bool:
-        """Whether the draws can be one batch: each cluster is a group, and about as large as any."""
-        model = self.refitter.likelihood.model
-        if not self.refitter.likelihood.takes_many_designs or len(model.groupings) != 1:
-            return False
-        no_offsets = all(offset is None for offset in model.offsets)
-        plain = no_offsets and all(effect.is_intercept for effect in model.effects)
-        sizes = np.bincount(model.groupings[0].codes)
-        same = np.array_equal(clusters, self.refitter.model.groupings[0].codes)
-        return plain and same and sizes.max() < 3 * sizes.mean()
-
-    def _in_slots(self, draws: Array) -> Model:
-        """The resamples as one model, in which each drawn cluster fills a slot, padded with rows of weight zero."""
-        model = self.refitter.likelihood.model
-        rows_of = members(model.groupings[0].codes)
-        width, slots = max(map(len, rows_of)), draws.shape[1]
-        padded = np.array([np.resize(group, width) for group in rows_of])
-        rows = padded[draws].reshape(len(draws), -1)
-        real = np.arange(width) < np.array(list(map(len, rows_of)))[draws, None]
-        return replace(
-            model.take(rows[0]),
-            designs=tuple(x[:, rows].swapaxes(0, 1).copy() for x in model.designs),
-            response=model.response[:, 0, rows],
-            weights=model.weights[0, rows] * real.reshape(rows.shape),
-            groupings=(Grouping(np.arange(slots).repeat(width), slots),),
-        )
-
-    def _alone(self, clusters: Array, draw: Array) -> Model:
+    def _resample(self, clusters: Array, draw: Array) -> Model:
         model = self.refitter.model
         drawn = [self._rows_of[cluster] for cluster in draw]
         rows = np.concatenate(drawn)

@@ -6,7 +6,6 @@ where W is each row's information on its predictor. For a normal response this i
 likelihood takes the variance among 12 cages in 6 treatments to be half of what it is; this does not.
 """
 
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -17,15 +16,17 @@ from survmix_cli.families.family import SPREADS
 from survmix_cli.families.jet import Jet
 from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.fitting.start import off_the_boundary
-from survmix_cli.likelihoods.convergence import check_convergence, optimise
+from survmix_cli.likelihoods.convergence import check_convergence
 from survmix_cli.likelihoods.likelihood import Likelihood
-from survmix_cli.likelihoods.linear.covariance import Covariance
+from survmix_cli.likelihoods.linear.covariance import ResponseCovariance
 from survmix_cli.model.design_df import ErrorStrata
+from survmix_cli.model.group_effects import GroupEffects
 from survmix_cli.model.model import Model
-from survmix_cli.model.random_design import GroupEffects, RandomDesign
+from survmix_cli.model.random_design import Layout
 from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.numerics.basis import triangle
-from survmix_cli.numerics.newton import Evaluation, positive_inverse
+from survmix_cli.numerics.dense import positive_inverse
+from survmix_cli.numerics.newton import Evaluation
 
 STEP = 1e-4
 NEGLIGIBLE = 1.005  # the fixed terms took under 1 in 200 of every stratum's degrees of freedom
@@ -39,16 +40,14 @@ class Information:
         self.effects = [d for d, effect in enumerate(self.model.effects) if effect.predictor == k]
         alone = self.model.without(set(range(len(self.model.effects))) - set(self.effects))
         effects = tuple(replace(effect, predictor=0) for effect in alone.effects)
-        self.design = RandomDesign(replace(alone, effects=effects))
         self.x, self.known = self.model.designs[k], strata.integrated if not k else np.zeros(0)
+        alone = replace(alone, effects=effects, designs=(self.x,), offsets=(None,))
+        self.v = ResponseCovariance(alone, Layout.of(alone))
 
-    def __call__(self, factor: Array, precision: Array) -> Array:
-        """The log-determinant for a batch of L, and of multiples of W."""
-        rows = factor[:, self.effects]
-        root = triangle(rows.mT).mT
-        weights = self.model.weights + 0 * precision
-        v = Covariance(self.design, root, 1 / (self.weights * precision), weights)
-        information = v.solve(self.x[None]) @ self.x.T
+    def __call__(self, factor: Array, precision: Array | float) -> float:
+        """The log-determinant at this L, and this multiple of W."""
+        root = triangle(factor[self.effects].T).T
+        information = self.v.set(root, 1 / (self.weights * precision)).information(self.x)
         total = positive_inverse(information)[1]
         if self.known.size:  # a normal frailty's likelihood has allowed for the baselines already
             total -= positive_inverse(self.known.T @ information @ self.known)[1]
@@ -66,13 +65,13 @@ class Penalty:
         terms = model.family.log_likelihood(response, variables)
         self.parts = []
         for k in sorted({effect.predictor for effect in model.effects}):
-            weights = np.nan_to_num(-terms.second[k, k] + 0 * eta[k], posinf=0)
+            weights = np.nan_to_num(-terms.derivative(k, k) + 0 * eta[k], posinf=0)
             if len(strata.model.designs[k]):
                 self.parts.append(Information(strata, k, np.maximum(weights, 1e-9)))
         names, places = model.family.predictors, np.arange(model.size)
         spread = [model.spans[k] for k, name in enumerate(names) if name in SPREADS]
         self.moving = np.hstack([places[span] for span in (*spread[:1], model.factor_span)])
-        self.log_spread = self._log_spread(theta[None])
+        self.log_spread = self._log_spread(theta)
 
     def _log_spread(self, theta: Array) -> Array:
         """The log of each row's variance, with the location held at its fit."""
@@ -81,26 +80,21 @@ class Penalty:
         eta = [Jet(fitted + (new - old) * bool(k)) for k, (fitted, new, old) in enumerate(moves)]
         return model.family.log_spread(model.response, eta) + 0 * eta[0].value
 
-    def _value(self, theta: Array) -> Array:
+    def _value(self, theta: Array) -> float:
         factor = self.model.factor(theta)
         if isinstance(self.model.fixed_law, PositiveStable):  # to the SD of its log
             factor = np.pi * np.sqrt(((1 + factor**2) ** 2 - 1) / 6)
         precision = np.exp(np.nan_to_num(self.log_spread - self._log_spread(theta)))
-        same = np.ones_like(precision)
-        parts = (part(factor, same if part.k else precision) for part in self.parts)
-        return -sum(parts, np.zeros(len(theta))) / 2
+        return -sum(part(factor, 1.0 if part.k else precision) for part in self.parts) / 2
 
     def __call__(self, theta: Array) -> Evaluation:
         """The penalty, with derivatives by differences. The Hessian's diagonal is enough for the search."""
-        total, moving = Evaluation.zeros(*theta.shape), self.moving
-        steps = STEP * np.eye(theta.shape[1])[moving]
-        for member, point in enumerate(theta):
-            values = self._value(point + np.vstack([0 * point, steps, -steps]))
-            here, (up, down) = values[0], np.split(values[1:], 2)
-            total.value[member] = here
-            total.gradient[member, moving] = (up - down) / (2 * STEP)
-            total.hessian[member, moving, moving] = (up + down - 2 * here) / STEP**2
-        return total
+        here, (_, gradient, hessian) = self._value(theta), Evaluation.impossible(len(theta))
+        for j in self.moving:
+            step = STEP * (np.arange(len(theta)) == j)
+            up, down = self._value(theta + step), self._value(theta - step)
+            gradient[j], hessian[j, j] = (up - down) / (2 * STEP), (up + down - 2 * here) / STEP**2
+        return Evaluation(here, gradient, hessian)
 
 
 class Restricted(Likelihood):
@@ -110,21 +104,20 @@ class Restricted(Likelihood):
         self.approximate_hessian = plain.approximate_hessian
 
     def _with_penalty(self, plain: Evaluation, theta: Array) -> Evaluation:
-        return Evaluation(*map(np.add, plain, self.penalty(theta), strict=False))
+        value, gradient, hessian = self.penalty(theta)
+        return Evaluation(plain.value + value, plain.gradient + gradient, plain.hessian + hessian)
 
-    def __call__(self, theta: Array, members: Array) -> Evaluation:
-        return self._with_penalty(self.plain(theta, members), theta)
+    def __call__(self, theta: Array) -> Evaluation:
+        return self._with_penalty(self.plain(theta), theta)
 
-    def exactly(self, theta: Array, members: Array) -> Evaluation:
-        return self._with_penalty(self.plain.exactly(theta, members), theta)
+    def exactly(self, theta: Array) -> Evaluation:
+        return self._with_penalty(self.plain.exactly(theta), theta)
 
-    def branch(self, members: int, model: Model | None = None) -> Restricted:
-        branched = copy(self)
-        branched.plain = self.plain.branch(members, model)
-        return branched
+    def clone(self, model: Model | None = None) -> Restricted:
+        return Restricted(self.plain.clone(model), self.penalty)
 
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        return self.plain.group_effects(theta, members)
+    def group_effects(self, theta: Array) -> GroupEffects:
+        return self.plain.group_effects(theta)
 
 
 def restricted_maximum(
@@ -134,7 +127,7 @@ def restricted_maximum(
     strata, theta = ErrorStrata(model), maximum.solution.theta
     if max(stratum.inflation for stratum in strata.of_effect) < NEGLIGIBLE:
         return None
-    response = time_scale.response(model.response[:, 0], model.baselines)
-    likelihood = Restricted(maximum.working.branch(1), Penalty(model, strata, theta, eta, response))
-    solution = check_convergence(likelihood, optimise(likelihood, off_the_boundary(model, theta)))
+    response = time_scale.response(model.response, model.baselines)
+    likelihood = Restricted(maximum.working.clone(), Penalty(model, strata, theta, eta, response))
+    solution = check_convergence(likelihood, likelihood.optimise(off_the_boundary(model, theta)))
     return Maximum.exact(likelihood, solution) if solution.converged else None

@@ -23,7 +23,7 @@ from survmix_cli.fitting.start import (
     restarts,
     with_effects,
 )
-from survmix_cli.likelihoods.convergence import Solution, check_convergence, optimise
+from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.likelihoods.quadrature.adaptive import Quadrature
 from survmix_cli.model.model import Model
@@ -106,8 +106,7 @@ def fixed_effects_maximum(likelihood_of: LikelihoodOf, model: Model) -> tuple[Ma
     large = likelihood.model.rows > 4 * PILOT_ROWS
     starts = _pilot(likelihood_of, likelihood.model) if large else None
     starts = least_squares_starts(model) if starts is None else starts
-    result = optimise(likelihood := likelihood.branch(len(starts)), starts)
-    solutions = [check_convergence(likelihood, result, member) for member in range(len(starts))]
+    solutions = [maximum_from(likelihood, start).solution for start in starts]
     best = max(solutions, key=lambda solution: solution.merit)
     sound = [solution for solution in solutions if solution.converged]
     coefficients = max(sound, key=lambda solution: solution.loglik).theta if sound else starts[0]
@@ -154,25 +153,25 @@ def _best_of_restarts(maximise: Maximise, model: Model, maximum: Maximum) -> Max
     """The best maximum after restarts. One is followed to its end only if a short search from it gets higher."""
     if not len(starts := restarts(model, maximum.solution)):
         return maximum
-    short = optimise(maximum.working.branch(len(starts)), starts, 1e-3, 30)
-    logliks = _by_a_fine_rule(maximum, short)
-    gains = np.fmax(short.value - maximum.working_loglik, logliks - maximum.solution.loglik)
+    short = [maximum.working.clone().optimise(start, 1e-3, 30) for start in starts]
+    values = np.array([result.value for result in short])
+    logliks = np.array([_by_a_fine_rule(maximum, result) for result in short])
+    gains = np.fmax(values - maximum.working_loglik, logliks - maximum.solution.loglik)
     if not gains[best := gains.argmax()] > 1e-3:
         return maximum
-    other = maximise(model, short.point[best])
+    other = maximise(model, short[best].point)
     # A search that failed, and fell below its start, keeps the start's log-likelihood.
     if not other.solution.converged and other.solution.loglik < logliks[best]:
         other = other._replace(solution=replace(other.solution, loglik=logliks[best]))
     return higher(maximum, other)
 
 
-def _by_a_fine_rule(maximum: Maximum, others: NewtonResult) -> Array:
-    """The log-likelihoods of nearly as good maxima, else NaN. A coarse rule may miss an extreme shape's edge."""
-    logliks, working = np.full(len(others.value), np.nan), maximum.working
-    elsewhere = np.abs(others.point - maximum.solution.theta).max(axis=1) > 1
-    close = np.flatnonzero(elsewhere & (others.value > maximum.working_loglik - 2))
-    if len(close) and isinstance(working, Quadrature):
-        points = max(count for count in point_counts(working.model) if count <= EDGE_POINTS)
-        finer = working.with_points(points).branch(len(logliks))
-        logliks[close] = finer(others.point[close], close).value
-    return logliks
+def _by_a_fine_rule(maximum: Maximum, other: NewtonResult) -> float:
+    """The log-likelihood of a nearly as good maximum, else NaN. A coarse rule may miss an extreme shape's edge."""
+    elsewhere, working = np.abs(other.point - maximum.solution.theta).max() > 1, maximum.working
+    if not (
+        elsewhere and other.value > maximum.working_loglik - 2 and isinstance(working, Quadrature)
+    ):
+        return np.nan
+    points = max(count for count in point_counts(working.model) if count <= EDGE_POINTS)
+    return working.with_points(points)(other.point).value

@@ -26,9 +26,9 @@ def spread_start(model: Model) -> Array | None:
     intercepts = all(effect.is_intercept for effect in model.effects)
     if varied != [0, 1] or len(model.groupings) > 1 or not intercepts:
         return None
-    exact = model.response[0, 0] == model.response[1, 0]
+    exact = model.response[0] == model.response[1]
     model = model if exact.all() else model.take(np.flatnonzero(exact))
-    times = model.response[0, 0]
+    times = model.response[0]
     small = model.rows < LEAST_ROWS * model.groupings[0].levels
     if small or len(np.unique(times)) < 0.75 * len(exact):
         return None
@@ -65,7 +65,7 @@ class _Regression:
     def fit(self, target: Array, precision: Array) -> Array:
         x, codes = self.model.designs[self.predictor], self.model.groupings[0].codes
         offset = self.model.offsets[self.predictor]
-        weights = self.model.weights[0] * precision
+        weights = self.model.weights * precision
         columns = np.vstack([x, target if offset is None else target - offset])
         weighted = columns * weights
         post_var = 1 / (np.bincount(codes, weights) + 1 / self.variance)

@@ -16,14 +16,14 @@ WIDE_FRAILTY = 4.0  # an SD of log hazards
 
 def project(model: Model, eta: list[Array]) -> Array:
     """The coefficients nearest to these linear predictors; the designs are orthonormal."""
-    weights = model.weights[0] / model.weights[0].sum()
+    weights = model.weights / model.weights.sum()
     parts = zip(model.designs, model.offsets, eta, strict=True)
     return np.concatenate([x @ (weights * (y if o is None else y - o)) for x, o, y in parts])
 
 
 def _regression(model: Model, weights: Array | None = None) -> tuple[Array, float]:
     """The least-squares fit to the family's rough locations, and its residual SD."""
-    rough, design = model.family.rough_location(model.response[:, 0]), model.designs[0]
+    rough, design = model.family.rough_location(model.response), model.designs[0]
     others = [np.zeros(1)] * (len(model.designs) - 1)
     theta = project(model, [rough, *others])
     if weights is not None:
@@ -31,14 +31,14 @@ def _regression(model: Model, weights: Array | None = None) -> tuple[Array, floa
         gram = (design * weights) @ design.T
         theta[: len(design)] += np.linalg.lstsq(gram, design @ (weights * residuals))[0]
     fitted = model.fixed_part(theta)[0]
-    weights = model.weights[0] if weights is None else weights
+    weights = model.weights if weights is None else weights
     free = np.abs(rough - fitted) < PINNED / 2
     return fitted, max(((weights * free) @ (rough - fitted) ** 2 / weights.sum()) ** 0.5, 1e-4)
 
 
 def rough_data(model: Model) -> RoughData:
     offset = np.zeros(1) if model.offsets[0] is None else model.offsets[0]
-    return RoughData(model.response[:, 0], model.weights[0], offset, partial(_regression, model))
+    return RoughData(model.response, model.weights, offset, partial(_regression, model))
 
 
 def least_squares_starts(model: Model) -> Array:

@@ -198,9 +198,9 @@ class Inference:
         return by_model, np.inf
 
     def simulator(self, model: Model, observer: Observer) -> Simulation:
-        fit, batched = self.fitted.maximised, self.fitted.outcome.likelihoods.batched
-        start, working = off_the_boundary(fit.model, fit.theta), fit.maximum.working
-        return Simulator(model, fit.theta, fit.time_scale, observer, start, working, batched)
+        fit = self.fitted.maximised
+        start, working = off_the_boundary(fit.model, fit.theta), fit.maximum.for_refits
+        return Simulator(model, fit.theta, fit.time_scale, observer, start, working)
 
     def add_to_fit(self, results: Results) -> None:
         """Add any tables and figures that `fit` has under this kind of inference alone."""

@@ -140,7 +140,7 @@ def _form(fitted: Fitted) -> tuple[object, ...]:
 
 def _fixed_inside(smaller: Fitted, larger: Fitted) -> bool:
     small, large = smaller.fit.prepared.whole, larger.fit.prepared.whole
-    weights = large.weights[0] / large.weights.sum()
+    weights = large.weights / large.weights.sum()
     for k, name in enumerate(larger.designs):
         columns, offset = np.ones((1, large.rows)), None  # a predictor that it lacks is a constant
         if name in smaller.designs:

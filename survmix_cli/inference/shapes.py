@@ -11,7 +11,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.families.effects.flexible import Shape
 from survmix_cli.families.jet import Jet
 from survmix_cli.fitting.fit import Fit, MaximumFit
-from survmix_cli.numerics.newton import positive_inverse
+from survmix_cli.numerics.dense import positive_inverse
 from survmix_cli.stats.profile import Z_95, End, find_ends, linear_end
 
 

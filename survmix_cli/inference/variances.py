@@ -18,7 +18,8 @@ from survmix_cli.fitting.search import fixed_effects_maximum
 from survmix_cli.fitting.start import effect_sizes, off_the_boundary, with_effects
 from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.model.model import Model, components_of
-from survmix_cli.numerics.newton import NewtonResult, positive_inverse
+from survmix_cli.numerics.dense import positive_inverse
+from survmix_cli.numerics.newton import NewtonResult
 from survmix_cli.stats.profile import Z_95, End, Quantity, find_ends, trace_profiles
 
 FISHER_LIMIT = 3.8  # a correlation of 0.999
@@ -92,7 +93,7 @@ class Variances:
     def _loglik_without(self, dropped: tuple[int, ...]) -> float:
         """The maximum log-likelihood without these effects; NaN if there is none."""
         if result := self._refit_without(dropped):
-            return result.value[0] + result.gain[0] if result.settled[0] else np.nan
+            return result.value + result.gain if result.settled else np.nan
         reduced = self.model.without(dropped)
         solution = self._refit(reduced).solution if reduced.effects else self._fixed
         return solution.loglik if solution.levelled else np.nan
@@ -213,8 +214,8 @@ class RestrictedVariances(Variances):
         free = np.ones(self.model.size)
         free[self.model.factor_span] = ~np.isin(self.model.entries[0], dropped)
         start = free * off_the_boundary(self.model, self.fit.theta)
-        likelihood = self.fit.maximum.likelihood.branch(1)
-        return likelihood.optimise(start[None], 1e-5, 100, np.diag(free)[None])
+        likelihood = self.fit.maximum.likelihood.clone()
+        return likelihood.optimise_within(np.diag(free), start, 1e-5)
 
 
 def mixture_tail(statistic: float, df: int, variances: int, independent: bool) -> float:
@@ -238,10 +239,11 @@ def _covariance(model: Model, d: int, e: int, theta: Array) -> Jet:
 
 def _dense(jet: Jet, size: int) -> tuple[float, Array, Array]:
     gradient, hessian = np.zeros(size), np.zeros((size, size))
-    for i, part in jet.first.items():
-        gradient[i] = part
-    for (i, j), part in jet.second.items():
-        hessian[i, j] = hessian[j, i] = part
+    for key in jet.terms:
+        if len(key) == 1:
+            gradient[key] = jet.derivative(*key)
+        else:
+            hessian[key] = hessian[key[::-1]] = jet.derivative(*key)
     return jet.value, gradient, hessian
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
-from survmix_cli.numerics.newton import NewtonResult, maximise, positive_inverse
+from survmix_cli.numerics.dense import positive_inverse
+from survmix_cli.numerics.newton import NewtonResult, maximise
 
 FLAT = 1e-3  # curvature in orthonormal coordinates: a standard error over 30 on the log scale
 
@@ -35,17 +36,9 @@ class Solution:
         return covariance
 
 
-def optimise(
-    likelihood: Likelihood, start: Array, tolerance: float | None = None, iterations: int = 200
-) -> NewtonResult:
-    tolerance = likelihood.tolerance if tolerance is None else tolerance
-    return likelihood.optimise(np.atleast_2d(start), tolerance, iterations)
-
-
-def check_convergence(likelihood: Likelihood, result: NewtonResult, member: int = 0) -> Solution:
+def check_convergence(likelihood: Likelihood, current: NewtonResult) -> Solution:
     """A maximum has no gradient, curves down in every direction, and is not still sliding away."""
-    current = NewtonResult(*(part[[member]] for part in result))
-    if current.settled[0] and likelihood.approximate_hessian:
+    if current.settled and likelihood.approximate_hessian:
         nearer = current.point + current.step * (np.abs(current.step).max(initial=0) < 0.02)
         tolerance = max(1e-7, likelihood.tolerance / 10)
         current = maximise(likelihood.exactly, nearer, tolerance, iterations=10)
@@ -53,13 +46,13 @@ def check_convergence(likelihood: Likelihood, result: NewtonResult, member: int 
     redundant = solution.held & (solution.theta != 0)
     if solution.converged and _least_curvature(solution.hessian, redundant) < 0.02:
         # A ridge shows a little curvature just off its crest, so get right onto it.
-        closer = maximise(likelihood.exactly, solution.theta[None], 1e-16, 8, likelihood.noise)
+        closer = maximise(likelihood.exactly, solution.theta, 1e-16, 8, likelihood.noise)
         return _solution(likelihood.model, closer._replace(settled=closer.gain < 1e-7))
     return solution
 
 
 def _solution(model: Model, current: NewtonResult) -> Solution:
-    point, value, gradient, hessian, step, gain, settled = (part[0] for part in current)
+    point, value, gradient, hessian, step, gain, settled = current
     if not settled:
         return Solution(point, float(value), hessian, np.zeros(len(point), bool), False, False)
     zero, held = _on_the_boundary(model, point + step, hessian)

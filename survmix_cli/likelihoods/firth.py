@@ -7,81 +7,103 @@ Weibull intercept could rise without end while the effects made up for it.
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from survmix_cli.arrays import Array
+from survmix_cli.families.family import Family
+from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
 from survmix_cli.likelihoods.differences import Secant
-from survmix_cli.likelihoods.laplace import Joint, Laplace
-from survmix_cli.likelihoods.likelihood import Likelihood, weighted_products
-from survmix_cli.model.model import Model, flat_response, of_members
-from survmix_cli.model.random_design import GroupEffects
+from survmix_cli.likelihoods.fixed import FixedLikelihood
+from survmix_cli.likelihoods.joint import find_modes
+from survmix_cli.likelihoods.laplace import Laplace, finish, set_total_gradient
+from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.likelihoods.row_terms import compiled_terms, up_to
+from survmix_cli.model.group_effects import GroupEffects
+from survmix_cli.model.model import Model
+from survmix_cli.model.random_design import set_determinant_slopes
+from survmix_cli.model.rows import Rows, room_for_terms, set_terms, slot
 from survmix_cli.model.time_scale import TimeScale
-from survmix_cli.numerics.newton import Evaluation, positive_inverse
+from survmix_cli.numerics.dense import positive_inverse
+from survmix_cli.numerics.newton import Evaluation
 
-STEP = 1e-4
+
+def _weights(family: Family, response: Any, eta: list[Jet]) -> Jet:
+    return family.location_weights(response, eta)
 
 
-def penalty(model: Model, eta: list[Array], members: Array) -> tuple[Array, list[Array]]:
+def penalty(model: Model, rows: Rows, shifts: Array) -> tuple[float, Array]:
     """The penalty, and its slopes in each predictor. A row's weight moves it by half of x′I⁻¹x."""
-    x, response = model.designs[0], flat_response(model.response, members)
-
-    def weights(moved: int = 0, step: float = 0.0) -> Array:
-        flat = [(part + step * (k == moved)).ravel() for k, part in enumerate(eta)]
-        per_row = model.family.location_weights(response, flat).reshape(eta[0].shape)
-        return per_row * of_members(model.weights, members)
-
-    inverse, log_determinant, definite = positive_inverse(weighted_products(x, weights(), x))
-    leverages = ((inverse @ x) * x).sum(axis=1)
-    changes = (weights(k, STEP) - weights(k, -STEP) for k in range(len(eta)))
-    slopes = [leverages * change / (4 * STEP) for change in changes]
-    return np.where(definite, log_determinant / 2, -np.inf), slopes
+    x, every, terms = (
+        model.designs[0],
+        range(len(model.designs)),
+        room_for_terms(model, 1, model.rows),
+    )
+    set_terms(
+        terms, compiled_terms(model, up_to(1, every), _weights), rows, 0, model.rows, shifts, 1
+    )
+    weights = terms[[0, *map(slot, every)], 0, : model.rows]
+    inverse, log_determinant, definite = positive_inverse((x * weights[0]) @ x.T)
+    leverages = ((inverse @ x) * x).sum(axis=0)
+    return log_determinant / 2 if definite else -np.inf, weights[1:] * leverages / 2
 
 
 class FirthLaplace(Laplace):
-    def _integrate(self, joint: Joint) -> tuple[Array, Array]:
-        return joint.laplace(penalty(self.model, joint.eta, joint.members))
+    compiled, refits = False, Likelihood.refits
+
+    def derivatives(self, theta: Array, scoring: bool) -> Evaluation:
+        joint, (_, gradient, hessian) = self.joint, Evaluation.impossible(len(theta))
+        value = find_modes(joint, theta) - joint.design.a.log_determinant / 2
+        added, slopes = penalty(self.model, joint.rows, joint.shifts)
+        if not np.isfinite(value + added):
+            return Evaluation.impossible(len(theta))
+        set_determinant_slopes(joint.design, joint.terms)
+        joint.design.by_eta[:] += slopes
+        set_total_gradient(gradient, joint)
+        finish(joint, theta, value + added, gradient, hessian, scoring)
+        return Evaluation(value + added, gradient, hessian)
 
 
 class Firth(Secant):
-    def __init__(self, plain: Likelihood, members: int = 1) -> None:
+    def __init__(self, plain: Likelihood) -> None:
         self.plain, self.model = plain, plain.model
-        super().__init__(members)
+        self.inherit()
 
-    def branch(self, members: int, model: Model | None = None) -> Firth:
-        branched = type(self)(self.plain.branch(members, model))
-        branched.inherit(self, members)
-        return branched
+    def clone(self, model: Model | None = None) -> Firth:
+        clone = type(self)(self.plain.clone(model))
+        clone.inherit(self.last)
+        return clone
 
-    def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
-        if isinstance(self.plain, Secant):
-            value, gradient, hessian = self.plain.derivatives(theta, members, scoring)
-        else:
-            value, gradient, hessian = self.plain(theta, members)
-        added, slope = np.zeros(len(theta)), np.zeros(theta.shape)
-        fixed = slice(self.model.coefficients)
+    def derivatives(self, theta: Array, scoring: bool) -> Evaluation:
+        plain, fixed = self.plain, slice(self.model.coefficients)
+        found = plain.derivatives(theta, scoring) if isinstance(plain, Secant) else plain(theta)
+        if not len(self.model.designs[0]):
+            return found
+        added, slope = self._penalty(theta[fixed])
+        found.gradient[fixed] += slope
+        return found._replace(value=found.value + added)
 
-        if len(self.model.designs[0]):
-            added, slope[:, fixed] = self._penalty(theta[:, fixed], members)
-        return Evaluation(value + added, gradient + slope, hessian)
-
-    def _penalty(self, theta: Array, members: Array) -> tuple[Array, Array]:
-        value, slopes = penalty(self.model, self.model.fixed_part(theta), members)
+    def _penalty(self, theta: Array) -> tuple[float, Array]:
+        """At the θ of the plain likelihood's last evaluation."""
+        assert isinstance(self.plain, FixedLikelihood)
+        value, slopes = penalty(self.model, self.plain.engine.rows, np.zeros((0, 0, 0)))
         parts = zip(slopes, self.model.designs, strict=True)
-        return value, np.hstack([slope @ x.T for slope, x in parts])
+        return value, np.concatenate([x @ slope for slope, x in parts])
 
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        return self.plain.group_effects(theta, members)
+    def group_effects(self, theta: Array) -> GroupEffects:
+        return self.plain.group_effects(theta)
 
-    def time_scale(self, theta: Array, member: int) -> TimeScale:
-        return self.plain.time_scale(theta, member)
+    def time_scale(self, theta: Array) -> TimeScale:
+        return self.plain.time_scale(theta)
 
     def covariance(self, solution: Solution) -> Array:
         """The covariance from the plain likelihood's curvature at the estimate, if it is concave there."""
-        at_estimate = self.plain.branch(1).exactly(solution.theta[None], np.zeros(1, int))
-        plain = replace(solution, hessian=at_estimate.hessian[0]).covariance
+        plain = replace(
+            solution, hessian=self.plain.clone().exactly(solution.theta).hessian
+        ).covariance
         return plain if np.linalg.eigvalsh(plain).min(initial=0) > -1e-12 else solution.covariance
 
 
@@ -92,10 +114,7 @@ class FirthCox(Firth):
     def _partial(self) -> PartialLikelihood:
         return PartialLikelihood(self.model.without_effects())
 
-    def _penalty(self, theta: Array, members: Array) -> tuple[Array, Array]:
-        values, slopes = np.full(len(theta), -np.inf), np.zeros(theta.shape)
-        for place, member in enumerate(members.tolist()):
-            if (sample := self._partial.sample(member)).risk.size:
-                partial = self._partial.time_scale(theta[place], member).partial
-                values[place], slopes[place] = partial.jeffreys(sample.x)
-        return values, slopes
+    def _penalty(self, theta: Array) -> tuple[float, Array]:
+        if not (sample := self._partial.sample).risk.size:
+            return -np.inf, np.zeros(len(theta))
+        return self._partial.time_scale(theta).partial.jeffreys(sample.x)

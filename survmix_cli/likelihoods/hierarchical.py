@@ -5,111 +5,111 @@ the adjusted profile h − ½ log|−∂²h/∂(β, v)²|, which allows for β a
 """
 
 from copy import copy
+from functools import cache
 
 import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.effects.conjugate import LEAST_SIGMA, Conjugate
-from survmix_cli.families.jet import Jet
+from survmix_cli.families.jet import Jet, Part
 from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
-from survmix_cli.likelihoods.laplace import Joint, Laplace
-from survmix_cli.likelihoods.likelihood import FixedLikelihood, Likelihood
+from survmix_cli.likelihoods.fixed import FixedLikelihood
+from survmix_cli.likelihoods.joint import Joint, find_modes, remember_modes, set_scoring
+from survmix_cli.likelihoods.laplace import Laplace
+from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.model.group_effects import GroupEffects
 from survmix_cli.model.model import Model
-from survmix_cli.model.random_design import GroupEffects
-from survmix_cli.numerics.newton import Evaluation, maximise, positive_inverse
+from survmix_cli.model.rows import Rows, slot
+from survmix_cli.numerics.compiler.formula import compile_formula
+from survmix_cli.numerics.compiler.lanes import LANES
+from survmix_cli.numerics.dense import positive_inverse
+from survmix_cli.numerics.newton import Evaluation, maximise
 
 STEP = 1e-4
 
 
-class ConjugateJoint(Joint):
-    """With one effect, whose groups are therefore the cells."""
+@cache
+def _compiled_prior(law: Conjugate) -> int:
+    def formula(data: list[Part], *_: object) -> dict[int, Part]:
+        u, sigma = data
+        sigma = np.copysign(np.maximum(np.abs(sigma), LEAST_SIGMA), sigma)
+        density = law.log_density(Jet.variable(u, 0), sigma)
+        return {2 + order: density.derivative(*[0] * order) for order in range(3)}
 
-    def _law(self, factor: Array, u: Array) -> Jet:
-        assert isinstance(self.model.fixed_law, Conjugate)
-        sigma = np.copysign(np.maximum(np.abs(factor[:, 0]), LEAST_SIGMA), factor[:, 0])
-        return self.model.fixed_law.log_density(Jet.variable(u, 0), sigma)
-
-    def log_prior(self, factor: Array, u: Array) -> tuple[Array, Array]:
-        law = self._law(factor, u)
-        return law.value.sum(axis=1), law.first[0]
-
-    def _information(self, factor: Array, second: dict[tuple[int, int], Array], u: Array) -> Array:
-        beyond_normal = self.design.by_cell(-self._law(factor, u).second[0, 0] - 1)
-        return super()._information(factor, second, u) + beyond_normal[:, None]
+    return compile_formula(formula, 2, 0, 0)
 
 
 class Profiled(Laplace):
-    """h at the effects' modes, as a function of θ. The last value is ½ log|−∂²h/∂v²|."""
+    def _engine(self, rows: Rows) -> Joint:
+        joint = super()._engine(rows)
+        if isinstance(law := self.model.fixed_law, Conjugate):
+            joint.prior, joint.prior_terms = (
+                _compiled_prior(law),
+                np.ones((5, len(joint.u) + LANES)),
+            )
+        return joint
 
-    def _joint(self, theta: Array, members: Array) -> Joint:
-        return (ConjugateJoint if self.model.fixed_law else Joint)(self.design, theta, members)
-
-    def profile(self, theta: Array, members: Array) -> list[Array]:
-        def evaluate(joint: Joint) -> tuple[Array, ...]:
-            value = joint.terms.value.sum(axis=1) + joint.log_prior(joint.factor, joint.u)[0]
-            slope = joint.terms.first[0] @ self.model.designs[0].T
-            return value, slope, joint.scoring(), joint.factored.log_determinant / 2, joint.u
-
-        *parts, modes = map(np.concatenate, zip(*self._each(evaluate, theta, members), strict=True))
-        self.memory.keep(members, parts[0], modes)
-        return parts
+    def profile(self, theta: Array) -> tuple[Evaluation, float]:
+        """h at the effects' modes, with its gradient in the coefficients alone; and ½ log|−∂²h/∂v²|."""
+        joint, hessian = self.joint, np.empty((len(theta), len(theta)))
+        remember_modes(joint, value := find_modes(joint, theta))
+        set_scoring(hessian, joint)
+        terms = joint.terms[:, 0, : self.model.rows]
+        slope = np.concatenate([x @ terms[slot(k)] for k, x in enumerate(self.model.designs)])
+        return Evaluation(value, slope, hessian), joint.design.a.log_determinant / 2
 
 
 class Hierarchical(Secant):
     """The adjusted profile, less the parabola by which h falls as β leaves its maximum."""
 
-    tolerance = 1e-8
+    least_tolerance = 1e-8
 
-    def __init__(self, model: Model, members: int = 1) -> None:
-        self.inner: Likelihood
-        self.inner = Profiled(model, members) if model.effects else FixedLikelihood(model)
+    def __init__(self, model: Model) -> None:
+        self.inner: Likelihood = Profiled(model) if model.effects else FixedLikelihood(model)
         self.model = self.inner.model
-        super().__init__(members)
+        self.inherit()
 
-    def branch(self, members: int, model: Model | None = None) -> Hierarchical:
+    def clone(self, model: Model | None = None) -> Hierarchical:
         clone = copy(self)
-        clone.inner = self.inner.branch(members, model)
+        clone.inner = self.inner.clone(model)
         clone.model = clone.inner.model
-        clone.inherit(self, members)
+        clone.inherit(self.last)
         return clone
 
     def without(self, dropped: tuple[int, ...]) -> Hierarchical:
         return Hierarchical(self.model.without(dropped))
 
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        return self.inner.group_effects(theta, members)
+    def group_effects(self, theta: Array) -> GroupEffects:
+        return self.inner.group_effects(theta)
 
-    def _profile(self, theta: Array, members: Array) -> list[Array]:
+    def _profile(self, theta: Array) -> tuple[Evaluation, float]:
         if isinstance(self.inner, Profiled):
-            return self.inner.profile(theta, members)
-        value, gradient, hessian = self.inner(theta, members)
-        return [value, gradient[:, self.model.spans[0]], hessian, 0 * value]
+            return self.inner.profile(theta)
+        return self.inner(theta), 0.0
 
-    def _adjusted(self, theta: Array, members: Array) -> tuple[Array, Array, Array]:
-        """The value, its gradient in β, and a rough Hessian."""
+    def _adjusted(self, theta: Array, start: Array) -> tuple[Evaluation, Array]:
+        """The value, its gradient in β, and a rough Hessian; and the best β, sought from `start`."""
+        p = len(start)
+
+        def in_beta(beta: Array) -> Evaluation:
+            value, slope, hessian = self._profile(np.concatenate([beta, theta[p:]]))[0]
+            return Evaluation(value, slope[:p], hessian[:p, :p])
+
+        found = maximise(in_beta, start, 1e-9, 20)
+        best = found.point + found.step if found.settled else theta[:p]
+        (value, _, hessian), for_effects = self._profile(np.concatenate([best, theta[p:]]))
+        _, log_determinant, definite = positive_inverse(-hessian[:p, :p])
+        gradient = hessian[:p, :p] @ (gap := theta[:p] - best)
+        value += gradient @ gap / 2 - for_effects - log_determinant / 2
+        return Evaluation(value if found.settled and definite else -np.inf, gradient, hessian), best
+
+    def derivatives(self, theta: Array, scoring: bool) -> Evaluation:
         p = len(self.model.designs[0])
-
-        def in_beta(beta: Array, places: Array) -> Evaluation:
-            point = np.c_[beta, theta[places, p:]]
-            value, slope, hessian, _ = self._profile(point, members[places])
-            return Evaluation(value, slope, hessian[:, :p, :p])
-
-        found = maximise(in_beta, theta[:, :p], 1e-9, 20)
-        best = np.where(found.settled[:, None], found.point + found.step, theta[:, :p])
-        value, _, hessian, for_effects = self._profile(np.c_[best, theta[:, p:]], members)
-        _, log_determinant, definite = positive_inverse(-hessian[:, :p, :p])
-        gap = theta[:, :p] - best
-        gradient = np.einsum("bij,bj->bi", hessian[:, :p, :p], gap)
-        value = value - for_effects - log_determinant / 2 + np.vecdot(gradient, gap) / 2
-        return np.where(found.settled & definite, value, -np.inf), gradient, hessian
-
-    def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
-        size, p = theta.shape[1], len(self.model.designs[0])
-        steps = STEP * np.eye(size)[p:]
-        points = theta[:, None] + np.vstack([np.zeros(size), steps, -steps])
-        found = self._adjusted(np.concatenate(points), members.repeat(points.shape[1]))
-        values, gradients, hessians = (x.reshape(*points.shape[:2], *x.shape[1:]) for x in found)
-        up, down = np.split(values[:, 1:], 2, axis=1)
-        gradient = np.c_[gradients[:, 0], (up - down) / (2 * STEP)]
-        total = Evaluation(values[:, 0], gradient, hessians[:, 0])
-        return with_boundary_curvature(self.model, theta, total)
+        here, best = self._adjusted(theta, theta[:p])
+        slopes = [
+            self._adjusted(theta + step, best)[0].value
+            - self._adjusted(theta - step, best)[0].value
+            for step in STEP * np.eye(len(theta))[p:]
+        ]
+        gradient = np.append(here.gradient, np.divide(slopes, 2 * STEP))
+        return with_boundary_curvature(self.model, theta, here._replace(gradient=gradient))

@@ -2,22 +2,21 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from survmix_cli.likelihoods.cox.cure import CureLikelihood
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
+from survmix_cli.likelihoods.cox.normal_frailty import NormalFrailty
 from survmix_cli.likelihoods.cox.shared_frailty import SharedFrailty
 from survmix_cli.likelihoods.firth import Firth, FirthCox, FirthLaplace
+from survmix_cli.likelihoods.fixed import FixedLikelihood
 from survmix_cli.likelihoods.gee.cox import MarginalCox
 from survmix_cli.likelihoods.gee.equations import Marginal
 from survmix_cli.likelihoods.gee.glm import MarginalGlm
 from survmix_cli.likelihoods.laplace import Laplace
-from survmix_cli.likelihoods.likelihood import FixedLikelihood, Likelihood
+from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.likelihoods.linear.likelihood import LinearMixed
 from survmix_cli.model.model import Model
-
-if TYPE_CHECKING:
-    from survmix_cli.likelihoods.cox.normal_frailty import NormalFrailty
 
 
 class Likelihoods(NamedTuple):
@@ -26,27 +25,18 @@ class Likelihoods(NamedTuple):
     laplace: Callable[[Model], Likelihood]
     penalised: Callable[[Model], Likelihood]  # by Firth's term
     equations: type[Marginal]  # of the marginal model
-    batched: bool  # many data sets are fitted at once, and not in turn
 
 
 def _penalised(model: Model) -> Likelihood:
     return FirthLaplace(model) if model.effects else Firth(FixedLikelihood(model))
 
 
-def _normal_frailty(model: Model) -> NormalFrailty:
-    from survmix_cli.likelihoods.cox.normal_frailty import NormalFrailty  # loads numba
-
-    return NormalFrailty(model)
-
-
 def _penalised_cox(model: Model) -> Likelihood:
-    with_frailty = SharedFrailty if model.fixed_law else _normal_frailty
+    with_frailty = SharedFrailty if model.fixed_law else NormalFrailty
     return FirthCox(with_frailty(model) if model.effects else PartialLikelihood(model))
 
 
 _linear = partial(LinearMixed, restricted=False)
-PARAMETRIC = Likelihoods(FixedLikelihood, _linear, Laplace, _penalised, MarginalGlm, True)
-COX = Likelihoods(
-    PartialLikelihood, SharedFrailty, _normal_frailty, _penalised_cox, MarginalCox, False
-)
+PARAMETRIC = Likelihoods(FixedLikelihood, _linear, Laplace, _penalised, MarginalGlm)
+COX = Likelihoods(PartialLikelihood, SharedFrailty, NormalFrailty, _penalised_cox, MarginalCox)
 COX_CURE = COX._replace(fixed=CureLikelihood)

@@ -186,7 +186,7 @@ class ErrorStrata:
 
     def _residual_for(self, predictor: int) -> Stratum:
         model, (df, size, _) = self.model, self.residual
-        share = model.family.small_sample_share(predictor, model.response[:, 0], model.weights[0])
+        share = model.family.small_sample_share(predictor, model.response, model.weights)
         return Stratum(df, df + (size - df) * share)
 
     def _weighs_rows(self, predictor: int) -> bool:
@@ -236,7 +236,7 @@ class ErrorStrata:
 
     @cached_property
     def _root_weights(self) -> Array:
-        return np.sqrt(self.model.weights[0] / self.model.weights.sum())
+        return np.sqrt(self.model.weights / self.model.weights.sum())
 
     def _spans(self, d: int, e: int) -> bool:
         """Whether effect e's columns are combinations of effect d's."""
@@ -314,7 +314,7 @@ def _with_baselines(model: Model) -> tuple[Model, Array]:
     codes, x = model.baselines, model.designs[0]
     if codes is None or model.baseline_count > min(MOST_BASELINES, 5e7 / model.rows):
         codes = np.zeros(model.rows, int)
-    intercepts, weights = np.equal.outer(np.unique(codes), codes), model.weights[0]
+    intercepts, weights = np.equal.outer(np.unique(codes), codes), model.weights
     design = np.vstack([x, intercepts])
     basis = Basis.of(design, weights)  # x is orthonormal already, and keeps its coordinates
     designs = basis.whiten(design), *model.designs[1:]

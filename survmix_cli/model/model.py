@@ -6,7 +6,6 @@ The designs that are fitted are orthonormal: `Prepared.bases` turns θ into the 
 If an effect's u has another distribution, its shape comes last.
 """
 
-import pickle
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -46,22 +45,14 @@ class Grouping:
 @dataclass(frozen=True)
 class Model:
     family: Family
-    designs: tuple[Array, ...]  # for each predictor: (columns, rows), or that for each replicate
+    designs: tuple[Array, ...]  # for each predictor: (columns, rows)
     offsets: tuple[Array | None, ...]
-    response: Array  # (fields, replicates, rows)
-    weights: Array  # (replicates, rows); one replicate, here or above, serves them all
+    response: Array  # (fields, rows)
+    weights: Array
     groupings: tuple[Grouping, ...] = ()
     effects: tuple[Effect, ...] = ()
     # Codes that stay with each row through pooling and resampling, such as its stratum or cluster.
     labels: dict[str, Array] = field(default_factory=dict)
-
-    @cached_property
-    def weighted(self) -> bool:
-        return bool((self.weights != 1).any())
-
-    @property
-    def replicates(self) -> int:
-        return max(len(self.weights), self.response.shape[1])
 
     @property
     def baseline_count(self) -> int:
@@ -82,12 +73,12 @@ class Model:
 
     @property
     def rows(self) -> int:
-        return self.weights.shape[1]
+        return len(self.weights)
 
     @cached_property
     def spans(self) -> list[slice]:
         """Where each predictor's coefficients sit in θ."""
-        edges = np.cumsum([0, *(design.shape[-2] for design in self.designs)]).tolist()
+        edges = np.cumsum([0, *(len(design) for design in self.designs)]).tolist()
         return [slice(*pair) for pair in pairwise(edges)]
 
     @property
@@ -135,7 +126,7 @@ class Model:
         return replace(self, effects=tuple(replace(e, law=None) for e in self.effects))
 
     def factor(self, theta: Array) -> Array:
-        """L, for one θ or a batch."""
+        """L, for one θ or several."""
         factor = np.zeros((*theta.shape[:-1], len(self.effects), len(self.effects)))
         factor[..., *self.entries] = theta[..., self.factor_span]
         return factor
@@ -144,34 +135,18 @@ class Model:
         """Each effect's SD."""
         return np.linalg.norm(self.factor(theta), axis=-1)
 
-    @property
-    def structure(self) -> bytes:
-        """All that the replicates of one model share, but for the designs."""
-        shapes = [part.shape for part in (self.response, *self.designs)]
-        effects = [(e.predictor, e.covariate, e.grouping, e.block) for e in self.effects]
-        codes = [g.codes for g in self.groupings], self.labels, [type(e.law) for e in self.effects]
-        return pickle.dumps((self.family, shapes, self.offsets, self.weights, effects, codes))
+    def fixed_part(self, theta: Array) -> list[Array]:
+        """Each linear predictor without random effects, for one θ or several."""
+        parts = zip(self.spans, self.designs, self.offsets, strict=True)
+        eta = [(np.dot(theta[..., span], x), offset) for span, x, offset in parts]
+        return [part if offset is None else part + offset for part, offset in eta]
 
-    @property
-    def design_bytes(self) -> bytes:
-        return np.vstack(self.designs).tobytes()
-
-    @property
-    def shares_designs(self) -> bool:
-        return self.designs[0].ndim == 2
-
-    def designs_of(self, rows: slice | Array, members: Array | slice) -> list[Array]:
-        return [x[:, rows] if x.ndim == 2 else x[members][..., rows] for x in self.designs]
-
-    def fixed_part(
-        self, theta: Array, rows: slice | Array = slice(None), members: Array | slice = slice(None)
-    ) -> list[Array]:
-        """Each linear predictor without random effects, for one θ or a batch."""
-        eta, designs = [], self.designs_of(rows, members)
-        for span, x, offset in zip(self.spans, designs, self.offsets, strict=True):
-            part = np.dot(theta[..., span], x) if x.ndim == 2 else (theta[:, None, span] @ x)[:, 0]
-            eta.append(part if offset is None else part + offset[rows])
-        return eta
+    def effects_of(self, theta: Array, u: Sequence[Array]) -> list[Array]:
+        """b = Lu, by effect and group, for one θ or several."""
+        factor, b = self.factor(theta), [0 * standard for standard in u]
+        for d, e in zip(*self.entries, strict=True):
+            b[d] += factor[..., d, e, None] * u[e]
+        return b
 
     def linear_predictors(self, theta: Array, group_effects: list[Array]) -> list[Array]:
         """Each linear predictor, given every effect's value in each of its groups."""
@@ -182,29 +157,21 @@ class Model:
         return eta
 
     def take(self, rows: Array | slice) -> Model:
-
         return replace(
             self,
             designs=tuple(design[..., rows] for design in self.designs),
             offsets=tuple(None if offset is None else offset[rows] for offset in self.offsets),
             response=self.response[..., rows],
-            weights=self.weights[:, rows],
+            weights=self.weights[rows],
             groupings=tuple(replace(g, codes=g.codes[rows]) for g in self.groupings),
             effects=tuple(replace(e, covariate=e.covariate[rows]) for e in self.effects),
             labels={name: codes[rows] for name, codes in self.labels.items()},
         )
 
-    def replicate(self, index: int) -> Model:
-        """One replicate alone, without its rows of weight zero."""
-        member = np.array([index])
-        response, weights = of_members(self.response, member, 1), of_members(self.weights, member)
-        single = replace(self, response=response, weights=weights)
-        return single if weights.all() else single.take(np.flatnonzero(weights))
-
     def individuals(self) -> tuple[Model, Array]:
         """The model with a row for each individual, and the row that each came from."""
-        rows = np.repeat(np.arange(self.rows), self.weights[0].astype(int))
-        return replace(self.take(rows), weights=np.ones((1, len(rows)))), rows
+        rows = np.repeat(np.arange(self.rows), self.weights.astype(int))
+        return replace(self.take(rows), weights=np.ones(len(rows))), rows
 
     def without(self, dropped: Collection[int]) -> Model:
         """The same model with these random effects removed."""
@@ -229,16 +196,3 @@ def components_of(effects: Sequence[Effect], order: Sequence[int]) -> list[tuple
     """The effect of each variance, and then the two of each correlation."""
     pairs = combinations(order, 2)
     return [*zip(order), *((d, e) for d, e in pairs if effects[d].block == effects[e].block)]
-
-
-def of_members(values: Array, members: Array, axis: int = 0) -> Array:
-    """The replicates that these members of a batch are fitted to."""
-    return values if values.shape[axis] == 1 else values.take(members, axis)
-
-
-def flat_response(response: Array, members: Array) -> Array:
-    """A response as (fields, members × rows), which is how a family reads a batch."""
-    chosen = of_members(response, members, axis=1)
-    if chosen.shape[1] != len(members):
-        chosen = np.repeat(chosen, len(members), axis=1)
-    return chosen.reshape(len(response), -1)

@@ -12,28 +12,24 @@ PROBE_ROWS = 2000
 
 
 def pooled(model: Model) -> Model:
-    """An equivalent model on distinct rows. Replicates then differ only in their weights."""
-    if not model.shares_designs or not _repeats(model.response[0].ravel()):
+    """An equivalent model on distinct rows."""
+    if not _repeats(model.response[0]):
         return model
     columns = _columns(model)
     if model.rows > 4 * PROBE_ROWS and not all(map(_may_repeat, columns)):
         return model
     keys = _fingerprints([*columns, *model.response])
-    _, first, kind = np.unique(keys.ravel(), return_index=True, return_inverse=True)
+    _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
     if len(first) > WORTHWHILE * model.rows:
         return model
     order = np.argsort(first)  # fingerprints sort at random; keep the data's own order
     first, kind = first[order], np.argsort(order)[kind]
-    kinds, weights = np.broadcast_arrays(kind.reshape(keys.shape), model.weights)
-    counts = [np.bincount(*pair, minlength=len(first)) for pair in zip(kinds, weights, strict=True)]
-    response = model.response.reshape(len(model.response), 1, -1)[..., first]
-    return replace(model.take(first % model.rows), response=response, weights=np.array(counts))
+    return replace(model.take(first), weights=np.bincount(kind, model.weights))
 
 
-def may_pool(model: Model) -> bool:
-    """False if no batch that has this replicate could be pooled."""
-    keys = _fingerprints([*_columns(model), *model.response])
-    return len(np.unique(keys)) <= WORTHWHILE * model.rows
+def covariate_patterns(model: Model) -> Array:
+    """A number for each row, shared by the rows that differ only in their response."""
+    return _fingerprints(_columns(model)) + np.zeros(model.rows, np.uint64)
 
 
 def _columns(model: Model) -> list[Array]:

@@ -1,7 +1,7 @@
-"""The design U of the standard effects u, where each predictor gains Z·L·u.
+"""The design U of the standard effects u, where each predictor gains Z·L·u; and A = I + U′WU.
 
-Rows that are in all the same groups form a cell. Sums go to the cells first, and L is applied there.
-Arrays by predictor are (members, …, rows), and `factor` is each member's L.
+A row of U has one entry, called a loading, for each predictor that each element of its u reaches.
+W is minus the second derivatives among the rows' terms.
 """
 
 from itertools import combinations_with_replacement
@@ -9,138 +9,202 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, is_nested
 from survmix_cli.model.model import Model
-from survmix_cli.numerics.block_matrix import Factored, GroupSum, Slots
-from survmix_cli.numerics.nesting import finest_grouping, make_layout
-
-ByPredictor = dict[int, Array]
-ByPair = dict[tuple[int, int], Array]
-
-
-class GroupEffects(NamedTuple):
-    """For each random effect, its predicted value and SD in every group: (batch, levels)."""
-
-    means: list[Array]
-    deviations: list[Array]
+from survmix_cli.model.rows import Rows, second, third
+from survmix_cli.numerics.compiler.calls import clear, stretch
+from survmix_cli.numerics.compiler.kernel import inner, kernel
+from survmix_cli.numerics.compiler.struct import Index, Indices, Matrix, Struct
+from survmix_cli.numerics.dense import add_scaled, dot
+from survmix_cli.numerics.sparse_cholesky import Pattern, SparseCholesky, factorise, invert_selected
 
 
-class RandomDesign:
-    def __init__(self, model: Model) -> None:
-        self.model, self.predictors = model, [effect.predictor for effect in model.effects]
-        pairs = [(effect.grouping, model.groupings[effect.grouping]) for effect in model.effects]
-        slots = [Slots(index, grouping.codes, grouping.levels) for index, grouping in pairs]
-        self.cells = GroupSum(np.arange(model.rows), model.rows)
-        if nested := finest_grouping(slots):
-            finest, slots = nested
-            self.cells = GroupSum(finest.codes, finest.levels)
-        self.slots, self.layout = slots, make_layout(slots)
-        self.z = [None if effect.is_intercept else effect.covariate for effect in model.effects]
-        self.diagonal = len(model.entries[0]) == len(slots)
+class Layout(NamedTuple):
+    """Where everything is in u and in A."""
 
-    def _along(self, values: Array, *effects: int) -> Array:
-        for d in effects:
-            values = values if (z := self.z[d]) is None else values * z
-        return values
+    of_level: list[Array]  # for each effect, its place in u for each of its groups
+    codes: Array  # each row's place in u for each effect, and then in A for each pair of them
+    pattern: Pattern
 
-    def mix(self, factor: Array, by_cell: Array) -> Array:
-        """L times (members, …, effects, cells)."""
-        factor = factor.reshape(len(factor), *(1,) * (by_cell.ndim - 3), *factor.shape[1:])
-        if self.diagonal:
-            return by_cell * np.diagonal(factor, axis1=-2, axis2=-1)[..., None]
-        return factor @ by_cell
+    @staticmethod
+    def of(model: Model, dense: bool = False) -> Layout:
+        """`dense` makes room for all of A."""
+        of_level, size = [np.zeros(0, int)] * len(model.effects), 0
+        for g in _elimination_order(model):
+            effects = [d for d, effect in enumerate(model.effects) if effect.grouping == g]
+            places = size + np.arange(model.groupings[g].levels * len(effects))
+            for rank, d in enumerate(effects):
+                of_level[d] = places[rank :: len(effects)]
+            size += len(places)
+        groups = (model.groupings[effect.grouping].codes for effect in model.effects)
+        of_row = [places[codes] for places, codes in zip(of_level, groups, strict=True)]
+        pairs = [(of_row[e], of_row[f]) for e in range(len(of_row)) for f in range(e + 1)]
+        apart = [np.zeros((2, 0), int), *((a, b) for a, b in pairs if a is not b)]
+        one, two = np.concatenate(apart, axis=1)
+        pattern = (
+            Pattern.dense(size)
+            if dense
+            else Pattern.of(size, np.maximum(one, two), np.minimum(one, two))
+        )
+        codes = np.array([*of_row, *(pattern.places(*pair) for pair in pairs)], int)
+        return Layout(of_level, codes.reshape(-1, model.rows), pattern)
 
-    def sandwich(self, factor: Array, by_cell: Array) -> Array:
-        """L·M·L′ for each cell's matrix M."""
-        if self.diagonal:
-            sds = np.diagonal(factor, axis1=1, axis2=2)
-            return by_cell * (sds[:, :, None] * sds[:, None])[..., None]
-        return self.mix(factor, self.mix(factor, by_cell).swapaxes(1, 2))
-
-    def by_cell(self, u: Array) -> Array:
-        return u.take(self.layout.of_row, axis=-1)
-
-    def shifts(self, b: Array) -> ByPredictor:
-        """Z·b, for effects given by cell."""
-        total: ByPredictor = {}
-        for k in dict.fromkeys(self.predictors):
-            effects = [d for d, predictor in enumerate(self.predictors) if predictor == k]
-            plain = [b[..., d, :] for d in effects if self.z[d] is None]
-            parts = [self.cells.spread(sum(plain[1:], plain[0]))] if plain else []
-            slopes = [d for d in effects if self.z[d] is not None]
-            parts += [self._along(self.cells.spread(b[..., d, :]), d) for d in slopes]
-            total[k] = sum(parts[1:], parts[0])
-        return total
-
-    def product(self, factor: Array, u: Array) -> ByPredictor:
-        """U·u."""
-        return self.shifts(self.mix(factor, self.by_cell(u)))
-
-    def sums(self, slopes: ByPredictor) -> Array:
-        """Z′ times these, by cell."""
-        known: dict[tuple[int, int], Array] = {}
-        keys = [(k, -1 if self.z[d] is None else d) for d, k in enumerate(self.predictors)]
-        for d, key in enumerate(keys):
-            if key not in known:
-                known[key] = self.cells(self._along(slopes[key[0]], d))
-        return np.stack([known[key] for key in keys], axis=-2)
-
-    def crossprod(self, factor: Array, slopes: ByPredictor) -> Array:
-        """U′ times these."""
-        return self.layout.sum_vectors(self.mix(factor.mT, self.sums(slopes)))
-
-    def curvature(self, second: ByPair) -> Array:
-        """Z′·diag(second)·Z, by cell."""
-        q, known = len(self.predictors), dict[tuple[object, ...], Array]()
-        total = np.empty((len(next(iter(second.values()))), q, q, self.cells.size))
-        for d, c in combinations_with_replacement(range(q), 2):
-            k, j = sorted((self.predictors[d], self.predictors[c]))
-            key = k, j, *(e for e in (d, c) if self.z[e] is not None)
-            if key not in known:
-                known[key] = self.cells(self._along(second[k, j], d, c))
-            total[:, d, c] = total[:, c, d] = known[key]
-        return total
-
-    def leverages(self, spread: Array) -> ByPair:
-        """Z·spread·Z′ for each row, by ordered pair of predictors."""
-        plain: ByPair = {}
-        total: ByPair = {}
-        for d, k in enumerate(self.predictors):
-            for c, j in enumerate(self.predictors):
-                if self.z[d] is None and self.z[c] is None:
-                    plain[k, j] = plain.get((k, j), 0) + spread[:, d, c]
-                else:
-                    by_row = self._along(self.cells.spread(spread[:, d, c]), d, c)
-                    total[k, j] = total.get((k, j), 0) + by_row
-        for pair, by_cell in plain.items():
-            total[pair] = self.cells.spread(by_cell) + total.get(pair, 0)
-        return total
-
-    def traces(self, curvature: Array, factor: Array, inverse: Array) -> Array:
-        """The sum over cells of curvature·L·inverse."""
-        spread = self.mix(factor, inverse.swapaxes(1, 2))  # the inverse is symmetric
-        batch, q = factor.shape[:2]
-        return curvature.reshape(batch, q, -1) @ spread.reshape(batch, q, -1).mT
-
-    def entry_columns(self, u: Array) -> list[tuple[int, Array]]:
-        """For each entry of L, its predictor and the covariate that it acts as: z·u."""
-        by_row, pairs = self.cells.spread(self.by_cell(u)), zip(*self.model.entries, strict=True)
-        return [(self.predictors[d], self._along(by_row[:, e], d)) for d, e in pairs]
-
-    def group_effects(self, factor: Array, u: Array, factored: Factored) -> GroupEffects:
-        """The modes of b, and their SDs from the curvature there. A group without rows keeps its prior."""
-        b = self.mix(factor, self.by_cell(u))
-        spread = self.sandwich(factor, self.layout.inverse_by_row(factored))
-        found = GroupEffects([], [])
-        for d, slot in enumerate(self.slots):
-            found.means.append(np.zeros((len(u), slot.levels)))
-            found.deviations.append(np.hypot.reduce(factor[:, d], 1)[:, None] + found.means[d])
-            found.means[d][:, slot.codes] = b[:, d]
-            found.deviations[d][:, slot.codes] = spread[:, d, d] ** 0.5
-        return found
+    def by_effect(self, u: Array) -> list[Array]:
+        return [u[..., places] for places in self.of_level]
 
 
-def joined(parts: list[GroupEffects]) -> GroupEffects:
-    """Of several batches."""
-    fields = (zip(*field, strict=True) for field in zip(*parts, strict=True))
-    return GroupEffects(*(list(map(np.concatenate, by_effect)) for by_effect in fields))
+def _elimination_order(model: Model) -> list[int]:
+    """The groupings with most effects first, since what is left fills in; but each after those inside it."""
+    groupings, order = model.groupings, list[int]()
+    widths = np.bincount([effect.grouping for effect in model.effects], minlength=1)
+    waiting = sorted(range(len(groupings)), key=lambda g: -groupings[g].levels * widths[g])
+
+    def holds_another(g: int) -> bool:
+        finer = (groupings[h] for h in waiting if groupings[h].levels > groupings[g].levels)
+        return any(is_nested(other.codes, groupings[g].codes) for other in finer)
+
+    while waiting:
+        order.append(next(g for g in waiting if not holds_another(g)))
+        waiting.remove(order[-1])
+    return order
+
+
+class RandomDesign(Struct):
+    rows: Rows
+    a: SparseCholesky
+    predictor: Index  # of each loading
+    element: Index  # of u, likewise
+    loading_of: Index  # each entry of L adds to this one
+    pair: Indices  # the row of `codes` that has each row's place in A for two elements
+    loadings: Matrix
+    by_eta: Matrix  # the slopes of whatever is being differentiated, in each row's predictors
+    by_loading: Matrix  # and in its loadings
+
+    def __init__(self, rows: Rows, pattern: Pattern) -> None:
+        self.rows, self.a, q = rows, SparseCholesky(pattern), len(rows.z)
+        reached = [(rows.predictor[d], e) for d, e in rows.entries]
+        distinct = sorted(set(reached))
+        self.predictor, self.element = np.reshape(distinct, (-1, 2)).T
+        self.loading_of, self.pair = np.array(list(map(distinct.index, reached))), np.zeros((q, q))
+        for f, e in combinations_with_replacement(range(q), 2):
+            self.pair[e, f] = self.pair[f, e] = q + e * (e + 1) // 2 + f
+        self.loadings, self.by_loading = np.empty((2, len(distinct), rows.count))
+        self.by_eta = np.empty((len(rows.eta), rows.count))
+
+
+@kernel
+def set_loadings(design: RandomDesign) -> None:
+    """From the rows' L."""
+    rows, n = design.rows, design.rows.count
+    clear(design.loadings)
+    for t in range(len(rows.entries)):
+        d, e = rows.entries[t, 0], rows.entries[t, 1]
+        loadings = stretch(design.loadings, design.loading_of[t], 0, n)
+        add_scaled(loadings, rows.factor[d, e], stretch(rows.z, d, 0, n))
+
+
+@inner
+def set_shifts(shifts: Array, design: RandomDesign, u: Array) -> None:
+    """U·u, by predictor."""
+    n = design.rows.count
+    for m in range(len(design.loadings)):
+        shift, loadings = stretch(shifts, (design.predictor[m], 0), 0, n), design.loadings[m]
+        places = design.rows.codes[design.element[m]]
+        if m == 0 or design.predictor[m] != design.predictor[m - 1]:
+            clear(shift)
+        for i in range(n):
+            shift[i] += loadings[i] * u[np.uintp(places[i])]
+
+
+@inner
+def add_by_place(total: Array, places: Array, a: Array, b: Array) -> None:
+    """Add each row's a·b at its place."""
+    for i in range(len(b)):
+        total[np.uintp(places[i])] += a[i] * b[i]
+
+
+@inner
+def add_crossprod(total: Array, design: RandomDesign, k: int, slopes: Array) -> None:
+    """U′ times slopes in predictor k."""
+    for m in range(len(design.loadings)):
+        if design.predictor[m] == k:
+            add_by_place(total, design.rows.codes[design.element[m]], design.loadings[m], slopes)
+
+
+@inner
+def assemble(design: RandomDesign, terms: Array, cautious: bool) -> None:
+    """Form A. The `cautious` one is positive definite whatever W is: it takes only the size of W's diagonal."""
+    values, n = design.a.values, design.rows.count
+    clear(values)
+    for j in range(design.a.size):
+        values[design.a.starts[j]] = 1
+    for m in range(len(design.loadings)):
+        for o in range(m + 1):
+            k, j, e, f = (
+                design.predictor[m],
+                design.predictor[o],
+                design.element[m],
+                design.element[o],
+            )
+            if cautious and k != j:
+                continue
+            curvature, places = (
+                stretch(terms, (second(k, j), 0), 0, n),
+                design.rows.codes[design.pair[e, f]],
+            )
+            one, two, times = design.loadings[m], design.loadings[o], 2 if e == f and m != o else 1
+            for i in range(n):
+                weight = abs(curvature[i]) if cautious else -curvature[i]
+                values[np.uintp(places[i])] += weight * one[i] * two[i] * times
+
+
+@kernel
+def factorise_information(design: RandomDesign, terms: Array) -> bool:
+    assemble(design, terms, False)
+    return factorise(design.a)
+
+
+@kernel
+def set_determinant_slopes(design: RandomDesign, terms: Array) -> None:
+    """Of −log|A|/2, in `by_eta` and `by_loading`. It needs the terms' third derivatives."""
+    invert_selected(design.a)
+    clear(design.by_eta)
+    clear(design.by_loading)
+    inverse, n = design.a.inverse, design.rows.count
+    for m in range(len(design.loadings)):
+        for o in range(len(design.loadings)):
+            k, j = design.predictor[m], design.predictor[o]
+            places = design.rows.codes[design.pair[design.element[m], design.element[o]]]
+            one, two, by_loading = design.loadings[m], design.loadings[o], design.by_loading[m]
+            curvature = stretch(terms, (second(k, j), 0), 0, n)
+            for i in range(n):
+                by_loading[i] += curvature[i] * two[i] * inverse[np.uintp(places[i])]
+            for h in range(len(design.by_eta) if o <= m else 0):
+                change, by_eta = stretch(terms, (third(k, j, h), 0), 0, n), design.by_eta[h]
+                share = 0.5 if o == m else 1.0
+                for i in range(n):
+                    by_eta[i] += share * change[i] * one[i] * two[i] * inverse[np.uintp(places[i])]
+
+
+@inner
+def add_loading_slopes(design: RandomDesign, k: int, slopes: Array, u: Array) -> None:
+    """To `by_loading`: these slopes in predictor k, times u."""
+    for m in range(len(design.loadings)):
+        if design.predictor[m] == k:
+            places, by_loading = design.rows.codes[design.element[m]], design.by_loading[m]
+            for i in range(len(slopes)):
+                by_loading[i] += slopes[i] * u[np.uintp(places[i])]
+
+
+@kernel
+def set_factor_slopes(slopes: Array, design: RandomDesign) -> None:
+    """Carry `by_loading` to the entries of L."""
+    rows = design.rows
+    for t in range(len(rows.entries)):
+        by_loading = stretch(design.by_loading, design.loading_of[t], 0, rows.count)
+        slopes[t] = dot(by_loading, rows.z[rows.entries[t, 0]])
+
+
+@kernel
+def invert_information(design: RandomDesign) -> None:
+    invert_selected(design.a)

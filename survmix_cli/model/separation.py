@@ -70,13 +70,12 @@ def is_pinned(design: Array, open_side: Array) -> bool:
     free = null_space(design[:, open_side == 0].T)
     margins = (design.T @ free) * open_side[:, None]
 
-    def objective(direction: Array, _: Array) -> Evaluation:
-        terms = np.exp(-margins @ direction[0])
-        parts = -terms.sum(), terms @ margins, -(margins.T * terms) @ margins
-        return Evaluation(*(np.array([part]) for part in parts))
+    def objective(direction: Array) -> Evaluation:
+        terms = np.exp(-margins @ direction)
+        return Evaluation(-terms.sum(), terms @ margins, -(margins.T * terms) @ margins)
 
-    found = maximise(objective, np.zeros((1, free.shape[1])), 1e-10, iterations=30)
-    return bool(found.settled[0] and np.linalg.eigvalsh(-found.hessian[0]).min(initial=1) > 1e-3)
+    found = maximise(objective, np.zeros(free.shape[1]), 1e-10, iterations=30)
+    return bool(found.settled and np.linalg.eigvalsh(-found.hessian).min(initial=1) > 1e-3)
 
 
 def _separate(margins: Array) -> tuple[Array, Array]:

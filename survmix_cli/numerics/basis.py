@@ -71,6 +71,15 @@ def _root(design: Array, weights: Array) -> Array:
     return triangle((design * np.sqrt(weights)).T)
 
 
+def square_root(covariance: Array) -> Array:
+    """R with RR′ equal to it."""
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:  # a sandwich may be singular
+        values, vectors = np.linalg.eigh(covariance)
+        return vectors * np.sqrt(np.maximum(values, 0))
+
+
 def triangle(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 

@@ -7,27 +7,24 @@ import signal
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from itertools import cycle
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from survmix_cli.arrays import keep_freed_memory, slices
+from survmix_cli.numerics.threads import AHEAD, each_in_threads, in_order
 
 type Task[Result] = Callable[[int, np.random.Generator], Result]
 
-WORTH_WORKERS = 1.2  # seconds of work left; starting the workers takes about half that
+WORTH_WORKERS = 2.0  # seconds of work left; starting the workers takes about half that
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 
 CLUSTER: ContextVar[Any] = ContextVar("cluster", default=None)  # a Dask client
-AHEAD = 4  # items in hand for each worker
 
 _worker_task: Callable[[Any], Any]
 
@@ -42,12 +39,12 @@ def replicate[Result](
     batch: int,
     seed: np.random.SeedSequence,
     jobs: int | None,
-    long: bool | None = None,
+    compiled: bool,
 ) -> Iterator[Result]:
     """`task(count, rng)` for each batch, in order. Each batch has its own random stream."""
     counts = [piece.stop - piece.start for piece in slices(total, batch)]
     items = list(zip(counts, seed.spawn(len(counts)), strict=True))
-    return run_each(partial(_seeded, task), items, jobs, long)
+    return run_each(partial(_seeded, task), items, jobs, compiled)
 
 
 def _seeded[Result](task: Task[Result], item: tuple[int, np.random.SeedSequence]) -> Result:
@@ -55,29 +52,22 @@ def _seeded[Result](task: Task[Result], item: tuple[int, np.random.SeedSequence]
 
 
 def run_each[Item, Result](
-    task: Callable[[Item], Result], items: list[Item], jobs: int | None, long: bool | None = None
+    task: Callable[[Item], Result], items: list[Item], jobs: int | None, compiled: bool
 ) -> Iterator[Result]:
-    """In order. Unless the work is known to be `long` or not, the first items are timed to find out."""
+    """In order. `compiled` tasks share threads. Others need processes, if the first items take long enough."""
     if (client := CLUSTER.get()) is not None:
         yield from _on_cluster(client, task, items)
+        return
+    if compiled:
+        yield from each_in_threads(task, items, len(items))
         return
     began = time.perf_counter()
     for done, item in enumerate(items):
         left = (time.perf_counter() - began) / max(done, 1) * (len(items) - done) * bool(done)
-        if jobs != 1 and (left > WORTH_WORKERS if long is None else long) and len(items) - done > 1:
-            yield from _in_workers(task, items[done:], jobs, joining=bool(long))
+        if jobs != 1 and left > WORTH_WORKERS and len(items) - done > 1:
+            yield from _in_workers(task, items[done:], jobs)
             return
         yield task(item)
-
-
-def _in_order[Item](submit: Callable[[Item], Any], items: list[Item], ahead: int) -> Iterator[Any]:
-    futures = deque[Any]()
-    for item in items:
-        futures.append(submit(item))
-        if len(futures) > ahead:
-            yield futures.popleft().result()
-    while futures:
-        yield futures.popleft().result()
 
 
 def _on_cluster[Item, Result](
@@ -91,7 +81,7 @@ def _on_cluster[Item, Result](
     pickled = partial(client.submit, _unpickled)
     ahead = AHEAD * max(sum(client.nthreads().values()), 16)
     try:
-        yield from _in_order(lambda item: pickled(shared, item, pure=False), items, ahead)
+        yield from in_order(lambda item: pickled(shared, item, pure=False), items, ahead)
     except KilledWorker, CancelledError, OSError:
         raise WorkerLost from None
 
@@ -103,26 +93,21 @@ def _unpickled(task: bytes, item: object) -> Any:
 
 
 def _in_workers[Item, Result](
-    task: Callable[[Item], Result], items: list[Item], jobs: int | None, joining: bool
+    task: Callable[[Item], Result], items: list[Item], jobs: int | None
 ) -> Iterator[Result]:
-    """If it is `joining` in, this process takes its turns, which spares one worker's start."""
     import loky
 
     workers = min(jobs or loky.cpu_count(), len(items))
     pool = loky.ProcessPoolExecutor(
-        max(workers - joining, 1), initializer=_adopt, initargs=(task, os.getpid()), env=ONE_THREAD
+        workers, initializer=_adopt, initargs=(task, os.getpid()), env=ONE_THREAD
     )
 
-    turns = cycle(range(workers))
-
     def submit(item: Item) -> Any:
-        if joining and next(turns) == 0:
-            return SimpleNamespace(result=partial(task, item))
         with _interrupts_held():
             return pool.submit(_run, item)
 
     try:
-        yield from _in_order(submit, items, AHEAD * workers)
+        yield from in_order(submit, items, AHEAD * workers)
     except loky.BrokenProcessPool:
         raise WorkerLost from None
     finally:

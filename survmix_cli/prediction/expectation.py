@@ -8,7 +8,7 @@ from survmix_cli.arrays import Array
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.glms.transforms import Transform
 from survmix_cli.fitting.fit import Fit
-from survmix_cli.likelihoods.quadrature.nodes import hermite_rule
+from survmix_cli.likelihoods.quadrature.rules import hermite_rule
 from survmix_cli.prediction.new_rows import Estimate, FittedDistribution, NewRows, Nodes, Rows
 
 LOCATION_NODES = 121

@@ -11,7 +11,7 @@ from survmix_cli.arrays import Array, slices
 from survmix_cli.families.effects.flexible import Flexible
 from survmix_cli.families.family import Family
 from survmix_cli.fitting.fit import Fit
-from survmix_cli.likelihoods.quadrature.nodes import hermite_rule
+from survmix_cli.likelihoods.quadrature.rules import hermite_rule
 from survmix_cli.numerics.basis import Basis
 from survmix_cli.sampling.draws import PosteriorFit, summarise
 

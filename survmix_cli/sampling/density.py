@@ -4,132 +4,120 @@ A point holds the coefficients, one number for each entry of L, and u. Row d of 
 the softplus of the diagonal's number and w is the other numbers, then 1.
 """
 
+import math
+
 import numpy as np
-from scipy import sparse, special
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet
+from survmix_cli.likelihoods.joint import Joint, log_joint, set_gradient, set_score, set_theta
+from survmix_cli.likelihoods.row_terms import compiled_terms, up_to
 from survmix_cli.model.model import Model
-from survmix_cli.model.pooling import pooled
+from survmix_cli.numerics.compiler.calls import clear, copy
+from survmix_cli.numerics.compiler.kernel import inner, kernel
+from survmix_cli.numerics.compiler.struct import Address, Matrix, Struct, Vector
 from survmix_cli.sampling.priors import LKJ, Priors
 
-MOST_DENSE = 40_000  # cells of the design; a small dense product is quicker than a sparse one
+
+class JointDensity(Struct):
+    joint: Joint
+    formula: Address
+    centre: Vector
+    precision: Matrix
+    sd_precisions: Vector  # this and the rest are by effect
+    lkj_power: Vector
+    sigma: Vector
+    rise: Vector  # σ's slope in its number
+    length: Vector  # |w|
+    by_sigma: Vector
+    theta: Vector
+
+    def __init__(self, model: Model, joint: Joint, priors: Priors) -> None:
+        self.joint, self.formula = joint, compiled_terms(model, up_to(1, range(len(model.designs))))
+        self.centre, self.precision, self.sd_precisions = (
+            priors.centre,
+            priors.precision,
+            priors.sd_scales**-2,
+        )
+        blocks = np.array([effect.block for effect in model.effects], int)
+        self.lkj_power = (blocks[:, None] == blocks).sum(axis=1) + 2 * LKJ - 1
+        self.sigma, self.rise, self.length, self.by_sigma = np.zeros((4, len(blocks)))
+        self.theta = np.zeros(model.size)
 
 
-class JointDensity:
-    def __init__(self, model: Model, priors: Priors) -> None:
-        self.model = model = pooled(model)
-        self.priors, self.sd_precisions = priors, priors.sd_scales**-2
-        self.response, self.weights = model.response[:, 0], model.weights[0]
-        self.fixed = slice(model.coefficients)
-        self.entries = slice(model.coefficients, model.size)
-        self.edges = np.cumsum([0, *(model.groupings[e.grouping].levels for e in model.effects)])
-        self.size, (self.row, column) = model.size + int(self.edges[-1]), model.entries
-        self.diagonal = self.row == column
-        blocks = np.array([e.block for e in model.effects], int)
-        self.correlated = not self.diagonal.all()
-        self.lkj_power = ((blocks[:, None] == blocks).sum(axis=1) + 2 * LKJ - 1) / 2
-        # b = Lu, level by level: each product of an entry of L and a place in u goes to a place in b.
-        places = [np.arange(*self.edges[d : d + 2]) for d in range(len(blocks))]
-        self.to_b = np.array([i for d in self.row for i in places[d]], int)
-        self.from_u = np.array([i for e in column for i in places[e]], int)
-        self.of_entry = np.arange(len(self.row)).repeat(np.diff(self.edges)[self.row])
-        self.designs = [self._design(k) for k in range(len(model.designs))]
+@kernel
+def set_parameters(density: JointDensity, point: Array) -> None:
+    """θ, from the point's numbers."""
+    entries, theta, p = density.joint.rows.entries, density.theta, len(density.centre)
+    copy(theta, point[: len(theta)])
+    clear(density.length)
+    for t in range(len(entries)):
+        d, number = entries[t, 0], point[p + t]
+        if entries[t, 1] == d:  # the last of its row
+            density.sigma[d] = max(number, 0.0) + math.log1p(math.exp(-abs(number)))
+            density.rise[d], theta[p + t] = 1 / (1 + math.exp(-number)), 1.0
+            density.length[d] = math.sqrt(density.length[d] + 1)
+        else:
+            density.length[d] += number * number
+    for t in range(len(entries)):
+        theta[p + t] *= density.sigma[entries[t, 0]] / density.length[entries[t, 0]]
 
-    def _design(self, k: int) -> tuple[Array, Array, Array | float]:
-        """SurvivalPredictor k's [X Z], its weighted transpose, and its offset."""
-        model, rows = self.model, np.arange(self.model.rows)
-        parts = [sparse.csr_array(x.T * (j == k)) for j, x in enumerate(model.designs)]
-        for effect in model.effects:
-            grouping = model.groupings[effect.grouping]
-            values = effect.covariate * (effect.predictor == k), (rows, grouping.codes)
-            parts.append(sparse.csr_array(values, shape=(model.rows, grouping.levels)))
-        design = sparse.hstack(parts, format="csr")
-        design.eliminate_zeros()
-        back = (design * self.weights[:, None]).T.tocsr()
-        if np.prod(design.shape) <= MOST_DENSE:
-            design, back = design.toarray(), back.toarray()
-        return design, back, 0.0 if (offset := model.offsets[k]) is None else offset
 
-    def _rows_of_l(self, numbers: Array) -> tuple[Array, Array, Array]:
-        """Each effect's σ and |w|², and each entry's w/|w|; for one point or many."""
-        w = np.where(self.diagonal, 1.0, numbers)
-        squares = (w * w) @ np.equal.outer(self.row, range(len(self.lkj_power)))
-        sigma = np.logaddexp(0, numbers[..., self.diagonal])
-        return sigma, squares, w / np.sqrt(squares[..., self.row])
+@inner
+def log_density_at_factor(gradient: Array, density: JointDensity, u: Array) -> float:
+    """Of the data, β and u, given L. The gradient is in θ, and then in u."""
+    joint, theta = density.joint, density.theta
+    set_theta(joint, theta)
+    copy(joint.u, u)
+    value = log_joint(joint, density.formula, u)
+    set_score(gradient[len(theta) :], joint, u)
+    clear(joint.design.by_eta)
+    clear(joint.design.by_loading)
+    set_gradient(gradient[: len(theta)], joint)
+    for j in range(len(density.centre)):
+        pull = 0.0
+        for i in range(len(density.centre)):
+            pull += density.precision[j, i] * (theta[i] - density.centre[i])
+        value -= pull * (theta[j] - density.centre[j]) / 2
+        gradient[j] -= pull
+    return value
 
-    def entries_of_l(self, numbers: Array) -> Array:
-        if not self.correlated:
-            return np.logaddexp(0, numbers)
-        sigma, _, unit = self._rows_of_l(numbers)
-        return sigma[..., self.row] * unit
 
-    def by_numbers(self, numbers: Array, by_entry: Array) -> Array:
-        """A gradient in the entries of L, carried back."""
-        if not self.correlated:
-            return by_entry * special.expit(numbers)
-        sigma, squares, unit = self._rows_of_l(numbers)
-        by_sigma = np.bincount(self.row, by_entry * unit)[self.row]
-        turning = (sigma / np.sqrt(squares))[self.row] * (by_entry - by_sigma * unit)
-        return np.where(self.diagonal, by_sigma * special.expit(numbers), turning)
+@inner
+def log_prior_of_factor(gradient: Array, density: JointDensity, point: Array) -> float:
+    """Half-normal SDs and LKJ correlations, with their Jacobians.
 
-    def _prior_of_l(self, numbers: Array) -> tuple[float, Array]:
-        """Half-normal SDs and LKJ correlations, with their Jacobians."""
-        raw = numbers[self.diagonal]
-        sigma, rise = np.logaddexp(0, raw), special.expit(raw)
-        scaled = sigma * self.sd_precisions
-        value, by_raw = np.log(rise).sum() - sigma @ scaled / 2, 1 - (scaled + 1) * rise
-        if not self.correlated:
-            return value, by_raw
-        squares = self._rows_of_l(numbers)[1]
-        gradient = -2 * (self.lkj_power / squares)[self.row] * numbers
-        gradient[self.diagonal] = by_raw
-        return value - self.lkj_power @ np.log(squares), gradient
+    The gradient in L's entries is carried back to their numbers, and gains this prior's.
+    """
+    entries, p, value = density.joint.rows.entries, len(density.centre), 0.0
+    clear(density.by_sigma)
+    for t in range(len(entries)):
+        d = entries[t, 0]
+        density.by_sigma[d] += (
+            gradient[p + t] * (point[p + t] if entries[t, 1] < d else 1.0) / density.length[d]
+        )
+    for t in range(len(entries)):
+        d, w = entries[t, 0], point[p + t]
+        sigma, rise, length = density.sigma[d], density.rise[d], density.length[d]
+        if entries[t, 1] == d:
+            scaled = sigma * density.sd_precisions[d]
+            value += math.log(rise) - sigma * scaled / 2 - density.lkj_power[d] * math.log(length)
+            gradient[p + t] = (density.by_sigma[d] - scaled - 1) * rise + 1
+        else:
+            turning = sigma / length * (gradient[p + t] - density.by_sigma[d] * w / length)
+            gradient[p + t] = turning - density.lkj_power[d] * w / length**2
+    return value
 
-    def __call__(self, point: Array) -> tuple[float, Array]:
-        beta = point[self.fixed]
-        numbers = point[self.entries]
-        u = point[self.model.size :]
-        loading, spread = self.entries_of_l(numbers)[self.of_entry], u[self.from_u]
-        b = np.bincount(self.to_b, loading * spread)
-        terms = self._terms(np.concatenate([beta, b]), curved=False)
-        slope, gap = self._slope(terms), beta - self.priors.centre
-        by_b, shrinkage = slope[len(beta) :][self.to_b], self.priors.precision @ gap
-        value, by_numbers = self._prior_of_l(numbers)
-        by_numbers += self.by_numbers(numbers, np.bincount(self.of_entry, by_b * spread))
-        by_u = np.bincount(self.from_u, by_b * loading) - u
-        gradient = np.concatenate([slope[self.fixed] - shrinkage, by_numbers, by_u])
-        return value + self.weights @ terms.value - (gap @ shrinkage + u @ u) / 2, gradient
 
-    def _terms(self, coefficients: Array, curved: bool) -> Jet:
-        eta = [
-            Jet.variable(design @ coefficients + offset, k if curved else ~k)
-            for k, (design, _, offset) in enumerate(self.designs)
-        ]
-        return self.model.family.log_likelihood(self.response, eta)
+@kernel
+def log_density(gradient: Array, density: JointDensity, point: Array) -> float:
+    set_parameters(density, point)
+    value = log_density_at_factor(gradient, density, point[len(density.theta) :])
+    return value + log_prior_of_factor(gradient, density, point)
 
-    def _slope(self, terms: Jet) -> Array:
-        slopes = [self.designs[max(k, ~k)][1] @ slope for k, slope in terms.first.items()]
-        return sum(slopes[1:], slopes[0])
 
-    def curved(self, coefficients: Array) -> tuple[float, Array, Array]:
-        """The data's log-likelihood in (β, b), with its gradient and Hessian."""
-        terms = self._terms(coefficients, curved=True)
-        hessian = np.zeros((len(coefficients),) * 2)
-        for (k, j), second in terms.second.items():
-            block = sparse.csr_array((self.designs[k][1] * second) @ self.designs[j][0]).toarray()
-            hessian += block if k == j else block + block.T
-        return self.weights @ terms.value, self._slope(terms), hessian
-
-    def theta(self, points: Array) -> Array:
-        entries = self.entries_of_l(points[..., self.entries])
-        return np.concatenate([points[..., self.fixed], entries], axis=-1)
-
-    def effects(self, points: Array) -> list[Array]:
-        """Each effect's b, as (points, levels)."""
-        factor = self.model.factor(self.theta(points))
-        u = np.split(points[:, self.model.size :], self.edges[1:], 1)
-        b = [0 * u[d] for d in range(len(self.model.effects))]
-        for d, e in zip(*self.model.entries, strict=True):
-            b[d] += factor[:, d, e, None] * u[e]
-        return b
+@kernel
+def set_natural(natural: Array, density: JointDensity, point: Array) -> None:
+    """θ and then u."""
+    set_parameters(density, point)
+    copy(natural, point)
+    copy(natural, density.theta)

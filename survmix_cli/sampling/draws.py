@@ -7,8 +7,8 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.fitting.fit import Fit
+from survmix_cli.model.group_effects import GroupEffects
 from survmix_cli.model.model import Model
-from survmix_cli.model.random_design import GroupEffects
 
 MOST_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.001
 TAILS = (0.025, 0.975)

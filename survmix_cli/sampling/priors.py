@@ -36,7 +36,7 @@ class Priors(NamedTuple):
         """
         model, centres, precisions = prepared.model, [], []
         start = least_squares_starts(model)[0]
-        weights = model.weights[0] / model.weights.sum()
+        weights = model.weights / model.weights.sum()
         for k, (x, basis) in enumerate(zip(model.designs, prepared.bases, strict=True)):
             if normal := stated.coefficients[k]:
                 natural = basis.to_natural[basis.independent]

@@ -1,97 +1,141 @@
 """Coordinates in which the posterior is close to standard normal, whatever the variances are.
 
 With few, well-observed groups, the effects and the intercept lie along a ridge that bends as a
-variance changes, and a sampler crawls. Given L, a fixed parabola for the data makes v = (β, u) normal
-with mean m and precision P = RR′. Sampling z in v = m + R′⁻¹z removes the ridge. It is only a change
-of variables, so the posterior is exact however rough the parabola is.
+variance changes, and a sampler crawls. Given the variances, a fixed parabola for the data makes v = (u, β)
+normal with the precision P = RDR′ and the mean P⁻¹h. Sampling z in
+
+    v = R′⁻¹(D⁻¹c + D^−½ z),    c = R⁻¹h,
+
+removes the ridge. It is only a change of variables, so the posterior is exact however rough the parabola is.
+A point is laid out as the density's is, with z in the place of v.
 """
 
+import math
+
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from survmix_cli.arrays import Array
-from survmix_cli.numerics.newton import Evaluation, concave, maximise
-from survmix_cli.sampling.density import JointDensity
+from survmix_cli.numerics.compiler.calls import clear, copy
+from survmix_cli.numerics.compiler.kernel import inner, kernel
+from survmix_cli.numerics.compiler.struct import Index, Indices, Struct, Vector
+from survmix_cli.numerics.sparse_cholesky import (
+    SparseCholesky,
+    carry_back,
+    factorise,
+    solve_lower,
+    solve_upper,
+)
+from survmix_cli.sampling.density import (
+    JointDensity,
+    log_density_at_factor,
+    log_prior_of_factor,
+    set_parameters,
+)
+from survmix_cli.sampling.parabola import Parabola
 
-COLLAPSE = 2.0  # a fall in the log of a spread
-MOST_SIZE = 250  # beyond this the algebra costs more than it saves
+
+class Standardised(Struct):
+    density: JointDensity
+    a: SparseCholesky
+    p_terms: Indices
+    p_values: Vector
+    h_terms: Indices
+    h_values: Vector
+    place: Index  # of each element of v, in a point
+    scales: Vector
+    by_scale: Vector
+    c: Vector
+    v: Vector
+    by_v: Vector
+    by_h: Vector
+
+    def __init__(self, density: JointDensity, parabola: Parabola) -> None:
+        pattern, self.p_terms, self.p_values, self.h_terms, self.h_values = parabola
+        self.density, self.a, p = density, SparseCholesky(pattern), len(density.centre)
+        self.place = np.append(len(density.theta) + np.arange(self.a.size - p), np.arange(p))
+        self.scales, self.by_scale = np.ones((2, len(density.theta) - p + 1))
+        self.c, self.v, self.by_v, self.by_h = np.zeros((4, self.a.size))
 
 
-class Standardised:
-    """A point is laid out as the density's is, with z in the place of v."""
+@inner
+def _set_v(at: Standardised, point: Array) -> bool:
+    """And the density's θ. False if P is not positive definite."""
+    a, density, p = at.a, at.density, len(at.density.centre)
+    set_parameters(density, point)
+    copy(at.scales, density.theta[p:])
+    clear(a.values)
+    clear(at.c)
+    for t in range(len(at.p_values)):
+        place, one, two = (
+            np.uintp(at.p_terms[t, 0]),
+            np.uintp(at.p_terms[t, 1]),
+            np.uintp(at.p_terms[t, 2]),
+        )
+        a.values[place] += at.p_values[t] * at.scales[one] * at.scales[two]
+    for t in range(len(at.h_values)):
+        at.c[at.h_terms[t, 0]] += at.h_values[t] * at.scales[at.h_terms[t, 1]]
+    definite = factorise(a)
+    solve_lower(a, at.c)
+    for j in range(a.size):
+        pivot = a.values[a.starts[j]]
+        at.v[j] = at.c[j] / pivot + point[at.place[j]] / math.sqrt(pivot)
+    solve_upper(a, at.v)
+    copy(density.theta, at.v[a.size - p :])
+    return definite
 
-    def __init__(self, density: JointDensity, start: Array) -> None:
-        self.density, fixed = density, density.model.coefficients
-        self.free = np.r_[:fixed, density.model.size : density.size]
-        self.places = (density.to_b + fixed, density.from_u + fixed)
-        size = len(self.free)
-        self.identity = np.diag(np.arange(size) < fixed).astype(float)
-        self.prior = block_diag(density.priors.precision, np.eye(size - fixed))
-        self.prior_linear = self.prior @ np.r_[density.priors.centre, np.zeros(size - fixed)]
-        self.halved_triangle = np.tri(size) - np.eye(size) / 2
-        self._fit_quadratic(start)
 
-    def _scaling(self, numbers: Array) -> Array:
-        """S, with (β, b) = Sv."""
-        scaling = self.identity.copy()
-        scaling[self.places] = self.density.entries_of_l(numbers)[self.density.of_entry]
-        return scaling
+@inner
+def _carry_to_scales(at: Standardised, point: Array) -> None:
+    """From R⁻¹ times the gradient in v: back through v, c and the Jacobian to D and R, and so to P and h."""
+    a, solved = at.a, at.by_v
+    for j in range(a.size):
+        at.by_h[j] = solved[j] / a.values[a.starts[j]]
+    solve_upper(a, at.by_h)
+    for j in range(a.size):
+        pivot = a.values[a.starts[j]]
+        moves = at.c[j] / pivot + point[at.place[j]] / math.sqrt(pivot) / 2
+        a.inverse[a.starts[j]] = -(solved[j] * moves + 0.5) / pivot
+        for e in range(a.starts[j] + 1, a.starts[j + 1]):
+            a.inverse[e] = -(at.v[a.below[e]] * solved[j] + at.by_h[a.below[e]] * at.c[j]) / (
+                2 * pivot
+            )
+    carry_back(a)
+    for j in range(a.size):  # each entry off the diagonal stands for two
+        a.inverse[a.starts[j]] /= 2
+    clear(at.by_scale)
+    for t in range(len(at.p_values)):
+        place, one, two = (
+            np.uintp(at.p_terms[t, 0]),
+            np.uintp(at.p_terms[t, 1]),
+            np.uintp(at.p_terms[t, 2]),
+        )
+        slope = 2 * a.inverse[place] * at.p_values[t]
+        at.by_scale[one] += slope * at.scales[two]
+        at.by_scale[two] += slope * at.scales[one]
+    for t in range(len(at.h_values)):
+        at.by_scale[at.h_terms[t, 1]] += at.by_h[at.h_terms[t, 0]] * at.h_values[t]
 
-    def _fit_quadratic(self, start: Array) -> None:
-        """At the joint mode. If effects fit so well there that a spread collapses, it is held at its start."""
-        model = self.density.model
-        scaling = self._scaling(start[self.density.entries])
-        first = start[self.free]
-        spreads = np.arange(model.spans[0].stop, model.coefficients)
-        mode, settled = self._mode(scaling, first, held := spreads[:0])
-        pairs = zip(model.spans[1:], model.designs[1:], strict=True)
-        fall = [(first - mode)[span] @ x for span, x in pairs]
-        if not settled or np.max(fall, initial=0) > COLLAPSE:
-            mode = self._mode(scaling, first, held := spreads)[0]
-        _, slope, hessian = self.density.curved(scaling @ mode)
-        slope[held], self.curvature = 0, -concave(hessian[None])[0]
-        self.linear = slope + self.curvature @ scaling @ mode
 
-    def _mode(self, scaling: Array, first: Array, held: Array) -> tuple[Array, bool]:
-        moving = np.delete(np.eye(len(first)), held, axis=1)
+@kernel
+def log_density(gradient: Array, at: Standardised, point: Array) -> float:
+    a, p = at.a, len(at.density.centre)
+    if not _set_v(at, point):
+        return -math.inf
+    value = log_density_at_factor(gradient, at.density, at.v[: a.size - p]) - a.log_determinant / 2
+    for j in range(a.size):
+        at.by_v[j] = gradient[at.place[j]]
+    solve_lower(a, at.by_v)
+    for j in range(a.size):
+        gradient[at.place[j]] = at.by_v[j] / math.sqrt(a.values[a.starts[j]])
+    _carry_to_scales(at, point)
+    for t in range(len(at.scales) - 1):
+        gradient[p + t] += at.by_scale[t]
+    return value + log_prior_of_factor(gradient, at.density, point)
 
-        def joint(steps: Array, _: Array) -> Evaluation:
-            v = first + moving @ steps[0]
-            value, slope, hessian = self.density.curved(scaling @ v)
-            prior_score = self.prior_linear - self.prior @ v
-            hessian = scaling.T @ hessian @ scaling - self.prior
-            value += v @ (prior_score + self.prior_linear) / 2
-            parts = value, (slope @ scaling + prior_score) @ moving, moving.T @ hessian @ moving
-            return Evaluation(*(np.asarray(part)[None] for part in parts))
 
-        found = maximise(joint, np.zeros((1, moving.shape[1])), 1e-4, 50)
-        return first + moving @ found.point[0], bool(found.settled[0])
-
-    def _given(self, numbers: Array) -> tuple[Array, Array, Array]:
-        """The curvature times S, R⁻¹ and m."""
-        scaling = self._scaling(numbers)
-        cs = self.curvature @ scaling
-        inverse = dtrtri(dpotrf(scaling.T @ cs + self.prior, lower=1)[0], lower=1)[0]
-        return cs, inverse, inverse @ (self.linear @ scaling + self.prior_linear) @ inverse
-
-    def natural(self, point: Array) -> Array:
-        _, inverse, mean = self._given(point[self.density.entries])
-        moved = point.copy()
-        moved[self.free] = mean + point[self.free] @ inverse
-        return moved
-
-    def __call__(self, point: Array) -> tuple[float, Array]:
-        density, z, moved = self.density, point[self.free], point.copy()
-        cs, inverse, mean = self._given(numbers := point[density.entries])
-        moved[self.free] = mean + z @ inverse
-        value, gradient = density(moved)
-        gradient[self.free] = by_z = inverse @ gradient[self.free]
-        # Back through m, the Cholesky factor and the Jacobian, to P and then to S.
-        solved, inner = by_z @ inverse, z[:, None] * by_z
-        inner.flat[:: len(z) + 1] += 1
-        by_precision = inverse.T @ (inner * self.halved_triangle) @ inverse + solved[:, None] * mean
-        by_scaling = self.linear[:, None] * solved - cs @ (by_precision + by_precision.T)
-        by_entry = np.bincount(density.of_entry, by_scaling[self.places])
-        gradient[density.entries] += density.by_numbers(numbers, by_entry)
-        return value + np.log(inverse.diagonal()).sum(), gradient
+@kernel
+def set_natural(natural: Array, at: Standardised, point: Array) -> None:
+    """θ and then u."""
+    _set_v(at, point)
+    copy(natural[len(at.density.theta) :], at.v[: at.a.size - len(at.density.centre)])
+    copy(natural, at.density.theta)

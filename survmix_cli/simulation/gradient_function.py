@@ -5,24 +5,28 @@ the fitted density. Where it exceeds 1, moving some probability to b would raise
 Effects are in units of their SD here.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.fitting.refit import refit
-from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.fitting.refit import TOLERANCE
+from survmix_cli.likelihoods.likelihood import Likelihood, Replicates
 from survmix_cli.model.model import Model
+from survmix_cli.numerics.compiler.kernel import kernel
 from survmix_cli.simulation.simulator import Simulator
 
-GRID, BINS = np.linspace(-6, 6, 121), np.linspace(-9, 9, 901)
+REACH = 9.0
+GRID, BINS = np.linspace(-6, 6, 121), np.linspace(-REACH, REACH, 901)
 LEAST_DENSITY = 0.004  # the normal's, three SDs out
 LEAST_BANDWIDTH, RESOLUTION = 0.1, 0.4
 
 
 class Gradients(NamedTuple):
-    """Gradient functions, as (members, effects, grid). `density` is zero where the fitted one is negligible."""
+    """Gradient functions, as (data sets, effects, grid). `density` is zero where the fitted one is negligible."""
 
     values: Array
     density: Array
@@ -44,36 +48,46 @@ def bandwidths(model: Model, theta: Array, deviations: list[Array]) -> Array:
     return np.sqrt(np.maximum(RESOLUTION**2 - post_var, LEAST_BANDWIDTH**2))
 
 
-def gradients(likelihood: Likelihood, theta: Array, members: Array, widths: Array) -> Gradients:
-    model = likelihood.model
-    sizes = model.deviations(theta)
-    posterior = np.zeros((*sizes.shape, len(BINS)))
-    for batch, d, b, masses in likelihood.posterior_nodes(theta, members, widths.min()):
-        posterior[batch, d] += _binned(b / sizes[batch, d, None, None], masses)
-    kernels = np.exp(-0.5 * ((BINS[:, None] - GRID) / widths[:, None, None]) ** 2)
-    kernels /= widths[:, None, None] * np.sqrt(2 * np.pi)
+def gradients(fits: Iterable[tuple[Likelihood, Array]], widths: Array) -> Gradients:
+    """Of some likelihoods, each at its θ."""
+    posteriors, densities, sizes = [], [], []
+    for likelihood, theta in fits:
+        model = likelihood.model
+        sizes.append(model.deviations(theta))
+        posteriors.append(np.zeros((len(widths), len(BINS))))
+        for d, b, masses in likelihood.posterior_nodes(theta, widths.min()):
+            _add_to_bins(posteriors[-1][d], b / sizes[-1][d], masses + 0 * b)
+        densities.append([model.law_density(d, theta, BINS) for d in range(len(widths))])
+    kernels = _kernels(tuple(widths))
 
-    def smoothed(mass: Array) -> Array:
+    def smoothed(masses: list[Any]) -> Array:
+        mass = np.reshape(masses, (-1, len(widths), len(BINS)))
         shares = mass / mass.sum(axis=-1, keepdims=True)
         return (shares.swapaxes(0, 1) @ kernels).swapaxes(0, 1)
 
-    distinct, effects = theta if model.laws else theta[:1], range(len(model.effects))
-    fitted = np.array([[model.law_density(d, point, BINS) for d in effects] for point in distinct])
-    posterior, density = smoothed(posterior), smoothed(fitted)
-    shown = np.broadcast_to(density > LEAST_DENSITY, posterior.shape)
-    varies = sizes[..., None] > 1e-6  # without variance the data say nothing of the distribution
+    posterior, density = smoothed(posteriors), smoothed(densities)
+    shown = density > LEAST_DENSITY
+    # Without variance the data say nothing of the distribution.
+    varies = np.reshape(sizes, (-1, len(widths), 1)) > 1e-6
     return Gradients(np.where(shown & varies, posterior / density, 1.0), density * shown)
 
 
-def _binned(values: Array, masses: Array) -> Array:
-    """Each member's masses, shared between the two nearest bins."""
-    place = np.nan_to_num((values - BINS[0]) / (BINS[1] - BINS[0])).clip(0, len(BINS) - 1.001)
-    below, size = place.astype(int), len(values) * len(BINS)
-    above = (place - below) * masses
-    index = (below + len(BINS) * np.arange(len(values))[:, None, None]).ravel()
-    sums = np.bincount(index, (masses - above).ravel(), size)
-    sums += np.bincount(index + 1, above.ravel(), size)
-    return sums.reshape(len(values), -1)
+@lru_cache(maxsize=1)
+def _kernels(widths: tuple[float, ...]) -> Array:
+    width = np.reshape(widths, (-1, 1, 1))
+    return np.exp(-0.5 * ((BINS[:, None] - GRID) / width) ** 2) / (width * np.sqrt(2 * np.pi))
+
+
+@kernel
+def _add_to_bins(bins: Array, values: Array, masses: Array) -> None:
+    """Each mass is shared between the two nearest."""
+    for g in range(len(values)):
+        for node in range(values.shape[1]):
+            place = (values[g, node] + REACH) * (len(bins) - 1) / (2 * REACH)
+            place = min(place, len(bins) - 1.001) if place > 0 else 0.0
+            above = (place - int(place)) * masses[g, node]
+            bins[int(place)] += masses[g, node] - above
+            bins[int(place) + 1] += above
 
 
 @dataclass(frozen=True)
@@ -84,8 +98,7 @@ class GradientBootstrap:
     def __call__(self, count: int, rng: np.random.Generator) -> Gradients:
         """The gradient functions of the simulations that could be refitted."""
         sim = self.simulator
-        refits = refit(sim.likelihood, sim.model, sim.start, sim.responses(count, rng))
-        if not len(done := np.flatnonzero(refits.settled)):
-            return Gradients(*np.zeros((2, 0, len(self.widths), len(GRID))))
-        result = gradients(refits.likelihood, refits.theta[done], done, self.widths)
+        models = map(Replicates.of(sim.model, sim.responses(count, rng)).alone, range(count))
+        refits = (sim.likelihood.refit(model, sim.start, TOLERANCE) for model in models)
+        result = gradients((refit[:2] for refit in refits if refit[2].settled), self.widths)
         return Gradients(*(part[np.isfinite(result.values).all(axis=(1, 2))] for part in result))

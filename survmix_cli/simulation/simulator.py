@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from survmix_cli.arrays import Array
-from survmix_cli.fitting.refit import draw_effects, refit
-from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.fitting.refit import TOLERANCE, draw_effects, rescaled_responses
+from survmix_cli.likelihoods.likelihood import Likelihood, Replicates
 from survmix_cli.model.model import Model
 from survmix_cli.model.time_scale import TimeScale
 from survmix_cli.sampling.draws import Draws
@@ -46,14 +46,19 @@ class Simulation(ABC):
 
     @property
     def batch_size(self) -> int:
-        return min(BATCH_ROWS // self.model.rows, 25 if self.model.effects else 250)
+        return min(BATCH_ROWS // self.model.rows, 125)
+
+    @property
+    def compiled(self) -> bool:
+        """Whether its time goes to code that releases the interpreter's lock."""
+        return True
 
     def measure(self, response: Array, eta: list[Array], rng: Generator) -> Array:
         return self.observer.measure(self.model, response, eta, rng)
 
     def observed(self, effects: list[Array], rng: Generator) -> Array:
         """The measures of the real data."""
-        response = self.time_scale.response(self.model.response[:, 0], self.model.baselines)
+        response = self.time_scale.response(self.model.response, self.model.baselines)
         return self.measure(response, self.model.linear_predictors(self.theta, effects), rng)[0]
 
     def responses(self, count: int, rng: Generator) -> Array:
@@ -86,18 +91,16 @@ class Simulator(Simulation):
 
     start: Array
     likelihood: Likelihood
-    batched: bool
 
     @property
-    def batch_size(self) -> int:
-        effects, rough = self.model.effects, self.likelihood.approximate_hessian
-        most = 25 if not self.batched or (effects and not rough) else 500 if effects else 250
-        return min(BATCH_ROWS // self.model.rows, most)
+    def compiled(self) -> bool:
+        return self.likelihood.compiled
 
     def _with_fits(self, count: int, rng: Generator) -> tuple[Array, list[Array], Array]:
-        refits = refit(self.likelihood, self.model, self.start, self.responses(count, rng))
-        eta = refits.linear_predictors()
-        return refits.responses(), eta, refits.settled
+        replicates = Replicates.of(self.model, self.responses(count, rng))
+        refits = self.likelihood.refits(replicates, self.start, TOLERANCE, predict=True)
+        eta = self.model.linear_predictors(refits.theta, refits.effects)
+        return rescaled_responses(replicates, refits), eta, refits.settled
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,7 @@ class PosteriorSimulator(Simulation):
         """The real data's measures, averaged over draws, since residuals at the posterior mean are too small."""
         count = int(np.clip(2_000_000 // self.model.rows, 5, 200))
         eta = [part.ravel() for part in self._at_draws(count, rng)]
-        measures = self.measure(np.tile(self.model.response[:, 0], count), eta, rng)
+        measures = self.measure(np.tile(self.model.response, count), eta, rng)
         if not self.observer.residual:
             return measures.mean(axis=0)
         return np.sort(measures).mean(axis=0)[np.argsort(np.argsort(measures.mean(axis=0)))]

@@ -87,7 +87,7 @@ class TimeObserver(NamedTuple):
 
     def draw(self, model: Model, eta: list[Array], rng: Generator) -> Array:
         assert isinstance(model.family, Lifetime)
-        entry = model.response[2:, 0]
+        entry = model.response[2:]
         first = entry[0] if len(entry) else None
         times = draw_log_times(model.family, eta, first, self.time_scale, model.baselines, rng)
         bounds = np.log(self.follow_up.observe(np.clip(np.exp(times), 1e-300, 1e300), rng))

@@ -11,15 +11,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 from scipy.linalg import block_diag
 
 from survmix_cli.arrays import Array
+from survmix_cli.families.jet import Jet
 from survmix_cli.fitting.fit import MaximumFit
 from survmix_cli.likelihoods.convergence import Solution
-from survmix_cli.likelihoods.linear.covariance import Covariance
-from survmix_cli.likelihoods.linear.likelihood import LinearMixed, Point
+from survmix_cli.likelihoods.linear.covariance import ResponseCovariance
+from survmix_cli.likelihoods.linear.likelihood import LinearMixed
+from survmix_cli.likelihoods.linear.working import Working
 from survmix_cli.numerics.basis import triangle
+from survmix_cli.numerics.dense import positive_inverse
 
 STEP = 2e-4
 MOST_DF = 1e9
@@ -41,79 +44,96 @@ class SmallSample:
         kenward_roger: bool,
         most_df: float,
     ) -> None:
-        theta, held = solution.theta, solution.held
-        self.point = Point(likelihood, theta[None], np.zeros(1, int))
-        self.kenward_roger, self.most_df = kenward_roger, most_df
-        self.beta, self.phi = theta[: len(self.point.x)], self.point.phi[0][0]
+        theta, held, model = solution.theta, solution.held, likelihood.model
+        self.model, self.kenward_roger, self.most_df = model, kenward_roger, most_df
+        x, eta = model.designs[0], model.fixed_part(theta)
+        variables = [Jet.variable(part, k, 1) for k, part in enumerate(eta)]
+        working = Working.of(model.family, model.response, variables)
+        variances = np.exp(working.log_variance.value) + 0 * eta[0]
+        self.by_scale = variances * working.log_variance.derivative(1)
+        self.v = ResponseCovariance(model, likelihood.layout).set(model.factor(theta), variances)
+        both = self.v.solve(np.vstack([x, working.y - eta[0]]))
+        y, self.solved = self.y, _ = both[:-1], both[-1:]
+        self.beta, self.phi = theta[: len(x)], positive_inverse(y @ x.T)[0]
         directions = [d for d in self._directions(held) if kenward_roger or not d.held]
-        y, shape = self.point.y, (len(directions), *self.phi.shape)
+        shape = len(directions), *self.phi.shape
         self.p, q = np.empty(shape), np.empty((len(directions), *shape))
         for j, other in enumerate(directions):
             moved = self._times(other, y)
-            self.p[j], solved = -moved[0] @ y[0].T, self.point.v.solve(moved)
+            self.p[j], solved = -moved @ y.T, self.v.solve(moved)
             for i, direction in enumerate(directions[: j + 1]):
                 q[i, j] = self._between(direction, y, solved)
                 q[j, i] = q[i, j].T
         bent = q - self.p[:, None] @ self.phi @ self.p[None]
+        observed = None if kenward_roger else self._observed(directions)
         expected = self._traces(directions) / 2
         if likelihood.restricted or kenward_roger:
             expected -= np.einsum("ab,ijba->ij", self.phi, q + bent) / 2
-        self.w = _inverse(expected if kenward_roger else self._observed(directions, expected))
+        self.w = _inverse(expected if observed is None else observed - expected)
         extra = self.phi @ np.einsum("ij,ijab->ab", self.w, bent) @ self.phi
         self.covariance = self.phi + (extra + extra.T) * kenward_roger
 
     def _directions(self, held: Array) -> Iterator[Direction]:
         """Each Vᵢ. Kenward and Roger's method does not depend on which linear parameters are used."""
-        point, model, v = self.point, self.point.model, self.point.v
+        model = self.model
         for column in model.designs[1] if len(model.designs) > 1 else ():
-            yield Direction(v.variances * point.scale_slope * column, None)
+            yield Direction(self.by_scale * column, None)
         each = np.eye(len(model.effects))
         for d, e, fixed in zip(*model.entries, held[model.coefficients :], strict=True):
             yield Direction(None, each[d] + each[e] * (d != e), bool(fixed))
 
+    @cached_property
+    def _z(self) -> list[sparse.csr_array]:
+        """Each effect's groups by rows."""
+        model, rows = self.model, np.arange(self.model.rows + 1)
+        groupings = [model.groupings[effect.grouping] for effect in model.effects]
+        return [
+            sparse.csc_array(
+                (effect.covariate, grouping.codes, rows), (grouping.levels, model.rows)
+            )
+            for effect, grouping in zip(model.effects, groupings, strict=True)
+        ]
+
     def _mixed(self, direction: Direction, columns: Array) -> Array:
         assert direction.effects is not None
-        sums = self.point.v.group_sums(columns)
-        return sum((sums[d] for d in np.flatnonzero(direction.effects)), np.zeros(1))
+        return sum((self._z[d] @ columns.T for d in np.flatnonzero(direction.effects)), np.zeros(1))
 
     def _times(self, direction: Direction, solved: Array) -> Array:
         """Vᵢ times columns that are summed over each row's copies."""
-        v, design = self.point.v, self.point.design
-        if direction.rows is not None:
-            return solved * (direction.rows / v.frequencies)[:, None]
-        assert design and direction.effects is not None
-        by_group = self._mixed(direction, solved)
-        b = np.zeros((*solved.shape[:2], design.layout.size))
-        for d in np.flatnonzero(direction.effects).tolist():
-            b[..., design.layout.of_level[d]] = by_group
-        return design.shifts(design.by_cell(b))[0]
+        if direction.effects is None:
+            return solved * (direction.rows / self.v.frequencies)
+        by_group, effects = self._mixed(direction, solved), np.flatnonzero(direction.effects)
+        return sum((self._z[d].T @ by_group for d in effects), np.zeros(1)).T
 
     def _between(self, direction: Direction, left: Array, right: Array) -> Array:
         if direction.rows is not None:
-            return self._times(direction, left)[0] @ right[0].T
-        return self._mixed(direction, left)[0] @ self._mixed(direction, right)[0].T
+            return self._times(direction, left) @ right.T
+        return self._mixed(direction, left).T @ self._mixed(direction, right)
 
     def _traces(self, directions: list[Direction]) -> Array:
-        """tr(V⁻¹VᵢV⁻¹Vⱼ), which is minus the derivative of tr(V⁻¹Vᵢ) in σⱼ, by a one-sided difference."""
-        v, model = self.point.v, self.point.model
+        """tr(V⁻¹VᵢV⁻¹Vⱼ), which is minus the derivative of tr(V⁻¹Vᵢ) in σⱼ, by a one-sided difference.
 
-        def first(moved: Covariance) -> Array:
-            by_effects = np.zeros((0, 0))
-            if moved.design:
-                by_effects = np.linalg.solve(moved.factor[0].T, moved.traces[0].T).T
-            return np.array([_trace(d, moved.diagonal, by_effects) for d in directions])
+        V is left at other variances.
+        """
+        v, model = self.v, self.model
+        factor, variances = v.factor.copy(), v.variances
 
-        def moved(direction: Direction, step: float) -> Covariance:
+        def first(moved: ResponseCovariance) -> Array:
+            traces = moved.traces()
+            return np.array([_trace(d, *traces) for d in directions])
+
+        def moved(direction: Direction, step: float) -> ResponseCovariance:
             rows, effects, _ = direction
             if rows is not None:
-                return Covariance(v.design, v.factor, v.variances + step * rows, v.frequencies)
-            root = triangle(np.vstack([v.factor[0].T, np.sqrt(step) * np.asarray(effects)])).T
-            return Covariance(v.design, root[None], v.variances, v.frequencies)
+                return v.set(factor, variances + step * rows)
+            return v.set(
+                triangle(np.vstack([factor.T, np.sqrt(step) * np.asarray(effects)])).T, variances
+            )
 
         here, columns = first(v), []
         for j, direction in enumerate(directions):
             if direction.effects is None:
-                step = STEP / np.abs(direction.rows / v.variances).max()
+                step = STEP / np.abs(direction.rows / variances).max()
             else:  # the variance of a typical group's estimate
                 effect = model.effects[direction.effects.argmax()]
                 step = STEP * model.groupings[effect.grouping].levels / here[j]
@@ -122,13 +142,11 @@ class SmallSample:
         traces = np.reshape(columns, (len(columns), len(columns)))
         return (traces + traces.T) / 2
 
-    def _observed(self, directions: list[Direction], expected: Array) -> Array:
-        if not directions:
-            return expected
-        point = self.point
-        moved = np.concatenate([self._times(d, point.solved) for d in directions], axis=1)
-        cross = point.y[0] @ moved[0].T
-        return point.v.solve(moved)[0] @ moved[0].T - cross.T @ self.phi @ cross - expected
+    def _observed(self, directions: list[Direction]) -> Array:
+        """The observed information plus the expected."""
+        moved = np.reshape([self._times(d, self.solved) for d in directions], (-1, self.model.rows))
+        cross = self.y @ moved.T
+        return self.v.information(moved) - cross.T @ self.phi @ cross
 
     def df(self, contrasts: Array) -> Array:
         """The degrees of freedom of each combination of β on its own, where the two methods' formulas agree."""

@@ -9,7 +9,7 @@ from survmix_cli.fitting.fit import MaximumFit
 from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.separation import find_separation
-from survmix_cli.numerics.newton import positive_inverse
+from survmix_cli.numerics.dense import positive_inverse
 from survmix_cli.stats.profile import Z_95, End, find_ends, linear, trace_profiles
 
 
@@ -38,16 +38,16 @@ def ratios_against(fit: MaximumFit, k: int, contrasts: Array, values: Array) -> 
 def _searches(fit: MaximumFit, k: int, contrasts: Array) -> tuple[Maximum, dict[int, End]]:
     """The maximum with the likelihood of all rows, and a search for each combination of known sign."""
     prepared, limit, searches = fit.prepared, fit.prepared.limits[k], {}
-    likelihood = fit.maximum.working.branch(1, prepared.whole)
+    likelihood = fit.maximum.working.clone(prepared.whole)
     span = prepared.whole.spans[k]
     theta = _nearly_separated(fit, k, likelihood)
-    _, gradient, hessian = likelihood.exactly(theta[None], np.zeros(1, int))
-    covariance = positive_inverse(-hessian)[0][0]
+    _, gradient, hessian = likelihood.exactly(theta)
+    covariance = positive_inverse(-hessian)[0]
     for place, contrast in enumerate(contrasts @ prepared.whole_bases[k].to_natural):
         if side := -limit.side(contrast):
             row = np.zeros(len(theta))
             row[span] = contrast
-            slope = gradient[0, span] @ limit.direction / (contrast @ limit.direction)
+            slope = gradient[span] @ limit.direction / (contrast @ limit.direction)
             if not abs(slope) > 1e-6:  # the likelihood is flat in this direction
                 continue
             scale = min(2 / abs(slope), np.sqrt(row @ covariance @ row))
@@ -74,7 +74,7 @@ def _nearly_separated(fit: MaximumFit, k: int, likelihood: Likelihood) -> Array:
         theta[prepared.whole.spans[0]] += 30 * waiting.direction if waiting else 0
 
     def acceptable(distance: float) -> bool:
-        value = likelihood((theta + distance * direction)[None], np.zeros(1, int)).value[0]
+        value = likelihood(theta + distance * direction).value
         return value > fit.maximum.working_loglik - Z_95**2 / 2
 
     # Widened by steps, since far out the arithmetic overflows.

@@ -2,7 +2,7 @@
 
 Maximising ℓ(θ) − κ(ψ(θ) − ψ₀)²/2 lands exactly on the profile of ψ, a little short of ψ₀, and the
 shortfall gives the profile's slope. Newton's method on the signed root of the deviance, which is
-nearly straight, then moves ψ₀. All the ends of a fit are searched as one batch.
+nearly straight, then moves ψ₀.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,9 @@ from survmix_cli.fitting.start import off_the_boundary, within_bounds
 from survmix_cli.likelihoods.differences import MANY_ROWS
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.numerics.basis import null_space
-from survmix_cli.numerics.newton import Evaluation, maximise, positive_inverse
+from survmix_cli.numerics.dense import positive_inverse
+from survmix_cli.numerics.newton import Evaluation, NewtonResult, maximise
+from survmix_cli.numerics.threads import in_threads
 
 Z_95 = 1.959963984540054
 NEAR_ENOUGH = 0.02  # in the signed root; the Newton step from there errs by about its square
@@ -119,71 +121,64 @@ def _tolerance(likelihood: Likelihood, ends: list[End]) -> float:
     return 1e-5 if likelihood.approximate_hessian else 2e-3
 
 
-def _starts(likelihood: Likelihood, ends: list[End]) -> Array:
-    """A variance at zero has no gradient, but may have to grow as a coefficient is moved away."""
-    moves = [within_bounds if end.logarithmic else off_the_boundary for end in ends]
-    return np.array([f(likelihood.model, end.start()) for f, end in zip(moves, ends, strict=True)])
+def _search(likelihood: Likelihood, end: End, tolerance: float) -> NewtonResult:
+    """Maximise the penalised likelihood at the end's present guess."""
+
+    def penalised(theta: Array) -> Evaluation:
+        (value, gradient, hessian), (psi, slope, curvature) = likelihood(theta), end.quantity(theta)
+        multiplier = end.stiffness * (psi - end.anchor)
+        bend = end.stiffness * np.outer(slope, slope) + multiplier * curvature
+        value -= multiplier * (psi - end.anchor) / 2
+        return Evaluation(value, gradient - multiplier * slope, hessian - bend)
+
+    # A variance at zero has no gradient, but may have to grow as a coefficient is moved away.
+    start = (within_bounds if end.logarithmic else off_the_boundary)(likelihood.model, end.start())
+    return maximise(penalised, start, tolerance, 40, likelihood.noise)
 
 
 def ratios_of_hypotheses(maximum: Maximum, hypotheses: list[Array]) -> Array:
     """The likelihood ratio for each set of combinations of θ all being zero; NaN if it was not found."""
-    batch, theta = maximum.working.branch(len(hypotheses)), maximum.solution.theta
-    free = np.array([basis @ basis.T for basis in map(null_space, hypotheses)])  # projections
-    result = batch.optimise(free @ off_the_boundary(batch.model, theta), 1e-6, 100, free)
-    drop = maximum.working_loglik - result.value - result.gain
-    return np.where(result.settled, np.maximum(2 * drop, 0), np.nan)
+    start = off_the_boundary(maximum.working.model, maximum.solution.theta)
+
+    def ratio(hypothesis: Array) -> float:
+        onto = (basis := null_space(hypothesis)) @ basis.T
+        result = maximum.working.clone().optimise_within(onto, onto @ start, 1e-6)
+        drop = maximum.working_loglik - result.value - result.gain
+        return max(2 * drop, 0) if result.settled else np.nan
+
+    return np.array(in_threads(ratio, hypotheses, maximum.working.model.rows), float)
 
 
 def trace_profiles(maximum: Maximum, ends: list[End]) -> list[tuple[float, float]]:
     """For each end, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
-    if not ends:
-        return []
-    batch, starts = maximum.working.branch(len(ends)), _starts(maximum.working, ends)
-    penalised = _Penalised(batch, ends, np.arange(len(ends)))
-    result = maximise(penalised, starts, _tolerance(batch, ends), 40, batch.noise)
-    points = []
-    for end, point, value, _, _, step, gain, settled in zip(ends, *result, strict=True):
-        psi = end.quantity(point + step)[0]
-        ratio = 2 * (maximum.working_loglik - value - gain)
+    tolerance = _tolerance(maximum.working, ends)
+
+    def point(end: End) -> tuple[float, float]:
+        result = _search(maximum.working.clone(), end, tolerance)
+        psi = end.quantity(result.point + result.step)[0]
+        ratio = 2 * (maximum.working_loglik - result.value - result.gain)
         ratio -= end.stiffness * (psi - end.anchor) ** 2
-        points.append((psi, max(ratio, 0) if settled else np.nan))
-    return points
+        return psi, max(ratio, 0) if result.settled else np.nan
+
+    return in_threads(point, ends, maximum.working.model.rows)
 
 
 def find_ends(maximum: Maximum, ends: list[End]) -> list[float]:
     """ψ at each end of an interval: ±∞ if the interval is open, and NaN if the search failed."""
-    batch = maximum.working.branch(len(ends))
-    tolerance = _tolerance(batch, ends)
-    for _ in range(30):
-        if not len(searching := np.flatnonzero([end.result is None for end in ends])):
-            break
-        starts = _starts(batch, [ends[member] for member in searching])
-        result = maximise(_Penalised(batch, ends, searching), starts, tolerance, 40, batch.noise)
-        for place, member in enumerate(searching):
-            point, value, _, hessian, step, gain, _ = (part[place] for part in result)
+    tolerance = _tolerance(maximum.working, ends)
+
+    def find(end: End) -> float:
+        likelihood = maximum.working.clone()
+        for _ in range(30):
+            if end.result is not None:
+                break
+            point, value, _, hessian, step, gain, _ = _search(likelihood, end, tolerance)
             if gain < 0.02 and np.isfinite(value):
                 # A long last step is a drift along a flat direction, where it cannot be trusted.
                 point = point + step * (np.abs(step).max() < 0.3)
-                ends[member].advance(point, hessian, value + gain, maximum.working_loglik)
+                end.advance(point, hessian, value + gain, maximum.working_loglik)
             else:
-                ends[member].retreat()
-    return [np.nan if end.result is None else end.result for end in ends]
+                end.retreat()
+        return np.nan if end.result is None else end.result
 
-
-@dataclass
-class _Penalised:
-    likelihood: Likelihood
-    ends: list[End]
-    searching: Array
-
-    def __call__(self, theta: Array, places: Array) -> Evaluation:
-        members = self.searching[places]
-        value, gradient, hessian = (part.copy() for part in self.likelihood(theta, members))
-        for place, member in enumerate(members):
-            end = self.ends[member]
-            psi, slope, curvature = end.quantity(theta[place])
-            multiplier = end.stiffness * (psi - end.anchor)
-            value[place] -= multiplier * (psi - end.anchor) / 2
-            gradient[place] -= multiplier * slope
-            hessian[place] -= end.stiffness * np.outer(slope, slope) + multiplier * curvature
-        return Evaluation(value, gradient, hessian)
+    return in_threads(find, ends, maximum.working.model.rows)

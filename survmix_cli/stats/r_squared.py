@@ -19,8 +19,8 @@ LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}  # behi
 
 def r_squared(fit: Fit, kept_finite: bool) -> float:
     """R²; NaN if an estimate is infinite, or only a penalty or a prior has `kept_finite`."""
-    model, span, weights = fit.model, fit.model.spans[0], fit.model.weights[0]
-    sides = model.family.open_sides(model.response[:, 0]).get(0) if kept_finite else None
+    model, span, weights = fit.model, fit.model.spans[0], fit.model.weights
+    sides = model.family.open_sides(model.response).get(0) if kept_finite else None
     separated = sides is not None and find_separation(model.designs[0], sides) is not None
     if 0 in fit.prepared.limits or separated:
         return np.nan
@@ -33,7 +33,7 @@ def r_squared(fit: Fit, kept_finite: bool) -> float:
 
 def _of_effects(fit: Fit) -> float:
     """tr(C·ZGZ′): the rows' variances, less that of their sum over N."""
-    model, weights, total = fit.model, fit.model.weights[0], 0.0
+    model, weights, total = fit.model, fit.model.weights, 0.0
     covariance = model.factor(fit.theta) @ model.factor(fit.theta).T
     for d, e in zip(*np.nonzero(covariance), strict=True):
         one, two = model.effects[d], model.effects[e]
@@ -47,19 +47,19 @@ def _of_effects(fit: Fit) -> float:
 
 def _residual_variance(fit: Fit) -> float:
     """The mean residual variance. For a count or proportion it is that of the linearised response."""
-    model, family, weights = fit.model, fit.model.family, fit.model.weights[0]
+    model, family, weights = fit.model, fit.model.family, fit.model.weights
     if not isinstance(family, Glm):
         assert isinstance(family, Lifetime)
         eta = model.fixed_part(fit.theta)[: len(family.susceptible.predictors)]
         return _of_log_time(family.susceptible, eta, weights)
-    trials = model.response[1, 0]
+    trials = model.response[1]
     if family.discrete and (trials == 1).all() and family.link_name in LATENT:
         return LATENT[family.link_name]
     eta = fit.linear_predictors
     mean, scale, _ = family.parameters(eta)
     if "natural_mortality" in family.predictors:
         mean = family.link.inverse(eta[0] * family.unit)
-    variances = np.exp(family.log_variance(mean, trials, Jet(scale)).value)
+    variances = np.exp(family.log_variance(Jet(mean), trials, Jet(scale)).value)
     variances = variances / family.location_slope(eta[0]) ** 2
     return np.average(variances, weights=weights * (mean > 1e-12 if family.discrete else 1))
 

@@ -40,7 +40,7 @@ class MarginalFit(MaximumFit):
 
 def with_sandwich(prepared: Prepared, marginal: Marginal, root: Maximum) -> MarginalFit:
     """Liang and Zeger's (1986) covariance, J⁻¹(Σ UᵢUᵢ′)J⁻ᵀ, from each cluster's score Uᵢ."""
-    state = marginal.state(root.solution.theta, 0)
+    state = marginal.state(root.solution.theta)
     assert state is not None
     equations, correlations = state.equations, state.equations.correlations
     changes = -np.linalg.solve(equations.jacobian(), equations.cluster_scores().T).T
@@ -54,9 +54,9 @@ def refuse_lone_clusters(model: Model) -> None:
     designs = list(model.designs)
     if model.family.semiparametric:
         designs[0] = np.vstack([np.ones(model.rows), designs[0]])
-    checks = [(design, model.weights[0], False) for design in designs]
+    checks = [(design, model.weights, False) for design in designs]
     if isinstance(model.family, Cure):  # the cured say nothing of timing
-        checks.append((designs[0], model.weights[0] * (model.response[1, 0] < np.inf), True))
+        checks.append((designs[0], model.weights * (model.response[1] < np.inf), True))
     for design, weights, among_events in checks:
         sizes = np.bincount(model.labels["cluster"], weights)
         sums = totals((design * weights).T, model.labels["cluster"])

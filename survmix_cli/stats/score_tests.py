@@ -22,7 +22,7 @@ class Trend(NamedTuple):
 def share_dead(baseline: Baseline) -> Array:
     """g at each step: 1 − the Kaplan–Meier estimate of all strata together, just before it."""
     model = baseline.model
-    risk = RiskSets(model.response[:, 0], model.weights[0], None, efron=False)
+    risk = RiskSets(model.response, model.weights, None, efron=False)
     survival = np.r_[1, np.cumprod(1 - risk.step_deaths / risk.sums(risk.weights))]
     return 1 - survival[np.searchsorted(risk.steps.times, baseline.partial.risk.steps.times)]
 

@@ -239,11 +239,11 @@ def test_the_grouped_likelihoods_gradient_is_exact(lab, keys):
     likelihood, theta = found.maximum.likelihood, found.theta + 0.1
 
     def at(point):
-        return likelihood(point[None], np.zeros(1, int))
+        return likelihood(point)
 
     steps = 1e-5 * np.eye(len(theta))
-    slopes = [(at(theta + h).value[0] - at(theta - h).value[0]) / 2e-5 for h in steps]
-    assert_allclose(at(theta).gradient[0], slopes, atol=1e-5)
+    slopes = [(at(theta + h).value - at(theta - h).value) / 2e-5 for h in steps]
+    assert_allclose(at(theta).gradient, slopes, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,13 @@ from survmix_cli.output import progress
 
 def test_a_killed_worker_is_named_and_is_no_failed_gate(lab, monkeypatch):
     parent = os.getpid()
+    monkeypatch.setattr("survmix_cli.numerics.replicates.WORTH_WORKERS", -1)
     with pytest.raises(WorkerLost):
-        list(run_each(lambda _: os.getpid() == parent or os._exit(9), [1, 2, 3, 4], 2, long=True))
+        list(
+            run_each(
+                lambda _: os.getpid() == parent or os._exit(9), [1, 2, 3, 4], 2, compiled=False
+            )
+        )
 
     def lost(job):
         raise WorkerLost

@@ -71,11 +71,12 @@ def test_stopping_leaves_no_worker_behind(lab, stop):
     words = [
         SURVMIX,
         "envelope",
-        ROOT / "specs/wear.yaml",
+        ROOT / "specs/bees-frailty.yaml",
         "--set",
-        "envelope.simulations=99999",
+        "envelope.simulations=9999",
         "--jobs",
         "2",
+        "--no-figures",
     ]
     reset = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731  (a runner may ignore it)
     with start(words, start_new_session=True, preexec_fn=reset) as process:

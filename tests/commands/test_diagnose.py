@@ -62,15 +62,3 @@ def test_a_group_that_holds_all_of_a_treatments_events_is_flagged(lab):
     assert np.isnan(row(tables["influence"], level="1").cook_distance)
     assert "cage 1" in row(tables["warnings"], code="influential").message
     assert tables["sensitivity"].failed[0] > 0
-
-
-def test_a_batch_of_resampled_cages_gives_what_each_does_alone(lab, monkeypatch):
-    spec = {
-        "location": "spray + x",
-        "random": ["cage"],
-        "diagnose": {"replicates": 12, "gradient": False},
-    }
-    together = lab.run(assay().iloc[4:], "diagnose", **spec)["sensitivity"]
-    monkeypatch.setattr("survmix_cli.fitting.resampling.Bootstrap._fill_slots", lambda *_: False)
-    alone = lab.run(assay().iloc[4:], "diagnose", **spec)["sensitivity"]
-    pd.testing.assert_frame_equal(together, alone, atol=1e-3)

@@ -9,7 +9,7 @@ from scipy import stats
 
 from survmix_cli.checks.envelope import make_simulator
 from survmix_cli.families.family import load_family
-from survmix_cli.simulation import simulator as simulation
+from survmix_cli.likelihoods.fixed import FixedLikelihood
 from survmix_cli.simulation.follow_up import FollowUpScheme
 from survmix_cli.simulation.time_residuals import time_residuals
 from survmix_cli.stats.rank_envelope import global_envelope
@@ -110,16 +110,16 @@ def test_random_effects_are_drawn_afresh(lab):
 
 
 def test_failed_refits_are_counted_and_replaced(lab, monkeypatch):
-    real, spoiled = simulation.refit, []
+    real, spoiled = FixedLikelihood.refits, []
 
-    def failing_at_first(*arguments):
-        refits = real(*arguments)
+    def failing_at_first(*arguments, **options):
+        refits = real(*arguments, **options)
         if not spoiled:
             refits.settled[:7] = False
             spoiled.append(True)
         return refits
 
-    monkeypatch.setattr(simulation, "refit", failing_at_first)
+    monkeypatch.setattr(FixedLikelihood, "refits", failing_at_first)
     tables = lab.run(assay(), "envelope")
     assert tables["simulations"].failed[0] == 7 and "failed-refits" in codes(tables)
     assert 100 * tables["tests"].p_value[0] == pytest.approx(

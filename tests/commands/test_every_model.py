@@ -37,7 +37,7 @@ def test_a_cell_gives_the_right_result(cell, command):
     assert grid.outcome(cell, command) == "done"
 
 
-def test_nested_quadrature_passes_from_one_member_at_a_time_to_many():
+def test_nested_quadrature_of_a_cure_model_on_a_count_sheet():
     cell = Cell("loglogistic", "incidence", "nested", "quadrature", "long sheet")
     assert grid.outcome(cell, "fit") == "done"
 
@@ -90,7 +90,7 @@ from survmix_cli import run
 from survmix_cli.api import COMMANDS
 from survmix_cli.estimators.estimator import Estimator
 from survmix_cli.likelihoods.laplace import Laplace
-from survmix_cli.likelihoods.likelihood import FixedLikelihood
+from survmix_cli.likelihoods.fixed import FixedLikelihood
 
 {example}
 sys.modules["survmix_cli.estimators.toy"] = types.SimpleNamespace(Toy=Toy)

@@ -210,7 +210,7 @@ def test_a_faulty_study_is_refused_before_anything_is_written(lab, change, words
     assert words in message and "study.yaml" in message
 
 
-def test_fits_in_lockstep_are_those_made_one_by_one():
+def test_a_studys_fits_are_those_of_fit():
     corner = [
         "study.scenarios.groups=[5, 20]",
         "study.scenarios.size=5",
@@ -221,7 +221,7 @@ def test_fits_in_lockstep_are_those_made_one_by_one():
         ROOT / "specs/study-misspecified-weibull.yaml", settings, None, None, True, True
     )
     for plan in make_plans(all_scenarios(loaded)):
-        (together,) = run_batch(pieces_of(plan, 100, True))
+        (together,) = run_batch(pieces_of(plan, 100))
         for number, replicate in enumerate(together):
             spec = {key: own for key, own in plan.scenario.truth.written.items() if key != "data"}
             alone = run("fit", spec, plan.truth().example(plan.generator(number)))
@@ -314,27 +314,3 @@ def test_the_truth_holds_under_a_link_that_keeps_the_units():
     study = {"design": {"plot": 96}, "truth": {"location:Intercept": 3}, "replicates": 2}
     tables = run("study", {"distribution": "poisson", "link": "sqrt", "study": study})
     assert_allclose(tables["simulated"].y.mean(), 9, atol=1)
-
-
-@pytest.mark.parametrize("method", ["rspl", "laplace", "quadrature"])
-def test_a_trials_fits_in_lockstep_are_those_made_one_by_one(method, monkeypatch):
-    spec = as_trial("binomial", random=["block/spray"], method=method, study={"replicates": 6})
-    together = run("study", spec, trial(), jobs=1)["performance"]
-    monkeypatch.setattr("survmix_cli.commands.study.runner.in_lockstep", map)
-    alone = run("study", spec, trial(), jobs=1)["performance"]
-    pd.testing.assert_frame_equal(together, alone, atol=1e-4)
-
-
-def test_likelihood_ratios_in_lockstep_are_those_found_one_by_one(monkeypatch):
-    spec = cages(truth=TRUTH | {"location:spray[b]": 0.2, "incidence:Intercept": 1}, replicates=6)
-    spec["study"]["follow_up"] = {"end": 60}
-    (plan,) = make_plans(all_scenarios(load_spec(spec | {"incidence": "spray"}, simulated=True)))
-
-    def p_values():
-        (replicates,) = run_batch(pieces_of(plan, 200, True))
-        terms = "location:spray", "incidence:spray"
-        return [own["weibull"][term].p_value for own in replicates for term in terms]
-
-    together = p_values()
-    monkeypatch.setattr("survmix_cli.commands.study.runner.in_lockstep", map)
-    assert_allclose(together, p_values(), atol=1e-4, equal_nan=False)

@@ -6,9 +6,10 @@ from helpers import as_trial, assay, fitted_spec, jacobian, row, trial
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from survmix_cli.sampling.density import JointDensity
+from survmix_cli.likelihoods.hierarchical import Profiled
+from survmix_cli.sampling.parabola import fit_parabola
 from survmix_cli.sampling.priors import Priors, Stated
-from survmix_cli.sampling.standardised import Standardised
+from survmix_cli.sampling.sampler import Chain
 
 FLAT = {"name": "bayes", "priors": {"coefficients": {"normal": [0, 1000]}}}
 
@@ -19,17 +20,28 @@ def test_the_gradient_is_the_densitys(lab, correlated):
     prepared = fitted_spec(
         lab.spec(assay(cages=14), location="spray", random=random, method="laplace")
     ).fit.prepared
-    density = JointDensity(
-        prepared.model, Priors.of(prepared, Stated((None, (0.0, 2.0)), terms=((0, 1), ())))
+    model, priors = (
+        prepared.model,
+        Priors.of(prepared, Stated((None, (0.0, 2.0)), terms=((0, 1), ()))),
     )
-    point = np.random.default_rng(1).normal(0, 0.3, density.size)
-    standardised = Standardised(density, point)
-    for own in density, standardised:
-        assert_allclose(
-            own(point)[1], jacobian(lambda p, own=own: own(p)[0], point), rtol=1e-5, atol=1e-4
-        )
-    stretch = np.linalg.slogdet(jacobian(standardised.natural, point))[1]
-    assert_allclose(standardised(point)[0], density(standardised.natural(point))[0] + stretch)
+    profiled = Profiled(model)
+    point = np.random.default_rng(1).normal(0, 0.3, model.size + len(profiled.kept))
+    parabola = fit_parabola(profiled, priors, point[: model.size])
+    assert parabola
+    (plain, _), (standardised, natural) = (
+        Chain(profiled, priors, own, point, 0, 0).functions() for own in (None, parabola)
+    )
+    for own in plain, standardised:
+        slopes = jacobian(lambda p, own=own: own(p)[0], point)
+        assert_allclose(own(point)[1], slopes, rtol=1e-5, atol=1e-4)
+
+    def moved(point):
+        new = natural(point)
+        new[model.factor_span] = point[model.factor_span]
+        return new
+
+    stretch = np.linalg.slogdet(jacobian(moved, point))[1]
+    assert_allclose(standardised(point)[0], plain(moved(point))[0] + stretch)
 
 
 def test_without_data_the_variances_and_correlations_follow_their_priors(lab):
@@ -46,7 +58,7 @@ def test_exponential_lifetimes_have_a_gamma_posterior_in_every_command(lab):
     spec = {
         "distribution": "exponential",
         "location": "spray",
-        "method": FLAT,
+        "method": FLAT | {"draws": 8000},  # the upper limit's Monte Carlo error is then about 1%
         "control": {"spray": "b"},
     }
     tables = lab.run(data, "report", **spec, predict={"times": [5], "quantiles": [0.5]})
@@ -84,7 +96,7 @@ def test_short_chains_give_no_estimate(lab):
 
 
 def test_the_seed_decides_the_draws(lab):
-    spec = as_trial("poisson", method={"name": "bayes", "draws": 500})
+    spec = as_trial("poisson", method={"name": "bayes", "draws": 1000})
     one, two, three = (lab.run(trial(), **spec, seed=seed)["draws"] for seed in (1, 1, 2))
     assert one.equals(two) and not one.equals(three)
 

@@ -53,14 +53,17 @@ def test_moments_and_their_derivatives(law):
     expected = [by_recursion(law, int(n), own, 0.4) for n, own in zip(deaths, s, strict=True)]
     assert_allclose(found.value, expected, 1e-7, 1e-8)
     assert_allclose(
-        list(map(found.first.get, (0, 1))),
+        list(map(found.derivative, (0, 1))),
         jacobian(lambda h: moments(h).value, np.zeros(2)),
         1e-5,
         1e-7,
     )
-    for (i, j), second in found.second.items():
+    for i, j in (0, 0), (0, 1), (1, 1):
         assert_allclose(
-            second, jacobian(lambda h, i=i: moments(h).first[i], np.zeros(2))[j], 1e-4, 1e-6
+            found.derivative(i, j),
+            jacobian(lambda h, i=i: moments(h).derivative(i), np.zeros(2))[j],
+            1e-4,
+            1e-6,
         )
 
 
@@ -144,9 +147,7 @@ def test_estimates_errors_and_curves_match_the_full_likelihood(lab, name, law):
     assert_allclose(errors, np.diag(slopes.T @ covariance @ slopes) ** 0.5, 3e-3)
 
 
-@pytest.mark.parametrize("few", [0, 150])
-def test_normal_frailty_is_the_laplace_approximation(lab, monkeypatch, few):
-    monkeypatch.setattr("survmix_cli.likelihoods.cox.normal_frailty.FEW", few)
+def test_normal_frailty_is_the_laplace_approximation(lab):
     data = tied_assay().assign(day=lambda d: np.arange(len(d)) % 3)
     fit = fitted_spec(
         lab.spec(data, random=[{"group": "cage", "hazard": "1 + x"}, "day"], **FULL)
@@ -167,9 +168,9 @@ def test_normal_frailty_is_the_laplace_approximation(lab, monkeypatch, few):
         return partial - u @ u / 2 - np.linalg.slogdet(hessian)[1] / 2
 
     theta = np.array([0.3, -0.2, 0.6, 0.2, 0.3, 0.4])
-    value, gradient, _ = fit.maximum.likelihood.derivatives(theta[None], np.zeros(1, int), False)
-    assert value[0] == pytest.approx(laplace(theta))
-    assert_allclose(gradient[0], jacobian(laplace, theta), 1e-4, 1e-6)
+    value, gradient, _ = fit.maximum.likelihood.derivatives(theta, False)
+    assert value == pytest.approx(laplace(theta))
+    assert_allclose(gradient, jacobian(laplace, theta), 1e-4, 1e-6)
     assert fit.loglik == pytest.approx(laplace(fit.theta), abs=1e-5)
 
 
@@ -226,7 +227,7 @@ def test_hundreds_of_deaths_in_a_cage(lab):
     density = stats.invgauss(v, scale=1 / v).pdf
     moment = integrate.quad(lambda z: np.exp(400 * (np.log(z) - z + 1)) * density(z), 0.5, 2)[0]
     found = PowerVariance(-0.5).log_moments(np.array([400.0]))(Jet(np.array([400.0])), Jet(v))
-    assert found.value[0] == pytest.approx(np.log(moment) - 400)
+    assert found.value == pytest.approx(np.log(moment) - 400)
 
 
 @pytest.mark.parametrize("name", ["gamma", "inverse-gaussian", "positive-stable", "normal"])

@@ -93,10 +93,10 @@ SLOPE_AND_SCALE = [{"group": "a", "location": "1 + x", "scale": "1"}]
 )
 def test_gradients_belong_to_their_values(lab, random, method):
     fit = fit_of(lab.spec(crossed(), location="x", scale="x", random=random, method=method))
-    likelihood, one = fit.maximum.likelihood.branch(1), np.zeros(1, int)
+    likelihood = fit.maximum.likelihood.clone()
     theta = fit.theta + 0.05
-    slopes = jacobian(lambda t: likelihood(t[None], one).value[0], theta)
-    assert likelihood(theta[None], one).gradient[0] == pytest.approx(slopes, rel=1e-3, abs=1e-3)
+    slopes = jacobian(lambda t: likelihood(t).value, theta)
+    assert likelihood(theta).gradient == pytest.approx(slopes, rel=1e-3, abs=1e-3)
 
 
 def test_quadrature_hessian_where_groups_are_pinned_down(lab):
@@ -104,8 +104,8 @@ def test_quadrature_hessian_where_groups_are_pinned_down(lab):
     random = [{"group": "piece", "location": "1", "shape": "1"}]
     keys = {"response": "time", "distribution": "weibull-mean", "random": random}
     fit = fit_of(lab.spec("wear-simulated", location="x1b + x1w", shape="x2b + x2w", **keys))
-    likelihood, one = fit.maximum.likelihood, np.zeros(1, int)
-    hessian = jacobian(lambda t: likelihood(t[None], one).gradient[0], fit.theta)
+    likelihood = fit.maximum.likelihood
+    hessian = jacobian(lambda t: likelihood(t).gradient, fit.theta)
     assert np.diag(fit.covariance) == pytest.approx(np.diag(np.linalg.inv(-hessian)), 2e-3)
 
 

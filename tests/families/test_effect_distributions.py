@@ -103,16 +103,16 @@ def test_the_derivatives_with_two_effects_are_those_of_the_value(lab, law):
     flexible = replace(
         fit.model, effects=tuple(replace(e, law=FLEXIBLE[law]) for e in fit.model.effects)
     )
-    likelihood, member = Quadrature(flexible, 35), np.zeros(1, int)
+    likelihood = Quadrature(flexible, 35)
     theta = np.r_[fit.theta[:3], 0.3, -0.5, [0.6, -0.9, 0.03, 1.2][: flexible.size - 5]]
-    _, gradient, hessian = likelihood(theta[None], member)
+    _, gradient, hessian = likelihood(theta)
     assert_allclose(
-        gradient[0],
-        jacobian(lambda t: likelihood(t[None], member).value[0], theta, 1e-4),
+        gradient,
+        jacobian(lambda t: likelihood(t).value, theta, 1e-4),
         atol=2e-3,
     )
-    slopes = jacobian(lambda t: likelihood(t[None], member).gradient[0], theta, 1e-4)
-    assert_allclose(hessian[0], slopes, atol=5e-3, rtol=1e-3)
+    slopes = jacobian(lambda t: likelihood(t).gradient, theta, 1e-4)
+    assert_allclose(hessian, slopes, atol=5e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("law", FLEXIBLE)
@@ -224,7 +224,7 @@ def test_a_law_with_a_sharp_edge_is_integrated_where_the_data_say_little(lab, la
     values = estimates(lab.run(data, **model(law)))
     shape = FLEXIBLE[law].shapes[0]
     theta = np.r_[fit.theta[:3], 0.05, shape.unbounded(shape.bound)]
-    found = Quadrature(fit.model, 23)(theta[None], np.zeros(1, int)).value[0]
+    found = Quadrature(fit.model, 23)(theta).value
     assert_allclose(found, summed(data, law, [*values[:3], 0.05**2, skewness]), atol=5e-3)
 
 

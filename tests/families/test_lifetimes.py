@@ -8,7 +8,8 @@ from scipy import special, stats
 from survmix_cli.families import CATALOGUE
 from survmix_cli.families.family import load_family
 from survmix_cli.families.jet import Jet
-from survmix_cli.families.special import trigamma
+from survmix_cli.families.special import polygamma
+from survmix_cli.likelihoods.row_terms import up_to
 
 # Exact, right, left, interval, and exact and interval after a late entry.
 LOWER = np.array([2.0, 3.0, 0.0, 1.5, 4.0, 2.5])
@@ -43,7 +44,7 @@ def point(name, shape):
 
 
 def terms(name, eta, response=(LOWER, UPPER, ENTRY)):
-    jets = [Jet.variable(np.full(len(response[0]), value), k) for k, value in enumerate(eta)]
+    jets = [Jet.variable(np.full(len(response[0]), value), k, 3) for k, value in enumerate(eta)]
     return load_family(name).log_likelihood(np.log(response), jets)
 
 
@@ -59,13 +60,18 @@ def test_every_kind_of_row_matches_scipy(name, shape):
 def test_derivatives_match_differences(name, shape):
     eta = point(name, shape)
     here = terms(name, eta)
-    slopes = jacobian(lambda e: terms(name, e).value, eta)
-    for k, first in here.first.items():
-        assert first == pytest.approx(slopes[k], rel=1e-5, abs=1e-6)
-    assert len(here.second) == len(eta) * (len(eta) + 1) // 2
-    for (k, j), second in here.second.items():
-        bends = jacobian(lambda e, k=k: terms(name, e).first[k], eta, 1e-4)
-        assert second == pytest.approx(bends[j], rel=1e-4, abs=1e-4)
+    for key in up_to(2, range(len(eta))):
+        step, error = (1e-4, 1e-4) if key else (1e-6, 1e-6)
+        if name == "generalized-gamma" and key == (
+            2,
+            2,
+        ):  # itself a difference, with rounding in it
+            step, error = 4e-3, 1e-3
+        slopes = jacobian(lambda e, key=key: terms(name, e).derivative(*key), eta, step)
+        for k, slope in enumerate(slopes):
+            assert here.derivative(*sorted((*key, k))) == pytest.approx(
+                slope, rel=max(error, 1e-5), abs=error
+            )
 
 
 @pytest.mark.parametrize(("name", "shape"), CASES)
@@ -90,7 +96,7 @@ def test_intervals_far_in_both_tails():
     early, late = np.exp([-41.0, -40.0]), np.exp([40.0, 60.0])
     found = terms("lognormal", [0.0, 0.0], np.array([early, late]).T)
     assert found.value == pytest.approx(stats.norm.logcdf(-40))
-    assert all(np.isfinite(part).all() for part in found.second.values())
+    assert all(np.isfinite(part).all() for part in found.terms.values())
 
 
 def test_exponentiated_weibull_far_in_the_upper_tail():
@@ -98,6 +104,9 @@ def test_exponentiated_weibull_far_in_the_upper_tail():
     assert found.value == pytest.approx([2 - 2000])
 
 
-def test_trigamma():
-    x = np.geomspace(1e-3, 1e6, 40)
-    assert trigamma(x) == pytest.approx(special.polygamma(1, x), rel=1e-9)
+@pytest.mark.parametrize("order", range(5))
+def test_polygamma(order):
+    x = np.geomspace(1e-9, 1e12, 80)
+    assert polygamma(order, Jet(x)).value == pytest.approx(
+        special.polygamma(order, x), rel=1e-9, abs=0
+    )

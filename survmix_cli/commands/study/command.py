@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from survmix_cli.assembly.job import Job
-from survmix_cli.assembly.random_part import make_random_part
 from survmix_cli.checks.progress import with_progress
 from survmix_cli.checks.safeguards.settle import mended
 from survmix_cli.commands.study.batches import Piece, batches_of, pieces_of
@@ -20,7 +18,6 @@ from survmix_cli.commands.study.power import add_figures, add_power, check_power
 from survmix_cli.commands.study.runner import Replicate, run_batch
 from survmix_cli.commands.study.store import Store, open_store
 from survmix_cli.errors import EstimationError, InputError, listing
-from survmix_cli.estimators.dispatcher import choose_estimator
 from survmix_cli.experiments.design import with_covariates
 from survmix_cli.experiments.truth import Truth
 from survmix_cli.inference.tables import labelled, table
@@ -90,14 +87,9 @@ def _checked(plans: list[Plan], progress: Progress) -> Iterator[Checked]:
     for done, plan in enumerate(plans):
         progress("Checking the scenarios", done, len(plans))
         truth = plan.truth()
-        quick = [_is_quick(truth.layout.blank(model)) for model in plan.scenario.models.values()]
         settled, rows = plan._replace(follow_up=truth.settled), len(truth.layout.trials)
-        pieces = pieces_of(settled, rows, all(quick) and not plan.scenario.study.checks)
+        pieces = pieces_of(settled, rows)
         yield Checked(settled, truth.values, rows, truth.end, pieces)
-
-
-def _is_quick(job: Job) -> bool:
-    return choose_estimator(job, make_random_part(job)).batched and job.outcome.likelihoods.batched
 
 
 def _first_batch(batch: list[Piece]) -> list[list[Replicate]]:
@@ -122,7 +114,7 @@ def _run_the_rest(
     total = sum(len(piece.replicates) for batch in waiting for piece in batch)
     if reused := sum(len(piece.replicates) for batch in batches[1:] for piece in batch) - total:
         results.note(f"{reused:,} replicates were kept from an earlier run of the same study.")
-    runs = run_each(run_batch, waiting, jobs)
+    runs = run_each(run_batch, waiting, jobs, compiled=False)
     task = "Simulating and fitting"
     runs = with_progress(runs, progress, task, total, lambda by_piece: sum(map(len, by_piece)))
     for batch, by_piece in zip(waiting, runs, strict=True):

@@ -14,7 +14,7 @@ from survmix_cli.spec.schema import EACH_ROW
 from survmix_cli.spec.study import FollowUp
 from survmix_cli.version import VERSION
 
-REVISION = 4  # of how replicates are drawn and fitted; those of another are not mixed in
+REVISION = 5  # of how replicates are drawn and fitted; those of another are not mixed in
 
 
 class Plan(NamedTuple):

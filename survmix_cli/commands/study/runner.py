@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -15,23 +14,17 @@ from survmix_cli.estimators.fit_spec import fit_spec
 from survmix_cli.experiments.design import with_covariates
 from survmix_cli.experiments.parameters import Findings, findings
 from survmix_cli.experiments.truth import Truth
-from survmix_cli.likelihoods.lockstep import in_lockstep
 
 Replicate = dict[str, Findings | str]
 """Each model's findings from one simulated data set, or the reason why it has none."""
 
 
 def run_batch(batch: list[Piece]) -> list[list[Replicate]]:
-    plans = {id(piece.plan): piece.plan for piece in batch}
-    truths = {key: plan.truth() for key, plan in plans.items()}
-    simulated = [list(_simulate(piece, truths[id(piece.plan)])) for piece in batch]
-    fits = [fit for piece in simulated for models in piece for fit in models.values()]
-    outcomes = iter(in_lockstep(lambda fit: fit(), fits))
-    return [[{name: next(outcomes) for name in models} for models in piece] for piece in simulated]
+    truth = batch[0].plan.truth()
+    return [list(_replicates(piece, truth)) for piece in batch]
 
 
-def _simulate(piece: Piece, truth: Truth) -> Iterator[dict[str, partial[Findings | str]]]:
-    """For each replicate, the fit of each model to its data."""
+def _replicates(piece: Piece, truth: Truth) -> Iterator[Replicate]:
     checks = piece.plan.scenario.study.checks
     models = {name: truth.job_of(model) for name, model in piece.plan.scenario.models.items()}
     for number in piece.replicates:
@@ -40,7 +33,7 @@ def _simulate(piece: Piece, truth: Truth) -> Iterator[dict[str, partial[Findings
         for name, job in models.items():
             dataset = replace(with_covariates(job.dataset, covariates), outcome=outcome)
             job = replace(job.with_spec(seed=seed), dataset=dataset, estimates_only=not checks)
-            fits[name] = partial(_fit, job, checks)
+            fits[name] = _fit(job, checks)
         yield fits
 
 

@@ -5,7 +5,7 @@ fixed intercept. At a shape of zero each is the normal.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.polynomial.hermite_e import hermevander
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet, exp, log, softplus, where
+from survmix_cli.families.jet import Jet, Part, exp, log, primitive, softplus, where
 from survmix_cli.families.lifetimes import generalized_gamma
 from survmix_cli.families.lifetimes.lognormal import log_normal_cdf, log_normal_density
 from survmix_cli.families.special import polygamma
@@ -30,8 +30,7 @@ class Shape(NamedTuple):
     is_size: bool = False  # only its distance from zero matters
 
     def bounded(self, x: Jet) -> Jet:
-        sine = np.sin(x.value / self.bound)
-        return x.chain(self.bound * sine, np.cos(x.value / self.bound), -sine / self.bound)
+        return _sin(x / self.bound) * self.bound
 
     def on_bound(self, x: Array) -> Array:
         return np.abs(np.sin(x / self.bound)) > 0.999
@@ -61,7 +60,7 @@ class Flexible(ABC):
     @abstractmethod
     def _draw(self, size: tuple[int, int], rng: np.random.Generator, *shape: float) -> Array: ...
 
-    def signs(self, sigma: float, shape: Array) -> Array:
+    def signs(self, sigma: float, shape: list[Part]) -> Array:
         """What turns these shapes into those of the same effects with σ > 0."""
         return np.copysign([1.0], sigma)
 
@@ -69,7 +68,7 @@ class Flexible(ABC):
         """Where the density falls away on its short side, and over what width; negative on the right."""
         return None
 
-    def warp(self, v: Jet, x: Array) -> tuple[Jet, Jet]:
+    def warp(self, v: Jet, x: Part) -> tuple[Jet, Jet]:
         """u(v) and log du/dv. It slows down at the law's edge, which is then smooth in v."""
         if (edge := self._edge(*self.bounded(x))) is None:
             return v, 0 * v
@@ -78,8 +77,8 @@ class Flexible(ABC):
         u = v + softplus(-beyond) * ((1 - width) / side)
         return u, log(1 - exp(-softplus(beyond)) * (1 - width))
 
-    def bounded(self, x: Array) -> Array:
-        return np.array([s.bounded(Jet(xj)).value for s, xj in zip(self.shapes, x, strict=True)])
+    def bounded(self, x: Part) -> list[Part]:
+        return [s.bounded(Jet(xj)).value for s, xj in zip(self.shapes, x, strict=True)]
 
     def log_ratio(self, u: Jet, part: Array, x: Sequence[Jet]) -> Jet:
         """The log of this part's density over the standard normal's."""
@@ -102,8 +101,14 @@ class Flexible(ABC):
         return self._draw(size, rng, *self.bounded(x))
 
 
-def _sinh(x: Jet) -> Jet:
-    return x.chain(np.sinh(x.value), np.cosh(x.value), np.sinh(x.value))
+@primitive
+def _sin(x: Part) -> Iterator[Part]:
+    yield from (np.sin(x), np.cos(x), -np.sin(x), -np.cos(x))
+
+
+@primitive
+def _sinh(x: Part) -> Iterator[Part]:
+    yield from [np.sinh(x), np.cosh(x)] * 2
 
 
 def _log_gamma_skewness(q: Array) -> Array:
@@ -130,7 +135,7 @@ class LogGamma(Flexible):
     def _edge(self, *shape: Array) -> tuple[Array, Array]:
         (q,) = shape
         mean, sd = (moment.value for moment in self._moments(Jet(q)))
-        return mean / sd, np.copysign(1 / (sd * np.hypot(1, q)), q)
+        return mean / sd, np.copysign(1 / (sd * np.sqrt(1 + q * q)), q)
 
     def _log_density(self, u: Jet, part: Array, *shape: Jet) -> Jet:
         (q,) = shape
@@ -184,7 +189,7 @@ class NormalMixture(Flexible):
     starts = (0.0, 1.5), (0.0, 2.6), (-1.3, 1.8), (1.3, 1.8), (-3.0, 2.1), (3.0, 2.1)
     parts, regular, cost = 2, False, 18.0
 
-    def signs(self, sigma: float, shape: Array) -> Array:
+    def signs(self, sigma: float, shape: list[Part]) -> Array:
         return np.copysign(1.0, [sigma * shape[1], shape[1]])
 
     def _log_density(self, u: Jet, part: Array, *shape: Jet) -> Jet:

@@ -16,7 +16,7 @@ from functools import lru_cache
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet, exp, expm1, log, log1p, through
+from survmix_cli.families.jet import Jet, Key, exp, expm1, log, log1p, through
 
 LEAST = 1e-10  # added to v, since the formulas divide by it
 MOST_PIECES = 200
@@ -203,13 +203,13 @@ class _Polynomials:
         def mean(values: Array) -> Array:
             return np.add.reduceat(shares * values, self.starts) / total
 
-        first = {0: mean(self.j)}
-        centred = self.j - first[0][self.group]
-        second = {(0, 0): mean(centred**2)}
-        if gap.first:
-            first[1] = mean(slope)
-            second |= {(0, 1): mean(centred * slope), (1, 1): mean(curvature) - first[1] ** 2}
-        return Jet(largest + np.log(total), first, second)
+        by_y = mean(self.j)
+        centred = self.j - by_y[self.group]
+        taylor: dict[Key, Array] = {(0,): by_y, (0, 0): mean(centred**2) / 2}
+        if gap.order:
+            by_gap = taylor[(1,)] = mean(slope)
+            taylor |= {(0, 1): mean(centred * slope), (1, 1): (mean(curvature) - by_gap**2) / 2}
+        return Jet(largest + np.log(total), taylor, max(log_y.order, gap.order))
 
 
 @lru_cache(maxsize=4)

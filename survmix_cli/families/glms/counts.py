@@ -5,7 +5,7 @@ from scipy import special
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.glms.glm import Glm, Mean
-from survmix_cli.families.jet import Jet, exp, softplus
+from survmix_cli.families.jet import Jet, exp, log, softplus
 from survmix_cli.families.special import log_rising
 
 
@@ -22,8 +22,8 @@ class Poisson(Glm):
         """`log_density` at μ = y."""
         return special.xlogy(y, y) - y
 
-    def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
-        return scale + np.log(mu)
+    def log_variance(self, mu: Jet, n: Array, scale: Jet) -> Jet:
+        return scale + log(mu)
 
     def cdf(self, y: Array, n: Array, mu: Array, scale: Array) -> Array:
         return special.pdtr(y, mu)
@@ -44,8 +44,8 @@ class NegativeBinomial(Poisson):
         log_mu = mean.log
         return log_rising(-scale, y) + log_mu * y - softplus(log_mu + scale) * (exp(-scale) + y)
 
-    def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
-        return softplus(scale + np.log(mu)) + np.log(mu)
+    def log_variance(self, mu: Jet, n: Array, scale: Jet) -> Jet:
+        return softplus(scale + log(mu)) + log(mu)
 
     def cdf(self, y: Array, n: Array, mu: Array, scale: Array) -> Array:
         k = np.exp(np.maximum(scale, -20))

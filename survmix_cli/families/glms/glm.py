@@ -27,7 +27,7 @@ from survmix_cli.families.family import (
     RoughData,
 )
 from survmix_cli.families.glms.links import LINKS, Link
-from survmix_cli.families.jet import Jet, exp, log1mexp, softplus
+from survmix_cli.families.jet import Jet, exp, log1mexp, softplus, through
 from survmix_cli.families.mixture import log_mixture
 
 NO_DISPERSION = -10.0  # on the log scale
@@ -80,7 +80,7 @@ class Glm(Family):
     def constant(self, y: Array, n: Array) -> Array: ...
 
     @abstractmethod
-    def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
+    def log_variance(self, mu: Jet, n: Array, scale: Jet) -> Jet:
         """Of y/n."""
 
     @abstractmethod
@@ -120,16 +120,18 @@ class Glm(Family):
     def moments(self, n: Array, eta: Sequence[Array]) -> tuple[Array, Array]:
         """The mean and variance of y/n, structural zeros included."""
         mu, scale, zero = self.parameters(eta)
-        variance = np.exp(self.log_variance(mu, n, Jet(scale)).value)
+        variance = np.exp(self.log_variance(Jet(mu), n, Jet(scale)).value)
         return (1 - zero) * mu, (1 - zero) * (variance + zero * mu * mu)
 
     def location_slope(self, location: Array) -> Array:
         return self.link.slope(location * self.unit) * self.unit
 
-    def location_weights(self, response: Array, eta: Sequence[Array]) -> Array:
+    def location_weights(self, response: Array, eta: Sequence[Jet]) -> Jet:
         plain = Jet(-PINNED if self.vanishing_scale else 0.0)
-        log_variance = self.log_variance(self.parameters(eta)[0], response[1], plain).value
-        return self.location_slope(eta[0]) ** 2 * np.exp(-log_variance)
+        log_variance = self.log_variance(self.named(eta)[0].itself, response[1], plain)
+        mu = self.link.mean(Jet.variable(eta[0].value, 0) * self.unit)
+        slope = Jet(mu.derivative(0), {(0,): mu.derivative(0, 0)}, 1)
+        return through(lambda _: slope * slope, eta[0]) * exp(-log_variance)
 
     def at_most(self, y: Array, n: Array, eta: Sequence[Array]) -> Array:
         mu, scale, zero = self.parameters(eta)
@@ -207,4 +209,4 @@ class Glm(Family):
 
     def log_spread(self, response: Array, eta: Sequence[Jet]) -> Array:
         mean, scale, _ = self.named(eta)
-        return self.log_variance(mean.itself.value, response[1], scale).value
+        return self.log_variance(mean.itself, response[1], scale).value

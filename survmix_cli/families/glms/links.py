@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet, exp, log, log1mexp, log1p, softplus
+from survmix_cli.families.jet import Jet, exp, log, log1mexp, log1p, reciprocal, softplus
 from survmix_cli.families.lifetimes.lognormal import log_normal_cdf
 from survmix_cli.families.lifetimes.weibull import gumbel_log_cdf
 
@@ -25,7 +25,7 @@ class Link(NamedTuple):
         return self.mean(Jet(eta)).value
 
     def slope(self, eta: Array) -> Array:
-        return self.mean(Jet.variable(eta, 0)).first[0] + 0 * eta
+        return self.mean(Jet.variable(eta, 0, 1)).derivative(0) + 0 * eta
 
 
 def _onto_probabilities(
@@ -43,13 +43,7 @@ def _in_own_units(name: str, forward: Callable[[Array], Array], mean: Callable[[
 
 
 def _gumbel_log_survival(eta: Jet) -> Jet:
-    value = -np.exp(np.minimum(eta.value, 300))
-    return eta.chain(value, value, value)
-
-
-def _reciprocal(eta: Jet) -> Jet:
-    value = 1 / eta.value
-    return eta.chain(value, -value * value, 2 * value**3)
+    return -exp(Jet(np.minimum(eta.value, 300), eta.terms, eta.order))
 
 
 _ALL = (
@@ -60,7 +54,7 @@ _ALL = (
     _onto_probabilities(
         "cloglog",
         lambda mu: np.log(-np.log1p(-mu)),
-        lambda eta: eta.chain(*gumbel_log_cdf(eta.value)),
+        gumbel_log_cdf,
         _gumbel_log_survival,
         "hazards",
     ),
@@ -74,7 +68,7 @@ _ALL = (
         "means",
     ),
     _in_own_units("identity", np.positive, lambda eta: eta),
-    _in_own_units("inverse", np.reciprocal, _reciprocal),
+    _in_own_units("inverse", np.reciprocal, reciprocal),
     _in_own_units("sqrt", np.sqrt, lambda eta: eta * eta),
 )
 LINKS = {link.name: link for link in _ALL}

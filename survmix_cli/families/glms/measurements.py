@@ -5,7 +5,7 @@ from scipy import special
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.glms.glm import Glm, Mean
-from survmix_cli.families.jet import Jet, exp
+from survmix_cli.families.jet import Jet, exp, log
 from survmix_cli.families.special import log_gamma
 
 
@@ -21,7 +21,7 @@ class Normal(Glm):
     def constant(self, y: Array, n: Array) -> Array:
         return np.array(-np.log(2 * np.pi) / 2)
 
-    def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
+    def log_variance(self, mu: Jet, n: Array, scale: Jet) -> Jet:
         return scale * 2.0
 
     def cdf(self, y: Array, n: Array, mu: Array, scale: Array) -> Array:
@@ -51,8 +51,8 @@ class Gamma(Glm):
     def constant(self, y: Array, n: Array) -> Array:
         return -np.log(y)
 
-    def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
-        return scale + 2 * np.log(mu)
+    def log_variance(self, mu: Jet, n: Array, scale: Jet) -> Jet:
+        return scale + 2 * log(mu)
 
     def cdf(self, y: Array, n: Array, mu: Array, scale: Array) -> Array:
         return special.gammainc(np.exp(-scale), y / mu * np.exp(-scale))

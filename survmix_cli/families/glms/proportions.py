@@ -5,7 +5,7 @@ from scipy import special
 
 from survmix_cli.arrays import Array, slices
 from survmix_cli.families.glms.glm import Glm, Mean
-from survmix_cli.families.jet import Jet, exp, softplus
+from survmix_cli.families.jet import Jet, exp, log, softplus
 from survmix_cli.families.special import log_gamma, log_rising
 
 MOST_SUMMED = 2000  # trials; beyond this a beta-binomial is as good as a beta
@@ -26,8 +26,8 @@ class Binomial(Glm):
         """`log_density` at μ = y/n."""
         return special.xlogy(y, y / n) + special.xlogy(n - y, 1 - y / n)
 
-    def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
-        return scale + np.log(mu * (1 - mu) / n)
+    def log_variance(self, mu: Jet, n: Array, scale: Jet) -> Jet:
+        return scale + log(mu * (1 - mu) / n)
 
     def cdf(self, y: Array, n: Array, mu: Array, scale: Array) -> Array:
         return np.where(y < n, special.betaincc(y + 1, np.maximum(n - y, 1), mu), 1)
@@ -50,8 +50,8 @@ class BetaBinomial(Binomial):
         rising = log_rising(log_p - scale, y) + log_rising(log_q - scale, n - y)
         return log_p * y + log_q * (n - y) + (rising - log_rising(-scale, n))
 
-    def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
-        return softplus(scale + np.log(n)) - softplus(scale) + np.log(mu * (1 - mu) / n)
+    def log_variance(self, mu: Jet, n: Array, scale: Jet) -> Jet:
+        return softplus(scale + np.log(n)) - softplus(scale) + log(mu * (1 - mu) / n)
 
     def cdf(self, y: Array, n: Array, mu: Array, scale: Array) -> Array:
         precision = np.exp(-np.maximum(scale, -16))
@@ -92,8 +92,8 @@ class Beta(Glm):
     def constant(self, y: Array, n: Array) -> Array:
         return -np.log(y * (1 - y))
 
-    def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
-        return np.log(mu * (1 - mu)) - softplus(-scale)
+    def log_variance(self, mu: Jet, n: Array, scale: Jet) -> Jet:
+        return log(mu * (1 - mu)) - softplus(-scale)
 
     def cdf(self, y: Array, n: Array, mu: Array, scale: Array) -> Array:
         return special.betainc(mu * np.exp(-scale), (1 - mu) * np.exp(-scale), y)

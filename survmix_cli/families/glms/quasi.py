@@ -29,7 +29,7 @@ class Quasi(Glm):
     def constant(self, y: Array, n: Array) -> Array:
         return np.zeros(1)
 
-    def log_variance(self, mu: Array, n: Array, scale: Jet) -> Jet:
+    def log_variance(self, mu: Jet, n: Array, scale: Jet) -> Jet:
         return self.plain.log_variance(mu, n, scale)
 
     def deviance(self, y: Array, n: Array, mu: Array, scale: Array) -> Array | None:

@@ -6,7 +6,7 @@ The shape predictor is log a (Moral et al. 2020).
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet, by_rows, exp, log1mexp
+from survmix_cli.families.jet import Jet, by_rows, exp, log, log1mexp, where
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.families.lifetimes.weibull import gumbel_log_cdf
 
@@ -18,7 +18,7 @@ class ExponentiatedWeibull(Lifetime):
         return by_rows(exact, _log_density, _log_survival, z, shape)
 
     def log_cdf(self, z: Jet, shape: Jet) -> Jet:
-        return exp(shape) * z.chain(*gumbel_log_cdf(z.value))
+        return exp(shape) * gumbel_log_cdf(z)
 
     def inverse_survival(self, log_survival: Array, shape: Array) -> Array:
         log_g = log1mexp(Jet(log_survival)).value * np.exp(-shape)
@@ -27,22 +27,13 @@ class ExponentiatedWeibull(Lifetime):
 
 def _log_density(z: Jet, log_a: Jet) -> Jet:
     """log a + (a − 1) log G + z − eᶻ."""
-    hazard = np.exp(z.value)
-    log_g, slope, curvature = gumbel_log_cdf(z.value)
+    log_g = gumbel_log_cdf(z)
     # Grouped as log(g/G) + a log G, which keeps its digits as a → 0.
-    log_ratio = z.chain(z.value - log_g - hazard, 1 - hazard - slope, -hazard - curvature)
-    return log_a + log_ratio + exp(log_a) * z.chain(log_g, slope, curvature)
+    return log_a + (z - log_g - exp(z)) + exp(log_a) * log_g
 
 
 def _log_survival(z: Jet, log_a: Jet) -> Jet:
     """1 − Gᵃ is G(log a + w) with w = log(−log G(z)), which holds up far in the tail."""
-    hazard = np.exp(z.value)
-    log_g, slope, curvature = gumbel_log_cdf(z.value)
-    far, w_slope = hazard > 40, slope / log_g  # far out, w = −eᶻ
-    w = z.chain(
-        np.where(far, -hazard, np.log(-log_g)),
-        np.where(far, -hazard, w_slope),
-        np.where(far, -hazard, curvature / log_g - w_slope * w_slope),
-    )
-    shifted = log_a + w
-    return shifted.chain(*gumbel_log_cdf(shifted.value))
+    hazard = exp(z)
+    w = where(hazard.value > 40, -hazard, log(-gumbel_log_cdf(z)))  # far out, w = −eᶻ
+    return gumbel_log_cdf(log_a + w)

@@ -19,7 +19,7 @@ from survmix_cli.families.family import (
     Restart,
     RoughData,
 )
-from survmix_cli.families.jet import Jet, Part, by_rows, exp, log1mexp, through, where
+from survmix_cli.families.jet import Jet, Key, Part, by_rows, exp, log1mexp, through, where
 from survmix_cli.families.lifetimes.restarts import with_far_shapes, with_little_spread
 
 NORMAL_QUARTILE_RANGE = 1.349
@@ -71,7 +71,7 @@ class Lifetime(Family):
         exact = t == upper
         law = partial(self.log_density_or_survival, exact=exact)
         standard = through(law, _standardise(t, mu, log_sigma), shape)
-        return standard + (log_sigma + t) * -exact.astype(float)  # dz/dt = 1/(σt)
+        return standard + (log_sigma + t) * np.where(exact, -1.0, 0.0)  # dz/dt = 1/(σt)
 
     def _bracketed(self, lower: Array, upper: Array, *parameters: Jet) -> Jet:
         return by_rows(lower == -np.inf, self._left, self._interval, lower, upper, *parameters)
@@ -82,15 +82,17 @@ class Lifetime(Family):
     def _interval(self, lower: Array, upper: Array, *parameters: Jet) -> Jet:
         before = self._survival(lower, *parameters)
         after = self._survival(upper, *parameters)
-        inside = before + log1mexp(after - before)
         # Far in a tail the difference overflows or vanishes, and the nearer bound is all of it.
-        if (late := after.value < before.value - 600).any():
-            inside = where(late, before, inside)
-        if (early := after.value > -1e-100).any():
-            by_upper = self._left(lower, upper, *parameters)
-            by_lower = self._left(lower, lower, *parameters)
-            inside = where(early, by_upper + log1mexp(by_lower - by_upper), inside)
-        return inside
+        late = after.value < before.value - 600
+        inside = where(late, before, before + log1mexp(after - before))
+        early = after.value > -1e-100
+        return by_rows(
+            early, self._early, lambda inside, *_: inside, inside, lower, upper, *parameters
+        )
+
+    def _early(self, _: Jet, lower: Array, upper: Array, *parameters: Jet) -> Jet:
+        by_upper = self._left(lower, upper, *parameters)
+        return by_upper + log1mexp(self._left(lower, lower, *parameters) - by_upper)
 
     def _survival(self, time: Array, mu: Jet, log_sigma: Jet, shape: Jet) -> Jet:
         law = partial(self.log_density_or_survival, exact=np.asarray(False))
@@ -108,16 +110,19 @@ class Lifetime(Family):
         mu, log_sigma, shape = (p.value for p in self.parameters([Jet(values) for values in eta]))
         return mu + np.exp(log_sigma) * self.inverse_survival(log_survival, shape)
 
-    def location_weights(self, response: Array, eta: Sequence[Array]) -> Array:
+    def location_weights(self, response: Array, eta: Sequence[Jet]) -> Jet:
         """Observed, since the expected information depends on how follow-up would have ended."""
-        jets = [Jet.variable(eta[0], 0), *map(Jet, eta[1:])]
-        curvature = self.log_likelihood(response[:2], jets).second[0, 0]
-        return -curvature * np.exp(2 * self.parameters(jets)[1].value) + 0 * eta[0]
+        order = max(x.order for x in eta)
+        variables = [Jet.variable(x.value, k, 2 + order) for k, x in enumerate(eta)]
+        terms = self.log_likelihood(response[:2], variables)
+        slopes: dict[Key, Part] = {(k,): terms.derivative(0, 0, k) for k in range(len(eta) * order)}
+        curvature = Jet(terms.derivative(0, 0), slopes, order)
+        return -through(lambda *_: curvature, *eta) * exp(2 * self.parameters(eta)[1])
 
     def known_shifts(self, response: Array, eta: Sequence[Array]) -> tuple[Array, Array]:
         mu, log_sigma, _ = (p.value for p in self.parameters([Jet(values) for values in eta]))
         exact = response[0] == response[1]
-        return np.where(exact, response[0] - mu, 0), exact * np.exp(-2 * log_sigma)
+        return np.where(exact, response[0] - mu, 0), np.where(exact, np.exp(-2 * log_sigma), 0)
 
     def rough_location(self, response: Array) -> Array:
         lower, upper = response[0], response[1]

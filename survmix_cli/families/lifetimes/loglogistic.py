@@ -3,7 +3,7 @@
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet
+from survmix_cli.families.jet import Jet, softplus
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 
 
@@ -11,13 +11,8 @@ class Loglogistic(Lifetime):
     location_is = "the median"
 
     def log_density_or_survival(self, z: Jet, shape: Jet, exact: Array) -> Jet:
-        event = exact.astype(float)
-        # log S = −log(1 + eᶻ), in a form that cannot overflow; the hazard equals the cdf.
-        log_survival = -np.maximum(z.value, 0) - np.log1p(np.exp(-np.abs(z.value)))
-        log_cdf = z.value + log_survival
-        survival, cdf = np.exp(log_survival), np.exp(log_cdf)
-        slope, curvature = event * survival - cdf, -(1 + event) * cdf * survival
-        return z.chain(event * log_cdf + log_survival, slope, curvature)
+        """The hazard equals the cdf."""
+        return -softplus(z) - softplus(-z) * np.where(exact, 1.0, 0.0)
 
     def log_cdf(self, z: Jet, shape: Jet) -> Jet:
         return self.log_density_or_survival(-z, shape, np.asarray(False))

@@ -1,10 +1,12 @@
 """The lognormal distribution: Z is standard normal."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import special
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet, by_rows
+from survmix_cli.families.jet import Jet, Part, by_rows, primitive
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.families.special import LOG_ROOT_2PI
 
@@ -22,11 +24,13 @@ class Lognormal(Lifetime):
         return -special.ndtri_exp(log_survival)
 
 
-def log_normal_cdf(z: Jet) -> Jet:
-    value = special.log_ndtr(z.value)
-    slope = np.exp(-0.5 * z.value**2 - LOG_ROOT_2PI - value)
-    return z.chain(value, slope, -slope * (z.value + slope))
+@primitive
+def log_normal_cdf(z: Part) -> Iterator[Part]:
+    yield (value := special.log_ndtr(z))
+    yield (slope := np.exp(-0.5 * z**2 - LOG_ROOT_2PI - value))
+    yield (curvature := -slope * (z + slope))
+    yield -curvature * (z + 2 * slope) - slope
 
 
 def log_normal_density(z: Jet) -> Jet:
-    return z.chain(-0.5 * z.value**2 - LOG_ROOT_2PI, -z.value, -1.0)
+    return z * z * -0.5 - LOG_ROOT_2PI

@@ -3,34 +3,36 @@
 log f(z) = z − eᶻ,    log S(z) = −eᶻ.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet, Part, exp
+from survmix_cli.families.jet import Jet, Part, exp, primitive
 from survmix_cli.families.lifetimes.lifetime import Lifetime
 from survmix_cli.families.special import log_gamma
 
 
-def gumbel_log_cdf(z: Array) -> tuple[Array, Array, Array]:
-    """log G(z) for G = 1 − exp(−eᶻ), with its first two derivatives."""
+@primitive
+def gumbel_log_cdf(z: Part) -> Iterator[Part]:
+    """log G(z) for G = 1 − exp(−eᶻ)."""
     inside = np.clip(z, -600, 6.5)  # below this log G is z, and above it zero
     hazard = np.exp(inside)
     odds = 1 / np.expm1(hazard)
-    slope = hazard * odds
-    return np.minimum(z - inside, 0) - np.log1p(odds), slope, slope * (1 - hazard - slope)
+    yield np.minimum(z - inside, 0) - np.log1p(odds)
+    yield (slope := hazard * odds)
+    yield (curvature := slope * (1 - hazard - slope))
+    yield curvature * (1 - hazard - slope) - slope * (hazard + curvature)
 
 
 class Weibull(Lifetime):
     location_is = "the 63% quantile"
 
     def log_density_or_survival(self, z: Jet, shape: Jet, exact: Array) -> Jet:
-        event, log_survival = exact.astype(float), -np.exp(z.value)
-        return z.chain(event * z.value + log_survival, event + log_survival, log_survival)
+        return z * np.where(exact, 1.0, 0.0) - exp(z)
 
     def log_cdf(self, z: Jet, shape: Jet) -> Jet:
-        return z.chain(*gumbel_log_cdf(z.value))
+        return gumbel_log_cdf(z)
 
     def inverse_survival(self, log_survival: Array, shape: Array) -> Array:
         return np.log(-log_survival)

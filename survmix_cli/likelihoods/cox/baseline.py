@@ -9,7 +9,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.families.lifetimes.cure import Cure
 from survmix_cli.likelihoods.cox.partial import Partial
-from survmix_cli.likelihoods.cox.risk_sets import exit_times
+from survmix_cli.likelihoods.cox.steps import exit_times
 from survmix_cli.model.model import Model
 from survmix_cli.model.time_scale import TimeScale
 
@@ -34,7 +34,7 @@ class Baseline(TimeScale):
         """The last log time at which anyone was watched, by stratum."""
         strata = np.zeros(1, int) if self.model.baselines is None else self.model.baselines
         ends = np.full(strata.max() + 1, -np.inf)
-        exits = exit_times(self.model.response[:, 0])
+        exits = exit_times(self.model.response)
         np.maximum.at(ends, np.broadcast_to(strata, self.model.rows), exits)
         return ends
 

@@ -11,7 +11,8 @@ import numpy as np
 from survmix_cli.families.jet import Jet
 from survmix_cli.families.mixture import log_mixture
 from survmix_cli.likelihoods.cox.marginal import LatentSample, MarginalLikelihood
-from survmix_cli.likelihoods.cox.risk_sets import RiskSets, in_tail
+from survmix_cli.likelihoods.cox.risk_sets import RiskSets
+from survmix_cli.likelihoods.cox.steps import in_tail
 from survmix_cli.model.model import Model
 
 NEVER = -1e4  # a log survival that is zero to the last digit
@@ -21,13 +22,13 @@ class _CureSample(LatentSample):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.codes, self.law_design = np.arange(self.model.rows), self.model.designs[1].T
-        self.tail = in_tail(self.model.response[:, 0], self.model.baselines)
+        self.tail = in_tail(self.model.response, self.model.baselines)
 
     @cached_property
     def risk(self) -> RiskSets:
-        model, (lower, upper) = self.model, self.model.response[:, 0]
+        model, (lower, upper) = self.model, self.model.response
         response = np.array([np.where(self.tail, -np.inf, lower), upper])
-        return RiskSets(response, model.weights[0], model.baselines, model.family.efron)
+        return RiskSets(response, model.weights, model.baselines, model.family.efron)
 
     def log_moments(self, s: Jet, predictor: Jet) -> Jet:
         """A row of weight w is w individuals, each with its own Z and a w-th of s."""
@@ -38,5 +39,6 @@ class _CureSample(LatentSample):
 
 
 class CureLikelihood(MarginalLikelihood):
-    def _make_sample(self, model: Model) -> LatentSample:
-        return _CureSample(model)
+    @cached_property
+    def sample(self) -> LatentSample:
+        return _CureSample(self.model)

@@ -8,45 +8,16 @@ and bears only a share of its own interval's hazard. So everything that is made 
 likelihood's first two derivatives serves here unchanged.
 """
 
-from copy import copy
+import math
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.likelihoods.cox.partial import Partial
 from survmix_cli.likelihoods.cox.risk_sets import RiskSets
+from survmix_cli.numerics.compiler.kernel import inner
 
 CERTAIN = 40.0  # the μ of an interval that nobody survives
 MOST_STEPS = 60
-
-
-class Grouped(Partial):
-    def __init__(self, risk: RiskSets, eta: Array) -> None:
-        self.rates, died = risk.weights * np.exp(eta), risk.deaths > 0
-        self.dead, self.step = np.flatnonzero(died), risk.last[died] - 1
-        weights, hazards = risk.deaths[died], np.exp(eta[died])
-        outlived = survivors(risk, risk.weights) > 0.5
-        surviving = survivors(risk, self.rates) * outlived
-        self.jumps = _best_jumps(self.step, weights, hazards, surviving)
-
-        mu = hazards * self.jumps[self.step]
-        slope, info = (part * outlived[self.step] for part in _derivatives(mu))
-        share = np.where(died, 0.0, 1.0)
-        share[died] = info / mu
-        self.risk = _in_breslows_form(risk, share, weights * (slope + info))
-        self.totals = np.where(outlived, self.risk.sums(self.rates), np.inf)
-        self.exposure = self.risk.exposure(self.jumps)
-        self.expected = self.rates * self.exposure
-        self.residuals = self.risk.deaths - self.expected
-        self._third = weights * (slope * (mu - info) - info * (mu + slope))  # beyond Breslow's
-        value = weights @ np.log(-np.expm1(-mu)) - self.jumps @ surviving
-        self.value = value if np.isfinite(value) else -np.inf
-
-    def beyond_breslow(self, distances: Array) -> Array:
-        excess = np.zeros(len(self.rates))
-        excess[self.dead] = self._third * distances[self.dead]
-        by_step = np.bincount(self.step, excess[self.dead]) / self.totals
-        return excess - self.rates * self.risk.exposure(by_step)
 
 
 def survivors(risk: RiskSets, values: Array) -> Array:
@@ -56,35 +27,79 @@ def survivors(risk: RiskSets, values: Array) -> Array:
     return np.cumsum((exits - entries)[::-1])[-2::-1]
 
 
-def _derivatives(mu: Array) -> tuple[Array, Array]:
+@inner
+def _derivatives(mu: float) -> tuple[float, float]:
     """The slope of log(1 − exp(−μ)) in log μ, and minus its curvature."""
-    slope = mu / np.expm1(np.minimum(mu, 700))
-    return slope, np.where(mu < 1e-5, mu / 2, slope * (mu + slope - 1))
+    slope = mu / math.expm1(min(mu, 700.0))
+    return slope, mu / 2 if mu < 1e-5 else slope * (mu + slope - 1)
 
 
-def _best_jumps(step: Array, weights: Array, hazards: Array, surviving: Array) -> Array:
-    """By Newton's method in log h, for all the intervals at once."""
-    outlived = surviving > 0
-    jumps = np.bincount(step, weights) / (surviving + np.bincount(step, weights * hazards) / 2)
+@inner
+def _best_jump(risk: RiskSets, changes: Array, rates: Array, surviving: float) -> float:
+    """Of one interval, by Newton's method in log h. With no survivors, it kills for certain."""
+    deaths, dying, least = 0.0, 0.0, math.inf
+    for row in changes:
+        if row >= 0 and risk.died[row]:
+            deaths, dying = deaths + risk.weights[row], dying + rates[row]
+            least = min(least, rates[row] / risk.weights[row])
+    if not surviving > 0:
+        return CERTAIN / least
+    jump = deaths / (surviving + dying / 2)
     for _ in range(MOST_STEPS):
-        slope, info = (np.bincount(step, weights * d) for d in _derivatives(hazards * jumps[step]))
-        move = np.where(outlived, (slope - jumps * surviving) / (info + jumps * surviving), 0)
-        jumps *= np.exp(np.clip(move, -2, 2))
-        if not np.abs(move).max() > 1e-9:
+        score, information = -jump * surviving, jump * surviving
+        for row in changes:
+            if row >= 0 and risk.died[row]:
+                slope, curvature = _derivatives(jump * rates[row] / risk.weights[row])
+                score += risk.weights[row] * slope
+                information += risk.weights[row] * curvature
+        jump *= math.exp(min(max(score / information, -2.0), 2.0))
+        if not abs(score / information) > 1e-7:
             break
-    least = np.full(len(jumps), np.inf)
-    np.minimum.at(least, step, hazards)
-    return np.where(outlived, jumps, CERTAIN / least)
+    return jump
 
 
-def _in_breslows_form(risk: RiskSets, share: Array, deaths: Array) -> RiskSets:
-    """Risk sets in which each row has only this share of its last interval."""
-    clone, died, seen = copy(risk), risk.deaths > 0, risk.last > risk.first
-    clone.__dict__.pop("_transposes", None)
-    before = np.where(died, risk.last - 2, -1)
-    channels = [risk.last * seen - 1, before, risk.first * seen - 1]
-    clone.incidence = risk.matrix(channels, [share, 1 - share, -1])
-    clone.deaths = np.zeros(len(share))
-    clone.deaths[died] = deaths
-    clone.counts = np.bincount(risk.last[died] - 1, deaths)
-    return clone
+@inner
+def fit_intervals(risk: RiskSets, rates: Array, jumps: Array, excess: Array) -> float:
+    """Set the best jumps, and put the risk sets in Breslow's form. Returns the log-likelihood."""
+    value = rate_at_risk = at_risk = 0.0
+    for step in range(risk.size - 1, -1, -1):
+        changes, dying, deaths = risk.changes[risk.ends[step] : risk.ends[step + 1]], 0.0, 0.0
+        for change in changes:
+            row, sign = (change, 1) if change >= 0 else (~change, -1)
+            if change >= 0 and risk.died[row]:
+                dying, deaths = dying + rates[row], deaths + risk.weights[row]
+            else:
+                rate_at_risk, at_risk = (
+                    rate_at_risk + sign * rates[row],
+                    at_risk + sign * risk.weights[row],
+                )
+        outlived = at_risk > 0.5
+        jumps[step] = _best_jump(risk, changes, rates, rate_at_risk * outlived)
+        value, risk.counts[step] = value - jumps[step] * rate_at_risk * outlived, 0
+        for row in changes:
+            if row >= 0 and risk.died[row]:
+                weight = risk.weights[row]
+                mu = jumps[step] * rates[row] / weight
+                slope, curvature = _derivatives(mu) if outlived else (0.0, 0.0)
+                risk.forgone[row], risk.deaths[row] = (
+                    1 - curvature / mu,
+                    weight * (slope + curvature),
+                )
+                excess[row] = weight * (slope * (mu - curvature) - curvature * (mu + slope))
+                risk.counts[step] += risk.deaths[row]
+                value += weight * math.log(-math.expm1(-mu))
+        rate_at_risk, at_risk = rate_at_risk + dying, at_risk + deaths
+    return value
+
+
+@inner
+def add_beyond_breslow(
+    slopes: Array, by_step: Array, risk: RiskSets, excess: Array, distances: Array
+) -> None:
+    """Each death's own part of `partial.beyond_breslow`, and their total in each interval."""
+    for step in range(risk.size):
+        by_step[step] = 0
+        for row in risk.changes[risk.ends[step] : risk.ends[step + 1]]:
+            if row >= 0 and risk.died[row]:
+                slopes[row] += excess[row] * distances[row]
+                by_step[step] += excess[row] * distances[row]

@@ -22,8 +22,11 @@ from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import CoxLikelihood, Sample
 from survmix_cli.likelihoods.cox.partial import Partial
+from survmix_cli.likelihoods.cox.steps import exit_times
+from survmix_cli.likelihoods.likelihood import WILD
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.conjugate_gradients import solve
+from survmix_cli.numerics.newton import Evaluation
 
 MOST_STEPS = 200
 CLOSE = 1e-3  # in log s. The step from there is allowed for, which leaves about its square
@@ -35,6 +38,11 @@ class LatentSample(Sample):
     codes: Array
     law_design: Array  # (groups, parameters)
 
+    def __init__(self, model: Model) -> None:
+        """In order of time, the many sweeps through the risk sets read their rows in turn."""
+        super().__init__(model)
+        self.model = self.model.take(np.argsort(exit_times(self.model.response)))
+
     @abstractmethod
     def log_moments(self, s: Jet, predictor: Jet) -> Jet: ...
 
@@ -45,18 +53,6 @@ class LatentSample(Sample):
         parts = np.ones(rows), self.codes, np.arange(rows + 1)
         return sparse.csr_array(parts, shape=(rows, len(self.law_design))).T.tocsr()
 
-    @cached_property
-    def channels(self) -> tuple[sparse.csc_array, sparse.csr_array]:
-        """The pattern of channels by groups, and the map from the rows' rates to its entries."""
-        incidence, height = self.risk.incidence, self.risk.incidence.shape[0]
-        rows = np.repeat(np.arange(len(self.codes)), np.diff(incidence.indptr))
-        keys, entry = np.unique(self.codes[rows] * height + incidence.indices, return_inverse=True)
-        groups, channels = np.divmod(keys, height)
-        ends = np.searchsorted(groups, np.arange(len(self.law_design) + 1))
-        pattern = sparse.csc_array((np.ones(len(keys)), channels, ends), (height, len(ends) - 1))
-        parts = incidence.data, entry, incidence.indptr
-        return pattern, sparse.csc_array(parts, (len(keys), len(self.codes)))
-
 
 class Iterate:
     """The fit at θ, if the groups' cumulative hazards are `assumed`."""
@@ -65,8 +61,8 @@ class Iterate:
         self.sample, self.s = sample, s
         predictor = sample.law_design @ theta[sample.x.shape[1] :]
         self.moments = sample.log_moments(Jet.variable(s, 0), Jet.variable(predictor, 1))
-        self.z = np.maximum(-self.moments.first[0], 1e-300)
-        self.sd = np.sqrt(np.maximum(self.moments.second[0, 0], 0))
+        self.z = np.maximum(-self.moments.derivative(0), 1e-300)
+        self.sd = np.sqrt(np.maximum(self.moments.derivative(0, 0), 0))
         log_z = np.log(self.z)[sample.codes]
         self.partial = Partial(sample.risk, eta + log_z)
         self.implied = sample.membership @ self.partial.expected / self.z
@@ -74,18 +70,11 @@ class Iterate:
         self.value = self.partial.value + rest
 
     @cached_property
-    def _b(self) -> tuple[sparse.csc_array, sparse.csr_array]:
-        pattern, to_entries = self.sample.channels
-        b = copy(pattern)
-        b.data = to_entries @ self.partial.rates
-        return b, b.T
-
-    @cached_property
     def omega(self) -> Array:
         return (self.sd / self.z)[:, None]
 
     def _absorbed(self, y: Array) -> Array:
-        return self._b[1] @ self.partial.absorbed(self._b[0] @ (self.omega * y))
+        return self.partial.absorbed(self.omega * y, self.sample.codes)
 
     def solve(self, targets: Array, tolerance: float = 1e-6) -> Array:
         return solve(lambda y: y - self.omega * self._absorbed(y), targets, tolerance)
@@ -104,7 +93,7 @@ class Iterate:
     @cached_property
     def log_z_slope(self) -> Array:
         """∂ log z/∂predictor. With it, the law's parameters act like covariates."""
-        return -self.moments.second[0, 1] / self.z
+        return -self.moments.derivative(0, 1) / self.z
 
     @cached_property
     def x(self) -> Array:
@@ -115,7 +104,7 @@ class Iterate:
     def direct_slopes(self) -> Array:
         """∂(borne s)/∂θ, with the assumed s held."""
         sample, partial = self.sample, self.partial
-        slopes = -(self._b[1] @ partial.absorbed(partial.incidence @ self.x))
+        slopes = -(sample.membership @ partial.absorbed(self.x))
         slopes[:, : sample.x.shape[1]] += sample.membership @ (partial.expected[:, None] * sample.x)
         return slopes / self.z[:, None]
 
@@ -129,11 +118,11 @@ class Iterate:
         gap = self.implied - self.s
         y = self.newton[0]
         scaled = self.sd[:, None] * self.direct_slopes
-        by_law = (moments.first[1] + moments.second[0, 1] * gap) @ design
+        by_law = (moments.derivative(1) + moments.derivative(0, 1) * gap) @ design
         gradient = np.r_[self.partial.residuals @ sample.x, by_law] + y @ scaled
         hessian = scaled.T @ self.total_slopes[0] - self.partial.information(self.x)
         law = slice(sample.x.shape[1], None)
-        curvature = moments.second[1, 1] + self.log_z_slope**2 * self.z * self.implied
+        curvature = moments.derivative(1, 1) + self.log_z_slope**2 * self.z * self.implied
         hessian[law, law] += (design.T * curvature) @ design
         return self.value + (self.sd * gap) @ y / 2, gradient, (hessian + hessian.T) / 2
 
@@ -150,35 +139,28 @@ class WarmStart(NamedTuple):
 
 
 class MarginalLikelihood(CoxLikelihood):
-    def __init__(self, model: Model, members: int = 1) -> None:
-        super().__init__(model)
-        self.solved: dict[int, WarmStart] = {}
+    solved: WarmStart | None = None
 
+    @cached_property
     @abstractmethod
-    def _make_sample(self, model: Model) -> LatentSample: ...
+    def sample(self) -> LatentSample: ...
 
-    def branch(self, members: int, model: Model | None = None) -> MarginalLikelihood:
-        if model is not None:
-            return type(self)(model)
-        clone = copy(self)
-        clone.solved = dict.fromkeys(range(members), self.solved[0]) if self.solved else {}
-        return clone
+    def clone(self, model: Model | None = None) -> MarginalLikelihood:
+        return copy(self) if model is None else type(self)(model)
 
-    def evaluate(self, theta: Array, member: int) -> tuple[float, Array, Array] | None:
-        if (state := self._solve(theta, member)) is None:
+    def evaluate(self, theta: Array) -> Evaluation | None:
+        if (state := self._solve(theta)) is None:
             return None
-        value, gradient, hessian = state.derivatives()
-        last = self.solved.get(member)
-        if np.isfinite(hessian).all() and (last is None or value > last.value - 20):
+        value, _, hessian = found = Evaluation(*state.derivatives())
+        if np.isfinite(hessian).all() and (not self.solved or value > self.solved.value - WILD):
             s = state.s * np.exp(state.newton[1])
-            self.solved[member] = WarmStart(theta.copy(), value, s, state.total_slopes[1])
-        return value, gradient, hessian
+            self.solved = WarmStart(theta.copy(), value, s, state.total_slopes[1])
+        return found
 
-    def _solve(self, theta: Array, member: int) -> Iterate | None:
-        sample = self.sample(member)
-        assert isinstance(sample, LatentSample)
+    def _solve(self, theta: Array) -> Iterate | None:
+        sample = self.sample
         eta = sample.model.fixed_part(theta)[0]
-        if last := self.solved.get(member):
+        if last := self.solved:
             start = last.s * np.exp(np.clip(last.slopes @ (theta - last.theta), -2, 2))
         else:
             start = sample.membership @ Partial(sample.risk, eta).expected
@@ -191,15 +173,14 @@ class MarginalLikelihood(CoxLikelihood):
             here = _improved(here, theta, eta, length)
         return None
 
-    def time_scale(self, theta: Array, member: int) -> Baseline:
-        state = self._solution(theta, member)
+    def time_scale(self, theta: Array) -> Baseline:
+        state = self._solution(theta)
         drift = state.x - (state.omega * state.total_slopes[0])[state.sample.codes]
         return Baseline(state.sample.model, state.partial, drift, state.latent)
 
-    def _solution(self, theta: Array, member: int) -> Iterate:
+    def _solution(self, theta: Array) -> Iterate:
         """With the last Newton step taken. If there is no solution, what follows from it is NaN."""
-        sample, state = self.sample(member), self._solve(theta, member)
-        assert isinstance(sample, LatentSample)
+        sample, state = self.sample, self._solve(theta)
         s = state.s * np.exp(state.newton[1]) if state else sample.law_design[:, 0] * np.nan
         return Iterate(sample, theta, sample.model.fixed_part(theta)[0], s)
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from survmix_cli.arrays import Array, cross_codes
 from survmix_cli.likelihoods.cox.grouped import survivors
-from survmix_cli.likelihoods.cox.risk_sets import RiskSets, Steps
+from survmix_cli.likelihoods.cox.risk_sets import RiskSets
+from survmix_cli.likelihoods.cox.steps import Steps
 from survmix_cli.model.model import Model
 from survmix_cli.model.pooling import pooled
 from survmix_cli.model.separation import SAMPLE, Separation, find_separation, is_pinned
@@ -28,7 +29,7 @@ def find_ordering(model: Model) -> tuple[Separation, Array] | None:
     separation = replace(separation, free=separation.free[x], direction=separation.direction[x])
     heights = (separation.free.T @ model.designs[0]).round(6)
     tiers = cross_codes([np.unique(h, return_inverse=True)[1] for h in heights], model.rows)[0]
-    deaths = np.bincount(tiers, model.weights[0] * (model.response[1, 0] < np.inf))
+    deaths = np.bincount(tiers, model.weights * (model.response[1] < np.inf))
     ranks = np.argsort(np.argsort(-deaths, kind="stable"))
     return replace(separation, sides=-1 * (deaths[tiers] == 0)), ranks[tiers]
 
@@ -38,7 +39,7 @@ def _comparisons(model: Model) -> tuple[Array, Array]:
 
     Each row is compared with one death at its last step, and that death with the one before.
     """
-    response, strata, x = model.response[:, 0], model.baselines, model.designs[0]
+    response, strata, x = model.response, model.baselines, model.designs[0]
     event = response[1] < np.inf
     steps = Steps(response[1][event], None if strata is None else strata[event])
     first, last = steps.spans(response, strata)
@@ -59,7 +60,7 @@ def _with_thresholds(model: Model) -> tuple[Array, Array]:
     """
     model = pooled(model)
     x = model.designs[0]
-    risk = RiskSets(model.response[:, 0], model.weights[0], model.baselines, efron=False)
+    risk = RiskSets(model.response, model.weights, model.baselines, efron=False)
     outlived = survivors(risk, risk.weights) > 0.5
     threshold, died = np.eye(risk.size)[outlived], risk.deaths > 0
     dead = np.flatnonzero(died)[outlived[risk.last[died] - 1]]

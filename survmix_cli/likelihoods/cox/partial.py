@@ -1,60 +1,62 @@
 """The partial likelihood at one set of log hazards η, and all that its derivatives are made of."""
 
-from functools import cached_property
+import math
+from copy import copy
 
 import numpy as np
-from scipy import sparse
 
 from survmix_cli.arrays import Array, slices
-from survmix_cli.likelihoods.cox.risk_sets import RiskSets
-from survmix_cli.numerics.newton import positive_inverse
+from survmix_cli.likelihoods.cox.grouped import add_beyond_breslow, fit_intervals
+from survmix_cli.likelihoods.cox.risk_sets import NONE, RiskSets, add_exposure, set_sums
+from survmix_cli.numerics.compiler.calls import as_row, clear
+from survmix_cli.numerics.compiler.kernel import inner, kernel
+from survmix_cli.numerics.compiler.struct import Matrix, Struct, Vector
+from survmix_cli.numerics.dense import positive_inverse
 
 
-class Partial:
-    def __init__(self, risk: RiskSets, eta: Array) -> None:
-        self.risk, self.rates = risk, risk.weights * np.exp(eta)
-        self.totals = risk.sums(self.rates)
-        self.jumps = risk.counts / self.totals  # of the baseline that fits best
-        self.exposure = risk.exposure(self.jumps)
-        self.expected = self.rates * self.exposure
-        self.residuals = risk.deaths - self.expected  # the gradient in η
-        value = risk.deaths @ eta - risk.counts @ np.log(self.totals)
-        self.value = value if np.isfinite(value) else -np.inf
+class Partial(Struct):
+    risk: RiskSets
+    grouped: bool  # events were found at inspections: see `grouped`
+    value: float
+    rates: Vector
+    totals: Vector  # of the rates, at each jump
+    jumps: Vector  # of the baseline that fits best
+    exposure: Vector
+    expected: Vector
+    residuals: Vector  # the gradient in η
+    excess: Vector  # of each row's third derivative over Breslow's
+    by_jump: Matrix  # working space
+    running: Matrix
 
-    @cached_property
-    def incidence(self) -> sparse.csc_array:
-        return self.risk.weighted(self.rates)
+    def __init__(self, risk: RiskSets, eta: Array, grouped: bool = False) -> None:
+        self.risk, self.grouped = copy(risk) if grouped else risk, grouped
+        if grouped:  # `fit_intervals` rewrites the first three
+            own = self.risk
+            own.deaths, own.forgone, own.counts = map(
+                np.copy, (risk.deaths, risk.forgone, risk.counts)
+            )
+            own.spared = np.ones(risk.size)
+        self.rates, self.exposure, self.expected, self.residuals = np.empty((4, len(eta)))
+        self.totals, self.jumps = np.empty((2, len(risk.step)))
+        self.excess, self.by_jump = (
+            risk.deaths * 1 if grouped else NONE[0],
+            np.empty((1, len(risk.step))),
+        )
+        self.running = np.empty((2, 1))
+        set_partial(self, np.ascontiguousarray(eta))
 
-    @cached_property
-    def coupling(self) -> tuple[Array, Array, Array]:
-        """Σ deaths/total² over each step's jumps, times the spared share to the powers 0, 1 and 2."""
-        risk, weights = self.risk, self.jumps / self.totals
-        plain, spared = risk.shares @ weights, risk.shares @ (weights * risk.spared)
-        return plain[: risk.size, None], plain[risk.size :, None], -spared[risk.size :, None]
-
-    def _couple(self, totals: Array) -> Array:
-        """M·t, where t′Mt sums the squared mean of a covariate over the deaths' risk sets."""
-        (plain, cross, square), size, tied = self.coupling, self.risk.size, self.risk.tied
-        coupled = np.empty_like(totals)
-        np.multiply(totals[:size], plain, out=coupled[:size])
-        if len(tied):
-            coupled[tied] += cross * totals[size:]
-            coupled[size:] = cross * totals[tied] + square * totals[size:]
-        return coupled
-
-    def absorbed(self, changes: Array) -> Array:
-        """`incidence`′ of this is the part of a change in the expected deaths that the baseline undoes."""
-        return self.risk.forwards(self._couple(self.risk.backwards(changes)))
+    def absorbed(self, x: Array, codes: Array = NONE[1]) -> Array:
+        """The part of a change x in η that the baseline undoes, in expected deaths; by row, or by these codes."""
+        sums = self.risk.sums(x, self.rates, codes)
+        sums *= (self.jumps / self.totals)[:, None]
+        return self.risk.exposure(sums, self.rates, codes, len(x))
 
     def information(self, x: Array) -> Array:
         """Minus the Hessian in the coefficients of these covariates."""
-        totals = np.empty((self.incidence.shape[0], x.shape[1]), order="F")
-        for total, column in zip(totals.T, x.T, strict=True):  # a long column alone stays in cache
-            total[:] = self.risk.backwards(self.incidence @ column)
-        (plain, cross, square), (whole, spared) = self.coupling, np.split(totals, [self.risk.size])
-        mixed = _products(whole[self.risk.tied], cross, spared)
-        means = _products(whole, plain, whole) + mixed + mixed.T + _products(spared, square, spared)
-        return _products(x, self.expected[:, None], x) - means
+        total = -self.risk.squares_of_sums(x, self.rates, self.jumps / self.totals)
+        for rows in slices(len(x), 2048):  # a cache's worth at a time
+            total += (x[rows].T * self.expected[rows]) @ x[rows]
+        return total
 
     def jeffreys(self, x: Array) -> tuple[float, Array]:
         """Half the log-determinant of the information, and its gradient."""
@@ -64,29 +66,25 @@ class Partial:
         rest = 2 * np.vecdot(solved, means) - self.means(squares[:, None])[:, 0]
         exposed = self.risk.exposure(self.jumps[:, None] * np.c_[solved, rest])
         by_row = squares * self.exposure - 2 * np.vecdot(x, exposed[:, :-1]) + exposed[:, -1]
-        centred = x - means[self.risk.last - 1]
-        by_row = self.rates * by_row + self.beyond_breslow(np.vecdot(centred @ inverse, centred))
-        return float(log_determinant) / 2 if definite else -np.inf, by_row @ x / 2
-
-    def beyond_breslow(self, distances: Array) -> Array:
-        """What another third derivative adds to the slope of a log-determinant in each row's η.
-
-        `distances` are squared, from each row's covariates to their mean at its last step.
-        """
-        return np.zeros(1)
+        by_row *= self.rates
+        if self.grouped:
+            centred = x - means[self.risk.last - 1]
+            beyond_breslow(by_row, self, np.vecdot(centred @ inverse, centred))
+        return log_determinant / 2 if definite else -np.inf, by_row @ x / 2
 
     def curvature(self, x: Array) -> Array:
         """Minus the Hessian in η, times these columns."""
-        return self.expected[:, None] * x - self.incidence.T @ self.absorbed(self.incidence @ x)
+        return self.expected[:, None] * x - self.absorbed(x)
 
     def means(self, x: Array) -> Array:
         """Of these covariates, among those at risk at each jump."""
-        return self.risk.sums(self.rates[:, None] * x) / self.totals[:, None]
+        return self.risk.sums(x, self.rates) / self.totals[:, None]
 
     def integrals(self, values: Array) -> Array:
         """∫ values dM for each row, where M is its deaths less those expected so far."""
-        expected = self.rates[:, None] * self.risk.exposure(self.jumps[:, None] * values)
-        return self.risk.at_death(values) - expected
+        return self.risk.at_death(values) - self.risk.exposure(
+            self.jumps[:, None] * values, self.rates
+        )
 
     def scores(self, x: Array, weights: Array | float = 1.0) -> Array:
         """Each row's share of the score, for covariates that are x times a weight at each jump."""
@@ -94,7 +92,62 @@ class Partial:
         return x * self.integrals(column) - self.integrals(column * self.means(x))
 
 
-def _products(left: Array, weights: Array, right: Array) -> Array:
-    """left′·diag(weights)·right, a cache's worth of rows at a time."""
-    parts = ((left[rows] * weights[rows]).T @ right[rows] for rows in slices(len(left), 2048))
-    return sum(parts, np.zeros((left.shape[1], right.shape[1])))
+@inner
+def sum_at_risk(out: Array, at: Partial, rates: Array, x: Array) -> None:
+    """`RiskSets.sums`, of one column."""
+    clear(at.running)
+    set_sums(as_row(out), at.risk, rates, at.risk.ends[:0], as_row(x), at.running, 0, at.risk.size)
+
+
+@inner
+def add_borne(out: Array, at: Partial, rates: Array, x: Array) -> None:
+    """`RiskSets.exposure`, of one column."""
+    clear(at.running)
+    add_exposure(as_row(out), at.risk, rates, at.risk.ends[:0], as_row(x), at.running)
+
+
+@kernel
+def set_partial(at: Partial, eta: Array) -> None:
+    risk, ones, value = at.risk, at.rates[:0], 0.0
+    for row in range(len(eta)):
+        at.rates[row] = risk.weights[row] * math.exp(eta[row])
+    if at.grouped:
+        value = fit_intervals(risk, at.rates, at.jumps, at.excess)
+    sum_at_risk(at.totals, at, ones, at.rates)
+    for jump in range(len(at.jumps)):
+        if not at.grouped:
+            at.jumps[jump] = risk.counts[jump] / at.totals[jump]
+            value -= risk.counts[jump] * math.log(at.totals[jump])
+        elif risk.counts[jump] == 0:  # nobody outlived it
+            at.totals[jump] = math.inf
+    clear(at.exposure)
+    add_borne(at.exposure, at, ones, at.jumps)
+    for row in range(len(eta)):
+        at.expected[row] = at.rates[row] * at.exposure[row]
+        at.residuals[row] = risk.deaths[row] - at.expected[row]
+        value += 0.0 if at.grouped else risk.deaths[row] * eta[row]
+    at.value = value if math.isfinite(value) else -math.inf
+
+
+@inner
+def set_curvature(out: Array, at: Partial, x: Array) -> None:
+    """`Partial.curvature`, of one column."""
+    by_jump = at.by_jump[0]
+    sum_at_risk(by_jump, at, at.rates, x)
+    for jump in range(len(by_jump)):
+        by_jump[jump] *= -at.jumps[jump] / at.totals[jump]
+    for row in range(len(x)):
+        out[row] = at.expected[row] * x[row]
+    add_borne(out, at, at.rates, by_jump)
+
+
+@kernel
+def beyond_breslow(slopes: Array, at: Partial, distances: Array) -> None:
+    """Add what grouped times add to the slope of a log-determinant in each row's η.
+
+    `distances` are squared, from each row's covariates to their mean at its last step.
+    """
+    add_beyond_breslow(slopes, at.by_jump[0], at.risk, at.excess, distances)
+    for step in range(at.risk.size):
+        at.by_jump[0, step] /= -at.totals[step]
+    add_borne(slopes, at, at.rates, at.by_jump[0])

@@ -1,13 +1,15 @@
 """One frailty for each group, from a law with a known Laplace transform. Its v is L²."""
 
+from functools import cached_property
+
 import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.families.effects.frailty import Frailty
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.cox.marginal import LatentSample, MarginalLikelihood
+from survmix_cli.model.group_effects import GroupEffects
 from survmix_cli.model.model import Model
-from survmix_cli.model.random_design import GroupEffects
 
 
 class _FrailtySample(LatentSample):
@@ -26,18 +28,14 @@ class _FrailtySample(LatentSample):
 
 
 class SharedFrailty(MarginalLikelihood):
-    def _make_sample(self, model: Model) -> LatentSample:
-        return _FrailtySample(model)
+    @cached_property
+    def sample(self) -> LatentSample:
+        return _FrailtySample(self.model)
 
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
+    def group_effects(self, theta: Array) -> GroupEffects:
         """log E[Z | data], and Z's coefficient of variation, which is near the SD of its log."""
-        means, deviations = [], []
         assert isinstance(self.model.fixed_law, Frailty)
-        unknown = self.model.fixed_law.unseen
-        for point, member in zip(theta, members.tolist(), strict=True):
-            state, varies = self._solution(point, member), point[-1] != 0
-            exposed = state.s > 0
-            means.append(np.where(exposed, np.log(state.z), unknown) if varies else 0 * state.z)
-            prior_sd = abs(point[-1]) + unknown
-            deviations.append(np.where(exposed, state.omega[:, 0], prior_sd) * varies)
-        return GroupEffects([np.array(means)], [np.array(deviations)])
+        state, varies, unknown = self._solution(theta), theta[-1] != 0, self.model.fixed_law.unseen
+        means = np.where(state.s > 0, np.log(state.z), unknown) if varies else 0 * state.z
+        deviations = np.where(state.s > 0, state.omega[:, 0], abs(theta[-1]) + unknown) * varies
+        return GroupEffects([means], [deviations])

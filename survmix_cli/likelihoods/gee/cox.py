@@ -17,7 +17,7 @@ from scipy import special
 from survmix_cli.arrays import Array, totals
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import CoxLikelihood
-from survmix_cli.likelihoods.cox.risk_sets import in_tail
+from survmix_cli.likelihoods.cox.steps import in_tail
 from survmix_cli.likelihoods.gee.equations import Equations, Marginal, State
 from survmix_cli.likelihoods.gee.working_correlation import Structure
 
@@ -37,14 +37,14 @@ class CoxEquations(Equations):
     def __init__(self, baseline: Baseline, theta: Array, structure: Structure) -> None:
         self.baseline, self.model, self.theta = baseline, baseline.model, theta
         self.structure = structure(self.model)
-        self.weights = self.model.weights[0]
+        self.weights = self.model.weights
         self.event = baseline.partial.risk.deaths > 0
         self.parts = self._parts(theta, baseline.partial.exposure)
         self.correlations = [self.structure.estimate(part.pearson) for part in self.parts]
 
     @cached_property
     def _tail(self) -> Array:
-        return in_tail(self.model.response[:, 0], self.model.baselines)
+        return in_tail(self.model.response, self.model.baselines)
 
     def _parts(self, theta: Array, exposure: Array) -> list[Part]:
         eta, event, parts = self.model.fixed_part(theta), self.event, []
@@ -113,11 +113,11 @@ class IndependentScores(Equations):
 class MarginalCox(Marginal):
     independent: CoxLikelihood
 
-    def state(self, theta: Array, member: int) -> State | None:
-        value, _, hessian = self.independent(theta[None], np.array([member]))
-        if not np.isfinite(value[0]):
+    def state(self, theta: Array) -> State | None:
+        value, _, hessian = self.independent(theta)
+        if not np.isfinite(value):
             return None
-        baseline = self.independent.time_scale(theta, member)
+        baseline = self.independent.time_scale(theta)
         if self.model.family.grouped:
-            return State(IndependentScores(baseline), -hessian[0])
-        return State(CoxEquations(baseline, theta, self.structure), -hessian[0])
+            return State(IndependentScores(baseline), -hessian)
+        return State(CoxEquations(baseline, theta, self.structure), -hessian)

@@ -10,11 +10,12 @@ from survmix_cli.likelihoods.gee.working_correlation import Structure
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
 from survmix_cli.model.time_scale import TimeScale
-from survmix_cli.numerics.newton import Evaluation, positive_inverse
+from survmix_cli.numerics.dense import concave
+from survmix_cli.numerics.newton import Evaluation
 
 
 class Equations(ABC):
-    """U(θ) = 0 for one replicate, at one θ."""
+    """U(θ) = 0, at one θ."""
 
     correlations: list[Array]  # for each predictor, as estimated here
 
@@ -44,25 +45,19 @@ class Marginal(Likelihood):
         self.independent, self.model, self.structure = independent, model, structure
 
     @abstractmethod
-    def state(self, theta: Array, member: int) -> State | None: ...
+    def state(self, theta: Array) -> State | None: ...
 
-    def branch(self, members: int, model: Model | None = None) -> Marginal:
-        independent = self.independent.branch(members, model)
-        return type(self)(independent, model or self.model, self.structure)
+    def clone(self, model: Model | None = None) -> Marginal:
+        return type(self)(self.independent.clone(model), model or self.model, self.structure)
 
-    def __call__(self, theta: Array, members: Array) -> Evaluation:
-        batch, size = theta.shape
-        steps = np.full((batch, size), np.nan)
-        curvatures = np.zeros((batch, size, size))
-        for place, member in enumerate(members.tolist()):
-            if (state := self.state(theta[place], member)) is None:
-                continue
-            jacobian, score = state.equations.jacobian(), state.equations.score()
-            if np.isfinite(jacobian).all() and np.isfinite(score).all():
-                steps[place] = -np.linalg.lstsq(jacobian, score)[0]
-                curvatures[place] = positive_inverse(positive_inverse(state.information)[0])[0]
-        gradient = np.einsum("bij,bj->bi", curvatures, steps)
-        return Evaluation(-np.vecdot(steps, gradient) / 2, gradient, -curvatures)
+    def __call__(self, theta: Array) -> Evaluation:
+        if (state := self.state(theta)) is None:
+            return Evaluation.impossible(len(theta))
+        jacobian, score = state.equations.jacobian(), state.equations.score()
+        if not (np.isfinite(jacobian).all() and np.isfinite(score).all()):
+            return Evaluation.impossible(len(theta))
+        step, curvature = -np.linalg.lstsq(jacobian, score)[0], -concave(-state.information)
+        return Evaluation(-step @ curvature @ step / 2, curvature @ step, -curvature)
 
-    def time_scale(self, theta: Array, member: int) -> TimeScale:
-        return self.independent.time_scale(theta, member)
+    def time_scale(self, theta: Array) -> TimeScale:
+        return self.independent.time_scale(theta)

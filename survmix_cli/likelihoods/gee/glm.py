@@ -5,6 +5,8 @@
 A `scale` only weights the rows, and solves its own likelihood equation.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import block_diag
 
@@ -12,14 +14,13 @@ from survmix_cli.arrays import Array, totals
 from survmix_cli.families.glms.glm import Glm
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.gee.equations import Equations, Marginal, State
-from survmix_cli.likelihoods.gee.working_correlation import Structure, WorkingCorrelation
-from survmix_cli.likelihoods.likelihood import Likelihood
+from survmix_cli.likelihoods.gee.working_correlation import WorkingCorrelation
 from survmix_cli.model.model import Model
 
 
 class GlmEquations(Equations):
     def __init__(self, model: Model, theta: Array, structure: WorkingCorrelation) -> None:
-        family, response, weights = model.family, model.response[:, 0], model.weights[0]
+        family, response, weights = model.family, model.response, model.weights
         assert isinstance(family, Glm)
         eta, self.clusters = model.fixed_part(theta), model.labels["cluster"]
         mean, variance = family.moments(response[1], eta)
@@ -30,8 +31,8 @@ class GlmEquations(Equations):
         self.parts, blocks = [(loads, pearson)], [loads @ slopes.T]
         for z in model.designs[1:]:
             terms = family.log_likelihood(response, [Jet(eta[0]), Jet.variable(eta[1], 1)])
-            self.parts.append((z * weights, terms.first[1]))
-            blocks.append(-(z * weights * terms.second[1, 1]) @ z.T)
+            self.parts.append((z * weights, terms.derivative(1)))
+            blocks.append(-(z * weights * terms.derivative(1, 1)) @ z.T)
         self.information = block_diag(*blocks)
 
     def score(self) -> Array:
@@ -47,16 +48,12 @@ class GlmEquations(Equations):
 
 
 class MarginalGlm(Marginal):
-    def __init__(self, independent: Likelihood, model: Model, structure: Structure) -> None:
-        super().__init__(independent, model, structure)
-        self.samples: dict[int, tuple[Model, WorkingCorrelation]] = {}
+    @cached_property
+    def correlation(self) -> WorkingCorrelation:
+        return self.structure(self.model)
 
-    def state(self, theta: Array, member: int) -> State:
-        if member not in self.samples:
-            model = self.model.replicate(member)
-            self.samples[member] = model, self.structure(model)
-        model, structure = self.samples[member]
-        equations = GlmEquations(model, theta, structure)
+    def state(self, theta: Array) -> State:
+        equations = GlmEquations(self.model, theta, self.correlation)
         return State(equations, equations.information)
 
 
@@ -65,12 +62,14 @@ def information_criterion(model: Model, theta: Array, covariance: Array) -> floa
 
     NaN unless the variance is a known function of the mean, times a constant.
     """
-    family, (y, n, _), x = model.family, model.response[:, 0], model.designs[0]
+    family, (y, n, _), x = model.family, model.response, model.designs[0]
     assert isinstance(family, Glm)
-    eta, weights = model.fixed_part(theta), model.weights[0]
+    eta, weights = model.fixed_part(theta), model.weights
     mu, unscaled = family.parameters(eta)[0], np.zeros(1)
     deviance = family.deviance(y, n, mu, unscaled)
     if deviance is None or family.vanishing_scale or np.ptp(eta[1:] or 0) > 1e-9:
         return np.nan
-    information = (x * weights * family.location_weights(model.response[:, 0], eta)) @ x.T
+    information = (
+        x * weights * family.location_weights(model.response, [*map(Jet, eta)]).value
+    ) @ x.T
     return weights @ deviance + 2 * np.vdot(information, covariance[: len(x), : len(x)])

@@ -20,7 +20,7 @@ class WorkingCorrelation(ABC):
         """`places` is how many positions there are in a cluster."""
         self.size = places
         self.clusters = model.labels["cluster"]
-        self.weights = model.weights[0]
+        self.weights = model.weights
         self.positions = model.labels.get("position")
 
     def estimate(self, residuals: Array) -> Array:

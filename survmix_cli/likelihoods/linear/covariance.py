@@ -1,66 +1,81 @@
-"""V = diag(r) + UU′ for a batch, through the sparse A = I + U′WU and never as rows by rows.
-
-A row of frequency f stands for f equal rows, so W = f/r. Columns are (members, k, rows).
-"""
+"""V = diag(r) + UU′ at any variances, for inference. A row of frequency f stands for f equal rows, so W = f/r."""
 
 from functools import cached_property
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.model.random_design import RandomDesign
+from survmix_cli.likelihoods.linear.elimination import Elimination, eliminate, set_products
+from survmix_cli.model.model import Model
+from survmix_cli.model.random_design import (
+    Layout,
+    RandomDesign,
+    factorise_information,
+    set_determinant_slopes,
+    set_factor_slopes,
+    set_loadings,
+)
+from survmix_cli.model.rows import Columns, Rows, slot
 
 LEAST = 1e-6  # on L's diagonal, which `traces` divides by
 
 
-class Covariance:
-    def __init__(
-        self, design: RandomDesign | None, factor: Array, variances: Array, frequencies: Array
-    ) -> None:
-        self.design, self.factor, self.frequencies = design, factor.copy(), frequencies
-        diagonal = np.einsum("bdd->bd", self.factor)
-        diagonal[:] = np.copysign(np.maximum(np.abs(diagonal), LEAST), diagonal)
-        self.variances, self.weights = variances, frequencies / variances
-        self.log_determinant = np.vecdot(frequencies, np.log(variances))
-        if design:
-            self.by_cell = design.curvature({(0, 0): self.weights})
-            self.factored = design.layout.factorise(design.sandwich(self.factor.mT, self.by_cell))
-            self.log_determinant = self.log_determinant + self.factored.log_determinant
+class ResponseCovariance:
+    """Of a model whose effects are all on its first predictor. Columns are (k, rows)."""
 
-    def modes(self, columns: Array) -> Array:
-        """The u that each column would lead to, as a residual."""
-        assert self.design
-        scores = self.design.crossprod(self.factor, {0: columns * self.weights[:, None]})
-        return self.design.layout.solve(self.factored, scores)
+    def __init__(self, model: Model, layout: Layout) -> None:
+        self.model, self.frequencies = model, model.weights
+        self.design = RandomDesign(Rows(model, Columns.of(model, layout.codes)), layout.pattern)
+        self._terms = np.zeros((slot(len(model.designs)), 1, model.rows))
+        self._terms[slot(0, 0, 0)] = (
+            2  # so that the determinant's slope in η is each row's leverage
+        )
 
-    def solve(self, columns: Array, modes: Array | None = None) -> Array:
+    def set(self, factor: Array, variances: Array) -> ResponseCovariance:
+        self.factor, self.variances = self.design.rows.factor, variances
+        self.factor[:], diagonal = factor, np.diagonal(factor)
+        np.fill_diagonal(self.factor, np.copysign(np.maximum(np.abs(diagonal), LEAST), diagonal))
+        self.weights = self.frequencies / variances
+        self._terms[slot(0, 0)] = -self.weights
+        set_loadings(self.design)
+        if not factorise_information(self.design, self._terms):
+            self._terms[slot(0, 0)] = np.nan
+        self.__dict__.pop("_slopes", None)
+        return self
+
+    def eliminated(self, columns: Array) -> Elimination:
+        eliminate(at := Elimination(self.design, columns.T), self._terms[slot(0, 0), 0])
+        return at
+
+    def solve(self, columns: Array) -> Array:
         """V⁻¹ times the columns, summed over each row's f copies."""
-        if self.design:
-            modes = self.modes(columns) if modes is None else modes
-            columns = columns - self.design.product(self.factor, modes)[0]
-        return columns * self.weights[:, None]
+        return self.eliminated(columns).solved.T
+
+    def information(self, columns: Array) -> Array:
+        """X′V⁻¹X."""
+        set_products(at := self.eliminated(columns))
+        return at.products
 
     @cached_property
-    def inverse(self) -> Array:
-        assert self.design
-        return self.design.layout.inverse_by_row(self.factored)
+    def _slopes(self) -> tuple[Array, Array]:
+        """The leverages, and the slopes of −log|V|/2 in the entries of L."""
+        set_determinant_slopes(self.design, self._terms)
+        set_factor_slopes(slopes := np.empty(len(self.design.loading_of)), self.design)
+        return self.design.by_eta[0], slopes
 
-    @cached_property
-    def diagonal(self) -> Array:
-        """Of V⁻¹, summed over each row's copies."""
-        if not self.design:
-            return self.weights
-        leverage = self.design.leverages(self.design.sandwich(self.factor, self.inverse))[0, 0]
-        return self.weights * (1 - leverage / self.variances)
+    def leverages(self) -> Array:
+        """The diagonal of UA⁻¹U′."""
+        return self._slopes[0]
 
-    @cached_property
-    def traces(self) -> Array:
-        """tr(V⁻¹·Z_d·Z_e′) for effects d and e of one block, times L."""
-        assert self.design
-        return self.design.traces(self.by_cell, self.factor, self.inverse)
+    def traces(self) -> tuple[Array, Array]:
+        """The diagonal of V⁻¹, summed over each row's copies; and tr(V⁻¹·Z_d·Z_e′) for effects of one block.
 
-    def group_sums(self, columns: Array) -> list[Array]:
-        """Z_d′ times the columns, for each effect."""
-        assert self.design
-        sums = self.design.layout.sum_vectors(self.design.sums({0: columns}))
-        return [sums[..., places] for places in self.design.layout.of_level]
+        That matrix T is symmetric, and the slopes are the lower triangle of −TL.
+        """
+        by_effects, lower = np.zeros(self.factor.shape), np.zeros(self.factor.shape)
+        lower[self.model.entries] = -self._slopes[1]
+        for e in reversed(range(len(lower))):
+            for d in reversed(range(e, len(lower))):
+                rest = lower[d, e] - by_effects[d, e + 1 :] @ self.factor[e + 1 :, e]
+                by_effects[d, e] = by_effects[e, d] = rest / self.factor[e, e]
+        return self.weights * (1 - self.leverages() / self.variances), by_effects

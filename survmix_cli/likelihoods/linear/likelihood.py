@@ -3,181 +3,242 @@
     −2ℓ = log|V| + (y − Xβ)′V⁻¹(y − Xβ) + n log 2π,
 
 and the restricted likelihood adds log|X′V⁻¹X| − p log 2π. Its maximum over β is the usual REML.
+The Laplace approximation is exact here, and one Newton step finds the modes.
 """
 
-from collections.abc import Iterator
-from copy import copy
-from functools import cached_property
-from typing import NamedTuple
+import math
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from survmix_cli.arrays import Array, slices
-from survmix_cli.families.glms.glm import Glm
-from survmix_cli.families.jet import Jet
+from survmix_cli.arrays import Array
+from survmix_cli.likelihoods.compiled import Batch, begin_refit, end_refit
 from survmix_cli.likelihoods.convergence import Solution
-from survmix_cli.likelihoods.differences import Secant, with_boundary_curvature
-from survmix_cli.likelihoods.linear.covariance import Covariance
-from survmix_cli.model.model import Model, of_members
-from survmix_cli.model.pooling import pooled
-from survmix_cli.model.random_design import GroupEffects, RandomDesign, joined
-from survmix_cli.numerics.newton import Evaluation, positive_inverse
+from survmix_cli.likelihoods.joint import (
+    Joint,
+    add_curvature_at_zero,
+    factorise_at_terms,
+    log_joint,
+    set_gradient,
+    set_score,
+    set_theta,
+    term,
+)
+from survmix_cli.likelihoods.laplace import AtModes
+from survmix_cli.likelihoods.likelihood import Refits, Replicates
+from survmix_cli.likelihoods.linear.elimination import Elimination, eliminate, set_products
+from survmix_cli.likelihoods.linear.working import working_likelihood
+from survmix_cli.model.model import Model
+from survmix_cli.model.random_design import add_by_place, set_determinant_slopes
+from survmix_cli.model.rows import Rows, first, second, third
+from survmix_cli.numerics.compiler.calls import clear, copy, stretch
+from survmix_cli.numerics.compiler.kernel import inner, kernel
+from survmix_cli.numerics.compiler.struct import Matrix, Struct, Vector
+from survmix_cli.numerics.dense import add_dots, add_product, dot, invert, scratch_for
+from survmix_cli.numerics.newton import Evaluation, Search
+from survmix_cli.numerics.secant import LastPoint, advance_by_secant, is_far, restore
+from survmix_cli.numerics.sparse_cholesky import solve
 
-TILE = 400_000  # rows × columns at once
-LOG_2PI = np.log(2 * np.pi)
-
-
-class Working(NamedTuple):
-    """The data of a linear model: (replicates, rows) each."""
-
-    y: Array  # on the scale of the location, offsets included
-    mu: Array  # at which the family's variance is taken
-    slope: Array  # of μ in the location
-
-    @staticmethod
-    def at(model: Model, eta: Array, members: Array | None = None) -> Working:
-        """The first-order expansion of the response about this location."""
-        family, response = model.family, model.response[:2]
-        assert isinstance(family, Glm)
-        y, n = response if members is None else of_members(response, members, axis=1)
-        mu = family.link.mean(Jet.variable(eta, 0) * family.unit)
-        slope = mu.first[0] + 0 * eta
-        if family.link.open_sides:  # keeps a row that is all but certain from dividing by zero
-            slope = np.maximum(slope, 1e-14)
-            mu.value = np.clip(mu.value, 1e-14, 1 - 1e-14 if family.bounded else None)
-        return Working(eta + (y / n - mu.value) / slope, mu.value, slope)
+LOG_2PI = math.log(2 * math.pi)
 
 
-class LinearMixed(Secant):
-    def __init__(self, model: Model, restricted: bool, members: int = 1) -> None:
+class Linear(Struct):
+    joint: Joint
+    restricted: bool
+    columns: Elimination  # X, and then dV·V⁻¹e for each of the other parameters
+    information: Matrix  # X′V⁻¹X
+    phi: Matrix  # its inverse
+    carried: Matrix
+    scratch: Vector
+
+    def __init__(self, model: Model, joint: Joint, restricted: bool) -> None:
+        self.joint, self.restricted, p = joint, restricted, len(model.designs[0])
+        self.columns = Elimination(joint.design, np.empty((model.rows, model.size)))
+        self.information, self.phi = np.empty((2, p, p))
+        self.carried, self.scratch = np.empty((max(model.rows, model.size), p)), scratch_for(p)
+        set_design(self)
+
+
+class LinearMixed(AtModes[Linear]):
+    def __init__(self, model: Model, restricted: bool) -> None:
         self.restricted = restricted
-        self._adopt(model)
-        super().__init__(members)
+        super().__init__(model)
 
     def _adopt(self, model: Model) -> None:
-        self.source = model
-        self.model = model = pooled(model)
-        self.design = RandomDesign(model) if model.effects else None
-        self.working = Working.at(model, model.family.rough_location(model.response))
-        self.exact = np.arange(model.size) < len(model.designs[0])
+        """The response gains a field: the location about which it is linearised."""
+        if len(model.response) == 3:
+            model = replace(model, response=_with_location(model, model.response))
+        super()._adopt(model)
+        self.exact = len(model.designs[0])
 
-    def branch(self, members: int, model: Model | None = None) -> LinearMixed:
-        clone = copy(self)
-        if model is not None:
-            clone._adopt(model)
-        clone.inherit(self, members)
-        return clone
+    def _engine(self, rows: Rows) -> Linear:
+        joint = Joint(self.model, rows, self.layout.pattern, self.kept, working_likelihood)
+        return Linear(self.model, joint, self.restricted)
 
-    def without(self, dropped: tuple[int, ...]) -> LinearMixed:
+    @property
+    def joint(self) -> Joint:
+        return self.engine.joint
+
+    def _find_modes(self, theta: Array) -> float:
+        return solve_for_modes(self.joint, theta)
+
+    def without(self, dropped: tuple[int, ...]) -> Self:
         """The linear model of the same working data, without these effects."""
-        clone = copy(self)
-        clone.model = self.model.without(dropped)
-        clone.design = RandomDesign(clone.model) if clone.model.effects else None
-        clone.exact = self.exact[: clone.model.size]
-        clone.inherit(self, 1)
+        clone = self._copy()
+        clone._adopt(self.model.without(dropped))
         return clone
 
-    def points(self, theta: Array, members: Array) -> Iterator[tuple[slice, Point]]:
-        cost = self.model.rows * (len(self.model.designs[0]) + 3)
-        for some in slices(len(members), TILE // cost):
-            yield some, Point(self, theta[some], members[some])
+    def derivatives(self, theta: Array, scoring: bool) -> Evaluation:
+        _, gradient, hessian = Evaluation.impossible(len(theta))
+        return Evaluation(
+            evaluate(self.engine, theta, gradient, hessian, scoring), gradient, hessian
+        )
 
-    def derivatives(self, theta: Array, members: Array, scoring: bool) -> Evaluation:
-        total = Evaluation.zeros(*theta.shape)
-        for some, point in self.points(theta, members):
-            total.value[some], total.gradient[some] = point.value(), point.gradient()
-            if scoring:
-                total.hessian[some] = point.scoring()
-        return with_boundary_curvature(self.model, theta, total) if scoring else total
+    def refits(
+        self, replicates: Replicates, start: Array, tolerance: float, predict: bool
+    ) -> Refits:
+        responses = _with_location(replicates.model, replicates.responses)
+        return super().refits(replicates._replace(responses=responses), start, tolerance, predict)
 
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        if self.design is None:
-            return GroupEffects([], [])
-        found = (point for _, point in self.points(theta, members))
-        return joined([self.design.group_effects(p.factor, p.u[:, 0], p.v.factored) for p in found])
+    def _refit(self, batch: Batch) -> None:
+        _refit_each(self.engine, batch, self.last, self.last.copy())
 
     def covariance(self, solution: Solution) -> Array:
         """(X′V⁻¹X)⁻¹ for β, which is uncorrelated with the variances."""
-        phi = Point(self, solution.theta[None], np.zeros(1, int)).phi[0][0]
-        return block_diag(phi, solution.covariance[len(phi) :, len(phi) :])
+        self.derivatives(solution.theta, True)
+        return block_diag(self.engine.phi, solution.covariance[self.exact :, self.exact :])
 
 
-class Point:
-    """A batch at θ. e is the residual y − Xβ, and Y is V⁻¹X."""
+def _with_location(model: Model, response: Array) -> Array:
+    return np.concatenate([response[:3], model.family.rough_location(response)[None]])
 
-    def __init__(self, likelihood: LinearMixed, theta: Array, members: Array) -> None:
-        model = self.model = likelihood.model
-        assert isinstance(model.family, Glm)
-        self.restricted = likelihood.restricted
-        self.design = likelihood.design
-        self.x = model.designs[0]
-        y, mu, slope = (of_members(part, members) for part in likelihood.working)
-        _, n, constant = of_members(model.response, members, axis=1)
-        eta, self.factor = model.fixed_part(theta), model.factor(theta)
-        scale = Jet.variable(eta[1], 0) if len(eta) > 1 else Jet(0 * eta[0])
-        log_variance = model.family.log_variance(mu, n, scale)
-        self.scale_slope = log_variance.first.get(0, 0.0) + 0 * eta[0]  # of log r
-        frequencies = of_members(model.weights, members) + 0 * eta[0]
-        variances = np.exp(log_variance.value) / slope**2
-        self.v = Covariance(self.design, self.factor, variances, frequencies)
-        self.e = (y - eta[0])[:, None]
-        self.u = self.v.modes(self.e) if self.design else self.e[..., :0]
-        self.solved = self.v.solve(self.e, self.u)
-        self.constant = np.vecdot(frequencies, constant - np.log(model.family.unit))
 
-    @cached_property
-    def y(self) -> Array:
-        return self.v.solve(self.x[None])
+@kernel
+def set_design(linear: Linear) -> None:
+    rows = linear.joint.rows
+    for i in range(rows.count):
+        for j in range(len(linear.phi)):
+            linear.columns.columns[i, j] = rows.x[j, i]
 
-    @cached_property
-    def information(self) -> Array:
-        """X′V⁻¹X."""
-        return self.y @ self.x.T
 
-    @cached_property
-    def phi(self) -> tuple[Array, Array]:
-        """Its inverse, and its log-determinant."""
-        return positive_inverse(self.information)[:2]
+@kernel
+def solve_for_modes(joint: Joint, theta: Array) -> float:
+    """As `joint.find_modes`."""
+    set_theta(joint, theta)
+    clear(joint.u)
+    log_joint(joint, joint.in_effects, joint.u)
+    set_score(joint.u, joint, joint.u)
+    if not factorise_at_terms(joint, False):
+        return -math.inf
+    solve(joint.design.a, joint.u)
+    return log_joint(joint, joint.in_full, joint.u)
 
-    def value(self) -> Array:
-        value = self.constant - (self.v.log_determinant + np.vecdot(self.e, self.solved)[:, 0]) / 2
-        return value - (self.phi[1] - len(self.x) * LOG_2PI) / 2 if self.restricted else value
 
-    def gradient(self) -> Array:
-        """For a change dV, ℓ gains ½ Σ c′·dV·c − ½ tr(V⁻¹dV), over the columns c of V⁻¹e and of YΦ^½."""
-        model, v, left, right = self.model, self.v, [self.solved], [self.solved]
-        if self.restricted:
-            left, right = [self.solved, self.y], [self.solved, self.phi[0] @ self.y]
-        parts = [self.solved[:, 0] @ self.x.T]
-        if len(model.designs) > 1:
-            squares = sum(np.einsum("bkn,bkn->bn", a, b) for a, b in zip(left, right, strict=True))
-            by_log_r = (squares / np.maximum(v.frequencies, 1e-300) - v.diagonal) * v.variances / 2
-            parts.append((by_log_r * self.scale_slope) @ model.designs[1].T)
-        if self.design:
-            sums = [v.group_sums(c) for c in left]
-            scaled = [sums[0], *([self.phi[0] @ c for c in sums[1]],)] if self.restricted else sums
-            products = np.zeros_like(v.factor)
-            for d, e in zip(*model.entries, strict=True):
-                pairs = zip(sums, scaled, strict=True)
-                total = sum((a[d] * b[e]).sum(axis=(1, 2)) for a, b in pairs)
-                products[:, d, e] = products[:, e, d] = total
-            # At a variance of zero the slope is zero too, whatever `Covariance` had to add.
-            kept = np.einsum("bdd->bd", self.factor) / np.einsum("bdd->bd", v.factor)
-            parts.append(((products @ v.factor - v.traces) * kept[:, None])[:, *model.entries])
-        return np.concatenate(parts, axis=1)
+@inner
+def _set_variance_columns(linear: Linear) -> None:
+    """dV·V⁻¹e for each parameter of the scale and each entry of L. The rows' scores are V⁻¹e."""
+    joint, design, rows, columns = (
+        linear.joint,
+        linear.joint.design,
+        linear.joint.rows,
+        linear.columns.columns,
+    )
+    solved, curvature, sums = term(joint, first(0)), term(joint, second(0, 0)), joint.search.step
+    for j in range(len(linear.phi), len(rows.x)):
+        change = term(joint, third(0, 0, 1))
+        for i in range(rows.count):
+            columns[i, j] = solved[i] * change[i] / curvature[i] ** 2 * rows.x[j, i]
+    for t in range(len(rows.entries)):
+        d, e = rows.entries[t, 0], rows.entries[t, 1]
+        clear(sums)
+        add_by_place(sums, rows.codes[d], rows.z[d], solved)
+        for i in range(rows.count):
+            direct = rows.z[d, i] * joint.u[rows.codes[e, i]]
+            columns[i, len(rows.x) + t] = direct + design.loadings[e, i] * sums[rows.codes[d, i]]
 
-    def scoring(self) -> Array:
-        """Exact in β. For the variances it is the average information, ½(dV·V⁻¹e)′P(dV·V⁻¹e)."""
-        model, v, p = self.model, self.v, len(self.x)
-        by_scale = self.solved / np.maximum(v.weights, 1e-300)[:, None] * self.scale_slope[:, None]
-        columns = [by_scale * model.designs[1]] if len(model.designs) > 1 else [by_scale[:, :0]]
-        if self.design:
-            columns += [2 * zu[:, None] for _, zu in self.design.entry_columns(self.u[:, 0])]
-        moved = np.concatenate(columns, axis=1)
-        cross = self.y @ moved.mT
-        hessian = np.zeros((len(moved), model.size, model.size))
-        hessian[:, :p, :p] = -self.information
-        if moved.shape[1]:
-            hessian[:, p:, p:] = (cross.mT @ self.phi[0] @ cross - v.solve(moved) @ moved.mT) / 2
-        return hessian
+
+@inner
+def _add_restriction(linear: Linear) -> None:
+    """The slopes of −log|X′V⁻¹X|/2, to the design's."""
+    joint, design, at, p, n = (
+        linear.joint,
+        linear.joint.design,
+        linear.columns,
+        len(linear.phi),
+        linear.joint.rows.count,
+    )
+    clear(linear.carried)
+    add_product(linear.carried[:n], at.rest[:n, :p], linear.phi)
+    curvature = term(joint, second(0, 0))
+    for i in range(n):
+        carried = stretch(linear.carried, i, 0, p)
+        for e in range(len(design.loadings)):
+            design.by_loading[e, i] -= curvature[i] * dot(carried, at.modes[joint.rows.codes[e, i]])
+        if len(design.by_eta) > 1:
+            design.by_eta[1, i] += joint.terms[third(0, 0, 1), 0, i] * dot(carried, at.rest[i]) / 2
+
+
+@inner
+def _set_average_information(hessian: Array, linear: Linear) -> None:
+    """Exact in β. For the variances it is ½(dV·V⁻¹e)′P(dV·V⁻¹e)."""
+    products, p, size = linear.columns.products, len(linear.phi), len(hessian)
+    clear(hessian)
+    clear(linear.carried[: size - p])
+    add_product(linear.carried[: size - p], products[p:, :p], linear.phi)
+    add_dots(hessian[p:, p:], linear.carried[: size - p], products[p:, :p])
+    for i in range(size):
+        for j in range(p if i >= p else 0, size if i >= p else p):
+            hessian[i, j] = (hessian[i, j] - products[i, j]) * (0.5 if i >= p else 1.0)
+
+
+@kernel
+def evaluate(linear: Linear, theta: Array, gradient: Array, hessian: Array, scoring: bool) -> float:
+    joint, p = linear.joint, len(linear.phi)
+    value = solve_for_modes(joint, theta) - joint.design.a.log_determinant / 2
+    if not math.isfinite(value):
+        return -math.inf
+    set_determinant_slopes(joint.design, joint.terms)
+    if linear.restricted or scoring:
+        _set_variance_columns(linear)
+        eliminate(linear.columns, term(joint, second(0, 0)))
+        set_products(linear.columns)
+        for j in range(p):
+            copy(linear.information[j], stretch(linear.columns.products, j, 0, p))
+        log_determinant = invert(linear.phi, 1.0, linear.information, linear.scratch)[0]
+        if linear.restricted:
+            value -= (log_determinant - p * LOG_2PI) / 2
+            _add_restriction(linear)
+    set_gradient(gradient, joint)
+    if scoring:
+        _set_average_information(hessian, linear)
+        add_curvature_at_zero(hessian, gradient, theta, joint.rows)
+    return value
+
+
+@inner
+def climb(linear: Linear, search: Search, last: LastPoint) -> None:
+    """Take a search that has begun to its end."""
+    going = True
+    while going:
+        theta, fresh = search.trial, is_far(last, search.trial)
+        value = evaluate(linear, theta, search.trial_gradient, search.trial_hessian, fresh)
+        going = advance_by_secant(search, last, value, fresh)
+
+
+@inner
+def end_linear_refit(linear: Linear, batch: Batch, number: int) -> None:
+    if end_refit(batch, number):
+        solve_for_modes(linear.joint, batch.theta[number])
+        copy(batch.u[number], linear.joint.u)
+
+
+@kernel
+def _refit_each(linear: Linear, batch: Batch, fitted: LastPoint, last: LastPoint) -> None:
+    for number in range(len(batch.theta)):
+        begin_refit(batch, number)
+        set_design(linear)
+        restore(last, fitted)
+        climb(linear, batch.search, last)
+        end_linear_refit(linear, batch, number)

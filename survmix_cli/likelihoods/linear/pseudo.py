@@ -1,11 +1,25 @@
 """Pseudo-likelihood (Wolfinger and O'Connell 1993): linearise about the fit, refit, and repeat."""
 
-import numpy as np
+import math
+from dataclasses import replace
 
 from survmix_cli.arrays import Array
-from survmix_cli.likelihoods.linear.likelihood import LinearMixed, Working
-from survmix_cli.model.pooling import may_pool
-from survmix_cli.numerics.newton import Evaluation, NewtonResult, maximise
+from survmix_cli.likelihoods.compiled import Batch, begin_refit
+from survmix_cli.likelihoods.likelihood import REFIT_STEPS
+from survmix_cli.likelihoods.linear.likelihood import (
+    Linear,
+    LinearMixed,
+    climb,
+    end_linear_refit,
+    set_design,
+    solve_for_modes,
+)
+from survmix_cli.model.rows import RESPONSE
+from survmix_cli.numerics.compiler.calls import copy
+from survmix_cli.numerics.compiler.kernel import kernel
+from survmix_cli.numerics.dense import add_scaled
+from survmix_cli.numerics.newton import NewtonResult, Search, begin
+from survmix_cli.numerics.secant import LastPoint, restore
 
 MOST_PASSES, PATIENCE = 150, 30
 SETTLED = 1e-7  # in the location, for each unit of `tolerance` above 1e-9
@@ -13,57 +27,59 @@ LIFT = 0.03  # a variance may touch zero in one pass and leave it in the next
 
 
 class PseudoLikelihood(LinearMixed):
-    @property
-    def settings(self) -> tuple[object, ...] | None:
-        """Working data go by row, so they cannot pass between models that are pooled differently."""
-        return None if may_pool(self.source) else (self.restricted,)
+    def optimise(
+        self, start: Array, tolerance: float | None = None, iterations: int = 200
+    ) -> NewtonResult:
+        """The model is left linearised about the fit."""
+        search, rows = Search(len(start), self.noise), self.joint.rows
+        rows.data = data = rows.data.copy()  # clones share the old one
+        data[-1, : rows.count] = self.model.family.rough_location(self.model.response)
+        search.trial[:] = start
+        _relinearise(self.engine, search, self.last, tolerance or self.tolerance, iterations)
+        self.columns = self.columns._replace(data=data)
+        self.model = replace(self.model, response=data[RESPONSE:, : rows.count])
+        return search.result()
 
-    @property
-    def warm_start(self) -> list[Array]:
-        return [*super().warm_start, *self.working]
+    def _refit(self, batch: Batch) -> None:
+        _refit_each(self.engine, batch, self.last, self.last.copy())
 
-    def set_warm_start(self, warm_start: list[Array]) -> None:
-        self.last_theta, value, gradient, hessian, *working = (part.copy() for part in warm_start)
-        self.last, self.working = Evaluation(value, gradient, hessian), Working(*working)
 
-    def _optimise(self, start: Array, tolerance: float, iterations: int) -> NewtonResult:
-        count, model = len(start), self.model
-        eta = model.family.rough_location(model.response) + np.zeros((count, 1))
-        self.working = Working(*(part + 0 * eta for part in Working.at(model, eta)))
-        active, whole, close = np.arange(count), None, max(SETTLED, tolerance * 10)
-        theta, change = start.astype(float), np.full(count, np.inf)
-        for done in range(MOST_PASSES):
-            # The objective has changed, so no secant spans the two.
-            self.last.value[active] = np.nan
-            accuracy = min(tolerance, 1e-9) if done > 3 else max(tolerance, 1e-3)
-            cycling = done >= PATIENCE
-            begin = theta[active] if cycling else self._lifted(theta[active])
-            found = self._pass(begin, active, accuracy, iterations)
-            whole = found if whole is None else whole
-            for known, new in zip(whole, found, strict=True):
-                known[active] = new
-            theta[active] = found.point + np.where(found.settled[:, None], found.step, 0)
-            effects = self.group_effects(theta[active], active).means
-            move = model.linear_predictors(theta[active], effects)[0] - eta[active]
-            change[active] = np.abs(move).max(axis=1)
-            going = (change[active] > close) & np.isfinite(found.value)
-            if not len(active := active[going]):
-                break
-            # Long steps are cut, and so are all once they might be going round in a circle.
-            eta[active] += np.clip(move[going], -3, 3) * (0.5 if cycling else 1)
-            working = Working.at(model, eta[active], active)
-            for known, new in zip(self.working, working, strict=True):
-                known[active] = new
-        assert whole is not None
-        return whole._replace(settled=whole.settled & (change <= close))
+@kernel
+def _relinearise(
+    linear: Linear, search: Search, last: LastPoint, tolerance: float, iterations: int
+) -> None:
+    """From the search's trial. It has settled only if the location has too."""
+    joint, rows, theta = linear.joint, linear.joint.rows, search.trial
+    location, close = rows.data[len(rows.data) - 1], max(SETTLED, tolerance * 10)
+    for done in range(MOST_PASSES):
+        last.value, cycling = math.nan, done >= PATIENCE  # no secant spans two objectives
+        for t in range(0 if cycling else len(rows.entries)):
+            if rows.entries[t, 0] == rows.entries[t, 1] and abs(theta[len(rows.x) + t]) < LIFT / 30:
+                theta[len(rows.x) + t] = LIFT
+        begin(search, min(tolerance, 1e-9) if done > 3 else max(tolerance, 1e-3), iterations)
+        climb(linear, search, last)
+        copy(theta, search.point)
+        if search.settled:
+            add_scaled(theta, 1.0, search.step)
+        if not math.isfinite(search.value + solve_for_modes(joint, theta)):
+            break
+        moves, change = joint.columns[0], 0.0
+        for i in range(rows.count):
+            moves[i] = rows.eta[0, i] + joint.shifts[0, 0, i] - location[i]
+            change = max(change, abs(moves[i]))
+        if change <= close:
+            return
+        # Long steps are cut, and so are all once they might be going round in a circle.
+        for i in range(rows.count):
+            location[i] += min(max(moves[i], -3.0), 3.0) * (0.5 if cycling else 1.0)
+    search.settled = False
 
-    def _pass(self, start: Array, members: Array, tolerance: float, steps: int) -> NewtonResult:
-        def objective(theta: Array, places: Array) -> Evaluation:
-            return self(theta, members[places])
 
-        return maximise(objective, start, tolerance, steps, self.noise)
-
-    def _lifted(self, theta: Array) -> Array:
-        diagonal = theta[:, self.model.diagonal]
-        theta[:, self.model.diagonal] = np.where(np.abs(diagonal) < LIFT / 30, LIFT, diagonal)
-        return theta
+@kernel
+def _refit_each(linear: Linear, batch: Batch, fitted: LastPoint, last: LastPoint) -> None:
+    for number in range(len(batch.theta)):
+        begin_refit(batch, number)
+        set_design(linear)
+        restore(last, fitted)
+        _relinearise(linear, batch.search, last, batch.tolerance, REFIT_STEPS)
+        end_linear_refit(linear, batch, number)

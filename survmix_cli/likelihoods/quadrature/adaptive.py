@@ -1,160 +1,248 @@
 """Gauss–Hermite quadrature over the effects of one grouping, adapted to each group."""
 
+import math
 from collections.abc import Iterator
-from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet
+from survmix_cli.likelihoods.compiled import Batch, Compiled, begin_refit, end_refit
 from survmix_cli.likelihoods.convergence import FLAT
-from survmix_cli.likelihoods.likelihood import Likelihood, ModeMemory, WeightedNodes
-from survmix_cli.likelihoods.quadrature import louis
-from survmix_cli.likelihoods.quadrature.group_tiles import PaddedBlock, padded_blocks, tiles
-from survmix_cli.likelihoods.quadrature.louis import LogRatio, at_nodes, by_node, posterior_masses
-from survmix_cli.likelihoods.quadrature.nodes import (
-    Centres,
-    ModeSearch,
-    lattice_rule,
-    law_parts,
-    product_rule,
-)
+from survmix_cli.likelihoods.likelihood import WILD, WeightedNodes
+from survmix_cli.likelihoods.quadrature.laws import ON_BOUND, U, law_parts
+from survmix_cli.likelihoods.quadrature.louis import Louis, add_group, flush
+from survmix_cli.likelihoods.quadrature.nodes import Nodes, integrate_group, set_parameters
+from survmix_cli.likelihoods.quadrature.rules import lattice_rule, product_rule
+from survmix_cli.model.group_effects import GroupEffects
 from survmix_cli.model.model import Model
-from survmix_cli.model.pooling import pooled
-from survmix_cli.model.random_design import GroupEffects
-from survmix_cli.numerics.newton import Evaluation
+from survmix_cli.model.rows import Rows, add_curvature
+from survmix_cli.numerics.compiler.calls import clear, copy, stretch
+from survmix_cli.numerics.compiler.kernel import inner, kernel
+from survmix_cli.numerics.compiler.struct import Cube, Matrix, Struct, Vector
+from survmix_cli.numerics.dense import add_scaled, dot, mirror, symmetrise, total_of
+from survmix_cli.numerics.newton import Evaluation, advance_by_hessian
+
+MOST_LISTED = 200_000  # nodes of `posterior_nodes` at once
 
 
-class Quadrature(Likelihood):
+class Posteriors(Struct):
+    """Each group's u, given the data, at one θ. A group without rows keeps its prior."""
+
+    theta: Vector
+    value: float  # −∞ if these are no start
+    modes: Cube
+    mean: Matrix
+    covariance: Cube
+    drift: Cube  # of the mean, for each unit of θ
+
+    def __init__(self, value: float, *arrays: Array) -> None:
+        self.value, (self.theta, self.modes, self.mean, self.covariance, self.drift) = value, arrays
+
+    @staticmethod
+    def blank(model: Model) -> Posteriors:
+        (parts, q), groups = law_parts(model).shape, model.groupings[0].levels
+        modes, drift = np.zeros((groups, parts, q)), np.zeros((groups, q, model.size))
+        prior = np.zeros((groups, q)), np.zeros((groups, q, q)) + np.eye(q)
+        return Posteriors(-np.inf, np.full(model.size, np.nan), modes, *prior, drift)
+
+    def copy(self) -> Posteriors:
+        """A start that any trial may replace."""
+        arrays = self.theta, self.modes, self.mean, self.covariance, self.drift
+        return Posteriors(min(self.value, -1e300), *map(np.copy, arrays))
+
+
+class Integral(Struct):
+    louis: Louis
+    latest: Posteriors
+    kept: Posteriors  # the last that were no wild trial's
+    step: Vector
+
+    def __init__(self, model: Model, nodes: Nodes, kept: Posteriors) -> None:
+        self.louis, self.step = Louis(model, nodes), np.zeros(model.size)
+        self.latest, self.kept = Posteriors.blank(model), kept
+        nodes.modes = self.latest.modes
+
+
+class Quadrature(Compiled[Integral]):
     noise = 0.3  # the derivatives are those of the integral, which the value only approximates
     tolerance = 1e-8
-    takes_many_designs = True
 
     def __init__(
         self, model: Model, points: int, adaptive: bool = True, textbook: bool = False
     ) -> None:
         """The `textbook` rule is the one that other programs have: its nodes are not bent."""
-        self.source, self.model, self.parts = model, pooled(model), law_parts(model)
         self.points, self.adaptive, self.textbook = points, adaptive, textbook
-        self._reset(1)
+        super().__init__(model)
+
+    def _sorted_by(self, model: Model) -> Array:
+        return model.groupings[0].codes
+
+    def _codes(self) -> Array:
+        return self.model.groupings[0].codes[None]
+
+    def _nodes(self, rows: Rows, rule: tuple[Array, Array], order: int) -> Nodes:
+        nodes = Nodes(self.model, rows, rule, order)
+        nodes.adaptive, nodes.bent = self.adaptive, not self.textbook
+        # A fine rule is used for hard posteriors, whose integrals feel any slack in the mode.
+        nodes.at.tolerance = 1e-12 if self.textbook else 1e-3 if self.points <= 9 else 1e-9
+        return nodes
+
+    def _engine(self, rows: Rows) -> Integral:
+        rule = product_rule(self.points, len(self.model.effects))
+        return Integral(self.model, self._nodes(rows, rule, 2), self.kept)
 
     @cached_property
-    def blocks(self) -> list[PaddedBlock]:
-        return padded_blocks(self.model)
+    def kept(self) -> Posteriors:
+        return Posteriors.blank(self.model)
 
-    def _reset(self, members: int) -> None:
-        groups, q, size = self.model.groupings[0].levels, len(self.model.effects), self.model.size
-        self.memory = ModeMemory.blank(members, len(self.parts), groups, q)
-        self.theta = np.zeros((members, size))
-        self.drift = np.zeros((members, groups, q, size))
-        self.mean = np.zeros((members, groups, q))
-        self.mode_covariance = np.zeros((members, groups, q, q)) + np.eye(q)
-
-    @property
-    def settings(self) -> tuple[object, ...]:
-        return self.points, self.adaptive, self.textbook
-
-    @property
-    def warm_start(self) -> list[Array]:
-        memory = self.memory
-        return [memory.modes, self.theta, self.drift, self.mean, self.mode_covariance, memory.value]
-
-    def branch(self, members: int, model: Model | None = None) -> Quadrature:
-        if model is not None:
-            clone = Quadrature(model, self.points, self.adaptive, self.textbook)
-            clone._reset(members)
-            return clone
-        clone = copy(self)
-        clone._reset(members)
-        clone.memory.modes[:], clone.theta[:] = self.memory.modes[0], self.theta[0]
-        clone.drift[:] = self.drift[0]
-        return clone
+    def _warm_start_from(self, other: Self) -> None:
+        self.kept = other.kept.copy()
 
     def with_points(self, points: int) -> Quadrature:
-        clone = self.branch(1)
+        clone = self.clone()
         clone.points = points
         return clone
 
-    def __call__(self, theta: Array, members: Array) -> Evaluation:
-        (batch, size), q = theta.shape, len(self.model.effects)
-        centres, rule = self._centres(theta, members), product_rule(self.points, q)
-        total, groups = Evaluation.zeros(batch, size), centres.modes.shape[1:]
-        drift, mean = np.zeros((*groups, size)), np.zeros(groups)
-        covariance = np.zeros((*groups, q)) + np.eye(q)
-        for tile in tiles(self.blocks, theta, members, len(self.parts) * self.points**q):
-            nodes = self._nodes(*centres.of(tile).place(*rule), theta[tile.batch])
-            part = louis.integrate(tile, *nodes, self.adaptive)
-            for whole, piece in zip(total, part.evaluation, strict=True):
-                whole[tile.batch] += piece
-            place = tile.batch, tile.groups
-            drift[place], mean[place], covariance[place] = part.drift, part.mean, part.covariance
-        good = self.memory.admits(members, total.value + 0 * total.gradient.sum(axis=1))
-        latest = centres.modes.swapaxes(0, 1), theta, drift, mean, covariance
-        for store, new in zip(self.warm_start, latest, strict=False):
-            store[members[good]] = new[good]
-        return _holding_idle_shapes(self.model, theta, total)
+    def __call__(self, theta: Array) -> Evaluation:
+        _, gradient, hessian = Evaluation.impossible(len(theta))
+        return Evaluation(_evaluate(self.engine, theta, gradient, hessian), gradient, hessian)
 
-    def _nodes(
-        self, v: list[Array], log_weights: Array, theta: Array
-    ) -> tuple[list[Array], Array, list[LogRatio]]:
-        """u, the weights times its normal density, and what any other law makes of that."""
-        u, ratios = list(v), []
-        for d, law, span in self.model.laws:
-            shape = theta[:, span].T[..., None]
-            u[d], log_slope = (jet.value for jet in law.warp(Jet(v[d]), shape))
-            log_weights = log_weights + log_slope
-            variables = [Jet.variable(x, 1 + j) for j, x in enumerate(shape)]
-            terms = law.log_ratio(Jet.variable(u[d], 0), self.parts[:, d, None, None], variables)
-            ratios.append(LogRatio(d, span, terms.map(lambda part: by_node(part, v))))
-        return u, log_weights - sum(ue * ue for ue in u) / 2, ratios
+    def _refit(self, batch: Batch) -> None:
+        _refit_each(self.engine, batch)
 
-    def group_effects(self, theta: Array, members: Array) -> GroupEffects:
-        if np.abs(theta - self.theta[members]).max() > 1e-3:
-            self(theta, members)
-        factor = self.model.factor(theta)[:, None]
-        means = (factor @ (self.mean[members] + self._drifted(theta, members))[..., None])[..., 0]
-        variances = ((factor @ self.mode_covariance[members]) * factor).sum(axis=-1)
-        deviations = np.moveaxis(variances, 2, 0) ** 0.5
-        return GroupEffects(list(np.moveaxis(means, 2, 0)), list(deviations))
+    def _by_effect(self, u: Array) -> list[Array]:
+        q = len(self.model.effects)
+        return [u[..., e::q] for e in range(q)]
 
-    def posterior_nodes(
-        self, theta: Array, members: Array, detail: float
-    ) -> Iterator[WeightedNodes]:
-        centres, q = self._centres(theta, members), len(self.model.effects)
-        widest = np.clip(np.nan_to_num(centres.roots).max() / detail, 2, 10)
-        z, log_weights = lattice_rule(q, int(26 * widest) if q == 1 else 610 * (q - 1))
-        for tile in tiles(self.blocks, theta, members, len(self.parts) * len(log_weights)):
-            placed = centres.of(tile).place(z, log_weights)
-            u, weights, ratios = self._nodes(*placed, theta[tile.batch])
-            masses = posterior_masses(tile, at_nodes(tile, u, ()), by_node(weights, u), ratios)[1]
-            for d, b in enumerate(tile.effects(u)):
-                yield WeightedNodes(tile.batch, d, by_node(b, u), masses)
+    def _posteriors(self, theta: Array) -> Posteriors:
+        if not np.abs(theta - self.kept.theta).max() <= 1e-3:
+            self(theta)
+        return self.kept
 
-    def _drifted(self, theta: Array, members: Array) -> Array:
-        return np.einsum("bgqp,bp->bgq", self.drift[members], theta - self.theta[members])
+    def group_effects(self, theta: Array) -> GroupEffects:
+        kept, factor = self._posteriors(theta), self.model.factor(theta)
+        means = (kept.mean + kept.drift @ (theta - kept.theta)) @ factor.T
+        variances = ((factor @ kept.covariance) * factor).sum(axis=-1)
+        return GroupEffects(list(means.T), list(variances.T**0.5))
 
-    def _centres(self, theta: Array, members: Array) -> Centres:
-        known = self.memory.modes[members].swapaxes(0, 1)
-        if not self.adaptive:
-            return Centres(0 * known, 0 * known[..., None] + np.eye(known.shape[-1]), None)
-        start = known + np.clip(self._drifted(theta, members), -3, 3)
-        search = ModeSearch(self.model, self.blocks, theta, members)
-        if (cold := ~known.any(axis=(0, 2, 3))).any():
-            start[:, cold] = search.rough_modes()[cold]
-        # A fine rule is used for hard posteriors, whose integrals feel any slack in the mode.
-        tolerance = 1e-12 if self.textbook else 1e-3 if self.points <= 9 else 1e-9
-        return search.centres(start, tolerance, not self.textbook)
+    def posterior_nodes(self, theta: Array, detail: float) -> Iterator[WeightedNodes]:
+        kept, q, start = self._posteriors(theta), len(self.model.effects), 0
+        widest = np.clip(np.nan_to_num(kept.covariance).max() ** 0.5 / detail, 2, 10)
+        rule = lattice_rule(int(26 * widest) if q == 1 else 610 * (q - 1), q)
+        nodes = self._nodes(Rows(self.model, self.columns), rule, 0)
+        nodes.modes[:], nodes.cold = kept.modes, False
+        set_parameters(nodes, theta)
+        while start < self.model.rows:
+            listed = np.empty((max(MOST_LISTED // len(nodes.masses), 1), 1 + q, len(nodes.masses)))
+            listed = listed[: _list_nodes(listed, nodes, start)]
+            for d, b in enumerate((self.model.factor(theta) @ listed[:, 1:]).swapaxes(0, 1)):
+                yield WeightedNodes(d, b, listed[:, 0])
+            start = nodes.group.stop
 
 
-def _holding_idle_shapes(model: Model, theta: Array, total: Evaluation) -> Evaluation:
+@kernel
+def _list_nodes(listed: Array, nodes: Nodes, start: int) -> int:
+    """The masses and u of the groups from this row on. Returns how many there were, or room for."""
+    count = 0
+    while count < len(listed) and start < nodes.group.rows.count:
+        integrate_group(nodes, start)
+        copy(listed[count, 0], nodes.masses)
+        for e in range(len(nodes.w)):
+            copy(
+                listed[count, 1 + e], stretch(nodes.group.laws.terms, (e, U), 0, len(nodes.masses))
+            )
+        count, start = count + 1, nodes.group.stop
+    return count
+
+
+@inner
+def _set_starts(engine: Integral, theta: Array) -> None:
+    """Each group's last mode, moved along its drift."""
+    kept, nodes = engine.kept, engine.louis.nodes
+    nodes.cold = kept.value == -math.inf
+    copy(engine.step, theta)
+    add_scaled(engine.step, -1.0, kept.theta)
+    for g in range(0 if nodes.cold else len(kept.mean)):
+        for e in range(len(nodes.w)):
+            move = min(max(dot(kept.drift[g, e], engine.step), -3.0), 3.0)
+            for part in range(nodes.modes.shape[1]):
+                nodes.modes[g, part, e] = kept.modes[g, part, e] + move
+
+
+@inner
+def _record(latest: Posteriors, g: int, louis: Louis) -> None:
+    q, moments = len(louis.response), louis.moments
+    clear(latest.drift[g])
+    for e in range(q):
+        latest.mean[g, e] = moments[0, 1 + e]
+        for a in range(q + 1):
+            add_scaled(latest.drift[g, e], moments[0, a], louis.drift[a * q + e])
+        for f in range(q):
+            latest.covariance[g, e, f] = (
+                moments[1 + e, 1 + f] - moments[0, 1 + e] * moments[0, 1 + f]
+            )
+        latest.covariance[g, e, e] = max(latest.covariance[g, e, e], 0.0)
+
+
+@inner
+def _hold_idle_shapes(gradient: Array, hessian: Array, nodes: Nodes) -> None:
     """Where a shape makes next to no difference, its derivatives are mostly the rule's error."""
-    _, gradient, hessian = total
-    for d, law, span in model.laws:
-        for j, shape in enumerate(law.shapes, span.start):
-            level = (np.abs(gradient[:, j]) < 3e-3) | shape.on_bound(theta[:, j])
-            idle = level & (np.abs(hessian[:, j, j]) < 0.04)
-            idle |= np.abs(theta[:, model.diagonal[d]]) < 1e-3
-            gradient[idle, j] = hessian[idle, j] = hessian[idle, :, j] = 0
-            hessian[idle, j, j] = -FLAT
-    return total
+    laws, middle = nodes.group.laws, len(nodes.z) // 2
+    for d in range(len(nodes.w)):
+        for j in range(laws.edges[d], laws.edges[d + 1]):
+            level = (
+                abs(gradient[j]) < 3e-3 or laws.terms[d, ON_BOUND + j - laws.edges[d], middle] > 0
+            )
+            if (level and abs(hessian[j, j]) < 0.04) or abs(nodes.group.rows.factor[d, d]) < 1e-3:
+                for i in range(len(gradient)):
+                    hessian[i, j] = hessian[j, i] = 0
+                gradient[j], hessian[j, j] = 0, -FLAT
+
+
+@kernel
+def _evaluate(engine: Integral, theta: Array, gradient: Array, hessian: Array) -> float:
+    louis, nodes, latest, kept = engine.louis, engine.louis.nodes, engine.latest, engine.kept
+    rows, value, start = nodes.group.rows, 0.0, 0
+    set_parameters(nodes, theta)
+    _set_starts(engine, theta)
+    clear(gradient)
+    clear(hessian)
+    while start < rows.count and math.isfinite(value):
+        value += integrate_group(nodes, start)
+        add_group(gradient, hessian, louis)
+        _record(latest, rows.codes[0, start], louis)
+        start = nodes.group.stop
+    flush(hessian, louis)
+    symmetrise(hessian)
+    add_curvature(hessian, rows, 0, start, louis.row_curvature)
+    mirror(hessian)
+    _hold_idle_shapes(gradient, hessian, nodes)
+    if math.isfinite(value + total_of(gradient)) and value > kept.value - WILD:
+        kept.value = value
+        copy(kept.theta, theta)
+        copy(kept.modes, latest.modes)
+        copy(kept.mean, latest.mean)
+        copy(kept.covariance, latest.covariance)
+        copy(kept.drift, latest.drift)
+    return value if math.isfinite(value) else -math.inf
+
+
+@kernel
+def _refit_each(engine: Integral, batch: Batch) -> None:
+    search, kept, q = batch.search, engine.kept, engine.kept.mean.shape[1]
+    for number in range(len(batch.theta)):
+        begin_refit(batch, number)
+        kept.value, going = -math.inf, True
+        while going:
+            value = _evaluate(engine, search.trial, search.trial_gradient, search.trial_hessian)
+            going = advance_by_hessian(search, value)
+        if end_refit(batch, number):
+            copy(engine.step, batch.theta[number])
+            add_scaled(engine.step, -1.0, kept.theta)
+            for g in range(len(kept.mean)):
+                for e in range(q):
+                    batch.u[number, g * q + e] = kept.mean[g, e] + dot(
+                        kept.drift[g, e], engine.step
+                    )

@@ -1,4 +1,4 @@
-"""A tile's marginal log-likelihood and derivatives, from its quadrature nodes (Louis 1982).
+"""The derivatives of a group's marginal log-likelihood, from its quadrature nodes (Louis 1982).
 
 The gradient is the posterior mean of the joint score, and the Hessian is the joint Hessian's
 mean plus the score's variance. Where data pin a group's effect down, those two nearly cancel and
@@ -6,256 +6,327 @@ quadrature error swamps the rest. So the nodes drift with θ. That change of var
 integral as it is, but takes the cancelling part out beforehand: a node keeps its b = Lu where the
 data decide b, and its u where the prior does.
 
-A drift is affine in u, and is held as coefficients of ū = (1, u).
-Arrays here are (members, groups, …, nodes).
+A drift is affine in u, and is held as coefficients of ū = (1, u). The index a·q + d stands for
+element a of ū with effect d.
 """
-
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.families.jet import Jet, where
-from survmix_cli.likelihoods.likelihood import weighted_products
-from survmix_cli.likelihoods.quadrature.group_tiles import Tile
+from survmix_cli.likelihoods.quadrature.laws import RATIO, U
+from survmix_cli.likelihoods.quadrature.nodes import Nodes
 from survmix_cli.model.model import Model
-from survmix_cli.numerics.newton import Evaluation, positive_inverse
+from survmix_cli.model.rows import first, room_for_terms, second
+from survmix_cli.numerics.compiler.calls import clear, copy, stretch
+from survmix_cli.numerics.compiler.kernel import inner, view
+from survmix_cli.numerics.compiler.struct import Cube, Indices, Matrix, Struct, Vector
+from survmix_cli.numerics.dense import (
+    PLAIN,
+    TRANSPOSED,
+    add_dots,
+    add_product,
+    add_scaled,
+    dot,
+    gemm,
+    invert,
+    multiply,
+    scratch_for,
+    total_of,
+)
+
+NO_MASS = 1e-30
+STACKED = 128  # outer products that are added to the Hessian together
 
 
-class Integrated(NamedTuple):
-    evaluation: Evaluation
-    drift: Array  # of the posterior mean of u, for each unit of θ
-    mean: Array  # of u, given the data
-    covariance: Array
+class Louis(Struct):
+    nodes: Nodes
+    pair: Indices  # for ūₐ and ū꜀, their row in `weights`; those with a = 0 come first
+    weights: Matrix  # each node's mass times ūₐū꜀
+    moments: Matrix  # E[ūū′]
+    averaged: Matrix  # each row's second derivative, summed by `weights`
+    along: Matrix
+    row_curvature: Cube  # E[second derivatives], for all the model's rows
+    beta_b: Matrix  # (a·q + d, θ): E[ūₐ ∂²ℓ/∂b∂β]
+    b_b: Matrix  # E[ūₐū꜀ ∂²ℓ/∂b∂b]
+    score_b: Matrix  # (effects, nodes)
+    score_u: Matrix
+    small: Cube  # three matrices of effects by effects
+    response: Matrix  # (u, b): the move in u that answers a unit shift of b
+    slopes: Matrix  # E[score in b · ū]
+    drift: Matrix  # (a·q + e, θ): ∂u/∂θ
+    by_drift: Matrix  # (nodes, a·q + e): the score's slope in it
+    left: Matrix  # the Hessian gains the symmetric part of left′·right
+    right: Matrix
+    top: int  # rows of those in use
+    mean: Vector
+    scratch: Vector
+
+    def __init__(self, model: Model, nodes: Nodes) -> None:
+        q, count, width = len(model.effects), len(nodes.masses), nodes.group.shifts.shape[2]
+        self.nodes, upper, m = nodes, np.triu_indices(q + 1), (q + 1) * q
+        self.pair = np.zeros((q + 1, q + 1))
+        self.pair[upper] = self.pair.T[upper] = np.arange(len(upper[0]))
+        self.weights, self.moments = np.zeros((len(upper[0]), count)), np.zeros((q + 1, q + 1))
+        self.averaged, self.along = np.zeros((2, len(upper[0]), width))
+        self.row_curvature = room_for_terms(model, 1, model.rows)
+        (self.beta_b, self.drift), self.b_b = np.zeros((2, m, model.size)), np.zeros((m, m))
+        (self.score_b, self.score_u), self.by_drift = np.zeros((2, q, count)), np.zeros((count, m))
+        self.small, self.response, self.slopes = (
+            np.zeros((3, q, q)),
+            np.zeros((q, q)),
+            np.zeros((q, q + 1)),
+        )
+        self.left, self.right = np.zeros((2, STACKED + count + 2 * m, model.size))
+        self.mean, self.scratch = np.zeros(model.size), scratch_for(q)
 
 
-class Curvature(NamedTuple):
-    """Posterior means of second derivatives in β and b, times elements of ū."""
-
-    beta_beta: Array  # summed over groups
-    beta_b: Array  # [.., β, (a, b)] is weighted by ūₐ
-    b_b: Array  # [.., (a, b), (c, b)] by ūₐū꜀
-    moments: Array  # E[ūū′]
-
-
-class LogRatio(NamedTuple):
-    """The log of a law's density over the normal's, with derivatives in its u and then its shape."""
-
-    effect: int
-    span: slice
-    terms: Jet
-
-
-def by_node(values: Array, u: list[Array]) -> Array:
-    """From (nodes…, members, groups) to this module's order."""
-    shape = u[-1].shape
-    return np.moveaxis(np.broadcast_to(values, shape).reshape(-1, *shape[-2:]), 0, -1)
-
-
-def integrate(
-    tile: Tile, u: list[Array], log_weights: Array, ratios: list[LogRatio], drifting: bool
-) -> Integrated:
-    """`log_weights` holds each node's weight times the normal density of u there."""
-    terms = at_nodes(tile, u, range(len(tile.fixed)))
-    value, posterior = posterior_masses(tile, terms, by_node(log_weights, u), ratios)
-    if not posterior.all():  # a node of no weight may have overflowed
-        terms = where(posterior[:, :, None, :] > 0, terms, Jet(0.0))
-        ratios = [r._replace(terms=where(posterior > 0, r.terms, Jet(0.0))) for r in ratios]
-    one_u = np.ones((*tile.shape[:2], len(u) + 1, posterior.shape[-1]))
-    for e, ue in enumerate(u):
-        one_u[:, :, 1 + e] = by_node(ue, u)
-    at = AtNodes(terms, ratios, one_u, posterior)
-    curvature = _curvature(tile, at)
-    gradient, hessian, drift = _derivatives(tile, at, curvature, drifting)
-    mean, nodes = curvature.moments[:, :, 0, 1:], one_u[:, :, 1:]
-    covariance = ((nodes - mean[..., None]) * posterior[:, :, None]) @ nodes.mT
-    mean_drift = np.einsum("bga,bgaqp->bgqp", curvature.moments[:, :, 0], drift)
-    return Integrated(Evaluation(value, gradient, hessian), mean_drift, mean, covariance)
+@inner
+def add_group(gradient: Array, hessian: Array, louis: Louis) -> None:
+    """For the group in hand. The Hessian is whole only after `flush`, and with `row_curvature`."""
+    count, m = len(louis.nodes.masses), len(louis.drift)
+    if louis.top > STACKED:
+        flush(hessian, louis)
+    clear(louis.left[louis.top : louis.top + count + 2 * m])
+    clear(louis.right[louis.top : louis.top + count + 2 * m])
+    _clear_massless(louis.nodes)
+    _set_moments(louis)
+    _set_curvature(louis)
+    score = louis.right[louis.top : louis.top + count]
+    _set_scores(score, louis)
+    if louis.nodes.adaptive:
+        _set_drift(louis)
+        _add_drift(score, louis)
+    _stack_variance(louis)
+    add_scaled(gradient, 1.0, louis.mean)
+    _stack_mean_hessian(louis)
+    _stack_drift_terms(hessian, louis)
 
 
-def at_nodes(tile: Tile, u: list[Array], wanted: Sequence[int]) -> Jet:
-    """The rows' log-likelihoods."""
-    grid = u[-1].shape[:-2]
-
-    def by_group(part: Array) -> Array:
-        if part.shape[:-1] != grid:
-            part = np.broadcast_to(part, (*grid, part.shape[-1]))
-        return part.reshape(-1, *tile.shape).transpose(1, 2, 3, 0)
-
-    return tile.given(tile.effects(u), wanted).map(by_group)
+@inner
+def flush(hessian: Array, louis: Louis) -> None:
+    gemm(hessian, louis.left[: louis.top], louis.right[: louis.top], TRANSPOSED, PLAIN)
+    louis.top = 0
 
 
-def posterior_masses(
-    tile: Tile, terms: Jet, log_weights: Array, ratios: list[LogRatio]
-) -> tuple[Array, Array]:
-    """Each member's log-likelihood, and each node's share of its group's."""
-    log_terms = (tile.weights[:, :, None, :] @ terms.value)[:, :, 0] + log_weights
-    for ratio in ratios:
-        log_terms += ratio.terms.value
-    log_terms[np.isnan(log_terms)] = -np.inf
-    log_total, masses = normalised(log_terms, -1)
-    return log_total.sum(axis=(1, 2)), masses
+@inner
+def _clear_massless(nodes: Nodes) -> None:
+    """A node of next to no weight may have overflowed."""
+    group, laws = nodes.group, nodes.group.laws
+    for node in range(len(nodes.masses)):
+        if nodes.masses[node] > NO_MASS:
+            continue
+        for k in range(len(group.shifts)):
+            for j in range(-1, k + 1):
+                clear(stretch(group.terms, (second(k, j), node), 0, group.stop - group.start))
+        for d in range(len(laws.terms)):
+            for place in range(laws.terms.shape[1]):
+                laws.terms[d, place, node] = 0
 
 
-def normalised(logs: Array, axis: int) -> tuple[Array, Array]:
-    """log Σ exp(logs) along an axis, which is kept, and each term's share of the sum."""
-    largest = logs.max(axis=axis, keepdims=True)
-    terms = np.exp(logs - largest)
-    total = terms.sum(axis=axis, keepdims=True)
-    return largest + np.log(total), terms / total
+@view
+def _u(louis: Louis, e: int) -> Array:
+    return stretch(louis.nodes.group.laws.terms, (e, U), 0, len(louis.nodes.masses))
 
 
-class AtNodes(NamedTuple):
-    terms: Jet
-    ratios: list[LogRatio]
-    one_u: Array  # ū
-    posterior: Array
-
-    def mean_by_one_u(self, values: Array) -> Array:
-        """E[values·ū]."""
-        return np.vecdot(self.one_u, (values * self.posterior)[:, :, None])
+@view
+def _ratio(louis: Louis, d: int, i: int, j: int) -> Array:
+    """A derivative of effect d's log ratio at the nodes: 0 is u, then come its shapes, and −1 is none."""
+    place = RATIO + second(i, j)
+    return stretch(louis.nodes.group.laws.terms, (d, place), 0, len(louis.nodes.masses))
 
 
-class Drift(NamedTuple):
-    u: Array  # [.., a, u, θ]: ∂u/∂θ, as coefficients of ūₐ
-    score: Array  # what it adds to the score at each node
-    hessian: Array  # and to the Hessian, beyond its move of b
+@inner
+def _set_moments(louis: Louis) -> None:
+    weights, pair = louis.weights, louis.pair
+    copy(weights[0], louis.nodes.masses)
+    for a in range(len(pair)):
+        for c in range(a, len(pair)):
+            if c:
+                multiply(weights[pair[a, c]], weights[a], _u(louis, c - 1))
+            louis.moments[a, c] = louis.moments[c, a] = total_of(weights[pair[a, c]])
 
 
-def _derivatives(
-    tile: Tile, at: AtNodes, curvature: Curvature, drifting: bool
-) -> tuple[Array, Array, Array]:
-    """The gradient E[s], the Hessian E[H] + Var(s), and the drift."""
-    model, u, posterior = tile.model, at.one_u[:, :, 1:], at.posterior
-    (rows, columns), (score_beta, score_b) = model.entries, _scores(tile, at.terms)
-    # Entry (d, e) of L acts as the coefficient of uₑ in effect d.
-    scores = [*score_beta, score_b[:, :, rows] * u[:, :, columns]]
-    for _, _, terms in at.ratios:
-        scores += [terms.first[j][:, :, None] for j in range(1, len(terms.first))]
-    score = np.concatenate(scores, axis=2)
-    drift = Drift(np.zeros((*at.one_u.shape[:3], u.shape[2], model.size)), np.zeros(1), np.zeros(1))
-    if drifting:
-        drift = _drift(tile, score_b, at, curvature)
-        score += drift.score
-    mean = score @ posterior[..., None]
-    score -= mean
-    variance = ((score * posterior[:, :, None]) @ score.mT).sum(axis=1)
-    hessian = _mean_hessian(tile, curvature, drift.u) + drift.hessian + variance
-    for ratio in at.ratios:
-        _add_log_ratio(hessian, ratio, at, drift.u[:, :, :, ratio.effect])
-    return mean[..., 0].sum(axis=1), hessian, drift.u
+@inner
+def _set_curvature(louis: Louis) -> None:
+    group, rows = louis.nodes.group, louis.nodes.group.rows
+    q, start, stop = len(rows.z), group.start, group.stop
+    clear(louis.beta_b)
+    for k in range(len(rows.eta)):
+        for j in range(k + 1):
+            on_k = on_j = False
+            for d in range(q):
+                on_k, on_j = on_k or rows.predictor[d] == k, on_j or rows.predictor[d] == j
+            wanted = len(louis.weights) if on_k and on_j else q + 1 if on_k or on_j else 1
+            clear(louis.averaged[:wanted])
+            terms = group.terms[second(k, j), :, : stop - start]
+            add_product(louis.averaged[:wanted, : stop - start], louis.weights[:wanted], terms)
+            mean = stretch(louis.averaged, 0, 0, stop - start)
+            copy(stretch(louis.row_curvature, (second(k, j), 0), start, stop), mean)
+            for d in range(q):
+                if rows.predictor[d] in (k, j):
+                    _set_curvature_with(louis, d, k + j - rows.predictor[d], wanted)
 
 
-def _add_log_ratio(hessian: Array, ratio: LogRatio, at: AtNodes, drift: Array) -> None:
-    """A law's second derivatives, where its u moves with the drift."""
-    place = ratio.span.start - 1
-    for (i, j), second in ratio.terms.second.items():
-        if not j:
-            moments = (at.one_u * (second * at.posterior)[:, :, None]) @ at.one_u.mT
-            hessian += _over_groups(drift, moments @ drift)
-        elif not i:
-            cross = np.einsum("bga,bgap->bp", at.mean_by_one_u(second), drift)
-            hessian[:, place + j] += cross
-            hessian[:, :, place + j] += cross
-        else:
-            mean = (second * at.posterior).sum(axis=(1, 2))
-            hessian[:, place + i, place + j] += mean
-            hessian[:, place + j, place + i] += mean * (i != j)
+@inner
+def _set_curvature_with(louis: Louis, d: int, other: int, wanted: int) -> None:
+    """Between effect d, and the coefficients and effects of another predictor."""
+    rows, start, stop = louis.nodes.group.rows, louis.nodes.group.start, louis.nodes.group.stop
+    q, n = len(rows.z), stop - start
+    for t in range(wanted):
+        multiply(stretch(louis.along, t, 0, n), louis.averaged[t], stretch(rows.z, d, start, stop))
+    span = slice(rows.edges[other], rows.edges[other + 1])
+    add_dots(louis.beta_b[d::q, span], louis.along[: q + 1, :n], rows.x[span, start:stop])
+    for c in range(q):
+        for a in range(q + 1 if rows.predictor[c] == other else 0):
+            for e in range(a + 1):
+                total = dot(stretch(rows.z, c, start, stop), louis.along[louis.pair[a, e]])
+                louis.b_b[a * q + c, e * q + d] = louis.b_b[e * q + c, a * q + d] = total
 
 
-def _mean_hessian(tile: Tile, curvature: Curvature, drift: Array) -> Array:
+@inner
+def _set_scores(score: Array, louis: Louis) -> None:
+    """At each node, with u held. Entry (d, e) of L acts as the coefficient of uₑ in effect d."""
+    group, rows, edges = louis.nodes.group, louis.nodes.group.rows, louis.nodes.group.laws.edges
+    start, stop = group.start, group.stop
+    for k in range(len(rows.eta)):
+        span = slice(rows.edges[k], rows.edges[k + 1])
+        add_dots(score[:, span], group.terms[first(k), :, : stop - start], rows.x[span, start:stop])
+    for d in range(len(rows.z)):
+        z, place = stretch(rows.z, d, start, stop), first(rows.predictor[d])
+        for node in range(len(score)):
+            louis.score_b[d, node] = dot(z, stretch(group.terms, (place, node), 0, len(z)))
+        for j in range(edges[d], edges[d + 1]):
+            slopes = _ratio(louis, d, 1 + j - edges[d], -1)
+            for node in range(len(score)):
+                score[node, j] = slopes[node]
+    for t in range(len(rows.entries)):
+        score_b, u = louis.score_b[rows.entries[t, 0]], _u(louis, rows.entries[t, 1])
+        for node in range(len(score)):
+            score[node, len(rows.x) + t] = score_b[node] * u[node]
+
+
+@inner
+def _set_response(louis: Louis) -> None:
+    """Also `score_u`, and in the last of `small` the inverse of u's information."""
+    factor, masses, q = louis.nodes.group.rows.factor, louis.nodes.masses, len(louis.response)
+    cross, information, inverse = louis.small[0], louis.small[1], louis.small[2]
+    clear(louis.small)
+    for e in range(q):
+        score_u, u, ratio = louis.score_u[e], _u(louis, e), _ratio(louis, e, 0, -1)
+        for node in range(len(masses)):
+            score_u[node] = ratio[node] - u[node]
+        information[e, e] = 1 - dot(masses, _ratio(louis, e, 0, 0))
+        for c in range(q):
+            add_scaled(score_u, factor[c, e], louis.score_b[c])
+            for d in range(q):
+                cross[e, d] += factor[c, e] * louis.b_b[c, d]
+        for d in range(q):
+            for f in range(q):
+                information[e, f] -= cross[e, d] * factor[d, f]
+    invert(inverse, 1.0, information, louis.scratch)
+    clear(louis.response)
+    for e in range(q):
+        for f in range(q):
+            for d in range(q):
+                louis.response[e, d] += inverse[e, f] * cross[f, d]
+
+
+@inner
+def _set_drift(louis: Louis) -> None:
+    _set_response(louis)
+    rows, response, inverse, q = (
+        louis.nodes.group.rows,
+        louis.response,
+        louis.small[2],
+        len(louis.response),
+    )
+    clear(louis.drift)
+    for d in range(q):
+        for a in range(q + 1):
+            # Less the multiple of E[score in u · ū] that is only quadrature error.
+            slope = dot(louis.weights[a], louis.score_b[d]) + (response[a - 1, d] if a else 0.0)
+            for e in range(q):
+                slope += response[e, d] * dot(louis.weights[a], louis.score_u[e])
+            louis.slopes[d, a] = slope
+        for e in range(q):
+            for f in range(d + 1):
+                add_scaled(louis.drift[e], inverse[e, f] * rows.factor[d, f], louis.beta_b[d])
+    for t in range(len(rows.entries)):
+        d, c, place = rows.entries[t, 0], rows.entries[t, 1], len(rows.x) + t
+        for e in range(q):
+            louis.drift[e, place] = inverse[e, c] * louis.slopes[d, 0]
+            louis.drift[(1 + c) * q + e, place] = response[e, d]
+
+
+@inner
+def _add_drift(score: Array, louis: Louis) -> None:
+    rows, q = louis.nodes.group.rows, len(louis.response)
+    for node in range(len(score)):
+        for a in range(q + 1):
+            one_u = _u(louis, a - 1)[node] if a else 1.0
+            for e in range(q):
+                louis.by_drift[node, a * q + e] = one_u * louis.score_u[e, node]
+        for t in range(len(rows.entries)):  # the drift's Jacobian
+            score[node, len(rows.x) + t] += louis.response[rows.entries[t, 1], rows.entries[t, 0]]
+    add_product(score, louis.by_drift, louis.drift)
+
+
+@inner
+def _stack_variance(louis: Louis) -> None:
+    """Of the scores, which stand in `right` already. Their mean is left in `mean`."""
+    masses, mean, top = louis.nodes.masses, louis.mean, louis.top
+    clear(mean)
+    for node in range(len(masses)):
+        add_scaled(mean, masses[node], louis.right[top + node])
+    for node in range(len(masses)):
+        left, right = louis.left[top + node], louis.right[top + node]
+        for j in range(len(mean)):
+            right[j] -= mean[j]
+            left[j] = masses[node] * right[j]
+    louis.top += len(masses)
+
+
+@inner
+def _stack_mean_hessian(louis: Louis) -> None:
     """The chain rule from (β, b) to θ, where b moves with L and with the drift."""
-    model, (rows, columns), p = tile.model, tile.model.entries, tile.model.coefficients
-    move = tile.factor[:, None, None] @ drift
-    move[:, :, 1 + columns, rows, np.r_[model.factor_span]] += 1
-    move = move.reshape(*tile.shape[:2], -1, model.size)
-    mixed = _over_groups(curvature.beta_b.mT, move)
-    hessian = _over_groups(move, curvature.b_b @ move)
-    hessian[:, :p] += mixed
-    hessian[:, :, :p] += mixed.mT
-    hessian[:, :p, :p] += curvature.beta_beta
-    return hessian
+    rows, q, m = louis.nodes.group.rows, len(louis.response), len(louis.drift)
+    move, right = louis.left[louis.top : louis.top + m], louis.right[louis.top : louis.top + m]
+    for a in range(q + 1):
+        for d in range(q):
+            add_scaled(right[a * q + d], 2.0, louis.beta_b[a * q + d])
+            for e in range(d + 1):
+                add_scaled(move[a * q + d], rows.factor[d, e], louis.drift[a * q + e])
+    for t in range(len(rows.entries)):
+        move[(1 + rows.entries[t, 1]) * q + rows.entries[t, 0], len(rows.x) + t] += 1
+    add_product(right, louis.b_b, move)
+    louis.top += m
 
 
-def _drift(tile: Tile, score_b: Array, at: AtNodes, curvature: Curvature) -> Drift:
-    model, factor, q = tile.model, tile.factor[:, None], score_b.shape[2]
-    (rows, columns), p, lead = model.entries, model.coefficients, tile.shape[:2]
-    one_u, posterior, entries = at.one_u, at.posterior, model.factor_span
-    score_u = factor.mT @ score_b - one_u[:, :, 1:]
-    cross = factor.mT @ curvature.b_b[..., :q, :q]
-    information = np.eye(q) - cross @ factor
-    for d, _, terms in at.ratios:
-        score_u[:, :, d] += terms.first[0]
-        information[:, :, d, d] -= np.vecdot(terms.second[0, 0], posterior)
-    inverse = positive_inverse(information)[0]
-    response = inverse @ cross  # the move in u that answers a unit shift of b
-    # E[score in b · ū], less the multiple of E[score in u · ū] that is only quadrature error.
-    slopes = ((score_b + response.mT @ score_u) * posterior[:, :, None]) @ one_u.mT
-    slopes[..., 1:] += response.mT
-    drift = np.zeros((*lead, q + 1, q, model.size))
-    drift[:, :, 0, :, :p] = inverse @ (curvature.beta_b[..., :q] @ factor).mT
-    drift[:, :, 0, :, entries] = inverse[..., columns] * slopes[:, :, None, rows, 0]
-    drift.swapaxes(2, 3)[..., 1 + columns, np.r_[model.factor_span]] = response[..., rows]
-    along = (one_u[:, :, :, None] * score_u[:, :, None]).reshape(*lead, (q + 1) * q, -1)
-    score = drift.reshape(*lead, -1, model.size).mT @ along
-    score[:, :, entries] += response[:, :, columns, rows, None]  # the drift's Jacobian
-    return Drift(drift, score, _drift_terms(model, drift, slopes, curvature.moments))
-
-
-def _drift_terms(model: Model, drift: Array, slopes: Array, moments: Array) -> Array:
-    """What the drift adds to the Hessian through the prior, its Jacobian and the product Lu."""
-    rows, columns = model.entries
-    prior = (moments @ drift.reshape(*drift.shape[:3], -1)).reshape(drift.shape)
-    linear = drift[:, :, 1:]
-    total = -_over_groups(drift, prior) - _over_groups(linear, linear.swapaxes(2, 3))
-    product = np.einsum("bgla,bgalp->blp", slopes[:, :, rows], drift[:, :, :, columns])
-    total[:, model.factor_span] += product
-    total[:, :, model.factor_span] += product.mT
-    return total
-
-
-def _over_groups(left: Array, right: Array) -> Array:
-    """left′ · right, summed over every axis between the first and the last."""
-    size = math.prod(left.shape[1:-1])
-    return left.reshape(len(left), size, -1).mT @ right.reshape(len(right), size, -1)
-
-
-def _scores(tile: Tile, terms: Jet) -> tuple[list[Array], Array]:
-    def summed(columns: Array, k: int) -> Array:
-        return (columns.swapaxes(-3, -2) * tile.weights[:, :, None]) @ terms.first[k]
-
-    by_b = [summed(tile.covariates[[d]], e.predictor) for d, e in enumerate(tile.model.effects)]
-    return [summed(x, k) for k, x in enumerate(tile.designs)], np.concatenate(by_b, axis=2)
-
-
-def _curvature(tile: Tile, at: AtNodes) -> Curvature:
-    terms, _, one_u, posterior = at
-    model, (members, groups, width), q = tile.model, tile.shape, one_u.shape[2] - 1
-    weights = (one_u * posterior[:, :, None])[:, :, None] * one_u[:, :, :, None]
-    moments = weights.sum(axis=-1)
-    weights = weights.reshape(members, groups, (q + 1) ** 2, -1)
-    beta_beta = np.zeros((members, model.coefficients, model.coefficients))
-    beta_b = np.zeros((members, groups, model.coefficients, q + 1, q))
-    b_b = np.zeros((members, groups, q + 1, q, q + 1, q))
-    flat = [x.reshape(*x.shape[:-2], groups * width) for x in tile.designs]
-    for (i, j), second in terms.second.items():
-        averaged = (weights @ second.mT) * tile.weights[:, :, None]
-        block = weighted_products(flat[i], averaged[:, :, 0].reshape(members, -1), flat[j])
-        beta_beta[:, model.spans[i], model.spans[j]] = block
-        beta_beta[:, model.spans[j], model.spans[i]] = block.mT
-        for d, effect in enumerate(model.effects):
-            if effect.predictor not in (i, j):
-                continue
-            other = i + j - effect.predictor
-            along = averaged * tile.covariates[d][:, None]
-            design = tile.designs[other].swapaxes(-3, -2)
-            beta_b[:, :, model.spans[other], :, d] = design @ along[:, :, : q + 1].mT
-            for c, partner in enumerate(model.effects):
-                if partner.predictor == other:
-                    summed = along @ tile.covariates[c][..., None]
-                    b_b[:, :, :, c, :, d] = summed.reshape(moments.shape)
-    pairs = (q + 1) * q
-    beta_b, b_b = (x.reshape(members, groups, -1, pairs) for x in (beta_b, b_b))
-    return Curvature(beta_beta, beta_b, b_b, moments)
+@inner
+def _stack_drift_terms(hessian: Array, louis: Louis) -> None:
+    """What the drift adds through the prior, its Jacobian and the product Lu; and the shapes' curvature."""
+    rows, edges, q = louis.nodes.group.rows, louis.nodes.group.laws.edges, len(louis.response)
+    drift, weights = louis.drift, louis.weights
+    copy(louis.left[louis.top :], drift)
+    for e in range(q):
+        shapes = edges[e + 1] - edges[e]
+        for a in range(q + 1):
+            right = louis.right[louis.top + a * q + e]
+            for c in range(q + 1):
+                beyond_normal = (
+                    dot(weights[louis.pair[a, c]], _ratio(louis, e, 0, 0)) if shapes else 0.0
+                )
+                add_scaled(right, beyond_normal - louis.moments[a, c], drift[c * q + e])
+            if a:
+                add_scaled(right, -1.0, drift[(1 + e) * q + a - 1])
+            for t in range(len(rows.entries)):
+                if rows.entries[t, 1] == e:
+                    right[len(rows.x) + t] += 2 * louis.slopes[rows.entries[t, 0], a]
+            for j in range(shapes):
+                right[edges[e] + j] += 2 * dot(weights[a], _ratio(louis, e, 0, 1 + j))
+        for j in range(shapes):
+            for i in range(shapes):
+                hessian[edges[e] + i, edges[e] + j] += dot(
+                    weights[0], _ratio(louis, e, 1 + i, 1 + j)
+                )
+    louis.top += len(drift)

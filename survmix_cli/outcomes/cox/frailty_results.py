@@ -14,7 +14,6 @@ from survmix_cli.families.lifetimes.cox import Cox
 from survmix_cli.figures.survival.frailty_profile import draw_frailty_profile
 from survmix_cli.inference.variance_tables import variance_profiles
 from survmix_cli.inference.variances import Component
-from survmix_cli.likelihoods.convergence import optimise
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import PartialLikelihood
 from survmix_cli.results import Deferred, Results
@@ -57,11 +56,11 @@ def _test_heterogeneity(fitted: Fitted, results: Results) -> None:
     model = model.with_labels(cluster=fit.model.groupings[0].codes)
     plain = PartialLikelihood(model)
     start = (fit.without_effects or fit.maximum.solution).theta[: model.size]
-    null_fit = optimise(plain, start)
-    baseline: Baseline = plain.time_scale(null_fit.point[0] + null_fit.step[0], 0)
+    null_fit = plain.optimise(start)
+    baseline: Baseline = plain.time_scale(null_fit.point + null_fit.step)
     clusters = baseline.model.labels["cluster"]
     score, variance = commenges_andersen(baseline.partial, baseline.drift, clusters)
-    if not null_fit.settled[0] or not variance > 1e-9:
+    if not null_fit.settled or not variance > 1e-9:
         return
     p_value = special.chdtrc(1, score**2 / variance)
     if score < 0 and p_value < 0.05:

@@ -99,7 +99,7 @@ def _refuse_what_strata_absorb(
 ) -> None:
     model, strata = prepared.whole, listing(job.spec.strata)
     assert model.baselines is not None
-    weights = model.weights[0] / model.weights.sum()
+    weights = model.weights / model.weights.sum()
     sums = totals((model.designs[0] * weights).T, model.baselines)
     within = np.eye(sums.shape[1]) - (sums.T / np.bincount(model.baselines, weights)) @ sums
     columns = np.flatnonzero(prepared.whole_bases[0].independent)[1:]

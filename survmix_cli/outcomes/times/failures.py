@@ -27,7 +27,7 @@ def refuse_unbounded(job: Job, designs: dict[str, Design], prepared: Prepared) -
     model, name = prepared.model, _spread_predictor(designs)
     if name not in designs:
         return
-    bounds = model.response[:2, 0]
+    bounds = model.response[:2]
     lower, upper = bounds if model.offsets[0] is None else bounds - model.offsets[0]
     exact = np.flatnonzero(lower == upper)
     for names in cell_columns(job, designs[name]):
@@ -59,8 +59,8 @@ def explain_time_failure(job: Job, designs: dict[str, Design], failure: NoMaximu
     assert isinstance(model.family, Lifetime)
     parameters = model.family.parameters([Jet(eta) for eta in model.fixed_part(solution.theta)])
     log_sigma, shape = (np.broadcast_to(part.value, model.rows) for part in parameters[1:])
-    lower, upper = model.response[:2, 0]
-    usual = np.log(max(model.family.rough_location(model.response[:, 0]).std(), 1e-3))
+    lower, upper = model.response[:2]
+    usual = np.log(max(model.family.rough_location(model.response).std(), 1e-3))
     collapsed = log_sigma < usual - 7
     if np.abs(shape).max() > FAR_SHAPE and not (collapsed & (np.abs(shape) < FAR_SHAPE)).any():
         way = "up" if shape[np.argmax(np.abs(shape))] > 0 else "down"

@@ -15,7 +15,7 @@ def add_time_residuals(
 ) -> tuple[Array, Array]:
     fit, (model, places) = fitted.fit, fitted.fit.model.individuals()
     eta = model.linear_predictors(fit.theta, fit.group_effects.means)
-    response = fit.time_scale.response(recorded := model.response[:, 0], model.baselines)
+    response = fit.time_scale.response(recorded := model.response, model.baselines)
     rows = fitted.job.dataset.rows[fit.prepared.rows[places]] + 1
     columns = {"row": rows, "event": response[1] < np.inf, fitted.job.spec.main: eta[0]}
     columns |= all_residuals(model.family, response, eta, rng)

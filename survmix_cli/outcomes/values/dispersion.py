@@ -23,7 +23,7 @@ def check_dispersion(fitted: Fitted, results: Results) -> None:
     # Robust errors hold whatever the variance is.
     if cluster_groups(fitted.job) or not (model.effects or fixed_variance):
         return
-    (y, n, _), weights = model.response[:, 0], model.weights[0]
+    (y, n, _), weights = model.response, model.weights
     eta = model.linear_predictors(fit.theta, fit.group_effects.means)
     mean, variance = model.family.moments(n, eta)
     errors = (y / n - mean) * n
@@ -73,7 +73,7 @@ def _test_rows(
 ) -> None:
     """Test Pearson's χ². Small expected counts lengthen its tail, so its first two moments are matched."""
     model = fitted.fit.model
-    n, weights = model.response[1, 0], model.weights[0]
+    n, weights = model.response[1], model.weights
     bounded = fitted.job.spec.support == "trials"
     kurtosis = 1 / np.maximum(variance, 0.02) - (6 / n if bounded else 0)
     inflation = max(1 + np.average(kurtosis, weights=weights) / 2, 0.5)

@@ -25,7 +25,7 @@ def refuse_all_or_none(job: Job, prepared: Prepared) -> None:
 
 
 def refuse_exact_fit(model: Model) -> None:
-    rough = model.family.rough_location(model.response[:, 0])
+    rough = model.family.rough_location(model.response)
     fitted = model.fixed_part(project(model, [rough, *[np.zeros(1)] * (len(model.designs) - 1)]))[0]
     if np.abs(rough - fitted).max() < 1e-9 * (1 + np.abs(rough).max()):
         raise EstimationError(

@@ -23,7 +23,7 @@ def add_residuals(
     assert isinstance(family, Glm)
     model, places = fit.model.individuals()
     eta = model.linear_predictors(fit.theta, fit.group_effects.means)
-    response = model.response[:, 0]
+    response = model.response
     mean = transform_of(fitted.job.spec).inverse(family.moments(response[1], eta)[0])
     rows = fit.prepared.rows[places]
     dataset = fitted.job.dataset
