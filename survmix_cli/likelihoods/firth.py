@@ -62,9 +62,8 @@ class FirthLaplace(Laplace):
             return Evaluation.impossible(len(theta))
         set_determinant_slopes(joint.design, joint.terms)
         joint.design.by_eta[:] += slopes
-        set_total_gradient(gradient, joint)
-        finish(joint, theta, value + added, gradient, hessian, scoring)
-        return Evaluation(value + added, gradient, hessian)
+        value += added + set_total_gradient(gradient, joint)
+        return Evaluation(finish(joint, theta, value, gradient, hessian, scoring), gradient, hessian)
 
 
 class Firth(Secant):

@@ -203,6 +203,13 @@ def set_gradient(gradient: Array, joint: Joint) -> None:
 
 
 @inner
+def mode_correction(joint: Joint, adjoint: Array) -> float:
+    """What the step still left in u would add to a term whose slope in u is A times the adjoint."""
+    set_score(joint.search.trial_gradient, joint, joint.u)
+    return dot(adjoint, joint.search.trial_gradient)
+
+
+@inner
 def as_covariate(column: Array, joint: Joint, place: int) -> int:
     """Set the covariate that a parameter acts as, and return its predictor. An entry of L acts as √2·z·u."""
     rows = joint.rows

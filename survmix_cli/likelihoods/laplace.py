@@ -18,6 +18,7 @@ from survmix_cli.likelihoods.joint import (
     add_curvature_at_zero,
     find_modes,
     forget_modes,
+    mode_correction,
     remember_modes,
     set_gradient,
     set_scoring,
@@ -120,8 +121,11 @@ class Laplace(AtModes[Joint]):
 
 
 @kernel
-def set_total_gradient(gradient: Array, joint: Joint) -> None:
-    """The determinant, whose slopes the design has, feels θ directly and through the modes that θ moves."""
+def set_total_gradient(gradient: Array, joint: Joint) -> float:
+    """The determinant, whose slopes the design has, feels θ directly and through the modes that θ moves.
+
+    Returns `mode_correction`.
+    """
     design, adjoint, n = joint.design, joint.search.trial_step, joint.rows.count
     clear(adjoint)
     for k in range(len(design.by_eta)):
@@ -139,6 +143,7 @@ def set_total_gradient(gradient: Array, joint: Joint) -> None:
             for i in range(n):
                 slopes[i] += moved[i] * curvature[i]
     set_gradient(gradient, joint)
+    return mode_correction(joint, adjoint)
 
 
 @kernel
@@ -159,7 +164,7 @@ def _evaluate(joint: Joint, theta: Array, gradient: Array, hessian: Array, scori
     if not math.isfinite(value):
         return -math.inf
     set_determinant_slopes(joint.design, joint.terms)
-    set_total_gradient(gradient, joint)
+    value += set_total_gradient(gradient, joint)
     return finish(joint, theta, value, gradient, hessian, scoring)
 
 

@@ -34,6 +34,7 @@ from survmix_cli.likelihoods.joint import (
     add_curvature_at_zero,
     as_covariate,
     begin_modes,
+    mode_correction,
     remember_modes,
     set_gradient,
     set_score,
@@ -286,6 +287,7 @@ def _evaluate(at: Frailties, theta: Array, gradient: Array, hessian: Array, scor
     add_scaled(design.by_eta[0], -1.0, joint.columns[1])
     add_loading_slopes(design, 0, at.partial.residuals, adjoint)
     set_gradient(gradient, joint)
+    value += mode_correction(joint, adjoint)
     remember_modes(joint, value)
     if scoring:
         _set_scoring(hessian, at)
