@@ -43,9 +43,9 @@ def members(codes: Array) -> list[Array]:
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
 
-def totals(values: Array, codes: Array) -> Array:
+def totals(values: Array, codes: Array, count: int = 0) -> Array:
     """Add up the rows of a matrix by their codes."""
-    count = int(codes.max()) + 1
+    count = count or int(codes.max()) + 1
     return np.array([np.bincount(codes, column, count) for column in values.T]).reshape(-1, count).T
 
 

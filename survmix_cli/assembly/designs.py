@@ -32,7 +32,11 @@ def make_designs(job: Job, formulas: Formulas) -> dict[str, Design]:
 
 def make_model(job: Job, designs: dict[str, Design], random: RandomPart, **labels: Array) -> Model:
     dataset, (family, response) = job.dataset, job.outcome.family_and_response()
-    matrices = tuple(design.matrix() for design in designs.values())
+    edges = np.cumsum([len(design.columns) for design in designs.values()])
+    rooms = np.split(
+        np.empty((edges[-1], len(dataset.rows))), edges[:-1]
+    )  # kernels take them as one
+    matrices = tuple(map(Design.matrix, designs.values(), rooms, strict=True))
     offsets = [design.offset() for design in designs.values()]
     if (offset := offsets[0]) is not None:
         offsets[0] = offset / family.unit

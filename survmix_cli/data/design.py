@@ -80,14 +80,14 @@ class Design:
                 columns.append(DesignColumn(":".join(names) or "Intercept", term, parts))
         return Design(terms, tuple(columns), values, len(dataset.rows))
 
-    def matrix(self) -> Array:
+    def matrix(self, room: Array | None = None) -> Array:
         """Return the design matrix transposed, with shape (columns, rows)."""
 
         def part(variable: Variable, level: int | None, _: bool) -> Array:
             value = self.values[variable]
             return value.codes == level if isinstance(value, Factor) else value
 
-        matrix = np.empty((len(self.columns), self.rows))
+        matrix = np.empty((len(self.columns), self.rows)) if room is None else room
         for row, column in zip(matrix, self.columns, strict=True):
             row[:] = reduce(np.multiply, (part(*p) for p in column.parts)) if column.parts else 1
         return matrix

@@ -103,6 +103,10 @@ class Restricted(Likelihood):
         self.noise, self.tolerance = plain.noise, max(plain.tolerance, 1e-7)
         self.approximate_hessian = plain.approximate_hessian
 
+    @property
+    def cost(self) -> int:
+        return self.plain.cost
+
     def _with_penalty(self, plain: Evaluation, theta: Array) -> Evaluation:
         value, gradient, hessian = self.penalty(theta)
         return Evaluation(plain.value + value, plain.gradient + gradient, plain.hessian + hessian)

@@ -20,6 +20,7 @@ from survmix_cli.likelihoods.convergence import Solution
 from survmix_cli.model.model import Model, components_of
 from survmix_cli.numerics.dense import positive_inverse
 from survmix_cli.numerics.newton import NewtonResult
+from survmix_cli.numerics.threads import in_threads
 from survmix_cli.stats.profile import Z_95, End, Quantity, find_ends, trace_profiles
 
 FISHER_LIMIT = 3.8  # a correlation of 0.999
@@ -122,7 +123,8 @@ class Variances:
     def _profiled(self) -> list[Component]:
         order = range(len(self.model.effects))
         components = [self._point(effects) for effects in components_of(self.model.effects, order)]
-        zero_inside = [self._test((d,)).statistic < Z_95**2 for d in order]
+        tests = in_threads(self._test, list(zip(order)), self.fit.maximum.likelihood.cost)
+        zero_inside = [test.statistic < Z_95**2 for test in tests]
         searches = []
         for component in components:
             doubtful = any(zero_inside[d] for d in component.effects)

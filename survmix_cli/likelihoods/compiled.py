@@ -1,13 +1,14 @@
 """What the likelihoods that run in kernels share: their working space, and refits in one compiled loop."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from copy import copy as shallow_copy
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, slices
 from survmix_cli.likelihoods.likelihood import (
     REFIT_STEPS,
     SHORT_STEP,
@@ -22,8 +23,10 @@ from survmix_cli.numerics.compiler.calls import copy
 from survmix_cli.numerics.compiler.kernel import inner
 from survmix_cli.numerics.compiler.struct import Cube, Index, Matrix, Struct, Vector
 from survmix_cli.numerics.dense import add_scaled
-from survmix_cli.numerics.newton import Search, begin
+from survmix_cli.numerics.newton import Evaluation, Search, begin
+from survmix_cli.numerics.threads import in_threads
 
+SHARE, MOST_SHARES = 30_000, 8  # rows that are worth a thread
 REMEMBERED = 512  # responses, among which equal ones are looked for
 
 
@@ -67,8 +70,31 @@ class Compiled[Engine: Struct](Likelihood):
     def engine(self) -> Engine:
         return self._engine(Rows(self.model, self.columns))
 
+    @cached_property
+    def shares(self) -> list[tuple[Engine, int, int]]:
+        """For a likelihood that is a sum: an engine for each stretch of rows. The cores do not decide these."""
+        rows, codes = self.model.rows, self._sorted_by(self.model)
+        edges = [part.start for part in slices(rows, max(SHARE, -(-rows // MOST_SHARES)))]
+        edges = edges if codes is None else np.unique(np.searchsorted(codes, codes[edges])).tolist()
+        engines = [self.engine, *(self._engine(Rows(self.model, self.columns)) for _ in edges[1:])]
+        return list(zip(engines, edges, [*edges[1:], rows], strict=True))
+
+    def _sum_of_shares(self, evaluate: Callable[..., float], theta: Array) -> Evaluation:
+        def part(share: tuple[Engine, int, int]) -> Evaluation:
+            gradient, hessian = np.empty(len(theta)), np.empty((len(theta), len(theta)))
+            return Evaluation(evaluate(*share, theta, gradient, hessian), gradient, hessian)
+
+        if len(self.shares) == 1:
+            return part(self.shares[0])
+        values, gradients, hessians = zip(*in_threads(part, self.shares, SHARE), strict=True)
+        return Evaluation(sum(values), np.sum(gradients, axis=0), np.sum(hessians, axis=0))
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("engine", "kept")}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("engine", "kept", "shares")
+        }
 
     def clone(self, model: Model | None = None) -> Self:
         clone = self._copy()

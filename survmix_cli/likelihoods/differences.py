@@ -13,6 +13,7 @@ from survmix_cli.numerics.compiler.kernel import kernel
 from survmix_cli.numerics.dense import concave
 from survmix_cli.numerics.newton import Evaluation
 from survmix_cli.numerics.secant import LastPoint, carry_hessian, is_far
+from survmix_cli.numerics.threads import in_threads
 
 STEP = 0.005  # in standard errors
 MANY_ROWS = 20_000
@@ -37,6 +38,9 @@ class Secant(Likelihood):
     def derivatives(self, theta: Array, scoring: bool) -> Evaluation:
         """The rough Hessian is worked out only for `scoring`."""
 
+    @abstractmethod
+    def clone(self, model: Model | None = None) -> Secant: ...
+
     def inherit(self, last: LastPoint | None = None) -> None:
         """Start from this Hessian, if it is of a model of the same size."""
         size = self.model.size
@@ -58,15 +62,24 @@ class Secant(Likelihood):
         last, probed = self.last, slice(self.exact, None)
         unknown = bool(np.isnan(last.theta).any() or self.exact)
         value, gradient, hessian = self.derivatives(theta, unknown)
-        one_sided = self.model.rows > MANY_ROWS
+        one_sided = self.cost > MANY_ROWS
         guide = (hessian if unknown else last.hessian)[probed, probed]
         steps, unstep = _probes(guide, STEP / (5 if one_sided else 1))
-        changes = np.empty((len(steps), len(theta)))
-        for change, step in zip(changes, np.pad(steps, ((0, 0), (self.exact, 0))), strict=True):
-            ahead = self.derivatives(theta + step, False).gradient
-            behind = gradient if one_sided else self.derivatives(theta - step, False).gradient
-            change[:] = (ahead - behind) / (1 if one_sided else 2)
-        rows = unstep @ changes
+        steps = np.pad(steps, ((0, 0), (self.exact, 0)))
+
+        def changes(share: tuple[Secant, Array]) -> list[Array]:
+            def slope(point: Array) -> Array:
+                return share[0].derivatives(point, False).gradient
+
+            if one_sided:
+                return [slope(theta + step) - gradient for step in share[1]]
+            return [(slope(theta + step) - slope(theta - step)) / 2 for step in share[1]]
+
+        # However many cores there are, each probe has the same warm start.
+        probers = [self, self.clone()] if one_sided else [self]
+        shares = list(zip(probers, np.array_split(steps, len(probers)), strict=True))
+        found = [change for part in in_threads(changes, shares, self.cost) for change in part]
+        rows = unstep @ np.reshape(found, steps.shape)
         hessian[probed], hessian[:, probed] = rows, rows.T
         hessian[probed, probed] = (rows[:, probed] + rows[:, probed].T) / 2
         if np.isfinite(hessian).all():

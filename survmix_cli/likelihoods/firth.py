@@ -63,7 +63,9 @@ class FirthLaplace(Laplace):
         set_determinant_slopes(joint.design, joint.terms)
         joint.design.by_eta[:] += slopes
         value += added + set_total_gradient(gradient, joint)
-        return Evaluation(finish(joint, theta, value, gradient, hessian, scoring), gradient, hessian)
+        return Evaluation(
+            finish(joint, theta, value, gradient, hessian, scoring), gradient, hessian
+        )
 
 
 class Firth(Secant):

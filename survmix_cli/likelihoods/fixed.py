@@ -1,7 +1,5 @@
 """The likelihood of a model without random effects."""
 
-import numpy as np
-
 from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.compiled import Batch, Compiled, begin_refit, end_refit
 from survmix_cli.likelihoods.row_terms import compiled_terms, up_to
@@ -42,20 +40,21 @@ class FixedLikelihood(Compiled[Independent]):
         return Independent(self.model, rows)
 
     def __call__(self, theta: Array) -> Evaluation:
-        gradient, hessian = np.empty(len(theta)), np.empty((len(theta), len(theta)))
-        return Evaluation(_evaluate(self.engine, theta, gradient, hessian), gradient, hessian)
+        return self._sum_of_shares(_evaluate, theta)
 
     def _refit(self, batch: Batch) -> None:
         _refit_each(self.engine, batch)
 
 
 @kernel
-def _evaluate(engine: Independent, theta: Array, gradient: Array, hessian: Array) -> float:
+def _evaluate(
+    engine: Independent, low: int, high: int, theta: Array, gradient: Array, hessian: Array
+) -> float:
     rows, terms, value = engine.rows, engine.terms, 0.0
     clear(gradient)
     clear(hessian)
-    for start in range(0, rows.count, BLOCK):
-        stop = min(start + BLOCK, rows.count)
+    for start in range(low, high, BLOCK):
+        stop = min(start + BLOCK, high)
         set_predictors(rows, theta, start, stop)
         set_terms(terms, engine.formula, rows, start, stop, terms, 1)
         value += total_of(stretch(terms, (0, 0), 0, stop - start))
@@ -73,6 +72,13 @@ def _refit_each(engine: Independent, batch: Batch) -> None:
         begin_refit(batch, number)
         going = True
         while going:
-            value = _evaluate(engine, search.trial, search.trial_gradient, search.trial_hessian)
+            value = _evaluate(
+                engine,
+                0,
+                engine.rows.count,
+                search.trial,
+                search.trial_gradient,
+                search.trial_hessian,
+            )
             going = advance_by_hessian(search, value)
         end_refit(batch, number)

@@ -63,6 +63,10 @@ class AtModes[Engine: Struct](Compiled[Engine], Secant):
         self.layout = Layout.of(self.model)
         return self.layout.codes
 
+    @property
+    def cost(self) -> int:
+        return self.model.rows + int(self.layout.pattern.work) // 100
+
     def _by_effect(self, u: Array) -> list[Array]:
         return self.layout.by_effect(u)
 

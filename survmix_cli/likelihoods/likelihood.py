@@ -86,6 +86,11 @@ class Likelihood(ABC):
     def clone(self, model: Model | None = None) -> Likelihood:
         """One that starts from this one's warm start, and then has its own; or one for another model."""
 
+    @property
+    def cost(self) -> int:
+        """Of an evaluation, as that of so many rows."""
+        return self.model.rows
+
     def optimise(
         self, start: Array, tolerance: float | None = None, iterations: int = 200
     ) -> NewtonResult:

@@ -95,7 +95,7 @@ class ErrorStrata:
         self.model, self.absorbed = _with_baselines(model)
         self.columns = [self._columns(d) for d in range(len(model.effects))]
         self._within, self._means = cache(self._within_gram), cache(self._group_means)
-        self._joint_rank = cache(self._rank_with)
+        self._joint_rank, self._spans = cache(self._rank_with), cache(self._has_in_span)
         self.of_effect = [self._stratum(d) for d in range(len(model.effects))]
 
     def of_term(self, predictor: int, term: Array, others: Array) -> Stratum:
@@ -238,7 +238,7 @@ class ErrorStrata:
     def _root_weights(self) -> Array:
         return np.sqrt(self.model.weights / self.model.weights.sum())
 
-    def _spans(self, d: int, e: int) -> bool:
+    def _has_in_span(self, d: int, e: int) -> bool:
         """Whether effect e's columns are combinations of effect d's."""
         if d == e:
             return True

@@ -35,9 +35,17 @@ class Columns(NamedTuple):
         for k, offset in enumerate(model.offsets):
             if offset is not None:
                 offsets[k] = offset
-        x = np.concatenate(model.designs) if model.designs[1:] else model.designs[0]
         z = np.reshape([effect.covariate for effect in model.effects], (-1, model.rows))
-        return Columns(data, np.ascontiguousarray(x), offsets, z, codes)
+        return Columns(data, _stacked(model.designs), offsets, z, codes)
+
+
+def _stacked(designs: tuple[Array, ...]) -> Array:
+    """Without a copy, if they were made as one matrix and still fill it."""
+    whole = designs[0].base
+    parts = all(x.base is whole and x.flags.c_contiguous for x in designs)
+    if parts and whole is not None and whole.shape == (sum(map(len, designs)), designs[0].shape[1]):
+        return whole
+    return np.concatenate(designs) if designs[1:] else np.ascontiguousarray(designs[0])
 
 
 class Rows(Struct):

@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 from survmix_cli.arrays import Array
 
 WELL_CONDITIONED = 1e-5  # the least reciprocal condition number of a Gram matrix
+FEW = 12  # rows, whose SVD is quicker than the calls that would avoid it
 MOSTLY_ZEROS = 0.05  # the share of other entries
 
 
@@ -24,10 +25,9 @@ def row_space(rows: Array, tolerance: float = 1e-8) -> Array:
     """Orthonormal rows that span these."""
     lengths = np.linalg.norm(rows, axis=1)
     scaled = rows[lengths > 0] / lengths[lengths > 0, None]
-    if len(scaled) >= rows.shape[1]:
-        if _cholesky(scaled.T @ scaled) is not None:
-            return np.eye(rows.shape[1])
-    elif (root := _cholesky(scaled @ scaled.T)) is not None:
+    if len(scaled) >= rows.shape[1] > FEW and _cholesky(scaled.T @ scaled) is not None:
+        return np.eye(rows.shape[1])
+    if rows.shape[1] > len(scaled) > FEW and (root := _cholesky(scaled @ scaled.T)) is not None:
         return linalg.solve_triangular(root, scaled, lower=True, check_finite=False)
     _, sizes, axes = np.linalg.svd(scaled, full_matrices=False)
     return axes[sizes > tolerance]

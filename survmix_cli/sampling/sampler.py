@@ -1,8 +1,7 @@
 """The No-U-Turn sampler of nutpie, on survmix's own density."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +9,14 @@ from survmix_cli.arrays import Array
 from survmix_cli.fitting.prepared import Prepared
 from survmix_cli.fitting.start import effect_sizes, least_squares_starts, with_effects
 from survmix_cli.likelihoods.hierarchical import Profiled
+from survmix_cli.numerics.compiler.struct import Struct
 from survmix_cli.numerics.replicates import replicate
-from survmix_cli.sampling import density, standardised
+from survmix_cli.sampling.callbacks import for_nutpie
+from survmix_cli.sampling.density import JointDensity
 from survmix_cli.sampling.draws import Draws, too_divergent
 from survmix_cli.sampling.parabola import Parabola, fit_parabola
 from survmix_cli.sampling.priors import Priors, Stated
+from survmix_cli.sampling.standardised import Standardised
 
 TUNING = 300
 ACCEPTANCE = (0.7, 0.9, 0.99)  # steps are shortened until the chains can be trusted
@@ -74,43 +76,19 @@ class Chain:
     draws: int
     acceptance: float
 
-    def functions(self) -> tuple[Callable[[Array], tuple[float, Array]], Callable[[Array], Array]]:
-        """The log-density with its gradient, and a point as θ and u. They have working space of their own."""
-        target: Any = density.JointDensity(
-            self.profiled.model, self.profiled.clone().joint, self.priors
-        )
-        kernels: Any = standardised if self.parabola else density
-        if self.parabola:
-            target = standardised.Standardised(target, self.parabola)
+    def target(self) -> Struct:
+        """What the density's kernels work in. Each chain needs its own."""
+        plain = JointDensity(self.profiled.model, self.profiled.clone().joint, self.priors)
+        return Standardised(plain, self.parabola) if self.parabola else plain
 
-        def with_gradient(point: Array) -> tuple[float, Array]:
-            return kernels.log_density(gradient := np.zeros(len(point)), target, point), gradient
-
-        def natural(point: Array) -> Array:
-            kernels.set_natural(moved := np.empty(len(point)), target, point)
-            return moved
-
-        with_gradient(self.start)  # any compiling is done here, where the user is told of it
-        natural(self.start)
-        return with_gradient, natural
+    def _first_point(self, seed: int) -> Array:
+        return self.start + np.random.default_rng(seed).normal(0, 0.3, len(self.start))
 
     def __call__(self, _: int, rng: np.random.Generator) -> tuple[Array, int]:
         """Its points, and how many diverged."""
         import nutpie
-        from nutpie.compiled_pyfunc import from_pyfunc
 
-        (with_gradient, natural), start = self.functions(), self.start
-        compiled = from_pyfunc(
-            len(start),
-            lambda: with_gradient,
-            lambda *_: lambda point: {"point": natural(point)},
-            [np.dtype(float)],
-            [start.shape],
-            ["point"],
-            make_initial_point_fn=lambda seed: (
-                start + np.random.default_rng(seed).normal(0, 0.3, len(start))
-            ),
-        )
+        compiled = for_nutpie(self.target(), len(self.start), self._first_point)
         running = nutpie.sample(
             compiled,
             chains=1,

@@ -23,6 +23,7 @@ from survmix_cli.likelihoods.linear.likelihood import LinearMixed
 from survmix_cli.likelihoods.linear.working import Working
 from survmix_cli.numerics.basis import triangle
 from survmix_cli.numerics.dense import positive_inverse
+from survmix_cli.numerics.threads import in_threads
 
 STEP = 2e-4
 MOST_DF = 1e9
@@ -51,7 +52,8 @@ class SmallSample:
         working = Working.of(model.family, model.response, variables)
         variances = np.exp(working.log_variance.value) + 0 * eta[0]
         self.by_scale = variances * working.log_variance.derivative(1)
-        self.v = ResponseCovariance(model, likelihood.layout).set(model.factor(theta), variances)
+        self.layout, self.cost = likelihood.layout, likelihood.cost
+        self.v = ResponseCovariance(model, self.layout).set(model.factor(theta), variances)
         both = self.v.solve(np.vstack([x, working.y - eta[0]]))
         y, self.solved = self.y, _ = both[:-1], both[-1:]
         self.beta, self.phi = theta[: len(x)], positive_inverse(y @ x.T)[0]
@@ -111,34 +113,34 @@ class SmallSample:
         return self._mixed(direction, left).T @ self._mixed(direction, right)
 
     def _traces(self, directions: list[Direction]) -> Array:
-        """tr(V⁻¹VᵢV⁻¹Vⱼ), which is minus the derivative of tr(V⁻¹Vᵢ) in σⱼ, by a one-sided difference.
+        """tr(V⁻¹VᵢV⁻¹Vⱼ), which is minus the derivative of tr(V⁻¹Vᵢ) in σⱼ, by a one-sided difference."""
+        model, factor, variances = self.model, self.v.factor, self.v.variances
 
-        V is left at other variances.
-        """
-        v, model = self.v, self.model
-        factor, variances = v.factor.copy(), v.variances
-
-        def first(moved: ResponseCovariance) -> Array:
-            traces = moved.traces()
+        def first(v: ResponseCovariance) -> Array:
+            traces = v.traces()
             return np.array([_trace(d, *traces) for d in directions])
 
-        def moved(direction: Direction, step: float) -> ResponseCovariance:
-            rows, effects, _ = direction
-            if rows is not None:
-                return v.set(factor, variances + step * rows)
-            return v.set(
-                triangle(np.vstack([factor.T, np.sqrt(step) * np.asarray(effects)])).T, variances
-            )
+        def column(j: int) -> Array:
+            (rows, effects, _), v = directions[j], ResponseCovariance(model, self.layout)
 
-        here, columns = first(v), []
-        for j, direction in enumerate(directions):
-            if direction.effects is None:
-                step = STEP / np.abs(direction.rows / variances).max()
+            def moved(step: float) -> Array:
+                if rows is not None:
+                    return first(v.set(factor, variances + step * rows))
+                root = triangle(np.vstack([factor.T, np.sqrt(step) * np.asarray(effects)])).T
+                return first(v.set(root, variances))
+
+            if effects is None:
+                step = STEP / np.abs(rows / variances).max()
             else:  # the variance of a typical group's estimate
-                effect = model.effects[direction.effects.argmax()]
-                step = STEP * model.groupings[effect.grouping].levels / here[j]
-            once, twice = first(moved(direction, step)), first(moved(direction, 2 * step))
-            columns.append((3 * here - 4 * once + twice) / (2 * step))
+                step = (
+                    STEP
+                    * model.groupings[model.effects[effects.argmax()].grouping].levels
+                    / here[j]
+                )
+            return (3 * here - 4 * moved(step) + moved(2 * step)) / (2 * step)
+
+        here = first(self.v)
+        columns = in_threads(column, range(len(directions)), self.cost)
         traces = np.reshape(columns, (len(columns), len(columns)))
         return (traces + traces.T) / 2
 

@@ -116,7 +116,7 @@ def linear_end(row: Array, theta: Array, covariance: Array, errors: float) -> En
 def _tolerance(likelihood: Likelihood, ends: list[End]) -> float:
     """The search's tolerance. A rough Hessian misjudges the gain that is left, unless the profile is narrow."""
     narrow = all(end.logarithmic and end.scale < NARROW for end in ends)
-    if narrow and likelihood.model.rows > MANY_ROWS:
+    if narrow and likelihood.cost > MANY_ROWS:
         return 0.015
     return 1e-5 if likelihood.approximate_hessian else 2e-3
 
@@ -146,7 +146,7 @@ def ratios_of_hypotheses(maximum: Maximum, hypotheses: list[Array]) -> Array:
         drop = maximum.working_loglik - result.value - result.gain
         return max(2 * drop, 0) if result.settled else np.nan
 
-    return np.array(in_threads(ratio, hypotheses, maximum.working.model.rows), float)
+    return np.array(in_threads(ratio, hypotheses, maximum.working.cost), float)
 
 
 def trace_profiles(maximum: Maximum, ends: list[End]) -> list[tuple[float, float]]:
@@ -160,7 +160,7 @@ def trace_profiles(maximum: Maximum, ends: list[End]) -> list[tuple[float, float
         ratio -= end.stiffness * (psi - end.anchor) ** 2
         return psi, max(ratio, 0) if result.settled else np.nan
 
-    return in_threads(point, ends, maximum.working.model.rows)
+    return in_threads(point, ends, maximum.working.cost)
 
 
 def find_ends(maximum: Maximum, ends: list[End]) -> list[float]:
@@ -181,4 +181,4 @@ def find_ends(maximum: Maximum, ends: list[End]) -> list[float]:
                 end.retreat()
         return np.nan if end.result is None else end.result
 
-    return in_threads(find, ends, maximum.working.model.rows)
+    return in_threads(find, ends, maximum.working.cost)

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from survmix_cli.likelihoods.hierarchical import Profiled
+from survmix_cli.sampling import density
+from survmix_cli.sampling import standardised as coordinates
 from survmix_cli.sampling.parabola import fit_parabola
 from survmix_cli.sampling.priors import Priors, Stated
 from survmix_cli.sampling.sampler import Chain
@@ -28,15 +30,21 @@ def test_the_gradient_is_the_densitys(lab, correlated):
     point = np.random.default_rng(1).normal(0, 0.3, model.size + len(profiled.kept))
     parabola = fit_parabola(profiled, priors, point[: model.size])
     assert parabola
-    (plain, _), (standardised, natural) = (
-        Chain(profiled, priors, own, point, 0, 0).functions() for own in (None, parabola)
-    )
+
+    def function(kernels, own):
+        target = Chain(profiled, priors, own, point, 0, 0).target()
+        return lambda at: (
+            kernels.log_density(slopes := np.zeros(len(at)), target, at),
+            slopes,
+        ), target
+
+    (plain, _), (standardised, target) = function(density, None), function(coordinates, parabola)
     for own in plain, standardised:
         slopes = jacobian(lambda p, own=own: own(p)[0], point)
         assert_allclose(own(point)[1], slopes, rtol=1e-5, atol=1e-4)
 
     def moved(point):
-        new = natural(point)
+        coordinates.set_natural(new := np.empty(len(point)), target, point)
         new[model.factor_span] = point[model.factor_span]
         return new
 

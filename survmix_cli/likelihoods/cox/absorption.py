@@ -14,16 +14,19 @@ import numpy as np
 
 from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.cox.partial import Partial
+from survmix_cli.likelihoods.cox.risk_sets import Changes, changes_at
 from survmix_cli.model.random_design import RandomDesign
 from survmix_cli.numerics.compiler.calls import clear
 from survmix_cli.numerics.compiler.kernel import inner
-from survmix_cli.numerics.compiler.struct import Matrix, Struct, Vector
+from survmix_cli.numerics.compiler.struct import Index, Matrix, Struct, Vector
 from survmix_cli.numerics.dense import add_scaled, dot
 
 
 class Absorption(Struct):
     partial: Partial
     design: RandomDesign
+    changes: Changes
+    jump_ends: Index  # step s has the jumps from here up to the next
     cumulative: Vector  # P
     cross: Vector
     square: Vector
@@ -39,6 +42,10 @@ class Absorption(Struct):
 
     def __init__(self, partial: Partial, design: RandomDesign) -> None:
         self.partial, self.design = partial, design
+        self.changes, self.jump_ends = (
+            partial.risk.changes,
+            np.searchsorted(partial.risk.step, np.arange(partial.risk.size + 1)),
+        )
         self.cumulative, self.cross, self.square = np.empty((3, partial.risk.size))
         self.total, self.dying, self.solved, self.solved_dying = np.empty((4, design.a.size))
         self.absorbed, self.squares = np.empty(design.loadings.shape), np.empty(len(partial.jumps))
@@ -50,7 +57,7 @@ def _set_couplings(at: Absorption) -> None:
     partial, risk, cumulative = at.partial, at.partial.risk, 0.0
     for step in range(risk.size):
         cross = square = 0.0
-        for jump in range(risk.jump_ends[step], risk.jump_ends[step + 1]):
+        for jump in range(at.jump_ends[step], at.jump_ends[step + 1]):
             weight, spared = partial.jumps[jump] / partial.totals[jump], risk.spared[jump]
             cumulative, cross, square = (
                 cumulative + weight,
@@ -63,7 +70,7 @@ def _set_couplings(at: Absorption) -> None:
 @inner
 def _change(at: Absorption, e: int, dying: bool) -> tuple[int, float]:
     """A change's row, and its rate as it counts in C or in D."""
-    risk, change = at.partial.risk, at.partial.risk.changes[e]
+    risk, change = at.partial.risk, at.changes.rows[e]
     if change < 0:
         return ~change, 0.0 if dying else -at.partial.rates[~change]
     return change, at.partial.rates[change] * (risk.forgone[change] if dying else 1.0)
@@ -72,7 +79,7 @@ def _change(at: Absorption, e: int, dying: bool) -> tuple[int, float]:
 @inner
 def _add(total: Array, at: Absorption, step: int, dying: bool, weight: float) -> None:
     """A multiple of the step's C or D."""
-    design, ends = at.design, at.partial.risk.ends
+    design, ends = at.design, at.changes.ends
     for e in range(ends[step], ends[step + 1]):
         row, rate = _change(at, e, dying)
         for m in range(len(design.loadings)):
@@ -84,7 +91,7 @@ def _add_outer(
     matrix: Array, at: Absorption, step: int, dying: bool, weight: float, right: Array
 ) -> None:
     """That times right′."""
-    design, ends = at.design, at.partial.risk.ends
+    design, ends = at.design, at.changes.ends
     for e in range(ends[step], ends[step + 1]):
         row, rate = _change(at, e, dying)
         for m in range(len(design.loadings) if rate else 0):
@@ -98,7 +105,7 @@ def _add_solved(
     total: Array, at: Absorption, step: int, dying: bool, weight: float, inverse: Array
 ) -> None:
     """H⁻¹ times that."""
-    design, ends = at.design, at.partial.risk.ends
+    design, ends = at.design, at.changes.ends
     for e in range(ends[step], ends[step + 1]):
         row, rate = _change(at, e, dying)
         for m in range(len(design.loadings) if rate else 0):
@@ -110,7 +117,7 @@ def _add_solved(
 @inner
 def _pick(at: Absorption, step: int, dying: bool, weight: float, total: Array) -> None:
     """Give each row of the step's C or D this total at its own effects."""
-    design, ends = at.design, at.partial.risk.ends
+    design, ends = at.design, at.changes.ends
     for e in range(ends[step], ends[step + 1]):
         row, rate = _change(at, e, dying)
         for m in range(len(design.loadings)):
@@ -142,9 +149,9 @@ def _set_squares(at: Absorption, step: int) -> None:
         if at.square[step]
         else (0.0, 0.0)
     )
-    for jump in range(risk.jump_ends[step], risk.jump_ends[step + 1]):
+    for jump in range(at.jump_ends[step], at.jump_ends[step + 1]):
         at.squares[jump] = whole - 2 * risk.spared[jump] * mixed + risk.spared[jump] ** 2 * own
-    for row in risk.changes[risk.ends[step] : risk.ends[step + 1]]:
+    for row in changes_at(at.changes, step):
         if at.partial.grouped and row >= 0:
             product = 0.0
             for m in range(len(design.loadings)):

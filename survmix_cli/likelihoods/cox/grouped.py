@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from survmix_cli.arrays import Array
-from survmix_cli.likelihoods.cox.risk_sets import RiskSets
+from survmix_cli.likelihoods.cox.risk_sets import Changes, RiskSets, changes_at
 from survmix_cli.numerics.compiler.kernel import inner
 
 CERTAIN = 40.0  # the μ of an interval that nobody survives
@@ -59,11 +59,13 @@ def _best_jump(risk: RiskSets, changes: Array, rates: Array, surviving: float) -
 
 
 @inner
-def fit_intervals(risk: RiskSets, rates: Array, jumps: Array, excess: Array) -> float:
+def fit_intervals(
+    risk: RiskSets, schedule: Changes, rates: Array, jumps: Array, excess: Array
+) -> float:
     """Set the best jumps, and put the risk sets in Breslow's form. Returns the log-likelihood."""
     value = rate_at_risk = at_risk = 0.0
     for step in range(risk.size - 1, -1, -1):
-        changes, dying, deaths = risk.changes[risk.ends[step] : risk.ends[step + 1]], 0.0, 0.0
+        changes, dying, deaths = changes_at(schedule, step), 0.0, 0.0
         for change in changes:
             row, sign = (change, 1) if change >= 0 else (~change, -1)
             if change >= 0 and risk.died[row]:
@@ -94,12 +96,17 @@ def fit_intervals(risk: RiskSets, rates: Array, jumps: Array, excess: Array) -> 
 
 @inner
 def add_beyond_breslow(
-    slopes: Array, by_step: Array, risk: RiskSets, excess: Array, distances: Array
+    slopes: Array,
+    by_step: Array,
+    risk: RiskSets,
+    schedule: Changes,
+    excess: Array,
+    distances: Array,
 ) -> None:
     """Each death's own part of `partial.beyond_breslow`, and their total in each interval."""
     for step in range(risk.size):
         by_step[step] = 0
-        for row in risk.changes[risk.ends[step] : risk.ends[step + 1]]:
+        for row in changes_at(schedule, step):
             if row >= 0 and risk.died[row]:
                 slopes[row] += excess[row] * distances[row]
                 by_step[step] += excess[row] * distances[row]

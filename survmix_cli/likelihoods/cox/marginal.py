@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, totals
 from survmix_cli.families.jet import Jet
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import CoxLikelihood, Sample
@@ -74,7 +74,7 @@ class Iterate:
         return (self.sd / self.z)[:, None]
 
     def _absorbed(self, y: Array) -> Array:
-        return self.partial.absorbed(self.omega * y, self.sample.codes)
+        return self.partial.absorbed(self.omega * y, self.sample.codes, self.sample.codes, len(y))
 
     def solve(self, targets: Array, tolerance: float = 1e-6) -> Array:
         return solve(lambda y: y - self.omega * self._absorbed(y), targets, tolerance)
@@ -98,19 +98,26 @@ class Iterate:
     @cached_property
     def x(self) -> Array:
         sample = self.sample
-        return np.hstack([sample.x, (self.log_z_slope[:, None] * sample.law_design)[sample.codes]])
+        return np.vstack([sample.x.T, (self.log_z_slope * sample.law_design.T)[:, sample.codes]]).T
 
     @cached_property
     def direct_slopes(self) -> Array:
         """∂(borne s)/∂θ, with the assumed s held."""
         sample, partial = self.sample, self.partial
-        slopes = -(sample.membership @ partial.absorbed(self.x))
-        slopes[:, : sample.x.shape[1]] += sample.membership @ (partial.expected[:, None] * sample.x)
+        slopes = -partial.absorbed(self.x, into=sample.codes, count=len(self.z))
+        slopes[:, : sample.x.shape[1]] += totals(
+            partial.expected[:, None] * sample.x, sample.codes, len(self.z)
+        )
         return slopes / self.z[:, None]
 
     @cached_property
     def total_slopes(self) -> tuple[Array, Array]:
         return self.propagate(self.direct_slopes)
+
+    @cached_property
+    def rough_slopes(self) -> tuple[Array, Array]:
+        """Enough for the Hessian, whose error is the square of theirs."""
+        return self.propagate(self.direct_slopes, 1e-4)
 
     def derivatives(self) -> tuple[float, Array, Array]:
         """Of the profile in θ, as they will be after the Newton step that is left."""
@@ -120,7 +127,7 @@ class Iterate:
         scaled = self.sd[:, None] * self.direct_slopes
         by_law = (moments.derivative(1) + moments.derivative(0, 1) * gap) @ design
         gradient = np.r_[self.partial.residuals @ sample.x, by_law] + y @ scaled
-        hessian = scaled.T @ self.total_slopes[0] - self.partial.information(self.x)
+        hessian = scaled.T @ self.rough_slopes[0] - self.partial.information(self.x)
         law = slice(sample.x.shape[1], None)
         curvature = moments.derivative(1, 1) + self.log_z_slope**2 * self.z * self.implied
         hessian[law, law] += (design.T * curvature) @ design
@@ -154,7 +161,7 @@ class MarginalLikelihood(CoxLikelihood):
         value, _, hessian = found = Evaluation(*state.derivatives())
         if np.isfinite(hessian).all() and (not self.solved or value > self.solved.value - WILD):
             s = state.s * np.exp(state.newton[1])
-            self.solved = WarmStart(theta.copy(), value, s, state.total_slopes[1])
+            self.solved = WarmStart(theta.copy(), value, s, state.rough_slopes[1])
         return found
 
     def _solve(self, theta: Array) -> Iterate | None:

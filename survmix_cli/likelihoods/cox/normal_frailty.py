@@ -28,7 +28,7 @@ from survmix_cli.likelihoods.cox.partial import (
     set_partial,
     sum_at_risk,
 )
-from survmix_cli.likelihoods.cox.risk_sets import RiskSets
+from survmix_cli.likelihoods.cox.risk_sets import RiskSets, changes_at
 from survmix_cli.likelihoods.joint import (
     Joint,
     add_curvature_at_zero,
@@ -215,7 +215,7 @@ def _set_determinant_slopes(at: Frailties) -> None:
         at.joint.design,
         at.partial,
         at.absorption,
-        at.partial.by_jump[0],
+        at.partial.by_jump,
     )
     set_determinant_slopes(design, at.joint.terms)
     mirror(at.inverse.T)
@@ -246,7 +246,7 @@ def _to_distances(leverage: Array, at: Frailties) -> None:
     """(u − ū)′H⁻¹(u − ū) for each row u of U, with ū its mean at that row's last step."""
     risk, parts = at.partial.risk, at.absorption
     for step in range(risk.size):
-        for row in risk.changes[risk.ends[step] : risk.ends[step + 1]]:
+        for row in changes_at(parts.changes, step):
             if row >= 0:
                 leverage[row] += (
                     parts.squares[step] / at.partial.totals[step] ** 2 - 2 * parts.towards_mean[row]

@@ -7,8 +7,8 @@ import numpy as np
 
 from survmix_cli.arrays import Array, slices
 from survmix_cli.likelihoods.cox.grouped import add_beyond_breslow, fit_intervals
-from survmix_cli.likelihoods.cox.risk_sets import NONE, RiskSets, add_exposure, set_sums
-from survmix_cli.numerics.compiler.calls import as_row, clear
+from survmix_cli.likelihoods.cox.risk_sets import NONE, Changes, RiskSets, add_exposure, set_sums
+from survmix_cli.numerics.compiler.calls import clear
 from survmix_cli.numerics.compiler.kernel import inner, kernel
 from survmix_cli.numerics.compiler.struct import Matrix, Struct, Vector
 from survmix_cli.numerics.dense import positive_inverse
@@ -17,6 +17,7 @@ from survmix_cli.numerics.dense import positive_inverse
 class Partial(Struct):
     risk: RiskSets
     grouped: bool  # events were found at inspections: see `grouped`
+    changes: Changes  # only if so
     value: float
     rates: Vector
     totals: Vector  # of the rates, at each jump
@@ -25,8 +26,8 @@ class Partial(Struct):
     expected: Vector
     residuals: Vector  # the gradient in η
     excess: Vector  # of each row's third derivative over Breslow's
-    by_jump: Matrix  # working space
-    running: Matrix
+    by_jump: Vector  # working space
+    by_step: Matrix
 
     def __init__(self, risk: RiskSets, eta: Array, grouped: bool = False) -> None:
         self.risk, self.grouped = copy(risk) if grouped else risk, grouped
@@ -35,28 +36,31 @@ class Partial(Struct):
             own.deaths, own.forgone, own.counts = map(
                 np.copy, (risk.deaths, risk.forgone, risk.counts)
             )
-            own.spared = np.ones(risk.size)
+            own.spared, own.tied, self.changes = np.ones(risk.size), True, risk.changes
         self.rates, self.exposure, self.expected, self.residuals = np.empty((4, len(eta)))
         self.totals, self.jumps = np.empty((2, len(risk.step)))
         self.excess, self.by_jump = (
             risk.deaths * 1 if grouped else NONE[0],
-            np.empty((1, len(risk.step))),
+            np.empty(len(risk.step)),
         )
-        self.running = np.empty((2, 1))
+        self.by_step = np.empty((2, risk.size + 1))
         set_partial(self, np.ascontiguousarray(eta))
 
-    def absorbed(self, x: Array, codes: Array = NONE[1]) -> Array:
-        """The part of a change x in η that the baseline undoes, in expected deaths; by row, or by these codes."""
+    def absorbed(
+        self, x: Array, codes: Array = NONE[1], into: Array = NONE[1], count: int = 0
+    ) -> Array:
+        """The part of a change x in η that the baseline undoes, in expected deaths.
+
+        x may be given by `codes`, and the rows' parts added up `into` so many groups.
+        """
         sums = self.risk.sums(x, self.rates, codes)
         sums *= (self.jumps / self.totals)[:, None]
-        return self.risk.exposure(sums, self.rates, codes, len(x))
+        return self.risk.exposure(sums, self.rates, into, count)
 
     def information(self, x: Array) -> Array:
         """Minus the Hessian in the coefficients of these covariates."""
-        total = -self.risk.squares_of_sums(x, self.rates, self.jumps / self.totals)
-        for rows in slices(len(x), 2048):  # a cache's worth at a time
-            total += (x[rows].T * self.expected[rows]) @ x[rows]
-        return total
+        sums = self.risk.sums(x, self.rates)
+        return _squares(x, self.expected) - _squares(sums, self.jumps / self.totals)
 
     def jeffreys(self, x: Array) -> tuple[float, Array]:
         """Half the log-determinant of the information, and its gradient."""
@@ -92,18 +96,20 @@ class Partial(Struct):
         return x * self.integrals(column) - self.integrals(column * self.means(x))
 
 
+def _squares(x: Array, weights: Array) -> Array:
+    """X′·diag(weights)·X, a cache's worth of rows at a time."""
+    parts = ((x[rows].T * weights[rows]) @ x[rows] for rows in slices(len(x), 2048))
+    return sum(parts, np.zeros((x.shape[1],) * 2))
+
+
 @inner
 def sum_at_risk(out: Array, at: Partial, rates: Array, x: Array) -> None:
-    """`RiskSets.sums`, of one column."""
-    clear(at.running)
-    set_sums(as_row(out), at.risk, rates, at.risk.ends[:0], as_row(x), at.running, 0, at.risk.size)
+    set_sums(out, at.risk, rates, at.risk.step[:0], x, at.by_step)
 
 
 @inner
 def add_borne(out: Array, at: Partial, rates: Array, x: Array) -> None:
-    """`RiskSets.exposure`, of one column."""
-    clear(at.running)
-    add_exposure(as_row(out), at.risk, rates, at.risk.ends[:0], as_row(x), at.running)
+    add_exposure(out, at.risk, rates, at.risk.step[:0], x, at.by_step)
 
 
 @kernel
@@ -112,7 +118,7 @@ def set_partial(at: Partial, eta: Array) -> None:
     for row in range(len(eta)):
         at.rates[row] = risk.weights[row] * math.exp(eta[row])
     if at.grouped:
-        value = fit_intervals(risk, at.rates, at.jumps, at.excess)
+        value = fit_intervals(risk, at.changes, at.rates, at.jumps, at.excess)
     sum_at_risk(at.totals, at, ones, at.rates)
     for jump in range(len(at.jumps)):
         if not at.grouped:
@@ -132,7 +138,7 @@ def set_partial(at: Partial, eta: Array) -> None:
 @inner
 def set_curvature(out: Array, at: Partial, x: Array) -> None:
     """`Partial.curvature`, of one column."""
-    by_jump = at.by_jump[0]
+    by_jump = at.by_jump
     sum_at_risk(by_jump, at, at.rates, x)
     for jump in range(len(by_jump)):
         by_jump[jump] *= -at.jumps[jump] / at.totals[jump]
@@ -147,7 +153,7 @@ def beyond_breslow(slopes: Array, at: Partial, distances: Array) -> None:
 
     `distances` are squared, from each row's covariates to their mean at its last step.
     """
-    add_beyond_breslow(slopes, at.by_jump[0], at.risk, at.excess, distances)
+    add_beyond_breslow(slopes, at.by_jump, at.risk, at.changes, at.excess, distances)
     for step in range(at.risk.size):
-        at.by_jump[0, step] /= -at.totals[step]
-    add_borne(slopes, at, at.rates, at.by_jump[0])
+        at.by_jump[step] /= -at.totals[step]
+    add_borne(slopes, at, at.rates, at.by_jump)

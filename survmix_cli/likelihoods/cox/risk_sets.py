@@ -9,12 +9,15 @@ A itself is never formed. Going back in time, each row joins a running total, an
 at its entry. Each jump needs just that total, and the one of its step's deaths.
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from survmix_cli.arrays import Array, slices
+from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.cox.steps import Steps
 from survmix_cli.model.model import Model
-from survmix_cli.numerics.compiler.kernel import kernel
+from survmix_cli.numerics.compiler.calls import clear
+from survmix_cli.numerics.compiler.kernel import kernel, view
 from survmix_cli.numerics.compiler.struct import Index, Struct, Vector
 
 NONE = np.zeros(0), np.zeros(0, np.int64)  # for rates of 1, and for a row of x for each row
@@ -26,9 +29,10 @@ class RiskSets(Struct):
     died: Vector
     deaths: Vector
     forgone: Vector  # how much of a jump's spared share each row is spared: 1 for a death
-    ends: Index  # step s has the changes from ends[s] up to ends[s + 1]
-    changes: Index  # the row that joins there; or ~row, if it leaves
-    jump_ends: Index  # likewise its jumps
+    first: Index  # a row is at risk from this step, up to `last`
+    last: Index
+    step: Index  # of each jump
+    tied: bool  # some jump is spared
     counts: Vector  # the deaths of each jump
     spared: Vector
 
@@ -41,50 +45,44 @@ class RiskSets(Struct):
         self.size = size = len(self.steps.times)
         self.step_deaths = np.bincount(self.last, self.deaths, size + 1)[1:]
         jumps = self.step_deaths.astype(int) if efron else np.ones(size, int)
-        self.jump_ends, self.step = (
-            np.append(0, np.cumsum(jumps)),
-            np.repeat(np.arange(size), jumps),
-        )
-        self.counts = (self.step_deaths / jumps)[self.step]
-        self.spared = (np.arange(len(self.step)) - self.jump_ends[self.step]) / jumps[self.step]
-        self.ends, self.changes = np.zeros(size + 2, int), np.empty(2 * len(weights), int)
-        _list_changes(self, np.ascontiguousarray(self.first), self.last)
+        self.step, self.tied = np.repeat(np.arange(size), jumps), bool(jumps.max(initial=0) > 1)
+        self.counts, self.spared = self.step_deaths, np.zeros(size)
+        if self.tied:
+            self.counts = (self.step_deaths / jumps)[self.step]
+            earlier = np.arange(len(self.step)) - (np.cumsum(jumps) - jumps)[self.step]
+            self.spared = earlier / jumps[self.step]
 
     @staticmethod
     def of(model: Model) -> RiskSets:
         return RiskSets(model.response, model.weights, model.baselines, model.family.efron)
+
+    @cached_property
+    def changes(self) -> Changes:
+        return Changes(self)
 
     def sums(self, values: Array, rates: Array = NONE[0], codes: Array = NONE[1]) -> Array:
         """For each jump, the total of these values over the rows at risk.
 
         The values are multiplied by any `rates`. With `codes`, they are given by those and not by row.
         """
-        x = _by_column(values)
+        x, by_step = _by_column(values), np.empty((2, self.size + 1))
         out = np.empty((len(x), len(self.step)))
-        set_sums(out, self, rates, codes, x, np.zeros((2, len(x))), 0, self.size)
-        return out.T.reshape(-1, *values.shape[1:]) if len(x) else out.T
+        for total, column in zip(out, x, strict=True):
+            set_sums(total, self, rates, codes, column, by_step)
+        return out.T.reshape(len(self.step), *values.shape[1:])
 
     def exposure(
         self, values: Array, rates: Array = NONE[0], codes: Array = NONE[1], count: int = 0
     ) -> Array:
         """For each row, the total of these values over the jumps that it bore; or for so many `codes`."""
-        x = _by_column(values)
+        x, by_step = _by_column(values), np.empty((2, self.size + 1))
         out = np.zeros((len(x), count or len(self.weights)))
-        add_exposure(out, self, rates, codes, x, np.zeros((2, len(x))))
+        for total, column in zip(out, x, strict=True):
+            add_exposure(total, self, rates, codes, column, by_step)
         return out.T.reshape(out.shape[1], *values.shape[1:])
 
-    def squares_of_sums(self, values: Array, rates: Array, weights: Array) -> Array:
-        """S′·diag(weights)·S for S = sums(values, rates), a cache's worth of steps at a time."""
-        x, ends = _by_column(values), self.jump_ends
-        total, running = np.zeros((len(x), len(x))), np.zeros((2, len(x)))
-        for steps in reversed(list(slices(self.size, 2048))):
-            out = np.empty((len(x), ends[steps.stop] - ends[steps.start]))
-            set_sums(out, self, rates, NONE[1], x, running, steps.start, steps.stop)
-            total += (out * weights[ends[steps.start] : ends[steps.stop]]) @ out.T
-        return total
-
     def by_step(self, values: Array) -> Array:
-        return np.add.reduceat(values, self.jump_ends[:-1])
+        return np.add.reduceat(values, np.searchsorted(self.step, np.arange(self.size)))
 
     def at_death(self, values: Array) -> Array:
         """For each row, its deaths times the mean of these values over the jumps of its step."""
@@ -98,76 +96,63 @@ def _by_column(values: Array) -> Array:
 
 
 @kernel
-def _list_changes(risk: RiskSets, first: Array, last: Array) -> None:
-    """A row is at risk from step `first` up to `last`. This is a counting sort."""
-    ends = risk.ends
-    for row in range(len(last)):
-        if last[row] > first[row]:
-            ends[last[row] + 1] += 1
-            ends[first[row] + 1] += first[row] > 0
-    for step in range(2, len(ends)):
-        ends[step] += ends[step - 1]
-    for row in range(len(last)):
-        if last[row] > first[row]:
-            risk.changes[ends[last[row]]] = row
-            ends[last[row]] += 1
-        if last[row] > first[row] > 0:
-            risk.changes[ends[first[row]]] = ~row
-            ends[first[row]] += 1
-
-
-@kernel
 def set_sums(
-    out: Array,
-    risk: RiskSets,
-    rates: Array,
-    codes: Array,
-    x: Array,
-    running: Array,
-    low: int,
-    high: int,
+    out: Array, risk: RiskSets, rates: Array, codes: Array, x: Array, by_step: Array
 ) -> None:
-    """For the jumps of these steps. Arrays are (columns, …), and `running` has the later steps' total."""
-    total, dying = running[0], running[1]
-    for step in range(high - 1, low - 1, -1):
-        for k in range(len(x)):
-            dying[k] = 0
-        for change in risk.changes[risk.ends[step] : risk.ends[step + 1]]:
-            row = np.uintp(change if change >= 0 else ~change)
-            rate = (rates[row] if len(rates) else 1.0) * (1 if change >= 0 else -1)
-            place, forgone = (
-                np.uintp(codes[row]) if len(codes) else row,
-                risk.forgone[row] * (change >= 0),
-            )
-            for k in range(len(x)):
-                total[k] += rate * x[k, place]
-                dying[k] += forgone * rate * x[k, place]
-        for jump in range(risk.jump_ends[step], risk.jump_ends[step + 1]):
-            for k in range(len(x)):
-                out[k, np.uintp(jump - risk.jump_ends[low])] = (
-                    total[k] - risk.spared[jump] * dying[k]
-                )
+    """Of one column. `by_step` is working space, where step s is at s + 1."""
+    total, dying, tied = by_step[0], by_step[1], risk.tied
+    clear(by_step if tied else by_step[:1])
+    for row in range(len(risk.last)):
+        first, last = np.uintp(risk.first[row]), np.uintp(risk.last[row])
+        value = x[np.uintp(codes[row] if len(codes) else row)] * (rates[row] if len(rates) else 1.0)
+        value = value if last > first else 0.0
+        total[last] += value
+        if first:
+            total[first] -= value
+        if tied:
+            dying[last] += risk.forgone[row] * value
+    running = 0.0
+    for step in range(risk.size, 0, -1):
+        running = total[np.uintp(step)] = running + total[np.uintp(step)]
+    for jump in range(len(out)):
+        step = np.uintp(risk.step[jump] + 1)
+        out[jump] = total[step] - risk.spared[jump] * dying[step] if tied else total[step]
 
 
 @kernel
 def add_exposure(
-    out: Array, risk: RiskSets, rates: Array, codes: Array, x: Array, running: Array
+    out: Array, risk: RiskSets, rates: Array, codes: Array, x: Array, by_step: Array
 ) -> None:
     """The transpose of `set_sums`."""
-    total, spared = running[0], running[1]
-    for step in range(risk.size):
-        for k in range(len(x)):
-            spared[k] = 0
-        for jump in range(risk.jump_ends[step], risk.jump_ends[step + 1]):
-            for k in range(len(x)):
-                total[k] += x[k, np.uintp(jump)]
-                spared[k] += risk.spared[jump] * x[k, np.uintp(jump)]
-        for change in risk.changes[risk.ends[step] : risk.ends[step + 1]]:
-            row = np.uintp(change if change >= 0 else ~change)
-            rate = (rates[row] if len(rates) else 1.0) * (1 if change >= 0 else -1)
-            place, forgone = (
-                np.uintp(codes[row]) if len(codes) else row,
-                risk.forgone[row] * (change >= 0),
-            )
-            for k in range(len(x)):
-                out[k, place] += rate * (total[k] - forgone * spared[k])
+    total, spared, tied = by_step[0], by_step[1], risk.tied
+    clear(by_step[1:] if tied else by_step[:0])
+    running = total[0] = 0.0
+    for jump in range(len(x)):
+        step = np.uintp(risk.step[jump] + 1)
+        running = total[step] = running + x[jump]
+        if tied:
+            spared[step] += risk.spared[jump] * x[jump]
+    for row in range(len(risk.last)):
+        first, last = np.uintp(risk.first[row]), np.uintp(risk.last[row])
+        borne = total[last] - total[first] - (risk.forgone[row] * spared[last] if tied else 0.0)
+        borne = borne * (rates[row] if len(rates) else 1.0) if last > first else 0.0
+        out[np.uintp(codes[row] if len(codes) else row)] += borne
+
+
+class Changes(Struct):
+    """The rows that join and leave the risk set at each step, going back in time."""
+
+    ends: Index  # step s has those from ends[s] up to ends[s + 1]
+    rows: Index  # one that leaves is ~row
+
+    def __init__(self, risk: RiskSets) -> None:
+        seen = np.flatnonzero(risk.last > risk.first)
+        late = seen[risk.first[seen] > 0]
+        steps = np.append(risk.last[seen], risk.first[late])
+        self.rows = np.append(seen, ~late)[np.argsort(steps, kind="stable")]
+        self.ends = np.cumsum(np.bincount(steps, minlength=risk.size + 1))
+
+
+@view
+def changes_at(changes: Changes, step: int) -> Array:
+    return changes.rows[changes.ends[step] : changes.ends[step + 1]]

@@ -59,7 +59,7 @@ def _distinct(values: Array) -> Array:
 
 def _count_up_to(ordered: Array, values: Array) -> Array:
     """Searching a long list in order is several times quicker, the sort included."""
-    if len(ordered) < 2000:
+    if len(ordered) < 2000 or (np.diff(values.ravel()) >= 0).all():
         return np.searchsorted(ordered, values, "right")
     order, counts = np.argsort(values, axis=None), np.empty(values.size, np.intp)
     counts[order] = np.searchsorted(ordered, values.ravel()[order], "right")

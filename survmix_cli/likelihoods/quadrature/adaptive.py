@@ -59,9 +59,9 @@ class Integral(Struct):
     kept: Posteriors  # the last that were no wild trial's
     step: Vector
 
-    def __init__(self, model: Model, nodes: Nodes, kept: Posteriors) -> None:
+    def __init__(self, model: Model, nodes: Nodes, latest: Posteriors, kept: Posteriors) -> None:
         self.louis, self.step = Louis(model, nodes), np.zeros(model.size)
-        self.latest, self.kept = Posteriors.blank(model), kept
+        self.latest, self.kept = latest, kept
         nodes.modes = self.latest.modes
 
 
@@ -91,14 +91,15 @@ class Quadrature(Compiled[Integral]):
 
     def _engine(self, rows: Rows) -> Integral:
         rule = product_rule(self.points, len(self.model.effects))
-        return Integral(self.model, self._nodes(rows, rule, 2), self.kept)
+        return Integral(self.model, self._nodes(rows, rule, 2), *self.kept)
 
     @cached_property
-    def kept(self) -> Posteriors:
-        return Posteriors.blank(self.model)
+    def kept(self) -> tuple[Posteriors, Posteriors]:
+        """Room for the latest, and the last good ones."""
+        return Posteriors.blank(self.model), Posteriors.blank(self.model)
 
     def _warm_start_from(self, other: Self) -> None:
-        self.kept = other.kept.copy()
+        self.kept = Posteriors.blank(self.model), other.kept[1].copy()
 
     def with_points(self, points: int) -> Quadrature:
         clone = self.clone()
@@ -106,8 +107,10 @@ class Quadrature(Compiled[Integral]):
         return clone
 
     def __call__(self, theta: Array) -> Evaluation:
-        _, gradient, hessian = Evaluation.impossible(len(theta))
-        return Evaluation(_evaluate(self.engine, theta, gradient, hessian), gradient, hessian)
+        value, gradient, hessian = self._sum_of_shares(_sum_groups, theta)
+        return Evaluation(
+            _conclude(self.engine, theta, value, gradient, hessian), gradient, hessian
+        )
 
     def _refit(self, batch: Batch) -> None:
         _refit_each(self.engine, batch)
@@ -117,9 +120,9 @@ class Quadrature(Compiled[Integral]):
         return [u[..., e::q] for e in range(q)]
 
     def _posteriors(self, theta: Array) -> Posteriors:
-        if not np.abs(theta - self.kept.theta).max() <= 1e-3:
+        if not np.abs(theta - self.kept[1].theta).max() <= 1e-3:
             self(theta)
-        return self.kept
+        return self.kept[1]
 
     def group_effects(self, theta: Array) -> GroupEffects:
         kept, factor = self._posteriors(theta), self.model.factor(theta)
@@ -133,7 +136,7 @@ class Quadrature(Compiled[Integral]):
         rule = lattice_rule(int(26 * widest) if q == 1 else 610 * (q - 1), q)
         nodes = self._nodes(Rows(self.model, self.columns), rule, 0)
         nodes.modes[:], nodes.cold = kept.modes, False
-        set_parameters(nodes, theta)
+        set_parameters(nodes, theta, 0, self.model.rows)
         while start < self.model.rows:
             listed = np.empty((max(MOST_LISTED // len(nodes.masses), 1), 1 + q, len(nodes.masses)))
             listed = listed[: _list_nodes(listed, nodes, start)]
@@ -158,17 +161,13 @@ def _list_nodes(listed: Array, nodes: Nodes, start: int) -> int:
 
 
 @inner
-def _set_starts(engine: Integral, theta: Array) -> None:
-    """Each group's last mode, moved along its drift."""
-    kept, nodes = engine.kept, engine.louis.nodes
-    nodes.cold = kept.value == -math.inf
-    copy(engine.step, theta)
-    add_scaled(engine.step, -1.0, kept.theta)
-    for g in range(0 if nodes.cold else len(kept.mean)):
-        for e in range(len(nodes.w)):
-            move = min(max(dot(kept.drift[g, e], engine.step), -3.0), 3.0)
-            for part in range(nodes.modes.shape[1]):
-                nodes.modes[g, part, e] = kept.modes[g, part, e] + move
+def _set_start(engine: Integral, g: int) -> None:
+    """The group's last mode, moved along its drift."""
+    kept, modes = engine.kept, engine.latest.modes
+    for e in range(modes.shape[2]):
+        move = min(max(dot(kept.drift[g, e], engine.step), -3.0), 3.0)
+        for part in range(modes.shape[1]):
+            modes[g, part, e] = kept.modes[g, part, e] + move
 
 
 @inner
@@ -202,22 +201,41 @@ def _hold_idle_shapes(gradient: Array, hessian: Array, nodes: Nodes) -> None:
 
 
 @kernel
-def _evaluate(engine: Integral, theta: Array, gradient: Array, hessian: Array) -> float:
-    louis, nodes, latest, kept = engine.louis, engine.louis.nodes, engine.latest, engine.kept
-    rows, value, start = nodes.group.rows, 0.0, 0
-    set_parameters(nodes, theta)
-    _set_starts(engine, theta)
+def _sum_groups(
+    engine: Integral, low: int, high: int, theta: Array, gradient: Array, hessian: Array
+) -> float:
+    """Over those with these rows."""
+    louis, nodes, rows, value, start = (
+        engine.louis,
+        engine.louis.nodes,
+        engine.louis.nodes.group.rows,
+        0.0,
+        low,
+    )
+    set_parameters(nodes, theta, low, high)
+    nodes.cold = engine.kept.value == -math.inf
+    copy(engine.step, theta)
+    add_scaled(engine.step, -1.0, engine.kept.theta)
     clear(gradient)
     clear(hessian)
-    while start < rows.count and math.isfinite(value):
+    while start < high and math.isfinite(value):
+        _set_start(engine, rows.codes[0, start])
         value += integrate_group(nodes, start)
         add_group(gradient, hessian, louis)
-        _record(latest, rows.codes[0, start], louis)
+        _record(engine.latest, rows.codes[0, start], louis)
         start = nodes.group.stop
     flush(hessian, louis)
     symmetrise(hessian)
-    add_curvature(hessian, rows, 0, start, louis.row_curvature)
+    add_curvature(hessian, rows, low, start, louis.row_curvature[:, :, low:])
     mirror(hessian)
+    return value
+
+
+@kernel
+def _conclude(
+    engine: Integral, theta: Array, value: float, gradient: Array, hessian: Array
+) -> float:
+    nodes, latest, kept = engine.louis.nodes, engine.latest, engine.kept
     _hold_idle_shapes(gradient, hessian, nodes)
     if math.isfinite(value + total_of(gradient)) and value > kept.value - WILD:
         kept.value = value
@@ -236,8 +254,9 @@ def _refit_each(engine: Integral, batch: Batch) -> None:
         begin_refit(batch, number)
         kept.value, going = -math.inf, True
         while going:
-            value = _evaluate(engine, search.trial, search.trial_gradient, search.trial_hessian)
-            going = advance_by_hessian(search, value)
+            theta, gradient, hessian = search.trial, search.trial_gradient, search.trial_hessian
+            value = _sum_groups(engine, 0, batch.rows.count, theta, gradient, hessian)
+            going = advance_by_hessian(search, _conclude(engine, theta, value, gradient, hessian))
         if end_refit(batch, number):
             copy(engine.step, batch.theta[number])
             add_scaled(engine.step, -1.0, kept.theta)

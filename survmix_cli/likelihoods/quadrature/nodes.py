@@ -57,9 +57,9 @@ class Nodes(Struct):
 
 
 @kernel
-def set_parameters(nodes: Nodes, theta: Array) -> None:
+def set_parameters(nodes: Nodes, theta: Array, start: int, stop: int) -> None:
     rows = nodes.group.rows
-    set_predictors(rows, theta, 0, rows.count)
+    set_predictors(rows, theta, start, stop)
     set_factor(rows, theta)
     set_shapes(nodes.group.laws, theta)
     set_shapes(nodes.at.group.laws, theta)

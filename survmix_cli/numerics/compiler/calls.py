@@ -88,21 +88,15 @@ def stretch(_: Any, array: Any, place: Any, first: Any, last: Any) -> Any:
 
 
 @intrinsic
-def as_row(_: Any, vector: Any) -> Any:
-    """A contiguous vector as a matrix of one row."""
-    result = types.Array(vector.dtype, 2, "C")
+def at_pointer(_: Any, pointer: Any, length: Any) -> Any:
+    """The vector that C has passed."""
+    result = types.Array(pointer.dtype, 1, "C")
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        whole, view = (
-            _array(context, builder, vector, values[0]),
-            context.make_array(result)(context, builder),
-        )
-        strides = [builder.mul(whole.nitems, WORD(8)), WORD(8)]
-        return populate_array(
-            view, whole.data, [WORD(1), whole.nitems], strides, 8, None
-        )._getvalue()
+        view = context.make_array(result)(context, builder)
+        return populate_array(view, values[0], [values[1]], [WORD(8)], 8, None)._getvalue()
 
-    return (result(vector), emit) if vector.layout == "C" else None
+    return result(pointer, types.int64), emit
 
 
 @intrinsic

@@ -52,6 +52,24 @@ def view[Function: Callable[..., object]](function: Function) -> Function:
     return cast(Function, _Inner(function, OPTIONS | {"inline": "always"}))
 
 
+def called_from_c[Function: Callable[..., object]](function: Function) -> Function:
+    """A kernel for another library to call: see `address_for_c`."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": False}
+    return cast(Function, _Kernel(function, OPTIONS | options))
+
+
+def address_for_c(function: Any, integers: int, pointers: int, struct: Struct) -> int:
+    """Of the kernel, compiled for so many integers, then pointers to doubles, and last this kind of struct."""
+    kinds = (
+        *[types.int64] * integers,
+        *[types.CPointer(types.float64)] * pointers,
+        struct._numba_type_,
+    )
+    function.compile(kinds)
+    result = function.overloads[kinds]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
+
+
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
     compiler = WHOLE
 
