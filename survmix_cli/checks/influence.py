@@ -1,5 +1,6 @@
 """How far the coefficients move when the data are changed."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -81,7 +82,7 @@ def _influence(
     fitted: Fitted, units: Partition, left_out: Array, one_individual: bool
 ) -> pd.DataFrame:
     fit = fitted.fit
-    refitter = Refitter.of(fit.model, fitted.maximised.maximum)
+    refitter = replace(Refitter.of(fit.model, fitted.maximised.maximum), tolerance=1e-5)
     task = partial(refitter.without_each, units.codes, one_individual=one_individual)
     batches = [left_out[some] for some in slices(len(left_out), BATCH_ROWS // fit.model.rows)]
     runs = run_each(task, batches, fitted.job.jobs, refitter.likelihood.compiled)

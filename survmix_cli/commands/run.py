@@ -71,7 +71,8 @@ def _workers() -> Iterator[None]:
 
 
 def _without_infinities(frame: pd.DataFrame) -> pd.DataFrame:
-    infinite = {name: x for name, x in frame.items() if x.dtype == float and np.isinf(x).any()}
+    numbers = (name for name, kind in frame.dtypes.items() if kind == np.float64)
+    infinite = {name: frame[name] for name in numbers if np.isinf(frame[name].to_numpy()).any()}
     finite = {name: x.where(np.isfinite(x)) for name, x in infinite.items()}
     return frame.assign(**finite) if finite else frame
 

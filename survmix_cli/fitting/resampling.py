@@ -19,7 +19,7 @@ class Refitter:
     model: Model
     likelihood: Likelihood
     start: Array
-    tolerance: float = 1e-5
+    tolerance: float = TIGHT
 
     @staticmethod
     def of(model: Model, maximum: Maximum) -> Refitter:

@@ -42,10 +42,8 @@ class Absorption(Struct):
 
     def __init__(self, partial: Partial, design: RandomDesign) -> None:
         self.partial, self.design = partial, design
-        self.changes, self.jump_ends = (
-            partial.risk.changes,
-            np.searchsorted(partial.risk.step, np.arange(partial.risk.size + 1)),
-        )
+        self.changes = partial.risk.changes
+        self.jump_ends = np.searchsorted(partial.risk.step, np.arange(partial.risk.size + 1))
         self.cumulative, self.cross, self.square = np.empty((3, partial.risk.size))
         self.total, self.dying, self.solved, self.solved_dying = np.empty((4, design.a.size))
         self.absorbed, self.squares = np.empty(design.loadings.shape), np.empty(len(partial.jumps))

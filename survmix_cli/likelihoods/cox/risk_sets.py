@@ -112,8 +112,8 @@ def set_sums(
         if tied:
             dying[last] += risk.forgone[row] * value
     running = 0.0
-    for step in range(risk.size, 0, -1):
-        running = total[np.uintp(step)] = running + total[np.uintp(step)]
+    for place in range(risk.size, 0, -1):
+        running = total[np.uintp(place)] = running + total[np.uintp(place)]
     for jump in range(len(out)):
         step = np.uintp(risk.step[jump] + 1)
         out[jump] = total[step] - risk.spared[jump] * dying[step] if tied else total[step]

@@ -12,24 +12,23 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from survmix_cli.arrays import Array, totals
+from survmix_cli.families.jet import Jet, exp, softplus, where
 from survmix_cli.likelihoods.cox.baseline import Baseline
 from survmix_cli.likelihoods.cox.likelihood import CoxLikelihood
 from survmix_cli.likelihoods.cox.steps import in_tail
 from survmix_cli.likelihoods.gee.equations import Equations, Marginal, State
 from survmix_cli.likelihoods.gee.working_correlation import Structure
 
-STEP = 1e-5
+EXPOSURE = 2  # the variable that Λ is, after the predictors
 
 
 class Part(NamedTuple):
     """One predictor's equation, row by row."""
 
-    root: Array  # of the variance
-    residual: Array
-    by_exposure: Array  # the residual's derivative in Λ
+    root: Jet  # of the variance
+    residual: Jet
     pearson: Array  # for the working correlation
 
 
@@ -39,55 +38,60 @@ class CoxEquations(Equations):
         self.structure = structure(self.model)
         self.weights = self.model.weights
         self.event = baseline.partial.risk.deaths > 0
-        self.parts = self._parts(theta, baseline.partial.exposure)
+        self.parts = self._parts()
         self.correlations = [self.structure.estimate(part.pearson) for part in self.parts]
 
     @cached_property
     def _tail(self) -> Array:
         return in_tail(self.model.response, self.model.baselines)
 
-    def _parts(self, theta: Array, exposure: Array) -> list[Part]:
-        eta, event, parts = self.model.fixed_part(theta), self.event, []
-        mu, g, g_by_exposure = np.exp(eta[0]), np.ones(len(event)), np.zeros(len(event))
+    def _parts(self) -> list[Part]:
+        eta = [Jet.variable(x, k, 1) for k, x in enumerate(self.model.fixed_part(self.theta))]
+        exposure, event = Jet.variable(self.baseline.partial.exposure, EXPOSURE, 1), self.event
+        root, mu, g, parts = exp(eta[0] * 0.5), exp(eta[0]), Jet(1.0), []
         if len(eta) > 1:
-            g = np.select([event, self._tail], [1, 0], special.expit(eta[1] - exposure * mu))
-            g_by_exposure = -mu * g * (1 - g)
-            pi = special.expit(eta[1])
-            root = np.sqrt(pi * special.expit(-eta[1]))
-            parts.append(Part(root, g - pi, g_by_exposure, (g - pi) / root))
-        root, rate = np.sqrt(mu), event / np.where(event, exposure, 1)
-        by_exposure = -mu * (g + exposure * g_by_exposure)
-        return [Part(root, event - g * exposure * mu, by_exposure, (rate - mu) / root), *parts]
+            g = where(event | self._tail, Jet(1.0 * event), exp(-softplus(exposure * mu - eta[1])))
+            log_pi, log_rest = -softplus(-eta[1]), -softplus(eta[1])
+            spread, excess = exp((log_pi + log_rest) * 0.5), g - exp(log_pi)
+            parts.append(Part(spread, excess, excess.value / spread.value))
+        rate = event / np.where(event, exposure.value, 1)
+        return [Part(root, 1.0 * event - g * exposure * mu, (rate - mu.value) / root.value), *parts]
 
-    def _sum(self, parts: list[Part]) -> Array:
-        sums = []
-        for x, rho, part in zip(self.model.designs, self.correlations, parts, strict=True):
-            solved = self.structure.solve(rho, (part.residual / part.root)[:, None])[:, 0]
-            sums.append(x @ (self.weights * part.root * solved))
-        return np.concatenate(sums)
+    @cached_property
+    def _loads(self) -> list[Array]:
+        """For each equation, what multiplies each row's residual over its root."""
+        pairs = zip(self.model.designs, self.correlations, self.parts, strict=True)
+        solved = (self.structure.solve(rho, (x * part.root.value).T) for x, rho, part in pairs)
+        return [columns * self.weights[:, None] for columns in solved]
 
     def score(self) -> Array:
-        return self._sum(self.parts)
+        pairs = zip(self.parts, self._loads, strict=True)
+        return np.concatenate([(p.residual.value / p.root.value) @ loads for p, loads in pairs])
 
     def jacobian(self) -> Array:
-        """By differences, in which Λ follows θ along its known slopes."""
-        partial = self.baseline.partial
+        """With Λ following θ along its known slopes."""
+        partial, designs, blocks = self.baseline.partial, self.model.designs, []
         slopes = partial.risk.exposure(-partial.jumps[:, None] * partial.means(self.baseline.drift))
 
-        def moved(k: int, step: float) -> Array:
-            theta = self.theta + step * (np.arange(len(self.theta)) == k)
-            return self._sum(self._parts(theta, partial.exposure + step * slopes[:, k]))
+        def in_theta(jet: Jet) -> Array:
+            direct = np.vstack([x * jet.derivative(k) for k, x in enumerate(designs)])
+            return direct.T + (slopes.T * jet.derivative(EXPOSURE)).T
 
-        columns = [(moved(k, STEP) - moved(k, -STEP)) / (2 * STEP) for k in range(len(self.theta))]
-        return np.reshape(columns, (len(columns),) * 2).T
+        for x, rho, part, loads in zip(
+            designs, self.correlations, self.parts, self._loads, strict=True
+        ):
+            scaled = part.residual / part.root
+            solved = self.structure.solve(rho, scaled.value[:, None])[:, 0]
+            blocks.append(
+                (x * self.weights * solved) @ in_theta(part.root) + loads.T @ in_theta(scaled)
+            )
+        return np.vstack(blocks)
 
     def cluster_scores(self) -> Array:
         direct, by_exposure, partial = [], [], self.baseline.partial
-        for x, rho, part in zip(self.model.designs, self.correlations, self.parts, strict=True):
-            solved = self.structure.solve(rho, (x * part.root).T)
-            loads = solved * (self.weights / part.root)[:, None]
-            direct.append(loads * part.residual[:, None])
-            by_exposure.append(loads * part.by_exposure[:, None])
+        for (root, residual, _), loads in zip(self.parts, self._loads, strict=True):
+            direct.append(loads * (residual.value / root.value)[:, None])
+            by_exposure.append(loads * (residual.derivative(EXPOSURE) / root.value)[:, None])
         sensitivities = self.baseline.sensitivities(partial.risk.sums(np.hstack(by_exposure)))
         by_row = np.hstack(direct) + partial.integrals(sensitivities)
         return totals(by_row, self.model.labels["cluster"])
