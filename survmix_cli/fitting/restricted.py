@@ -6,6 +6,7 @@ where W is each row's information on its predictor. For a normal response this i
 likelihood takes the variance among 12 cages in 6 treatments to be half of what it is; this does not.
 """
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -42,7 +43,13 @@ class Information:
         effects = tuple(replace(effect, predictor=0) for effect in alone.effects)
         self.x, self.known = self.model.designs[k], strata.integrated if not k else np.zeros(0)
         alone = replace(alone, effects=effects, designs=(self.x,), offsets=(None,))
-        self.v = ResponseCovariance(alone, Layout.of(alone))
+        self.alone, self.layout = alone, Layout.of(alone)
+        self.v = ResponseCovariance(alone, self.layout)
+
+    def clone(self) -> Information:
+        clone = copy(self)
+        clone.v = ResponseCovariance(self.alone, self.layout)
+        return clone
 
     def __call__(self, factor: Array, precision: Array | float) -> float:
         """The log-determinant at this L, and this multiple of W."""
@@ -72,6 +79,12 @@ class Penalty:
         spread = [model.spans[k] for k, name in enumerate(names) if name in SPREADS]
         self.moving = np.hstack([places[span] for span in (*spread[:1], model.factor_span)])
         self.log_spread = self._log_spread(theta)
+
+    def clone(self) -> Penalty:
+        """With working space of its own, so that another thread can use it."""
+        clone = copy(self)
+        clone.parts = [part.clone() for part in self.parts]
+        return clone
 
     def _log_spread(self, theta: Array) -> Array:
         """The log of each row's variance, with the location held at its fit."""
@@ -118,7 +131,7 @@ class Restricted(Likelihood):
         return self._with_penalty(self.plain.exactly(theta), theta)
 
     def clone(self, model: Model | None = None) -> Restricted:
-        return Restricted(self.plain.clone(model), self.penalty)
+        return Restricted(self.plain.clone(model), self.penalty.clone())
 
     def group_effects(self, theta: Array) -> GroupEffects:
         return self.plain.group_effects(theta)

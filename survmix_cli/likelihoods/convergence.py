@@ -7,6 +7,7 @@ import numpy as np
 from survmix_cli.arrays import Array
 from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.model.model import Model
+from survmix_cli.numerics.basis import exceeds
 from survmix_cli.numerics.dense import positive_inverse
 from survmix_cli.numerics.newton import NewtonResult, maximise
 
@@ -44,7 +45,7 @@ def check_convergence(likelihood: Likelihood, current: NewtonResult) -> Solution
         current = maximise(likelihood.exactly, nearer, tolerance, iterations=10)
     solution = _solution(likelihood.model, current)
     redundant = solution.held & (solution.theta != 0)
-    if solution.converged and _least_curvature(solution.hessian, redundant) < 0.02:
+    if solution.converged and not _curves_down(solution.hessian, redundant, 0.02):
         # A ridge shows a little curvature just off its crest, so get right onto it.
         closer = maximise(likelihood.exactly, solution.theta, 1e-16, 8, likelihood.noise)
         return _solution(likelihood.model, closer._replace(settled=closer.gain < 1e-7))
@@ -64,14 +65,15 @@ def _solution(model: Model, current: NewtonResult) -> Solution:
         for span, design in zip(model.spans, model.designs, strict=True)
     )
     # A variance at zero counts too: the likelihood must fall as it leaves zero.
-    falls = _least_curvature(hessian, held & ~zero) > FLAT / 100
-    converged = not diverging and falls and _least_curvature(hessian, held) > FLAT
+    falls = not zero.any() or _curves_down(hessian, held & ~zero, FLAT / 100)
+    converged = not diverging and falls and _curves_down(hessian, held, FLAT)
     theta = np.where(zero, 0.0, point + step) if converged else point
     return Solution(theta, float(value + gain), hessian, held, True, bool(converged))
 
 
-def _least_curvature(hessian: Array, held: Array) -> float:
-    return np.linalg.eigvalsh(-hessian[np.ix_(~held, ~held)]).min(initial=np.inf)
+def _curves_down(hessian: Array, held: Array, least: float) -> bool:
+    """By more than this, in every direction that is not held."""
+    return exceeds(-hessian[np.ix_(~held, ~held)], least)
 
 
 def _on_the_boundary(model: Model, theta: Array, hessian: Array) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from survmix_cli.arrays import Array, slices
 
@@ -66,9 +67,17 @@ def _root(design: Array, weights: Array) -> Array:
         return gram
     if np.isfinite(gram).all() and scale.all():
         correlation = gram / scale / scale[:, None]
-        if np.linalg.eigvalsh(correlation)[0] > 1e-7:
+        if exceeds(correlation, 1e-7):
             return np.linalg.cholesky(correlation).T * scale
     return triangle((design * np.sqrt(weights)).T)
+
+
+def exceeds(matrix: Array, least: float) -> bool:
+    """Whether every eigenvalue of a symmetric matrix does. Cholesky's factor tells in a sixth of their time."""
+    shifted = matrix - least * np.eye(len(matrix))
+    return bool(np.isfinite(shifted).all()) and not (
+        len(matrix) and lapack.dpotrf(shifted, lower=True)[1]
+    )
 
 
 def square_root(covariance: Array) -> Array:
@@ -85,6 +94,9 @@ def triangle(matrix: Array) -> Array:
 
 
 def _orthonormalise(columns: Array, usable: Array) -> tuple[Array, Array]:
+    """The columns are upper triangular. With a positive diagonal, they span the coordinate axes in turn."""
+    if usable.all() and len(columns) == len(usable) and (np.diagonal(columns) > ALIASED).all():
+        return np.eye(len(columns)), usable
     axes, independent = np.zeros_like(columns), np.zeros(columns.shape[1], bool)
     for j in np.flatnonzero(usable):
         rest = columns[:, j]

@@ -94,3 +94,13 @@ def test_completion(lab):
     assert (
         subprocess.run(["bash", "-c", ask], capture_output=True, text=True).stdout == "envelope\n"
     )
+
+
+def test_a_first_run_says_once_why_it_waits(lab, tmp_path):
+    words = [SURVMIX, "fit", lab.spec("rats", location="rx"), "--no-figures"]
+    settings = os.environ | {"SURVMIX_CACHE": str(tmp_path / "cache")}
+    first, second = (
+        subprocess.run(words, env=settings, capture_output=True, text=True) for _ in "12"
+    )
+    assert first.stdout == second.stdout and first.returncode == 0
+    assert (first.stderr.count("compiling:"), second.stderr.count("compiling:")) == (1, 0)

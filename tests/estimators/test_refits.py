@@ -1,6 +1,7 @@
 """Refits in one compiled loop, against each data set fitted alone."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import as_trial, assay, fitted_spec, trial
 from numpy.testing import assert_allclose
@@ -44,7 +45,26 @@ def test_new_responses_and_weights(lab, data, keys):
         assert_allclose(one, two, atol=1e-3)
 
 
-def test_threads_change_no_result(lab):
+@pytest.mark.parametrize("distribution", ["weibull", "cox"])
+def test_threads_change_no_interval(lab, distribution):
+    """With enough rows for the ends of intervals to be sought side by side."""
+    data = assay(cages=24, insects=100).eval("room = cage // 4")
+    main = "hazard" if distribution == "cox" else "location"
+    keys = {"distribution": distribution, main: "spray + x", "random": ["room/cage"], "assume": []}
+    one, two = (run("fit", lab.spec(data, **keys), jobs=jobs)["random"] for jobs in (1, 2))
+    assert one.equals(two) and (one.adjusted_estimate != one.estimate).any()
+
+
+def test_a_model_summed_in_shares_is_the_same(lab, monkeypatch):
+    keys = {"location": "spray + x", "scale": "spray", "random": ["cage"]}
+    whole = lab.run(assay(), **keys)
+    monkeypatch.setattr("survmix_cli.likelihoods.compiled.SHARE", 37)
+    shared = lab.run(assay(), **keys)
+    for name in "coefficients", "random", "tests":
+        pd.testing.assert_frame_equal(whole[name], shared[name], rtol=1e-8)
+
+
+def test_threads_change_no_simulation(lab):
     spec = lab.spec(lifetimes(), **DAILY, random=["cage"], envelope={"simulations": 399})
     one, two = (run("report", spec, jobs=jobs) for jobs in (1, 2))
     for name in "global_envelope", "gradient", "influence", "sensitivity":

@@ -86,7 +86,10 @@ def _summed(group: Group, place: int, d: int, c: int, e: int) -> float:
         stretch(group.terms, (place, 0), 0, stop - start),
         stretch(group.rows.z, d, start, stop),
     )
-    two, three = stretch(group.rows.z, c, start, stop), stretch(group.rows.z, e, start, stop)
+    two, three = (
+        stretch(group.rows.z, max(c, 0), start, stop),
+        stretch(group.rows.z, max(e, 0), start, stop),
+    )
     for i in range(len(term)):
         total += term[i] * one[i] * (two[i] if c >= 0 else 1.0) * (three[i] if e >= 0 else 1.0)
     return total
