@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, slices
 from survmix_cli.assembly.job import Job
 from survmix_cli.assembly.random_part import make_random_part
 from survmix_cli.checks.progress import with_progress
@@ -95,6 +95,17 @@ def _band(rows: Array, quantile: Array, residual: Array, band: list[Array]) -> p
     return pd.DataFrame(columns | {"outside": (residual < lower) | (residual > upper)})
 
 
+def _quantiles(curves: Array, shares: list[float]) -> Array:
+    """At each rank, as `np.quantile` has them. Sorting is several times quicker than its partitions."""
+    below, rest = np.divmod(np.multiply(shares, len(curves) - 1), 1)
+    low, quantiles = below.astype(int), np.empty((len(shares), curves.shape[1]))
+    for ranks in slices(curves.shape[1], 1024):
+        ordered = np.sort(curves[:, ranks].T)
+        gaps = ordered[:, np.minimum(low + 1, len(curves) - 1)] - ordered[:, low]
+        quantiles[:, ranks] = (ordered[:, low] + rest * gaps).T
+    return quantiles
+
+
 def _half_normal_table(
     observed: Array, rows: Array, simulated: Array, level: float
 ) -> pd.DataFrame:
@@ -102,7 +113,7 @@ def _half_normal_table(
     quantile = special.ndtri((np.arange(1, n + 1) + n - 1 / 8) / (2 * n + 1 / 2))
     sizes = np.abs(simulated)
     sizes.sort(axis=1)
-    band = np.quantile(sizes, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0, overwrite_input=True)
+    band = _quantiles(sizes, [(1 - level) / 2, 0.5, (1 + level) / 2])
     return _band(rows[order], quantile, np.abs(observed)[order], list(band))
 
 
@@ -111,7 +122,7 @@ def _signed_table(
 ) -> pd.DataFrame:
     n, order = len(observed), np.argsort(observed, kind="stable")
     quantile = special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4))
-    band = [lower, np.median(simulated, axis=0), upper]
+    band = [lower, _quantiles(simulated, [0.5])[0], upper]
     return _band(rows[order], quantile, observed[order], band)
 
 

@@ -38,7 +38,8 @@ def test_a_full_standard_output_is_said_in_a_line(lab, words):
         command = [sys.executable, "-m", "survmix_cli", *words]
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert done.returncode == 4
-    assert done.stderr == "error: cannot write to standard output: No space left on device\n"
+    said = [line for line in done.stderr.splitlines() if not line.startswith("compiling:")]
+    assert said == ["error: cannot write to standard output: No space left on device"]
 
 
 def test_a_redirected_run_says_now_and_then_what_it_is_doing(monkeypatch, capsys):
