@@ -11,6 +11,7 @@ from survmix_cli.likelihoods.likelihood import Likelihood
 from survmix_cli.likelihoods.quadrature.adaptive import Quadrature
 from survmix_cli.likelihoods.quadrature.nested import NestedQuadrature
 from survmix_cli.model.model import Model
+from survmix_cli.numerics.newton import NewtonResult
 
 POINT_COUNTS = (3, 5, 9, 15, 23, 35, 55, 85, 135, 201)
 MOST_NODES = 20_000  # for each group
@@ -64,18 +65,24 @@ def raise_points_until_stable(
         no_maximum = not result.settled and len(logliks) > 2 and points**q > 50
         if no_maximum and q == 1:  # finer rules are cheap, so go on if it looks like a maximum
             no_maximum = not np.linalg.eigvalsh(-np.nan_to_num(result.hessian))[0] > 10 * FLAT
-        if change < STABLE or no_maximum or not np.isfinite(loglik):
-            break
-    if result.settled and result.gain >= likelihood.tolerance:
-        result = likelihood.optimise(start)
-        within_noise = result.gain < 1e-6  # of the rule itself
-        result = result._replace(settled=result.settled | within_noise)
+        if change < STABLE or no_maximum or not np.isfinite(loglik) or points == counts[-1]:
+            # Two rules may agree by chance, while each is too rough for the search to finish on.
+            rough, result = result, _finished(likelihood, result, start)
+            if result.settled or not rough.settled:
+                break
     solution = check_convergence(likelihood, result)
     enough = min((n for n in logliks if abs(logliks[n] - solution.loglik) < 0.01), default=points)
     working = _working_points(likelihood.model, counts, enough, points)
     cheaper, working_loglik = likelihood.with_points(working), logliks.get(working, solution.loglik)
     coarse = likelihood.with_points(min(enough, working))
     return Maximum(solution, likelihood, cheaper, working_loglik, points, change, coarse=coarse)
+
+
+def _finished(likelihood: Likelihood, rough: NewtonResult, start: Array) -> NewtonResult:
+    if not rough.settled or rough.gain < likelihood.tolerance:
+        return rough
+    result = likelihood.optimise(start)
+    return result._replace(settled=result.settled or result.gain < 1e-6)  # the rule's own noise
 
 
 def _small_move(model: Model, points: int) -> float:
