@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from survmix_cli.arrays import Array, count_combinations, cross_codes, members
+from survmix_cli.arrays import Array, cross_codes, is_nested, members
 from survmix_cli.fitting.maximum import Maximum
 from survmix_cli.fitting.start import off_the_boundary
 from survmix_cli.likelihoods.likelihood import Likelihood, Replicates
@@ -73,7 +73,7 @@ class Bootstrap:
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         if self.clusters is not None:
-            models = [self._resample(self.clusters, self._draw(rng)) for _ in range(count)]
+            models = [self._resample(self._draw(rng)) for _ in range(count)]
             return np.concatenate([self.refitter.estimates(Replicates.of(m)) for m in models])
         model = self.refitter.model
         weights = np.empty((count, model.rows))
@@ -99,18 +99,23 @@ class Bootstrap:
     def _rows_of(self) -> list[Array]:
         return members(np.asarray(self.clusters))
 
+    @cached_property
+    def _nested(self) -> list[bool]:
+        return [
+            is_nested(g.codes, np.asarray(self.clusters)) for g in self.refitter.model.groupings
+        ]
+
     def _draw(self, rng: np.random.Generator) -> Array:
         """One resample of the clusters, as places among those that have rows."""
         return np.concatenate([rng.choice(pool, len(pool)) for pool in self._pools])
 
-    def _resample(self, clusters: Array, draw: Array) -> Model:
+    def _resample(self, draw: Array) -> Model:
         model = self.refitter.model
         drawn = [self._rows_of[cluster] for cluster in draw]
         rows = np.concatenate(drawn)
         copy, groupings = np.arange(len(drawn)).repeat(list(map(len, drawn))), []
         # A cluster drawn twice is two, and so is each group inside it.
-        for grouping in model.groupings:
-            nested = count_combinations(grouping.codes, clusters) == len(np.unique(grouping.codes))
+        for grouping, nested in zip(model.groupings, self._nested, strict=True):
             codes, examples = cross_codes([copy * nested, grouping.codes[rows]], len(rows))
             groupings.append(Grouping(codes, len(examples)))
         resampled = replace(model.take(rows), groupings=tuple(groupings))

@@ -110,6 +110,8 @@ class Compiled[Engine: Struct](Likelihood):
     def refits(
         self, replicates: Replicates, start: Array, tolerance: float, predict: bool
     ) -> Refits:
+        if replicates.size == 1:
+            return super().refits(replicates, start, tolerance, predict)
         model, clone = replicates.model, self._copy()
         patterns, codes = covariate_patterns(model), self._sorted_by(model)
         order = np.lexsort([patterns] if codes is None else [patterns, codes])

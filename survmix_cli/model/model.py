@@ -156,12 +156,12 @@ class Model:
             eta[effect.predictor] = eta[effect.predictor] + values[..., codes] * effect.covariate
         return eta
 
-    def take(self, rows: Array | slice) -> Model:
+    def take(self, rows: Array) -> Model:
         return replace(
             self,
-            designs=tuple(design[..., rows] for design in self.designs),
+            designs=tuple(design.take(rows, axis=1) for design in self.designs),
             offsets=tuple(None if offset is None else offset[rows] for offset in self.offsets),
-            response=self.response[..., rows],
+            response=self.response.take(rows, axis=1),
             weights=self.weights[rows],
             groupings=tuple(replace(g, codes=g.codes[rows]) for g in self.groupings),
             effects=tuple(replace(e, covariate=e.covariate[rows]) for e in self.effects),

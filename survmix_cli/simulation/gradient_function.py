@@ -50,14 +50,17 @@ def bandwidths(model: Model, theta: Array, deviations: list[Array]) -> Array:
 
 def gradients(fits: Iterable[tuple[Likelihood, Array]], widths: Array) -> Gradients:
     """Of some likelihoods, each at its θ."""
-    posteriors, densities, sizes = [], [], []
+    posteriors, densities, sizes = [], list[list[Array]](), []
     for likelihood, theta in fits:
         model = likelihood.model
         sizes.append(model.deviations(theta))
         posteriors.append(np.zeros((len(widths), len(BINS))))
         for d, b, masses in likelihood.posterior_nodes(theta, widths.min()):
-            _add_to_bins(posteriors[-1][d], b / sizes[-1][d], masses + 0 * b)
-        densities.append([model.law_density(d, theta, BINS) for d in range(len(widths))])
+            _add_to_bins(
+                posteriors[-1][d], b / sizes[-1][d], np.ascontiguousarray(np.atleast_2d(masses))
+            )
+        if model.laws or not densities:  # the normal is the same for all
+            densities.append([model.law_density(d, theta, BINS) for d in range(len(widths))])
     kernels = _kernels(tuple(widths))
 
     def smoothed(masses: list[Any]) -> Array:
@@ -66,7 +69,7 @@ def gradients(fits: Iterable[tuple[Likelihood, Array]], widths: Array) -> Gradie
         return (shares.swapaxes(0, 1) @ kernels).swapaxes(0, 1)
 
     posterior, density = smoothed(posteriors), smoothed(densities)
-    shown = density > LEAST_DENSITY
+    shown = np.broadcast_to(density > LEAST_DENSITY, posterior.shape)
     # Without variance the data say nothing of the distribution.
     varies = np.reshape(sizes, (-1, len(widths), 1)) > 1e-6
     return Gradients(np.where(shown & varies, posterior / density, 1.0), density * shown)
@@ -80,13 +83,13 @@ def _kernels(widths: tuple[float, ...]) -> Array:
 
 @kernel
 def _add_to_bins(bins: Array, values: Array, masses: Array) -> None:
-    """Each mass is shared between the two nearest."""
+    """Each mass is shared between the two nearest. One row of masses may serve all the groups."""
     for g in range(len(values)):
         for node in range(values.shape[1]):
             place = (values[g, node] + REACH) * (len(bins) - 1) / (2 * REACH)
             place = min(place, len(bins) - 1.001) if place > 0 else 0.0
-            above = (place - int(place)) * masses[g, node]
-            bins[int(place)] += masses[g, node] - above
+            above = (place - int(place)) * masses[g % len(masses), node]
+            bins[int(place)] += masses[g % len(masses), node] - above
             bins[int(place) + 1] += above
 
 

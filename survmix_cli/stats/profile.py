@@ -113,15 +113,14 @@ def linear_end(row: Array, theta: Array, covariance: Array, errors: float) -> En
     return End(linear(row), side, theta, covariance, guess, error, estimate, side * np.inf)
 
 
-def _tolerance(likelihood: Likelihood, ends: list[End]) -> float:
+def _tolerance(likelihood: Likelihood, end: End) -> float:
     """The search's tolerance. A rough Hessian misjudges the gain that is left, unless the profile is narrow."""
-    narrow = all(end.logarithmic and end.scale < NARROW for end in ends)
-    if narrow and likelihood.cost > MANY_ROWS:
-        return 0.015
+    if end.logarithmic and end.scale < 2 * NARROW and likelihood.cost > MANY_ROWS:
+        return 0.015 if end.scale < NARROW else 2e-3
     return 1e-5 if likelihood.approximate_hessian else 2e-3
 
 
-def _search(likelihood: Likelihood, end: End, tolerance: float) -> NewtonResult:
+def _search(likelihood: Likelihood, end: End) -> NewtonResult:
     """Maximise the penalised likelihood at the end's present guess."""
 
     def penalised(theta: Array) -> Evaluation:
@@ -133,7 +132,7 @@ def _search(likelihood: Likelihood, end: End, tolerance: float) -> NewtonResult:
 
     # A variance at zero has no gradient, but may have to grow as a coefficient is moved away.
     start = (within_bounds if end.logarithmic else off_the_boundary)(likelihood.model, end.start())
-    return maximise(penalised, start, tolerance, 40, likelihood.noise)
+    return maximise(penalised, start, _tolerance(likelihood, end), 40, likelihood.noise)
 
 
 def ratios_of_hypotheses(maximum: Maximum, hypotheses: list[Array]) -> Array:
@@ -151,10 +150,9 @@ def ratios_of_hypotheses(maximum: Maximum, hypotheses: list[Array]) -> Array:
 
 def trace_profiles(maximum: Maximum, ends: list[End]) -> list[tuple[float, float]]:
     """For each end, a ψ near its guess and the likelihood ratio there; NaN if it was not found."""
-    tolerance = _tolerance(maximum.working, ends)
 
     def point(end: End) -> tuple[float, float]:
-        result = _search(maximum.working.clone(), end, tolerance)
+        result = _search(maximum.working.clone(), end)
         psi = end.quantity(result.point + result.step)[0]
         ratio = 2 * (maximum.working_loglik - result.value - result.gain)
         ratio -= end.stiffness * (psi - end.anchor) ** 2
@@ -165,14 +163,13 @@ def trace_profiles(maximum: Maximum, ends: list[End]) -> list[tuple[float, float
 
 def find_ends(maximum: Maximum, ends: list[End]) -> list[float]:
     """ψ at each end of an interval: ±∞ if the interval is open, and NaN if the search failed."""
-    tolerance = _tolerance(maximum.working, ends)
 
     def find(end: End) -> float:
         likelihood = maximum.working.clone()
         for _ in range(30):
             if end.result is not None:
                 break
-            point, value, _, hessian, step, gain, _ = _search(likelihood, end, tolerance)
+            point, value, _, hessian, step, gain, _ = _search(likelihood, end)
             if gain < 0.02 and np.isfinite(value):
                 # A long last step is a drift along a flat direction, where it cannot be trusted.
                 point = point + step * (np.abs(step).max() < 0.3)

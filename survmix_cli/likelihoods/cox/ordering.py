@@ -21,7 +21,7 @@ from survmix_cli.model.separation import SAMPLE, Separation, find_separation, is
 def find_ordering(model: Model) -> tuple[Separation, Array] | None:
     """With each row's tier. Tier 0 has the most deaths; those that have none run to −∞."""
     comparisons = _with_thresholds if model.family.grouped else _comparisons
-    if is_pinned(*comparisons(model.take(slice(None, None, max(1, model.rows // SAMPLE))))):
+    if is_pinned(*comparisons(model.take(np.arange(0, model.rows, max(1, model.rows // SAMPLE))))):
         return None
     if (separation := find_separation(*comparisons(model))) is None:
         return None

@@ -9,17 +9,20 @@ A itself is never formed. Going back in time, each row joins a running total, an
 at its entry. Each jump needs just that total, and the one of its step's deaths.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from survmix_cli.arrays import Array
+from survmix_cli.arrays import Array, slices
 from survmix_cli.likelihoods.cox.steps import Steps
 from survmix_cli.model.model import Model
 from survmix_cli.numerics.compiler.calls import clear
 from survmix_cli.numerics.compiler.kernel import kernel, view
 from survmix_cli.numerics.compiler.struct import Index, Struct, Vector
+from survmix_cli.numerics.threads import in_threads
 
+MANY_ROWS = 100_000  # for which a few columns are worth a thread
 NONE = np.zeros(0), np.zeros(0, np.int64)  # for rates of 1, and for a row of x for each row
 
 
@@ -65,21 +68,32 @@ class RiskSets(Struct):
 
         The values are multiplied by any `rates`. With `codes`, they are given by those and not by row.
         """
-        x, by_step = _by_column(values), np.empty((2, self.size + 1))
+        x = _by_column(values)
         out = np.empty((len(x), len(self.step)))
-        for total, column in zip(out, x, strict=True):
-            set_sums(total, self, rates, codes, column, by_step)
+        self._by_columns(set_sums, out, rates, codes, x)
         return out.T.reshape(len(self.step), *values.shape[1:])
 
     def exposure(
         self, values: Array, rates: Array = NONE[0], codes: Array = NONE[1], count: int = 0
     ) -> Array:
         """For each row, the total of these values over the jumps that it bore; or for so many `codes`."""
-        x, by_step = _by_column(values), np.empty((2, self.size + 1))
+        x = _by_column(values)
         out = np.zeros((len(x), count or len(self.weights)))
-        for total, column in zip(out, x, strict=True):
-            add_exposure(total, self, rates, codes, column, by_step)
+        self._by_columns(add_exposure, out, rates, codes, x)
         return out.T.reshape(out.shape[1], *values.shape[1:])
+
+    def _by_columns(
+        self, sweep: Callable[..., None], out: Array, rates: Array, codes: Array, x: Array
+    ) -> None:
+        def take(columns: slice) -> None:
+            by_step = np.empty((2, self.size + 1))
+            for total, column in zip(out[columns], x[columns], strict=True):
+                sweep(total, self, rates, codes, column, by_step)
+
+        if len(self.weights) < MANY_ROWS:
+            return take(slice(None))
+        in_threads(take, list(slices(len(x), 3)), MANY_ROWS)
+        return None
 
     def by_step(self, values: Array) -> Array:
         return np.add.reduceat(values, np.searchsorted(self.step, np.arange(self.size)))

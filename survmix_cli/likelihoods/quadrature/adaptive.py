@@ -76,6 +76,10 @@ class Quadrature(Compiled[Integral]):
         self.points, self.adaptive, self.textbook = points, adaptive, textbook
         super().__init__(model)
 
+    @property
+    def cost(self) -> int:
+        return self.model.rows * max(self.points ** len(self.model.effects) // 5, 1)
+
     def _sorted_by(self, model: Model) -> Array:
         return model.groupings[0].codes
 
