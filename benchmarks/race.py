@@ -1,7 +1,7 @@
 """Time survmix beside its peers: python benchmarks/race.py [WORKLOAD ...]
 
 Each side reads the same file and analyses it in a process whose imports are done. The figure is
-the median over five data sets. RSCRIPT names R, which needs data.table, survival, gamlss,
+the median over three data sets. RSCRIPT names R, which needs data.table, survival, gamlss,
 emmeans, geepack, lmerTest and pbkrtest. PEER_PYTHON names a Python with lifelines, glmm and
 statsmodels.
 """
@@ -21,21 +21,21 @@ import numpy as np
 import workloads
 
 RACES = {  # command, peer, and the least ratio wanted
-    "predator_envelope": ("envelope", "optim", 20),
-    "weibull_1m": ("fit", "survreg", 8),
-    "scale_regression_100k": ("fit", "lifelines", 3),
-    "weibull_mixed_100k": ("fit", "survreg", 2),
-    "two_effects": ("fit", "gamlss", 2),
-    "cox_1m": ("fit", "coxph", 8),
-    "frailty_200k": ("fit", "coxph", 50),
-    "binomial_crossed_100k": ("fit", "glmm", 2),
-    "trial_envelope": ("envelope", "glmm", 3),
-    "kenward_roger_4k": ("fit", "lmerTest", 10),
+    "predator_envelope": ("envelope", "optim", 50),
+    "weibull_1m": ("fit", "survreg", 15),
+    "scale_regression_100k": ("fit", "lifelines", 10),
+    "weibull_mixed_100k": ("fit", "survreg", 5),
+    "two_effects": ("fit", "gamlss", 20),
+    "cox_1m": ("fit", "coxph", 12),
+    "frailty_200k": ("fit", "coxph", 200),
+    "binomial_crossed_100k": ("fit", "glmm", 3),
+    "trial_envelope": ("envelope", "glmm", 15),
+    "kenward_roger_4k": ("fit", "lmerTest", 25),
     "gee_100k": ("fit", "geepack", 2),
     "gee_100k_again": ("fit", "statsmodels", 2),
     "means_100": ("means", "emmeans", 2),
 }
-SEEDS = range(11, 16)
+SEEDS = range(11, 14)
 SLOW_PEER = 60  # seconds; such a race is run on one data set only
 
 

@@ -11,9 +11,7 @@ from race import seconds
 
 ROOT = Path(__file__).parent.parent
 SPEC = ROOT / "specs" / "rats.yaml"
-TABLES = (
-    "click, filelock, formulaic, pandas, pyarrow.csv, pydantic, rich.table, scipy.special, yaml"
-)
+TABLES = "click, filelock, formulaic, numba, pandas, pyarrow.csv, pydantic, rich.table, scipy.special, yaml"
 FIGURES = "matplotlib.figure, matplotlib.backends.backend_agg"
 SURVMIX = ["-m", "survmix_cli"]
 COMMANDS = {

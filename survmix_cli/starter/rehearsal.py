@@ -30,6 +30,7 @@ def _simulated() -> pd.DataFrame:
     time = np.exp(location + rng.normal(0, 0.5, len(cage)))
     share = time / (1 + time)
     columns = {"block": cage // 4, "cage": cage, "x": rng.normal(size=len(cage)), "share": share}
+    columns["day"] = np.ceil(3 * time)
     return pd.DataFrame(
         columns | {"time": time, "dead": 1 * (time < 2), "count": rng.binomial(20, share)}
     )
@@ -53,9 +54,7 @@ def _specs() -> Iterator[tuple[str, dict[str, Any]]]:
         yield "fit", _spec("poisson", method=method)
     yield (
         "fit",
-        _spec(
-            "cox", method="firth", ties="grouped", response={"time": "count", "checked_every": 1}
-        ),
+        _spec("cox", method="firth", ties="grouped", response={"time": "day", "checked_every": 1}),
     )
     for law in FLEXIBLE_LAWS:
         yield "fit", _spec("weibull", random=[{"group": "cage", "distribution": law}])

@@ -104,3 +104,11 @@ def test_a_first_run_says_once_why_it_waits(lab, tmp_path):
     )
     assert first.stdout == second.stdout and first.returncode == 0
     assert (first.stderr.count("compiling:"), second.stderr.count("compiling:")) == (1, 0)
+
+
+def test_after_compile_the_examples_do_not_wait(lab):
+    assert subprocess.run([SURVMIX, "compile"], capture_output=True).returncode == 0
+    for name in "beetles", "wheat-a":
+        words = [SURVMIX, "report", ROOT / f"specs/{name}.yaml", "--no-figures"]
+        done = subprocess.run(words, capture_output=True, text=True)
+        assert done.returncode == 0 and "compiling:" not in done.stderr
