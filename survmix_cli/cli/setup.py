@@ -75,9 +75,9 @@ def _create(files: dict[Path, bytes]) -> None:
 def compile_models() -> None:
     """Compile all the fitters now, so that no analysis waits for that."""
     with endings("compile"):
+        from survmix_cli.cli.rehearsal import rehearse
         from survmix_cli.numerics.compiler import cache
         from survmix_cli.output.progress import progress_bar
-        from survmix_cli.starter.rehearsal import rehearse
 
         if not cache.is_writable():
             message = "cannot write here. Set SURVMIX_CACHE to a folder for the compiled code."
