@@ -5,6 +5,7 @@ log L = ℓ(û) − û′û/2 − log|I + U′WU|/2,    W = −∂²ℓ/∂η²,
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
@@ -87,6 +88,14 @@ class AtModes[Engine: Struct](Compiled[Engine], Secant):
         loose = tolerance / 1000 if self.joint.reuse else min(10 * tolerance, 1e-3)
         self.joint.tolerance = max(self.joint.tolerance, loose)
 
+    def _evaluated_by(
+        self, evaluate: Callable[..., float], theta: Array, scoring: bool
+    ) -> Evaluation:
+        """Run a kernel that returns the value, and writes the derivatives in place."""
+        _, gradient, hessian = Evaluation.impossible(len(theta))
+        value = evaluate(self.engine, theta, gradient, hessian, scoring)
+        return Evaluation(value, gradient, hessian)
+
     def _find_modes(self, theta: Array) -> float:
         return find_modes(self.joint, theta)
 
@@ -115,10 +124,7 @@ class Laplace(AtModes[Joint]):
         return self.engine
 
     def derivatives(self, theta: Array, scoring: bool) -> Evaluation:
-        _, gradient, hessian = Evaluation.impossible(len(theta))
-        return Evaluation(
-            _evaluate(self.engine, theta, gradient, hessian, scoring), gradient, hessian
-        )
+        return self._evaluated_by(_evaluate, theta, scoring)
 
     def _refit(self, batch: Batch) -> None:
         _refit_each(self.engine, batch, self.last, self.last.copy())

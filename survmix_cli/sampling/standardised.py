@@ -58,6 +58,12 @@ class Standardised(Struct):
 
 
 @inner
+def _term_of_p(at: Standardised, t: int) -> tuple[np.uintp, np.uintp, np.uintp]:
+    """Its place in P, and the two scales that multiply it."""
+    return np.uintp(at.p_terms[t, 0]), np.uintp(at.p_terms[t, 1]), np.uintp(at.p_terms[t, 2])
+
+
+@inner
 def _set_v(at: Standardised, point: Array) -> bool:
     """And the density's θ. False if P is not positive definite."""
     a, density, p = at.a, at.density, len(at.density.centre)
@@ -66,11 +72,7 @@ def _set_v(at: Standardised, point: Array) -> bool:
     clear(a.values)
     clear(at.c)
     for t in range(len(at.p_values)):
-        place, one, two = (
-            np.uintp(at.p_terms[t, 0]),
-            np.uintp(at.p_terms[t, 1]),
-            np.uintp(at.p_terms[t, 2]),
-        )
+        place, one, two = _term_of_p(at, t)
         a.values[place] += at.p_values[t] * at.scales[one] * at.scales[two]
     for t in range(len(at.h_values)):
         at.c[at.h_terms[t, 0]] += at.h_values[t] * at.scales[at.h_terms[t, 1]]
@@ -104,11 +106,7 @@ def _carry_to_scales(at: Standardised, point: Array) -> None:
         a.inverse[a.starts[j]] /= 2
     clear(at.by_scale)
     for t in range(len(at.p_values)):
-        place, one, two = (
-            np.uintp(at.p_terms[t, 0]),
-            np.uintp(at.p_terms[t, 1]),
-            np.uintp(at.p_terms[t, 2]),
-        )
+        place, one, two = _term_of_p(at, t)
         slope = 2 * a.inverse[place] * at.p_values[t]
         at.by_scale[one] += slope * at.scales[two]
         at.by_scale[two] += slope * at.scales[one]

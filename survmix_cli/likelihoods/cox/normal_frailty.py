@@ -108,12 +108,9 @@ class NormalFrailty(AtModes[Frailties]):
         return _find_modes(self.engine, theta)
 
     def derivatives(self, theta: Array, scoring: bool) -> Evaluation:
-        nothing = _, gradient, hessian = Evaluation.impossible(len(theta))
         if not self.risk.size:
-            return nothing
-        return Evaluation(
-            _evaluate(self.engine, theta, gradient, hessian, scoring), gradient, hessian
-        )
+            return Evaluation.impossible(len(theta))
+        return self._evaluated_by(_evaluate, theta, scoring)
 
     def time_scale(self, theta: Array) -> Baseline:
         model, joint, (rows, columns) = self.model, self.joint, self.model.entries

@@ -91,10 +91,7 @@ class LinearMixed(AtModes[Linear]):
         return clone
 
     def derivatives(self, theta: Array, scoring: bool) -> Evaluation:
-        _, gradient, hessian = Evaluation.impossible(len(theta))
-        return Evaluation(
-            evaluate(self.engine, theta, gradient, hessian, scoring), gradient, hessian
-        )
+        return self._evaluated_by(evaluate, theta, scoring)
 
     def refits(
         self, replicates: Replicates, start: Array, tolerance: float, predict: bool

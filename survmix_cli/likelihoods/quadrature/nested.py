@@ -82,10 +82,7 @@ class NestedQuadrature(AtModes[Grid]):
         return clone
 
     def derivatives(self, theta: Array, scoring: bool) -> Evaluation:
-        _, gradient, hessian = Evaluation.impossible(len(theta))
-        return Evaluation(
-            _evaluate(self.engine, theta, gradient, hessian, scoring), gradient, hessian
-        )
+        return self._evaluated_by(_evaluate, theta, scoring)
 
     def _refit(self, batch: Batch) -> None:
         _refit_each(self.engine, batch, self.last, self.last.copy())
